@@ -1,0 +1,8 @@
+add_library(lockstep_base STATIC base/error.c base/file.c base/pool.c base/text.c base/voice.c)
+target_link_libraries(lockstep_base PUBLIC lockstep_flags m)
+
+add_library(lockstep_engine STATIC api/job.c)
+target_link_libraries(lockstep_engine PUBLIC lockstep_kernels PkgConfig::JANSSON ZLIB::ZLIB Threads::Threads)
+
+add_subdirectory(comm)
+add_subdirectory(data)

@@ -1,0 +1,59 @@
+#include "base/pool.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+struct ls_pool_entry {
+    struct ls_pool_entry *older;
+    alignas(max_align_t) char bytes[];
+};
+
+void *ls_pool_take(ls_pool *pool, int64_t count, int64_t size, ls_error *err) {
+    int64_t bytes = ls_times(count, size);
+    struct ls_pool_entry *entry =
+        bytes < LS_TOO_LARGE ? calloc(1, sizeof *entry + (size_t)bytes) : NULL;
+    if (!entry) {
+        ls_error_set(err, LOCKSTEP_NO_FIT,
+                     "the system refused %s of memory; set memory.host to what a rank may use",
+                     ls_bytes_text(bytes).text);
+        return NULL;
+    }
+    entry->older = pool->newest;
+    pool->newest = entry;
+    return entry->bytes;
+}
+
+char *ls_pool_print(ls_pool *pool, ls_error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *text = ls_pool_take(pool, length + 1, 1, err);
+    if (!text) return NULL;
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *ls_pool_grow(ls_pool *pool, void *array, int64_t count, int64_t size, ls_error *err) {
+    bool full = (count & (count - 1)) == 0; /* capacities are powers of two */
+    if (!full) return array;
+    void *larger = ls_pool_take(pool, ls_max(1, 2 * count), size, err);
+    if (larger && count) memcpy(larger, array, (size_t)(count * size));
+    return larger;
+}
+
+void ls_pool_free(ls_pool *pool) {
+    while (pool->newest) {
+        struct ls_pool_entry *entry = pool->newest;
+        pool->newest = entry->older;
+        free(entry);
+    }
+}

@@ -1,0 +1,30 @@
+#include "base/voice.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+void ls_say(const ls_voice *voice, lockstep_level level, const char *format, ...) {
+    if (!voice->on_message) return;
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    voice->on_message(voice->context, level, line);
+}
+
+void ls_show_progress(ls_voice *voice, const lockstep_progress *progress) {
+    if (voice->on_progress && !voice->on_progress(voice->context, progress))
+        voice->stop_requested = true;
+}
+
+void ls_show_samples(ls_voice *voice, const char *task, int64_t done, int64_t total,
+                     double started) {
+    double rate = (double)done / (ls_now() - started);
+    lockstep_progress progress = {
+        .task = task, .done = done, .total = total, .samples_per_second = rate};
+    if (done && total) progress.seconds_left = (double)(total - done) / rate;
+    ls_show_progress(voice, &progress);
+}

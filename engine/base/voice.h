@@ -1,0 +1,23 @@
+/* voice.h: how the engine speaks to its caller. Only rank 0 has a voice that is heard. */
+#ifndef LS_BASE_VOICE_H
+#define LS_BASE_VOICE_H
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+typedef struct {
+    void (*on_message)(void *context, lockstep_level level, const char *line);
+    bool (*on_progress)(void *context, const lockstep_progress *progress);
+    void *context;
+    atomic_bool stop_requested; /* on this rank */
+} ls_voice;
+
+/* One message, without a final newline. */
+void ls_say(const ls_voice *voice, lockstep_level level, const char *format, ...) LS_PRINTF(3);
+void ls_show_progress(ls_voice *voice, const lockstep_progress *progress);
+/* Progress through samples, with the rate and time left worked out from `started` (ls_now). */
+void ls_show_samples(ls_voice *voice, const char *task, int64_t done, int64_t total,
+                     double started);
+
+#endif

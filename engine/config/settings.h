@@ -1,0 +1,110 @@
+/* settings.h: a config after it has been read and checked. docs/config.md gives the meanings.
+ *
+ * `auto` and `none` are 0, NULL or an empty list, except where a field says otherwise.
+ */
+#ifndef LS_CONFIG_SETTINGS_H
+#define LS_CONFIG_SETTINGS_H
+
+#include "base/pool.h"
+#include "kernels/kernel.h"
+
+typedef struct ls_value ls_value;
+
+typedef struct {
+    const double *items;
+    int count;
+} ls_numbers;
+
+typedef enum { LS_AUTO, LS_OFF, LS_ON } ls_switch;
+typedef enum { LS_ANY_LAYOUT, LS_NHWC, LS_NCHW, LS_NLC, LS_NCL } ls_layout;
+typedef enum { LS_BAD_FILES_ERROR, LS_BAD_FILES_SKIP } ls_bad_files;
+typedef enum { LS_CONSTANT, LS_COSINE, LS_STEP_DECAY } ls_schedule_kind;
+typedef enum { LS_ANY_BACKEND, LS_CUDA, LS_CPU, LS_REFERENCE } ls_backend_kind;
+
+/* One of the two is set, or for never, neither. */
+typedef struct {
+    int64_t steps;
+    double seconds;
+} ls_interval;
+
+typedef struct {
+    const ls_value *layers;
+    const char *preset;
+    int64_t classes;
+    const char *weights;
+    lockstep_strings freeze;
+    int64_t unfreeze_epoch;
+    int64_t norm_group;
+} ls_model_settings;
+
+typedef struct {
+    bool flip, resized_crop;
+    int64_t crop_padding, cutout;
+} ls_augment_settings;
+
+typedef struct {
+    lockstep_strings train, validation, train_labels, validation_labels;
+    const char *inputs, *labels;
+    double validation_split;
+    ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
+    ls_layout layout;
+    int64_t image_size, resize;
+    ls_bad_files bad_files;
+    ls_numbers mean, std;
+    bool shuffle, drop_last;
+    int64_t shuffle_buffer;
+    ls_augment_settings augment;
+} ls_data_settings;
+
+typedef struct {
+    bool balanced;
+    ls_numbers given;
+} ls_class_weights;
+
+typedef struct {
+    int64_t epochs, steps, batch_size, micro_batch;
+    ls_optimizer_kind optimizer;
+    double learning_rate, momentum, weight_decay;
+    bool nesterov;
+    ls_schedule_kind schedule;
+    double warmup_epochs;
+    ls_numbers decay_epochs;
+    ls_loss_kind loss;
+    double label_smoothing, clip_norm;
+    ls_class_weights class_weights;
+    int64_t seed;
+    ls_precision precision;
+} ls_training_settings;
+
+typedef struct {
+    int64_t device, host;
+    ls_switch recompute, shard_optimizer;
+    int64_t workspace; /* -1 for auto */
+} ls_memory_settings;
+
+typedef struct {
+    bool profile;
+    const char *output;
+    ls_backend_kind backend;
+    int64_t threads;
+    ls_interval log_every, checkpoint_every;
+    double timeout;
+} ls_run_settings;
+
+typedef struct {
+    ls_model_settings model;
+    ls_data_settings data;
+    ls_training_settings training;
+    ls_memory_settings memory;
+    ls_run_settings run;
+} ls_settings;
+
+/* The defaults, then `text` (YAML from `origin`, or NULL), then each KEY=VALUE. What the settings
+ * point at belongs to `pool`. */
+int ls_settings_read(ls_settings *settings, const char *text, const char *origin,
+                     lockstep_strings overrides, ls_pool *pool, ls_error *err);
+
+/* YAML that reads back as the same settings. */
+int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool, ls_error *err);
+
+#endif

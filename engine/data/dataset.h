@@ -1,0 +1,84 @@
+/* dataset.h: a set of samples, numbered from 0 through its files in order of name.
+ *
+ * Hosts may each see some of the files, or none. Functions that take a dataset and can fail are
+ * collective, and fail with the same error on all ranks.
+ */
+#ifndef LS_DATA_DATASET_H
+#define LS_DATA_DATASET_H
+
+#include "api/job.h"
+#include "config/settings.h"
+
+typedef struct ls_dataset ls_dataset;
+
+/* A sample as a loader delivers it. */
+typedef struct {
+    ls_shape shape;  /* n is 1; a signal has h = 1, and a vector w = 1 too */
+    int axes;        /* besides channels: 2 for an image, 1 for a signal, 0 for a vector */
+    ls_dtype stored; /* LS_U8, LS_U16 or LS_F32 */
+    bool planar;     /* channels first */
+    int64_t values;  /* floats in a target for mse or bce; 0 if it is an int32 class */
+} ls_sample_form;
+
+/* What a stored value is divided by, before `mean` and `std`. */
+static inline double ls_full_scale(ls_dtype stored) {
+    return stored == LS_U8 ? 255 : stored == LS_U16 ? 65535 : 1;
+}
+
+static inline int64_t ls_sample_bytes(const ls_sample_form *form) {
+    return ls_times(ls_sample_elements(form->shape), ls_dtype_bytes(form->stored));
+}
+
+static inline int64_t ls_target_bytes(const ls_sample_form *form) {
+    return 4 * ls_max(form->values, 1);
+}
+
+typedef struct {
+    int64_t count;
+    const char *const *names; /* valid UTF-8, in order; NULL if labels are the indexes themselves */
+    bool numeric;             /* the names are integers, and are sorted as such */
+} ls_classes;
+
+typedef enum { LS_NO_TARGETS, LS_CLASS_TARGETS, LS_VALUE_TARGETS } ls_targets;
+
+typedef struct {
+    const ls_data_settings *settings; /* must outlive the dataset */
+    lockstep_strings files, label_files;
+    ls_targets targets;
+    /* The shape and axes that the model takes, or NULL to go by `settings` and the files. It
+     * settles an ambiguous layout; samples of another shape are refused. */
+    const ls_sample_form *expected;
+} ls_dataset_request;
+
+typedef struct {
+    int64_t samples; /* at least 1 */
+    ls_sample_form form;
+    bool photos;          /* decoded from JPEG or PNG */
+    bool named;           /* each sample is a file */
+    uint64_t fingerprint; /* of counts, shapes and some content; not of paths, hosts or ranks */
+} ls_dataset_facts;
+
+/* Sets `dataset` even if it fails, for closing. */
+int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                    ls_error *err);
+void ls_dataset_close(ls_dataset *dataset); /* accepts NULL */
+const ls_dataset_facts *ls_dataset_describe(const ls_dataset *dataset);
+
+/* A dataset with class targets needs one of these two before it is loaded. Each checks every
+ * label. The first works the classes out, given their number or 0; they last until close. */
+int ls_dataset_find_classes(ls_classes *classes, ls_dataset *dataset, int64_t declared,
+                            ls_error *err);
+int ls_dataset_adopt_classes(ls_dataset *dataset, const ls_classes *classes, ls_error *err);
+/* Samples in each class, once they are known. */
+const int64_t *ls_dataset_class_counts(const ls_dataset *dataset);
+
+/* Each channel's mean and deviation (1 if constant) after ls_full_scale, over a fixed sample. */
+int ls_dataset_measure(double *mean, double *deviation, ls_dataset *dataset, ls_error *err);
+
+/* These are not collective. */
+/* "FILE, row 12", for a message. */
+void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample);
+const char *ls_dataset_sample_name(const ls_dataset *dataset, int64_t sample); /* if `named` */
+int64_t ls_dataset_bytes_read(const ls_dataset *dataset);                      /* by this rank */
+
+#endif

@@ -1,0 +1,19 @@
+/* predictions.h: predict's output, streamed by one rank to a CSV or HDF5 file. */
+#ifndef LS_DATA_PREDICTIONS_H
+#define LS_DATA_PREDICTIONS_H
+
+#include "data/dataset.h"
+
+typedef struct ls_predictions ls_predictions;
+
+/* `classes` is NULL for mse and bce. Sets `predictions` even if it fails, for closing. */
+int ls_predictions_open(ls_predictions **predictions, const char *path, const ls_dataset *dataset,
+                        const ls_classes *classes, int64_t outputs, ls_error *err);
+/* The next `count` samples' probabilities or values, `outputs` for each. */
+int ls_predictions_append(ls_predictions *predictions, const float *rows, int64_t count,
+                          ls_error *err);
+int ls_predictions_publish(ls_predictions *predictions, ls_error *err);
+/* Removes the file unless it was published. Accepts NULL. */
+void ls_predictions_close(ls_predictions *predictions);
+
+#endif

@@ -1,0 +1,7 @@
+# The back-end interface, and the back ends that are built into the library.
+add_library(lockstep_kernels STATIC kernel.c)
+target_link_libraries(lockstep_kernels PUBLIC lockstep_base)
+
+add_subdirectory(reference)
+add_subdirectory(cpu)
+add_subdirectory(cuda)

@@ -1,0 +1,105 @@
+#include "kernels/kernel.h"
+
+#define R(role) LS_ROLE_BIT(LS_##role)
+
+const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
+    [LS_INPUT] = {.name = "input", .writes = R(Y)},
+    [LS_PACK_FOR_CONV] = {.name = "pack_for_conv", .writes = R(PACKED)},
+    [LS_PACK_FOR_CONV_GRAD] = {.name = "pack_for_conv_grad", .writes = R(PACKED)},
+    [LS_FOLD] = {.name = "fold", .writes = R(DW) | R(DB)},
+    [LS_CONV] = {.name = "conv", .writes = R(Y)},
+    [LS_CONV_GRAD] = {.name = "conv_grad", .writes = R(DX)},
+    [LS_CONV_GRAD_WEIGHTS] = {.name = "conv_grad_weights", .writes = R(DW) | R(DB)},
+    [LS_NORM_MEASURE] = {.name = "norm_measure", .writes = R(STATS) | R(TALLY)},
+    [LS_NORM_RECALL] = {.name = "norm_recall", .writes = R(STATS)},
+    [LS_NORM] = {"norm", R(Y) | R(MASK), 2, {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
+    [LS_NORM_GRAD] = {"norm_grad",
+                      R(DX) | R(DRESIDUAL) | R(DW) | R(DB),
+                      3,
+                      {{LS_DRESIDUAL, LS_DY}, {LS_DX, LS_X}, {LS_DX, LS_DY}}},
+    [LS_NORM_POOL] = {.name = "norm_pool", .writes = R(Y) | R(INDEX)},
+    [LS_NORM_POOL_GRAD] = {"norm_pool_grad", R(DX) | R(DW) | R(DB), 1, {{LS_DX, LS_X}}},
+    [LS_GROUPNORM] = {"groupnorm", R(Y) | R(STATS), 1, {{LS_Y, LS_X}}},
+    [LS_GROUPNORM_GRAD] = {"groupnorm_grad", R(DX) | R(DW) | R(DB), 1, {{LS_DX, LS_DY}}},
+    [LS_ACTIVATION] = {"activation", R(Y) | R(MASK), 2, {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
+    [LS_ACTIVATION_GRAD] = {"activation_grad", R(DX), 2, {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
+    [LS_MAXPOOL] = {.name = "maxpool", .writes = R(Y) | R(INDEX)},
+    [LS_MAXPOOL_GRAD] = {.name = "maxpool_grad", .writes = R(DX)},
+    [LS_AVGPOOL] = {.name = "avgpool", .writes = R(Y)},
+    [LS_AVGPOOL_GRAD] = {.name = "avgpool_grad", .writes = R(DX)},
+    [LS_DROPOUT] = {"dropout", R(Y), 1, {{LS_Y, LS_X}}},
+    [LS_TRANSPOSE] = {.name = "transpose", .writes = R(Y)},
+    [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY) | R(BOUNDS)},
+    [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS)},
+    [LS_CLEAR] = {.name = "clear", .writes = R(SUMS)},
+    [LS_JUDGE] = {.name = "judge", .writes = R(VERDICT)},
+    [LS_BLOCK_SQUARES] = {.name = "block_squares", .writes = R(SQUARES)},
+    [LS_CLIP] = {.name = "clip", .writes = R(VERDICT)},
+    [LS_UPDATE] = {.name = "update", .writes = R(W) | R(MOMENTS)},
+    [LS_NORM_COMMIT] = {.name = "norm_commit", .writes = R(RUNNING)},
+};
+
+/* Values in W or DW. */
+static int64_t weight_count(const ls_kernel_desc *desc) {
+    if (desc->kind == LS_ACCUMULATE) return desc->count;
+    if (desc->kind == LS_UPDATE) return 0;
+    if (!desc->conv.groups) return desc->x.c;
+    ls_pair size = desc->window.size;
+    return ls_elements(
+        (ls_shape){desc->y.c, size.h, size.w, desc->conv.channels / desc->conv.groups});
+}
+
+static int64_t tally_bytes(const ls_kernel_desc *desc) {
+    if (desc->kind == LS_JUDGE) return sizeof(ls_totals);
+    return (desc->kind == LS_LOSS ? 2 : 2 * desc->x.c + 1) * LS_SIZEOF(ls_wide);
+}
+
+int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
+    int64_t element = ls_dtype_bytes(ls_activation_dtype(desc->precision));
+    ls_kernel_kind kind = desc->kind;
+    switch (role) {
+    case LS_X:
+    case LS_DX:
+        return ls_times(ls_elements(desc->x),
+                        kind == LS_INPUT ? ls_dtype_bytes(desc->input.stored) : element);
+    case LS_Y:
+    case LS_DY:
+    case LS_RESIDUAL:
+    case LS_DRESIDUAL: return ls_times(ls_elements(desc->y), element);
+    case LS_W:
+    case LS_DW: return 4 * weight_count(desc);
+    case LS_NORM_W:
+    case LS_NORM_B:
+    case LS_B:
+    case LS_DB: return 4 * desc->y.c;
+    case LS_STATS:
+        if (kind == LS_GROUPNORM || kind == LS_GROUPNORM_GRAD)
+            return ls_times(desc->x.n, 8 * desc->count);
+        return ls_times(ls_ceil_div(desc->x.n, ls_norm_group(desc)), 8 * desc->x.c);
+    case LS_MASK:
+        return ls_elements((ls_shape){desc->y.n, desc->y.h, desc->y.w, ls_ceil_div(desc->y.c, 8)});
+    case LS_INDEX:
+        return ls_times(ls_elements(desc->y), ls_dtype_bytes(ls_index_dtype(&desc->window)));
+    case LS_RUNNING: return 8 * desc->y.c;
+    case LS_TALLY: return tally_bytes(desc);
+    case LS_IDS: return 8 * desc->x.n;
+    case LS_TARGETS: return 4 * desc->x.n * (desc->loss.kind == LS_CROSS_ENTROPY ? 1 : desc->x.c);
+    case LS_TABLE:
+        if (kind == LS_INPUT || kind == LS_LOSS) return (kind == LS_INPUT ? 8 : 4) * desc->x.c;
+        return desc->count * LS_SIZEOF(ls_block);
+    case LS_CONTROL: return sizeof(ls_control);
+    case LS_SCALES:
+        return LS_SIZEOF(ls_scale) * (kind == LS_JUDGE ? desc->count : kind == LS_ACCUMULATE);
+    case LS_BOUNDS: return kind == LS_JUDGE ? 4 * (desc->count + 1) : 4;
+    case LS_SUMS: return desc->count * (kind == LS_ACCUMULATE ? 4 : kind == LS_CLEAR);
+    case LS_MOMENTS:
+        return (desc->optimizer.shard.end - desc->optimizer.shard.first) * 4 *
+               ls_moment_count(&desc->optimizer);
+    case LS_SQUARES: return 8 * desc->count;
+    case LS_VERDICT: return sizeof(ls_verdict);
+    case LS_PACKED:
+    case LS_WORKSPACE:
+    case LS_ROLES: break;
+    }
+    return 0;
+}

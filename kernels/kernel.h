@@ -1,0 +1,240 @@
+/* kernel.h: the work that a back end can be asked to do.
+ *
+ * A descriptor says everything about a kernel but where its arguments lie. Arguments go by role.
+ * Activations are dense NHWC, in the type that `precision` implies. Parameters and their gradients
+ * are always fp32; a convolution's weights are [out][kernel h][kernel w][in / groups].
+ * Each kernel gives the same bits on every run. reference/ is the definition of each.
+ */
+#ifndef LS_KERNELS_KERNEL_H
+#define LS_KERNELS_KERNEL_H
+
+#include "base/arithmetic.h"
+#include "kernels/step_state.h"
+
+/* Optional arguments are in brackets; one after the arrow may be added to, not overwritten. */
+typedef enum {
+    /* X (as stored), TABLE (x.c scales, then x.c shifts), IDS, CONTROL -> Y. Augments, then
+     * scales and shifts. Channels of Y past x.c are zero. */
+    LS_INPUT,
+    /* W -> PACKED: the weights in the form that the convolution with this descriptor reads. */
+    LS_PACK_FOR_CONV,
+    LS_PACK_FOR_CONV_GRAD,
+    /* W, [B], RUNNING, NORM_W, NORM_B -> DW, DB: the weights and bias of one convolution that does
+     * the work of this one and a batch norm after it. RUNNING is for y.c channels. */
+    LS_FOLD,
+    /* X, PACKED, [B], [RESIDUAL] -> Y = activation(conv(X) + B + RESIDUAL). A linear layer is a
+     * 1x1 one on a 1x1 image. Only inference gives it an activation or a residual. */
+    LS_CONV,
+    LS_CONV_GRAD,         /* DY, PACKED -> DX */
+    LS_CONV_GRAD_WEIGHTS, /* X, DY -> DW, [DB] */
+    /* X -> STATS, TALLY. STATS is, for each norm group, x.c means and then x.c values of
+     * 1 / sqrt(variance + eps). TALLY gains, from each group with over one value per channel, its
+     * samples times each mean, then times each unbiased variance, then its samples. */
+    LS_NORM_MEASURE,
+    LS_NORM_RECALL, /* RUNNING (x.c means, x.c variances) -> STATS, for one group */
+    /* X, STATS, W, B, [RESIDUAL] -> Y = activation(norm(X) + RESIDUAL), [MASK]. With a residual
+     * the activation is not a smooth one. */
+    LS_NORM,
+    /* DY, X, STATS, W, B, [MASK] -> [DX], [DRESIDUAL], [DW, DB]. MASK is given if there is an
+     * activation whose input cannot be had from X, because a residual was added. */
+    LS_NORM_GRAD,
+    /* X, STATS, W, B -> Y = maxpool(activation(norm(X))), [INDEX]. Not for smooth activations. */
+    LS_NORM_POOL,
+    LS_NORM_POOL_GRAD, /* DY, INDEX, X, STATS, W, B -> [DX], [DW, DB] */
+    /* X, W, B -> Y, STATS: for each sample and each of its `count` groups of channels, the mean
+     * and then 1 / sqrt(variance + eps). */
+    LS_GROUPNORM,
+    LS_GROUPNORM_GRAD,  /* DY, X, STATS, W -> [DX], [DW, DB] */
+    LS_ACTIVATION,      /* X, [RESIDUAL] -> Y = activation(X + RESIDUAL), [MASK] */
+    LS_ACTIVATION_GRAD, /* DY, and X for a smooth activation or else MASK -> DX */
+    LS_MAXPOOL,         /* X -> Y, [INDEX]: the winner's place in its window, row by row */
+    LS_MAXPOOL_GRAD,    /* DY, INDEX -> DX */
+    LS_AVGPOOL,         /* X -> Y. Padding counts as zeros. */
+    LS_AVGPOOL_GRAD,    /* DY -> DX */
+    LS_DROPOUT,         /* X, IDS, CONTROL -> Y. Its own gradient. */
+    LS_TRANSPOSE,       /* X -> Y: each sample from [h * w][c] to [c][h * w] */
+    /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (the summed loss, then
+     * the summed weight of the targets, each 1 without TABLE), BOUNDS (the largest loss). For mse
+     * and bce (on logits), a sample's loss is the mean over its x.c values. */
+    LS_LOSS,
+    /* DW (`count` values), SCALES (one), CONTROL -> SUMS, BOUNDS (one): adds whole quanta. */
+    LS_ACCUMULATE,
+
+    /* The rest run once a step. */
+    LS_CLEAR, /* -> SUMS: `count` zero bytes */
+    /* BOUNDS (`count`, then the loss's), SCALES, TALLY (an ls_totals), CONTROL -> VERDICT. Its
+     * factor is the step's samples over their summed weight, or 0 if that is 0. */
+    LS_JUDGE,
+    LS_BLOCK_SQUARES, /* TABLE (`count` blocks), SUMS, SCALES -> SQUARES: each block's sum */
+    LS_CLIP,          /* SQUARES (`count`), added in order -> VERDICT's factor, lowered to clip */
+    /* TABLE (`count` blocks), SUMS, SCALES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS holds only
+     * the elements in optimizer.shard: all first moments, then all second ones. */
+    LS_UPDATE,
+    LS_NORM_COMMIT, /* TALLY, VERDICT -> RUNNING */
+    LS_KERNEL_KINDS
+} ls_kernel_kind;
+
+typedef enum {
+    LS_X,
+    LS_Y,
+    LS_DX,
+    LS_DY,
+    LS_RESIDUAL,
+    LS_DRESIDUAL,
+    LS_W,
+    LS_B,
+    LS_DW,
+    LS_DB,
+    LS_NORM_W,
+    LS_NORM_B,
+    LS_PACKED,
+    LS_STATS,
+    LS_INDEX,
+    /* Where relu or relu6 passes its gradient (NaN does): ceil(c / 8) bytes for each pixel, with
+     * channel k in bit k % 8 of byte k / 8, and spare bits zero. */
+    LS_MASK,
+    LS_RUNNING,
+    LS_TALLY,
+    LS_IDS,     /* int64: each sample's row in the data set, which keys its random numbers */
+    LS_TARGETS, /* each sample's class as int32, or for mse and bce its x.c floats */
+    LS_TABLE,
+    LS_CONTROL,
+    LS_SCALES,
+    LS_BOUNDS,
+    LS_SUMS,
+    LS_MOMENTS,
+    LS_SQUARES, /* double */
+    LS_VERDICT,
+    LS_WORKSPACE,
+    LS_ROLES
+} ls_role;
+
+#define LS_ROLE_BIT(role) (UINT64_C(1) << (role))
+
+typedef enum { LS_F32, LS_BF16, LS_F16, LS_U8, LS_U16, LS_I32 } ls_dtype;
+typedef enum { LS_FP32, LS_TF32, LS_MIXED_BF16, LS_MIXED_FP16 } ls_precision;
+typedef enum { LS_IDENTITY, LS_RELU, LS_RELU6, LS_GELU, LS_SILU } ls_activation;
+typedef enum { LS_CROSS_ENTROPY, LS_MSE, LS_BCE } ls_loss_kind;
+typedef enum { LS_SGD, LS_ADAM, LS_ADAMW } ls_optimizer_kind;
+
+/* Descriptors are compared as bytes, so they must have no padding. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
+
+typedef struct {
+    int64_t n, h, w, c;
+} ls_shape;
+
+typedef struct {
+    int64_t h, w;
+} ls_pair;
+
+typedef struct {
+    ls_pair size, stride, padding, dilation;
+} ls_window;
+
+typedef struct {
+    int32_t flip, crop_padding, cutout;
+} ls_augmentation;
+
+typedef struct {
+    ls_span shard; /* of the flat parameters */
+    ls_optimizer_kind kind;
+    int32_t nesterov;
+    float momentum, weight_decay;
+} ls_optimizer;
+
+typedef struct {
+    ls_kernel_kind kind;
+    ls_precision precision;
+    uint64_t roles; /* the arguments that are given, the workspace aside */
+    ls_shape x, y;  /* of the forward operation, in a gradient too */
+    ls_window window;
+    int64_t count;
+    struct {
+        int64_t groups;
+        int64_t channels; /* that have weights; with one group, x.c may be padded past it */
+    } conv;
+    struct {
+        int64_t group; /* samples that share statistics; 0 if STATS are constants */
+        float eps, momentum;
+    } norm;
+    struct {
+        ls_dtype stored;
+        int32_t planar; /* X is NCHW */
+        ls_augmentation augment;
+    } input;
+    struct {
+        float p;
+        int32_t layer;
+    } dropout;
+    struct {
+        ls_loss_kind kind;
+        float smoothing;
+    } loss;
+    ls_activation activation;
+    ls_optimizer optimizer;
+    double clip_norm;
+} ls_kernel_desc;
+
+#pragma GCC diagnostic pop
+
+/* An output that may be given the same memory as an input. */
+typedef struct {
+    ls_role output, input;
+} ls_overlay;
+
+enum { LS_MAX_OVERLAYS = 3 };
+
+typedef struct {
+    const char *name;
+    uint64_t writes; /* roles */
+    int overlay_count;
+    ls_overlay overlays[LS_MAX_OVERLAYS]; /* best first; an input is given to one output at most */
+} ls_kernel_facts;
+
+extern const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS];
+
+/* The extent of an argument. Not for PACKED and WORKSPACE, which are the back end's to size, nor
+ * for the flat arrays that a table of blocks indexes: these give 0. */
+int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role);
+
+LS_INLINE int64_t ls_dtype_bytes(ls_dtype dtype) {
+    return dtype == LS_U8 ? 1 : dtype == LS_F32 || dtype == LS_I32 ? 4 : 2;
+}
+
+LS_INLINE ls_dtype ls_activation_dtype(ls_precision precision) {
+    return precision == LS_MIXED_BF16 ? LS_BF16 : precision == LS_MIXED_FP16 ? LS_F16 : LS_F32;
+}
+
+LS_INLINE ls_dtype ls_index_dtype(const ls_window *window) {
+    return window->size.h * window->size.w <= 256 ? LS_U8 : LS_I32;
+}
+
+/* Whether its gradient needs its input, and not just a bit. GELU is the exact one, with erf. */
+LS_INLINE bool ls_is_smooth(ls_activation activation) {
+    return activation == LS_GELU || activation == LS_SILU;
+}
+
+static inline bool ls_has_role(const ls_kernel_desc *desc, ls_role role) {
+    return desc->roles & LS_ROLE_BIT(role);
+}
+
+static inline int64_t ls_sample_elements(ls_shape shape) {
+    return ls_times(ls_times(shape.h, shape.w), shape.c);
+}
+
+static inline int64_t ls_elements(ls_shape shape) {
+    return ls_times(shape.n, ls_sample_elements(shape));
+}
+
+/* Samples per set of statistics, of which the last may have fewer. */
+static inline int64_t ls_norm_group(const ls_kernel_desc *desc) {
+    return desc->norm.group ? desc->norm.group : desc->x.n;
+}
+
+static inline int ls_moment_count(const ls_optimizer *optimizer) {
+    return optimizer->kind != LS_SGD ? 2 : optimizer->momentum != 0;
+}
+
+#endif

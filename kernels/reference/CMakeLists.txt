@@ -1,0 +1,1 @@
+target_sources(lockstep_kernels PRIVATE backend.c conv.c elementwise.c loss.c norm.c pool.c step.c)

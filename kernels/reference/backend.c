@@ -1,0 +1,78 @@
+/* backend.c: the reference loops as a back end. */
+#include "kernels/backend.h"
+
+#include <stdlib.h>
+
+#include "kernels/reference/reference.h"
+
+ls_loop *const ls_reference_loops[LS_KERNEL_KINDS] = {
+    [LS_INPUT] = ls_reference_input,
+    [LS_CONV] = ls_reference_conv,
+    [LS_CONV_GRAD] = ls_reference_conv_grad,
+    [LS_CONV_GRAD_WEIGHTS] = ls_reference_conv_grad_weights,
+    [LS_NORM_MEASURE] = ls_reference_norm_measure,
+    [LS_NORM_RECALL] = ls_reference_norm_recall,
+    [LS_NORM] = ls_reference_norm,
+    [LS_NORM_GRAD] = ls_reference_norm_grad,
+    [LS_ACTIVATION] = ls_reference_activation,
+    [LS_ACTIVATION_GRAD] = ls_reference_activation_grad,
+    [LS_MAXPOOL] = ls_reference_maxpool,
+    [LS_MAXPOOL_GRAD] = ls_reference_maxpool_grad,
+    [LS_AVGPOOL] = ls_reference_avgpool,
+    [LS_AVGPOOL_GRAD] = ls_reference_avgpool_grad,
+    [LS_DROPOUT] = ls_reference_dropout,
+    [LS_TRANSPOSE] = ls_reference_transpose,
+    [LS_LOSS] = ls_reference_loss,
+    [LS_ACCUMULATE] = ls_reference_accumulate,
+    [LS_CLEAR] = ls_reference_clear,
+    [LS_JUDGE] = ls_reference_judge,
+    [LS_BLOCK_SQUARES] = ls_reference_block_squares,
+    [LS_CLIP] = ls_reference_clip,
+    [LS_UPDATE] = ls_reference_update,
+    [LS_NORM_COMMIT] = ls_reference_norm_commit,
+};
+
+struct ls_kernel {
+    ls_kernel_desc desc;
+};
+
+static int open_device(ls_device **device, ls_device_facts *facts, const ls_device_request *request,
+                       ls_error *err) {
+    (void)request, (void)err;
+    *device = NULL;
+    *facts = (ls_device_facts){.name = "cpu", .channel_multiple = 1};
+    return 0;
+}
+
+static void close_device(ls_device *device) {
+    (void)device;
+}
+
+static int prepare(ls_kernel **kernel, ls_kernel_needs *needs, ls_device *device,
+                   const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err) {
+    (void)device, (void)workspace_limit;
+    *needs = (ls_kernel_needs){0};
+    if (!(*kernel = malloc(sizeof **kernel))) return LS_FAIL(err, "no memory left for a kernel");
+    (*kernel)->desc = *desc;
+    return 0;
+}
+
+static int run(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
+               ls_error *err) {
+    (void)device, (void)err;
+    ls_reference_loops[kernel->desc.kind](&kernel->desc, arguments);
+    return 0;
+}
+
+static void release(ls_kernel *kernel) {
+    free(kernel);
+}
+
+const ls_backend ls_reference_backend = {
+    .name = "reference",
+    .open = open_device,
+    .close = close_device,
+    .prepare = prepare,
+    .run = run,
+    .release = release,
+};

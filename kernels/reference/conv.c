@@ -1,0 +1,84 @@
+/* conv.c: convolution and its two gradients. */
+#include "kernels/reference/reference.h"
+
+/* Channels in each group. */
+typedef struct {
+    int64_t in, out;
+} group_size;
+
+static group_size group_size_of(const ls_kernel_desc *desc) {
+    return (group_size){desc->conv.channels / desc->conv.groups, desc->y.c / desc->conv.groups};
+}
+
+/* A weight, rounded as a kernel of this precision would read it. */
+static double weight_at(const ls_kernel_desc *desc, const float *weights, int64_t i) {
+    union {
+        float wide;
+        uint16_t narrow;
+    } rounded;
+    ls_put(desc, &rounded, 0, weights[i]);
+    return ls_get(desc, &rounded, 0);
+}
+
+void ls_reference_conv(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const float *weights = arguments[LS_PACKED], *bias = arguments[LS_B];
+    group_size group = group_size_of(desc);
+    for (int64_t to = 0; to < ls_pixels(desc->y); to++)
+        for (int64_t out = 0; out < desc->y.c; out++) {
+            double sum = bias ? bias[out] : 0;
+            for (int64_t tap = 0; tap < ls_taps(desc); tap++) {
+                int64_t from = ls_pixel_under(desc, to, tap);
+                int64_t x = from * desc->x.c + out / group.out * group.in;
+                int64_t w = (out * ls_taps(desc) + tap) * group.in;
+                for (int64_t in = 0; from >= 0 && in < group.in; in++)
+                    sum += weight_at(desc, weights, w + in) * ls_get(desc, arguments[LS_X], x + in);
+            }
+            ls_put(desc, arguments[LS_Y], to * desc->y.c + out, sum);
+        }
+}
+
+void ls_reference_conv_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const float *weights = arguments[LS_PACKED];
+    group_size group = group_size_of(desc);
+    for (int64_t from = 0; from < ls_pixels(desc->x); from++)
+        for (int64_t in = 0; in < desc->x.c; in++) {
+            int64_t first = in / group.in * group.out;
+            double sum = 0;
+            for (int64_t tap = 0; in < desc->conv.channels && tap < ls_taps(desc); tap++) {
+                int64_t to = ls_pixel_over(desc, from, tap);
+                for (int64_t out = first; to >= 0 && out < first + group.out; out++) {
+                    int64_t w = (out * ls_taps(desc) + tap) * group.in + in % group.in;
+                    sum += weight_at(desc, weights, w) *
+                           ls_get(desc, arguments[LS_DY], to * desc->y.c + out);
+                }
+            }
+            ls_put(desc, arguments[LS_DX], from * desc->x.c + in, sum);
+        }
+}
+
+static float weight_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                             int64_t out, int64_t tap, int64_t in) {
+    double sum = 0;
+    for (int64_t to = 0; to < ls_pixels(desc->y); to++) {
+        int64_t from = ls_pixel_under(desc, to, tap);
+        if (from < 0) continue;
+        sum += (double)ls_get(desc, arguments[LS_DY], to * desc->y.c + out) *
+               ls_get(desc, arguments[LS_X], from * desc->x.c + in);
+    }
+    return (float)sum;
+}
+
+void ls_reference_conv_grad_weights(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    float *dw = arguments[LS_DW], *db = arguments[LS_DB];
+    group_size group = group_size_of(desc);
+    for (int64_t out = 0; out < desc->y.c; out++) {
+        for (int64_t tap = 0; tap < ls_taps(desc); tap++)
+            for (int64_t in = 0; in < group.in; in++)
+                *dw++ = weight_gradient(desc, arguments, out, tap, out / group.out * group.in + in);
+        if (!db) continue;
+        double sum = 0;
+        for (int64_t to = 0; to < ls_pixels(desc->y); to++)
+            sum += ls_get(desc, arguments[LS_DY], to * desc->y.c + out);
+        db[out] = (float)sum;
+    }
+}

@@ -1,0 +1,65 @@
+/* elementwise.c: kernels in which each output has one source. */
+#include "kernels/augment.h"
+#include "kernels/reference/reference.h"
+
+void ls_reference_input(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const ls_shape *x = &desc->x;
+    const float *scale = arguments[LS_TABLE], *shift = scale + x->c;
+    const int64_t *ids = arguments[LS_IDS];
+    int64_t pixels = x->h * x->w, to = 0;
+    for (int64_t n = 0; n < x->n; n++) {
+        ls_draw draw = ls_draw_for(&desc->input.augment, x, arguments[LS_CONTROL], ids[n]);
+        for (int64_t pixel = 0; pixel < pixels; pixel++) {
+            int64_t source = ls_source_pixel(&draw, x, pixel / x->w, pixel % x->w);
+            bool cut = ls_is_cut_out(&draw, pixel / x->w, pixel % x->w);
+            for (int64_t c = 0; c < desc->y.c; c++) {
+                float value = 0;
+                if (!cut && c < x->c) {
+                    int64_t from = n * pixels * x->c +
+                                   (desc->input.planar ? c * pixels + source : source * x->c + c);
+                    if (source >= 0) value = ls_load(arguments[LS_X], from, desc->input.stored);
+                    value = value * scale[c] + shift[c];
+                }
+                ls_put(desc, arguments[LS_Y], to++, value);
+            }
+        }
+    }
+}
+
+void ls_reference_activation(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    for (int64_t i = 0; i < ls_elements(desc->x); i++) {
+        double x = ls_get(desc, arguments[LS_X], i);
+        if (arguments[LS_RESIDUAL]) x += ls_get(desc, arguments[LS_RESIDUAL], i);
+        ls_put(desc, arguments[LS_Y], i, ls_activate(desc->activation, x));
+    }
+}
+
+void ls_reference_activation_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    for (int64_t i = 0; i < ls_elements(desc->x); i++)
+        ls_put(desc, arguments[LS_DX], i,
+               ls_activation_grad(desc->activation, ls_get(desc, arguments[LS_Y], i),
+                                  ls_get(desc, arguments[LS_DY], i)));
+}
+
+void ls_reference_dropout(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const int64_t *ids = arguments[LS_IDS];
+    int64_t size = ls_sample_elements(desc->x);
+    float p = desc->dropout.p;
+    for (int64_t n = 0; n < desc->x.n; n++) {
+        uint64_t key = ls_dropout_key(arguments[LS_CONTROL], ids[n], desc->dropout.layer);
+        for (int64_t i = 0; i < size; i++) {
+            float factor = ls_uniform(key, i) < p ? 0 : 1 / (1 - p);
+            ls_put(desc, arguments[LS_Y], n * size + i,
+                   factor * ls_get(desc, arguments[LS_X], n * size + i));
+        }
+    }
+}
+
+void ls_reference_transpose(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    int64_t pixels = desc->x.h * desc->x.w, channels = desc->x.c, to = 0;
+    for (int64_t n = 0; n < desc->x.n; n++)
+        for (int64_t c = 0; c < channels; c++)
+            for (int64_t pixel = n * pixels; pixel < (n + 1) * pixels; pixel++)
+                ls_put(desc, arguments[LS_Y], to++,
+                       ls_get(desc, arguments[LS_X], pixel * channels + c));
+}

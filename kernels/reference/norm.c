@@ -1,0 +1,135 @@
+/* norm.c: batch norm over groups of samples. */
+#include "kernels/fixed_point.h"
+#include "kernels/reference/reference.h"
+
+/* One channel's values in one norm group: the elements first, first + x.c, ... below end. */
+typedef struct {
+    int64_t channel, first, end;
+    double count;
+    float *mean, *inverse_deviation;
+} column;
+
+static column column_at(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                        int64_t first_sample, int64_t channel) {
+    int64_t group = ls_norm_group(desc), size = ls_sample_elements(desc->x);
+    int64_t samples = ls_min(group, desc->x.n - first_sample);
+    float *stats = (float *)arguments[LS_STATS] + first_sample / group * 2 * desc->x.c;
+    return (column){.channel = channel,
+                    .first = first_sample * size + channel,
+                    .end = (first_sample + samples) * size,
+                    .count = (double)(samples * desc->x.h * desc->x.w),
+                    .mean = stats + channel,
+                    .inverse_deviation = stats + desc->x.c + channel};
+}
+
+void ls_reference_norm_record(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                              int64_t first_sample, int64_t channel, double mean, double variance) {
+    column values = column_at(desc, arguments, first_sample, channel);
+    *values.mean = (float)mean;
+    *values.inverse_deviation = (float)(1 / sqrt(variance + desc->norm.eps));
+    if (values.count < 2) return;
+    ls_wide *tally = arguments[LS_TALLY];
+    double samples = values.count / (double)(desc->x.h * desc->x.w);
+    ls_wide_add(&tally[channel], samples * mean);
+    ls_wide_add(&tally[desc->x.c + channel],
+                samples * variance * values.count / (values.count - 1));
+    if (channel == 0) ls_wide_add(&tally[2 * desc->x.c], samples);
+}
+
+void ls_reference_norm_measure(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc))
+        for (int64_t c = 0; c < desc->x.c; c++) {
+            column values = column_at(desc, arguments, sample, c);
+            double sum = 0, squares = 0;
+            for (int64_t i = values.first; i < values.end; i += desc->x.c)
+                sum += ls_get(desc, arguments[LS_X], i);
+            double mean = sum / values.count;
+            for (int64_t i = values.first; i < values.end; i += desc->x.c) {
+                double deviation = ls_get(desc, arguments[LS_X], i) - mean;
+                squares += deviation * deviation;
+            }
+            ls_reference_norm_record(desc, arguments, sample, c, mean, squares / values.count);
+        }
+}
+
+void ls_reference_norm_recall(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const float *running = arguments[LS_RUNNING];
+    float *stats = arguments[LS_STATS];
+    for (int64_t c = 0; c < desc->x.c; c++) {
+        stats[c] = running[c];
+        stats[desc->x.c + c] = (float)(1 / sqrt((double)running[desc->x.c + c] + desc->norm.eps));
+    }
+}
+
+static double standardized(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                           const column *values, int64_t i) {
+    return ((double)ls_get(desc, arguments[LS_X], i) - *values->mean) * *values->inverse_deviation;
+}
+
+static double normalized(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                         const column *values, int64_t i) {
+    const float *weight = arguments[LS_W], *bias = arguments[LS_B];
+    return standardized(desc, arguments, values, i) * weight[values->channel] +
+           bias[values->channel];
+}
+
+void ls_reference_norm(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc))
+        for (int64_t c = 0; c < desc->x.c; c++) {
+            column values = column_at(desc, arguments, sample, c);
+            for (int64_t i = values.first; i < values.end; i += desc->x.c) {
+                double y = normalized(desc, arguments, &values, i);
+                if (arguments[LS_RESIDUAL]) y += ls_get(desc, arguments[LS_RESIDUAL], i);
+                ls_put(desc, arguments[LS_Y], i, ls_activate(desc->activation, y));
+            }
+        }
+}
+
+/* The gradient at the activation's input. */
+static double inner_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                             const column *values, int64_t i) {
+    double y =
+        arguments[LS_Y] ? ls_get(desc, arguments[LS_Y], i) : normalized(desc, arguments, values, i);
+    return ls_activation_grad(desc->activation, y, ls_get(desc, arguments[LS_DY], i));
+}
+
+void ls_reference_norm_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const float *weight = arguments[LS_W];
+    float *dw = arguments[LS_DW], *db = arguments[LS_DB];
+    for (int64_t c = 0; c < desc->x.c; c++) {
+        double weight_gradient = 0, bias_gradient = 0;
+        for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc)) {
+            column values = column_at(desc, arguments, sample, c);
+            double sum = 0, product = 0;
+            for (int64_t i = values.first; i < values.end; i += desc->x.c) {
+                double gradient = inner_gradient(desc, arguments, &values, i);
+                sum += gradient;
+                product += gradient * standardized(desc, arguments, &values, i);
+            }
+            for (int64_t i = values.first; i < values.end; i += desc->x.c) {
+                double gradient = inner_gradient(desc, arguments, &values, i), dx = gradient;
+                if (desc->norm.group)
+                    dx -=
+                        (sum + standardized(desc, arguments, &values, i) * product) / values.count;
+                if (arguments[LS_DRESIDUAL]) ls_put(desc, arguments[LS_DRESIDUAL], i, gradient);
+                if (arguments[LS_DX])
+                    ls_put(desc, arguments[LS_DX], i, dx * weight[c] * *values.inverse_deviation);
+            }
+            weight_gradient += product;
+            bias_gradient += sum;
+        }
+        if (dw) dw[c] = (float)weight_gradient;
+        if (db) db[c] = (float)bias_gradient;
+    }
+}
+
+void ls_reference_norm_commit(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const ls_verdict *verdict = arguments[LS_VERDICT];
+    const ls_wide *tally = arguments[LS_TALLY];
+    float *running = arguments[LS_RUNNING];
+    double samples = ls_wide_value(tally[2 * desc->x.c]);
+    if (!verdict->apply || samples == 0) return;
+    for (int64_t i = 0; i < 2 * desc->x.c; i++)
+        running[i] +=
+            desc->norm.momentum * ((float)(ls_wide_value(tally[i]) / samples) - running[i]);
+}

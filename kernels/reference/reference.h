@@ -1,0 +1,78 @@
+/* reference.h: every kernel as plain loops, summing in double. These define the results. */
+#ifndef LS_KERNELS_REFERENCE_H
+#define LS_KERNELS_REFERENCE_H
+
+#include "kernels/convert.h"
+
+/* A kernel that runs on the host and cannot fail. */
+typedef void ls_loop(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]);
+
+/* NULL for the packing kernels: these loops read weights as they are. */
+extern ls_loop *const ls_reference_loops[LS_KERNEL_KINDS];
+
+ls_loop ls_reference_conv, ls_reference_conv_grad, ls_reference_conv_grad_weights;
+ls_loop ls_reference_norm_measure, ls_reference_norm_recall, ls_reference_norm,
+    ls_reference_norm_grad, ls_reference_norm_commit;
+ls_loop ls_reference_maxpool, ls_reference_maxpool_grad, ls_reference_avgpool,
+    ls_reference_avgpool_grad;
+ls_loop ls_reference_input, ls_reference_activation, ls_reference_activation_grad,
+    ls_reference_dropout, ls_reference_transpose;
+ls_loop ls_reference_loss;
+ls_loop ls_reference_accumulate, ls_reference_clear, ls_reference_judge, ls_reference_block_squares,
+    ls_reference_clip, ls_reference_update;
+
+/* Writes one channel's STATS for the group that starts at `first_sample`, and adds to TALLY. */
+void ls_reference_norm_record(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                              int64_t first_sample, int64_t channel, double mean, double variance);
+
+static inline float ls_get(const ls_kernel_desc *desc, const void *activations, int64_t i) {
+    return ls_load(activations, i, ls_activation_dtype(desc->precision));
+}
+
+static inline void ls_put(const ls_kernel_desc *desc, void *activations, int64_t i, double value) {
+    ls_store(activations, i, ls_activation_dtype(desc->precision), (float)value);
+}
+
+/* NaN passes through, so that the step's verdict sees it. */
+static inline double ls_activate(ls_activation activation, double x) {
+    return activation == LS_RELU && x <= 0 ? 0 : x;
+}
+
+static inline double ls_activation_grad(ls_activation activation, double y, double dy) {
+    return activation == LS_RELU && y <= 0 ? 0 : dy;
+}
+
+/* Pixels are counted through the whole batch, and a window's taps row by row. This gives the
+ * input pixel under a tap of the window of output pixel `to`, or -1 for padding. */
+static inline int64_t ls_pixel_under(const ls_kernel_desc *desc, int64_t to, int64_t tap) {
+    const ls_window *window = &desc->window;
+    int64_t h = to / desc->y.w % desc->y.h * window->stride.h - window->padding.h +
+                tap / window->size.w * window->dilation.h;
+    int64_t w = to % desc->y.w * window->stride.w - window->padding.w +
+                tap % window->size.w * window->dilation.w;
+    if (h < 0 || h >= desc->x.h || w < 0 || w >= desc->x.w) return -1;
+    return (to / (desc->y.h * desc->y.w) * desc->x.h + h) * desc->x.w + w;
+}
+
+/* The inverse: the output pixel whose `tap` lies on input pixel `from`, or -1. */
+static inline int64_t ls_pixel_over(const ls_kernel_desc *desc, int64_t from, int64_t tap) {
+    const ls_window *window = &desc->window;
+    int64_t h = from / desc->x.w % desc->x.h + window->padding.h -
+                tap / window->size.w * window->dilation.h;
+    int64_t w = from % desc->x.w + window->padding.w - tap % window->size.w * window->dilation.w;
+    if (h < 0 || w < 0 || h % window->stride.h || w % window->stride.w) return -1;
+    h /= window->stride.h;
+    w /= window->stride.w;
+    if (h >= desc->y.h || w >= desc->y.w) return -1;
+    return (from / (desc->x.h * desc->x.w) * desc->y.h + h) * desc->y.w + w;
+}
+
+static inline int64_t ls_pixels(ls_shape shape) {
+    return shape.n * shape.h * shape.w;
+}
+
+static inline int64_t ls_taps(const ls_kernel_desc *desc) {
+    return desc->window.size.h * desc->window.size.w;
+}
+
+#endif
