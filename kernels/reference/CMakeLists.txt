@@ -1,1 +1,2 @@
-target_sources(lockstep_kernels PRIVATE backend.c conv.c elementwise.c loss.c norm.c pool.c step.c)
+target_sources(lockstep_kernels PRIVATE
+  backend.c conv.c elementwise.c groupnorm.c loss.c norm.c pool.c step.c)

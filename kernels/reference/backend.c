@@ -7,6 +7,7 @@
 
 ls_loop *const ls_reference_loops[LS_KERNEL_KINDS] = {
     [LS_INPUT] = ls_reference_input,
+    [LS_FOLD] = ls_reference_fold,
     [LS_CONV] = ls_reference_conv,
     [LS_CONV_GRAD] = ls_reference_conv_grad,
     [LS_CONV_GRAD_WEIGHTS] = ls_reference_conv_grad_weights,
@@ -14,6 +15,10 @@ ls_loop *const ls_reference_loops[LS_KERNEL_KINDS] = {
     [LS_NORM_RECALL] = ls_reference_norm_recall,
     [LS_NORM] = ls_reference_norm,
     [LS_NORM_GRAD] = ls_reference_norm_grad,
+    [LS_NORM_POOL] = ls_reference_norm_pool,
+    [LS_NORM_POOL_GRAD] = ls_reference_norm_grad,
+    [LS_GROUPNORM] = ls_reference_groupnorm,
+    [LS_GROUPNORM_GRAD] = ls_reference_groupnorm_grad,
     [LS_ACTIVATION] = ls_reference_activation,
     [LS_ACTIVATION_GRAD] = ls_reference_activation_grad,
     [LS_MAXPOOL] = ls_reference_maxpool,

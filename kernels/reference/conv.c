@@ -20,6 +20,20 @@ static double weight_at(const ls_kernel_desc *desc, const float *weights, int64_
     return ls_get(desc, &rounded, 0);
 }
 
+void ls_reference_fold(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const float *weights = arguments[LS_W], *bias = arguments[LS_B];
+    const float *norm_weight = arguments[LS_NORM_W], *norm_bias = arguments[LS_NORM_B];
+    const float *mean = arguments[LS_RUNNING], *variance = mean + desc->y.c;
+    float *folded_weights = arguments[LS_DW], *folded_bias = arguments[LS_DB];
+    int64_t size = ls_taps(desc) * group_size_of(desc).in;
+    for (int64_t out = 0; out < desc->y.c; out++) {
+        double scale = norm_weight[out] / sqrt((double)variance[out] + desc->norm.eps);
+        for (int64_t i = out * size; i < (out + 1) * size; i++)
+            folded_weights[i] = (float)(weights[i] * scale);
+        folded_bias[out] = (float)(((bias ? bias[out] : 0.0) - mean[out]) * scale + norm_bias[out]);
+    }
+}
+
 void ls_reference_conv(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const float *weights = arguments[LS_PACKED], *bias = arguments[LS_B];
     group_size group = group_size_of(desc);
@@ -33,7 +47,7 @@ void ls_reference_conv(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
                 for (int64_t in = 0; from >= 0 && in < group.in; in++)
                     sum += weight_at(desc, weights, w + in) * ls_get(desc, arguments[LS_X], x + in);
             }
-            ls_put(desc, arguments[LS_Y], to * desc->y.c + out, sum);
+            ls_reference_activate(desc, arguments, to * desc->y.c + out, sum);
         }
 }
 

@@ -26,19 +26,29 @@ void ls_reference_input(const ls_kernel_desc *desc, void *const arguments[LS_ROL
     }
 }
 
+void ls_reference_activate(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i,
+                           double input) {
+    if (arguments[LS_RESIDUAL]) input += ls_get(desc, arguments[LS_RESIDUAL], i);
+    ls_put(desc, arguments[LS_Y], i, ls_activate(desc->activation, (float)input));
+    if (!arguments[LS_MASK]) return;
+    int64_t c = i % desc->y.c;
+    uint8_t *byte =
+        (uint8_t *)arguments[LS_MASK] + i / desc->y.c * ls_mask_pitch(desc->y.c) + c / 8;
+    *byte = (uint8_t)((c % 8 ? *byte : 0) | ls_passes(desc->activation, (float)input) << c % 8);
+}
+
 void ls_reference_activation(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    for (int64_t i = 0; i < ls_elements(desc->x); i++) {
-        double x = ls_get(desc, arguments[LS_X], i);
-        if (arguments[LS_RESIDUAL]) x += ls_get(desc, arguments[LS_RESIDUAL], i);
-        ls_put(desc, arguments[LS_Y], i, ls_activate(desc->activation, x));
-    }
+    for (int64_t i = 0; i < ls_elements(desc->x); i++)
+        ls_reference_activate(desc, arguments, i, ls_get(desc, arguments[LS_X], i));
 }
 
 void ls_reference_activation_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     for (int64_t i = 0; i < ls_elements(desc->x); i++)
         ls_put(desc, arguments[LS_DX], i,
-               ls_activation_grad(desc->activation, ls_get(desc, arguments[LS_Y], i),
-                                  ls_get(desc, arguments[LS_DY], i)));
+               arguments[LS_MASK]
+                   ? ls_masked_gradient(desc, arguments, i)
+                   : ls_activation_grad(desc->activation, ls_get(desc, arguments[LS_X], i),
+                                        ls_get(desc, arguments[LS_DY], i)));
 }
 
 void ls_reference_dropout(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {

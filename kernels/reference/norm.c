@@ -77,20 +77,30 @@ void ls_reference_norm(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
     for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc))
         for (int64_t c = 0; c < desc->x.c; c++) {
             column values = column_at(desc, arguments, sample, c);
-            for (int64_t i = values.first; i < values.end; i += desc->x.c) {
-                double y = normalized(desc, arguments, &values, i);
-                if (arguments[LS_RESIDUAL]) y += ls_get(desc, arguments[LS_RESIDUAL], i);
-                ls_put(desc, arguments[LS_Y], i, ls_activate(desc->activation, y));
-            }
+            for (int64_t i = values.first; i < values.end; i += desc->x.c)
+                ls_reference_activate(desc, arguments, i, normalized(desc, arguments, &values, i));
         }
+}
+
+/* It is not rounded to the activations' type before it is compared. */
+static float activated(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i) {
+    int64_t sample = i / ls_sample_elements(desc->x);
+    column values =
+        column_at(desc, arguments, sample - sample % ls_norm_group(desc), i % desc->x.c);
+    return ls_activate(desc->activation, (float)normalized(desc, arguments, &values, i));
+}
+
+void ls_reference_norm_pool(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    ls_reference_pool_maxima(desc, arguments, activated);
 }
 
 /* The gradient at the activation's input. */
 static double inner_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                              const column *values, int64_t i) {
-    double y =
-        arguments[LS_Y] ? ls_get(desc, arguments[LS_Y], i) : normalized(desc, arguments, values, i);
-    return ls_activation_grad(desc->activation, y, ls_get(desc, arguments[LS_DY], i));
+    if (arguments[LS_MASK]) return ls_masked_gradient(desc, arguments, i);
+    float dy = desc->kind == LS_NORM_POOL_GRAD ? (float)ls_reference_unpool(desc, arguments, i)
+                                               : ls_get(desc, arguments[LS_DY], i);
+    return ls_activation_grad(desc->activation, (float)normalized(desc, arguments, values, i), dy);
 }
 
 void ls_reference_norm_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {

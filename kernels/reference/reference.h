@@ -2,6 +2,7 @@
 #ifndef LS_KERNELS_REFERENCE_H
 #define LS_KERNELS_REFERENCE_H
 
+#include "kernels/activation.h"
 #include "kernels/convert.h"
 
 /* A kernel that runs on the host and cannot fail. */
@@ -10,9 +11,11 @@ typedef void ls_loop(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]
 /* NULL for the packing kernels: these loops read weights as they are. */
 extern ls_loop *const ls_reference_loops[LS_KERNEL_KINDS];
 
-ls_loop ls_reference_conv, ls_reference_conv_grad, ls_reference_conv_grad_weights;
+ls_loop ls_reference_fold, ls_reference_conv, ls_reference_conv_grad,
+    ls_reference_conv_grad_weights;
 ls_loop ls_reference_norm_measure, ls_reference_norm_recall, ls_reference_norm,
-    ls_reference_norm_grad, ls_reference_norm_commit;
+    ls_reference_norm_pool, ls_reference_norm_grad, ls_reference_norm_commit;
+ls_loop ls_reference_groupnorm, ls_reference_groupnorm_grad;
 ls_loop ls_reference_maxpool, ls_reference_maxpool_grad, ls_reference_avgpool,
     ls_reference_avgpool_grad;
 ls_loop ls_reference_input, ls_reference_activation, ls_reference_activation_grad,
@@ -25,6 +28,19 @@ ls_loop ls_reference_accumulate, ls_reference_clear, ls_reference_judge, ls_refe
 void ls_reference_norm_record(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                               int64_t first_sample, int64_t channel, double mean, double variance);
 
+/* Writes Y, and MASK if it is given, for element `i`, whose activation has this input. A pixel's
+ * channels must come in order. */
+void ls_reference_activate(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i,
+                           double input);
+
+/* Element `i` of what a pooling window slides over. */
+typedef float ls_pool_source(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                             int64_t i);
+void ls_reference_pool_maxima(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                              ls_pool_source *source);
+/* The sum of DY over the windows that hold input element `i`; with INDEX, that it won. */
+double ls_reference_unpool(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i);
+
 static inline float ls_get(const ls_kernel_desc *desc, const void *activations, int64_t i) {
     return ls_load(activations, i, ls_activation_dtype(desc->precision));
 }
@@ -33,13 +49,11 @@ static inline void ls_put(const ls_kernel_desc *desc, void *activations, int64_t
     ls_store(activations, i, ls_activation_dtype(desc->precision), (float)value);
 }
 
-/* NaN passes through, so that the step's verdict sees it. */
-static inline double ls_activate(ls_activation activation, double x) {
-    return activation == LS_RELU && x <= 0 ? 0 : x;
-}
-
-static inline double ls_activation_grad(ls_activation activation, double y, double dy) {
-    return activation == LS_RELU && y <= 0 ? 0 : dy;
+/* DY of element `i`, where MASK lets it pass. */
+static inline float ls_masked_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                                       int64_t i) {
+    bool passes = ls_mask_bit(arguments[LS_MASK], i / desc->y.c, i % desc->y.c, desc->y.c);
+    return passes ? ls_get(desc, arguments[LS_DY], i) : 0;
 }
 
 /* Pixels are counted through the whole batch, and a window's taps row by row. This gives the
