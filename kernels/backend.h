@@ -116,5 +116,8 @@ typedef struct {
 
 extern const ls_backend ls_reference_backend;
 extern const ls_backend ls_cpu_backend;
+/* For a request that imagines a GPU, where the module cannot be loaded. It only prepares: its
+ * device and kernels are NULL, and so are `run` and `queues`. */
+extern const ls_backend ls_imagined_backend;
 
 #endif

@@ -1,0 +1,55 @@
+#include "kernels/cuda/needs.h"
+
+#include "base/text.h"
+#include "kernels/cuda/tiling.h"
+
+/* cuDNN and the kernels here count a tensor's elements in 32 bits. */
+#define MOST_ELEMENTS INT32_MAX
+
+static int64_t packed_elements(const ls_kernel_desc *desc) {
+    if (!desc->conv.groups) return 0;
+    ls_pair size = desc->window.size;
+    return ls_elements((ls_shape){desc->y.c, size.h, size.w, desc->x.c / desc->conv.groups});
+}
+
+int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc) {
+    ls_dtype dtype = ls_activation_dtype(desc->precision);
+    if (dtype == LS_F32 && desc->x.c == desc->conv.channels) return 0;
+    return ls_round_up(packed_elements(desc) * ls_dtype_bytes(dtype), LS_ALIGNMENT);
+}
+
+/* A table for each chunk, and two for each group. */
+static int64_t reduction_bytes(const ls_kernel_desc *desc) {
+    ls_tiling tiling = ls_tiling_of(desc);
+    size_t floats = ls_table_floats(&tiling, (size_t)tiling.groups * (tiling.chunks + 2));
+    return ls_round_up((int64_t)floats * LS_SIZEOF(float), LS_ALIGNMENT);
+}
+
+int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_t workspace_limit,
+                      ls_error *err) {
+    const char *name = ls_kernel_table[desc->kind].name;
+    *needs = (ls_kernel_needs){0};
+    if (ls_max(ls_max(ls_elements(desc->x), ls_elements(desc->y)), packed_elements(desc)) >
+        MOST_ELEMENTS)
+        return LS_ERROR(err, LOCKSTEP_NO_FIT,
+                        "a tensor of %s has 2^31 values or more, too many for a GPU kernel; lower "
+                        "micro_batch",
+                        name);
+    switch (desc->kind) {
+    case LS_PACK_FOR_CONV:
+    case LS_PACK_FOR_CONV_GRAD: needs->packed = ls_cuda_packed_bytes(desc); break;
+    case LS_CONV_GRAD_WEIGHTS:
+        needs->workspace =
+            ls_cuda_packed_bytes(desc) + (ls_has_role(desc, LS_DB) ? reduction_bytes(desc) : 0);
+        break;
+    case LS_NORM_MEASURE:
+    case LS_NORM_GRAD:
+    case LS_NORM_POOL_GRAD:
+    case LS_GROUPNORM:
+    case LS_GROUPNORM_GRAD: needs->workspace = reduction_bytes(desc); break;
+    default: break;
+    }
+    if (needs->workspace <= workspace_limit) return 0;
+    return LS_ERROR(err, LOCKSTEP_NO_FIT, "%s needs a workspace of at least %s; raise workspace",
+                    name, ls_bytes_text(needs->workspace).text);
+}

@@ -1,0 +1,32 @@
+/* tiling.h: how a tensor is dealt to blocks and threads.
+ *
+ * A thread owns an octet, eight neighbouring channels, of every `rows`th pixel of its block's
+ * chunk. No chunk crosses from one group of samples to the next. The tiling fixes the order of
+ * every sum, so it follows from the descriptor alone, never from the GPU.
+ */
+#ifndef LS_KERNELS_CUDA_TILING_H
+#define LS_KERNELS_CUDA_TILING_H
+
+#include <stddef.h>
+
+#include "kernels/kernel.h"
+
+enum { LS_BLOCK_THREADS = 256, LS_OCTET = 8 };
+
+typedef struct {
+    uint32_t channels, pixels;
+    uint32_t groups, group_pixels; /* the last group may have fewer */
+    uint32_t chunks, chunk_pixels; /* of each group */
+    uint32_t tiles;                /* blocks that lie side by side across the channels */
+    uint32_t lanes, rows;          /* of threads in a block; a lane is an octet wide */
+} ls_tiling;
+
+/* All zeros for a kernel that is not tiled. */
+ls_tiling ls_tiling_of(const ls_kernel_desc *desc);
+
+/* A reduction's workspace is made of tables: pairs of rows, with a float for each channel. */
+LS_INLINE size_t ls_table_floats(const ls_tiling *tiling, size_t tables) {
+    return tables * 2 * tiling->channels;
+}
+
+#endif
