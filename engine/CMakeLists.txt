@@ -5,4 +5,5 @@ add_library(lockstep_engine STATIC api/job.c)
 target_link_libraries(lockstep_engine PUBLIC lockstep_kernels PkgConfig::JANSSON ZLIB::ZLIB Threads::Threads)
 
 add_subdirectory(comm)
+add_subdirectory(config)
 add_subdirectory(data)

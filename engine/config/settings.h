@@ -104,6 +104,20 @@ typedef struct {
 int ls_settings_read(ls_settings *settings, const char *text, const char *origin,
                      lockstep_strings overrides, ls_pool *pool, ls_error *err);
 
+/* Its two halves. `bytes` may be in any encoding that YAML allows. */
+int ls_settings_parse(ls_settings *settings, const char *bytes, int64_t size, const char *origin,
+                      ls_pool *pool, ls_error *err);
+int ls_settings_override(ls_settings *settings, lockstep_strings overrides, ls_pool *pool,
+                         ls_error *err);
+
+/* The keys that differ, as lists for a message, by whether a resumed run may change them. */
+typedef struct {
+    char allowed[1024], forbidden[1024];
+} ls_changes;
+
+int ls_settings_compare(ls_changes *changes, const ls_settings *before, const ls_settings *after,
+                        ls_pool *pool, ls_error *err);
+
 /* YAML that reads back as the same settings. */
 int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool, ls_error *err);
 

@@ -1,4 +1,6 @@
 /* imagined.c: plans for a GPU on a host without the CUDA module. It can run nothing. */
+#include <stddef.h>
+
 #include "kernels/cuda/gpus.h"
 #include "kernels/cuda/needs.h"
 

@@ -1,0 +1,116 @@
+#include "config/keys.h"
+
+#include <math.h>
+#include <string.h>
+
+#define WORDS(...)                   \
+    .words = (const char *const[]) { \
+        __VA_ARGS__, NULL            \
+    }
+#define KEY(section_, name_, type_, fallback_)                                             \
+    .section = #section_, .name = #name_, .offset = offsetof(ls_settings, section_.name_), \
+    .type = &ls_##type_##_key, .fallback = (fallback_)
+#define FROM(least_, most_) .range = {.least = (least_), .most = (most_)}
+#define COUNT FROM(1, LS_LARGEST_COUNT)
+#define POSITIVE .range = {.most = INFINITY, .open_below = true}
+#define FRACTION .range = {.most = 1, .open_above = true}
+#define MAY_CHANGE .may_change = true
+
+/* A choice's words are in the order of its enum. */
+const ls_config_key ls_config_keys[] = {
+    {KEY(model, layers, layers, "none")},
+    {KEY(model, preset, text, "none")},
+    {KEY(model, classes, integer, "auto"), COUNT},
+    {KEY(model, weights, text, "none")},
+    {KEY(model, freeze, texts, "none")},
+    {KEY(model, unfreeze_epoch, integer, "none"), COUNT},
+    {KEY(model, norm_group, integer, "auto"), COUNT},
+
+    /* Paths may change: the data is known by its fingerprint. */
+    {KEY(data, train, texts, "none"), MAY_CHANGE},
+    {KEY(data, validation, texts, "none"), MAY_CHANGE},
+    {KEY(data, train_labels, texts, "none"), MAY_CHANGE},
+    {KEY(data, validation_labels, texts, "none"), MAY_CHANGE},
+    {KEY(data, inputs, text, "auto")},
+    {KEY(data, labels, text, "auto")},
+    {KEY(data, validation_split, number, "0"), FRACTION},
+    {KEY(data, shape, shape, "auto"), COUNT},
+    {KEY(data, layout, choice, "auto"), WORDS("auto", "nhwc", "nchw", "nlc", "ncl")},
+    {KEY(data, image_size, integer, "auto"), FROM(1, 16384)},
+    {KEY(data, resize, integer, "auto"), FROM(1, 32768)},
+    {KEY(data, bad_files, choice, "error"), WORDS("error", "skip")},
+    {KEY(data, mean, numbers, "auto"), FROM(-INFINITY, INFINITY)},
+    {KEY(data, std, numbers, "auto"), POSITIVE},
+    {KEY(data, shuffle, flag, "true")},
+    {KEY(data, shuffle_buffer, size, "auto")},
+    {KEY(data, drop_last, flag, "false")},
+    {KEY(data, augment, augment, "none")},
+
+    {KEY(training, epochs, integer, "1"), COUNT, MAY_CHANGE},
+    {KEY(training, steps, integer, "none"), COUNT, MAY_CHANGE},
+    {KEY(training, batch_size, integer, "128"), FROM(1, 1 << 24)},
+    {KEY(training, micro_batch, integer, "auto"), FROM(1, 1 << 24), MAY_CHANGE},
+    {KEY(training, optimizer, choice, "sgd"), WORDS("sgd", "adam", "adamw")},
+    {KEY(training, learning_rate, number, "0.01"), FROM(0, INFINITY), MAY_CHANGE},
+    {KEY(training, momentum, number, "0.9"), FRACTION},
+    {KEY(training, nesterov, flag, "false")},
+    {KEY(training, weight_decay, number, "0"), FROM(0, INFINITY)},
+    {KEY(training, schedule, choice, "constant"), WORDS("constant", "cosine", "step")},
+    {KEY(training, warmup_epochs, number, "0"), FROM(0, LS_LARGEST_COUNT)},
+    {KEY(training, decay_epochs, numbers, "none"), FROM(0, LS_LARGEST_COUNT)},
+    {KEY(training, loss, choice, "cross_entropy"), WORDS("cross_entropy", "mse", "bce")},
+    {KEY(training, label_smoothing, number, "0"), FROM(0, 1)},
+    {KEY(training, class_weights, class_weights, "none"), FROM(0, 1e6)},
+    {KEY(training, clip_norm, number, "none"), FROM(0, INFINITY)},
+    {KEY(training, seed, integer, "0"), FROM(0, 0x1p53 - 1)},
+    {KEY(training, precision, choice, "fp32"), WORDS("fp32", "tf32", "bf16", "fp16")},
+
+    {KEY(memory, device, size, "auto"), MAY_CHANGE},
+    {KEY(memory, host, size, "auto"), MAY_CHANGE},
+    {KEY(memory, recompute, switch, "auto"), MAY_CHANGE},
+    {KEY(memory, shard_optimizer, switch, "auto"), MAY_CHANGE},
+    {KEY(memory, workspace, workspace, "auto"), MAY_CHANGE},
+
+    {KEY(run, output, text, "auto"), MAY_CHANGE},
+    {KEY(run, backend, choice, "auto"), WORDS("auto", "cuda", "cpu", "reference"), MAY_CHANGE},
+    {KEY(run, threads, integer, "auto"), FROM(1, 1024), MAY_CHANGE},
+    {KEY(run, log_every, interval, "10"), MAY_CHANGE},
+    {KEY(run, checkpoint_every, interval, "10min"), MAY_CHANGE},
+    {KEY(run, timeout, duration, "10min"), MAY_CHANGE},
+    {KEY(run, profile, flag, "false"), MAY_CHANGE},
+};
+
+const int ls_config_key_count = LS_COUNT(ls_config_keys);
+
+static bool is_optional(const ls_config_key *key) {
+    return !strcmp(key->fallback, "auto") || !strcmp(key->fallback, "none");
+}
+
+/* Workspace is the one key for which zero is a value, and so cannot mean that it is unset. */
+static int unset_byte(const ls_config_key *key) {
+    return key->type == &ls_workspace_key ? 0xff : 0;
+}
+
+int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_value *value,
+                ls_pool *pool, ls_error *err) {
+    void *field = (char *)settings + key->offset;
+    memset(field, unset_byte(key), key->type->size);
+    bool literal = value->quoted && (key->type == &ls_text_key || key->type == &ls_texts_key);
+    bool unset = !literal && (ls_value_is(value, "auto") || ls_value_is(value, "none"));
+    if (is_optional(key) && (unset || ls_value_is_null(value))) return 0;
+    ls_value fallback = {.text = key->fallback, .origin = "the defaults"};
+    return key->type->read(field, key, ls_value_is_null(value) ? &fallback : value, pool, err);
+}
+
+int ls_key_write(const ls_value **value, const ls_config_key *key, const ls_settings *settings,
+                 ls_pool *pool, ls_error *err) {
+    const unsigned char *field = (const unsigned char *)settings + key->offset;
+    bool unset = is_optional(key);
+    for (size_t i = 0; i < key->type->size; i++)
+        unset = unset && field[i] == unset_byte(key);
+    ls_value *written;
+    LS_TRY(LS_NEW(written, 1, pool, err));
+    *value = written;
+    written->text = strcmp(key->fallback, "auto") ? "null" : "auto";
+    return unset ? 0 : key->type->write(written, key, field, pool, err);
+}

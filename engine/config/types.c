@@ -1,0 +1,240 @@
+/* types.c: a reader and a writer for each type of key. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "config/keys.h"
+
+/* Every reader and writer has one signature, and few need all of it. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+#define READER(type)                                                                     \
+    static int read_##type(void *field, const ls_config_key *key, const ls_value *value, \
+                           ls_pool *pool, ls_error *err)
+#define WRITER(type)                                                                      \
+    static int write_##type(ls_value *value, const ls_config_key *key, const void *field, \
+                            ls_pool *pool, ls_error *err)
+
+READER(integer) {
+    return ls_read_integer(field, value, key->name, key->range, err);
+}
+
+WRITER(integer) {
+    return LS_PRINT(value->text, pool, err, "%" PRId64, *(const int64_t *)field);
+}
+
+READER(number) {
+    return ls_read_number(field, value, key->name, key->range, err);
+}
+
+WRITER(number) {
+    return LS_PRINT(value->text, pool, err, "%s", ls_number_text(*(const double *)field).text);
+}
+
+READER(flag) {
+    return ls_read_flag(field, value, key->name, err);
+}
+
+WRITER(flag) {
+    value->text = *(const bool *)field ? "true" : "false";
+    return 0;
+}
+
+READER(text) {
+    return ls_read_text(field, value, key->name, err);
+}
+
+WRITER(text) {
+    value->text = *(const char *const *)field;
+    value->quoted = true;
+    return 0;
+}
+
+READER(choice) {
+    return ls_read_choice(field, value, key->name, key->words, err);
+}
+
+WRITER(choice) {
+    value->text = key->words[*(const int *)field];
+    return 0;
+}
+
+READER(switch) {
+    bool on;
+    if (ls_read_flag(&on, value, key->name, err))
+        return ls_expected(value, key->name, "auto, true or false", err);
+    *(ls_switch *)field = on ? LS_ON : LS_OFF;
+    return 0;
+}
+
+WRITER(switch) {
+    value->text = *(const ls_switch *)field == LS_ON ? "true" : "false";
+    return 0;
+}
+
+READER(workspace) {
+    return ls_read_size(field, value, key->name, err);
+}
+
+READER(size) {
+    LS_TRY(ls_read_size(field, value, key->name, err));
+    return *(int64_t *)field ? 0 : ls_expected(value, key->name, "auto or a size above zero", err);
+}
+
+WRITER(size) {
+    int64_t bytes = *(const int64_t *)field;
+    if (!bytes || bytes % LS_MIB) return write_integer(value, key, field, pool, err);
+    return LS_PRINT(value->text, pool, err, "%" PRId64 "MiB", bytes / LS_MIB);
+}
+
+READER(duration) {
+    return ls_read_duration(field, value, key->name, err);
+}
+
+WRITER(duration) {
+    return LS_PRINT(value->text, pool, err, "%ss", ls_number_text(*(const double *)field).text);
+}
+
+READER(interval) {
+    return ls_read_interval(field, value, key->name, err);
+}
+
+WRITER(interval) {
+    const ls_interval *interval = field;
+    return interval->seconds > 0 ? write_duration(value, key, &interval->seconds, pool, err)
+                                 : write_integer(value, key, &interval->steps, pool, err);
+}
+
+/* Reads a list, or one value as a list of one. An empty list leaves `items` NULL. */
+static int read_list(void **items, int *count, const ls_key_type *type, const ls_config_key *key,
+                     const ls_value *value, ls_pool *pool, ls_error *err) {
+    *count = value->kind == LS_LIST ? value->count : 1;
+    *items = NULL;
+    if (*count && !(*items = ls_pool_take(pool, *count, (int64_t)type->size, err)))
+        return err->status;
+    for (int i = 0; i < *count; i++)
+        LS_TRY(type->read((char *)*items + i * type->size, key,
+                          value->kind == LS_LIST ? value->entries[i].value : value, pool, err));
+    return 0;
+}
+
+/* Adds an entry to a list or, under `name`, to a map. */
+static int write_entry(ls_value *parent, const char *name, const ls_key_type *type,
+                       const void *field, ls_pool *pool, ls_error *err) {
+    ls_value *pair;
+    LS_TRY(LS_NEW(pair, 2, pool, err));
+    parent->kind = name ? LS_MAP : LS_LIST;
+    pair[0].text = name;
+    LS_TRY(type->write(&pair[1], NULL, field, pool, err));
+    return ls_value_add(parent, name ? &pair[0] : NULL, &pair[1], pool, err);
+}
+
+READER(texts) {
+    lockstep_strings *texts = field;
+    void *items;
+    LS_TRY(read_list(&items, &texts->count, &ls_text_key, key, value, pool, err));
+    texts->items = items;
+    return 0;
+}
+
+WRITER(texts) {
+    const lockstep_strings *texts = field;
+    for (int i = 0; i < texts->count; i++)
+        LS_TRY(write_entry(value, NULL, &ls_text_key, &texts->items[i], pool, err));
+    return 0;
+}
+
+READER(numbers) {
+    ls_numbers *numbers = field;
+    void *items;
+    LS_TRY(read_list(&items, &numbers->count, &ls_number_key, key, value, pool, err));
+    numbers->items = items;
+    return 0;
+}
+
+WRITER(numbers) {
+    const ls_numbers *numbers = field;
+    for (int i = 0; i < numbers->count; i++)
+        LS_TRY(write_entry(value, NULL, &ls_number_key, &numbers->items[i], pool, err));
+    return 0;
+}
+
+READER(shape) {
+    void *whole;
+    int count;
+    LS_TRY(read_list(&whole, &count, &ls_integer_key, key, value, pool, err));
+    if (count > 3)
+        return LS_REFUSE_VALUE(
+            err, value, "shape must be [C, H, W], [C, L] or [C], without the number of samples");
+    return read_numbers(field, key, value, pool, err);
+}
+
+READER(layers) {
+    *(const ls_value **)field = value;
+    return value->kind == LS_LIST
+               ? 0
+               : ls_expected(value, key->name, "a list, with a dash before each layer", err);
+}
+
+WRITER(layers) {
+    *value = **(const ls_value *const *)field;
+    return 0;
+}
+
+READER(augment) {
+    static const char *const options[] = {"flip", "resized_crop", "crop_padding", "cutout", NULL};
+    LS_TRY(ls_check_options(value, key->name, options, err));
+    ls_augment_settings *augment = field;
+    bool *flags[] = {&augment->flip, &augment->resized_crop};
+    int64_t *sizes[] = {&augment->crop_padding, &augment->cutout};
+    for (int i = 0; i < 2; i++) {
+        const ls_value *flag = ls_value_find(value, options[i]),
+                       *size = ls_value_find(value, options[2 + i]);
+        if (flag) LS_TRY(ls_read_flag(flags[i], flag, options[i], err));
+        if (size)
+            LS_TRY(ls_read_integer(sizes[i], size, options[2 + i], (ls_range){.most = 65536}, err));
+    }
+    return 0;
+}
+
+WRITER(augment) {
+    const ls_augment_settings *augment = field;
+    LS_TRY(write_entry(value, "flip", &ls_flag_key, &augment->flip, pool, err));
+    LS_TRY(write_entry(value, "crop_padding", &ls_integer_key, &augment->crop_padding, pool, err));
+    LS_TRY(write_entry(value, "cutout", &ls_integer_key, &augment->cutout, pool, err));
+    return write_entry(value, "resized_crop", &ls_flag_key, &augment->resized_crop, pool, err);
+}
+
+READER(class_weights) {
+    ls_class_weights *weights = field;
+    if ((weights->balanced = ls_value_is(value, "balanced"))) return 0;
+    if (value->kind != LS_LIST)
+        return ls_expected(value, key->name, "balanced, or a list with a number for each class",
+                           err);
+    return read_numbers(&weights->given, key, value, pool, err);
+}
+
+WRITER(class_weights) {
+    const ls_class_weights *weights = field;
+    if (weights->balanced) value->text = "balanced";
+    return write_numbers(value, key, &weights->given, pool, err);
+}
+/* NOLINTEND(misc-unused-parameters) */
+
+const ls_key_type ls_integer_key = {sizeof(int64_t), read_integer, write_integer};
+const ls_key_type ls_number_key = {sizeof(double), read_number, write_number};
+const ls_key_type ls_flag_key = {sizeof(bool), read_flag, write_flag};
+const ls_key_type ls_text_key = {sizeof(char *), read_text, write_text};
+const ls_key_type ls_choice_key = {sizeof(int), read_choice, write_choice};
+const ls_key_type ls_switch_key = {sizeof(ls_switch), read_switch, write_switch};
+const ls_key_type ls_size_key = {sizeof(int64_t), read_size, write_size};
+const ls_key_type ls_workspace_key = {sizeof(int64_t), read_workspace, write_size};
+const ls_key_type ls_duration_key = {sizeof(double), read_duration, write_duration};
+const ls_key_type ls_interval_key = {sizeof(ls_interval), read_interval, write_interval};
+const ls_key_type ls_texts_key = {sizeof(lockstep_strings), read_texts, write_texts};
+const ls_key_type ls_numbers_key = {sizeof(ls_numbers), read_numbers, write_numbers};
+const ls_key_type ls_shape_key = {sizeof(ls_numbers), read_shape, write_numbers};
+const ls_key_type ls_layers_key = {sizeof(void *), read_layers, write_layers};
+const ls_key_type ls_augment_key = {sizeof(ls_augment_settings), read_augment, write_augment};
+const ls_key_type ls_class_weights_key = {sizeof(ls_class_weights), read_class_weights,
+                                          write_class_weights};
