@@ -41,6 +41,21 @@ int ls_comm_share_text(ls_comm *comm, const char **text, ls_pool *pool, ls_error
 int ls_comm_gather_to_all(ls_comm *comm, void *all, const void *mine, int64_t size, ls_error *err);
 int ls_comm_gather(ls_comm *comm, void *all, const void *mine, int64_t size, ls_error *err);
 
+/* Bytes on their way to or from one rank, which may be this one. */
+typedef struct {
+    int peer;
+    void *bytes;
+    int64_t size;
+} ls_piece;
+
+/* Takes the memory for exchanges in which this rank has at most `most_pieces` sends and as many
+ * receives. Not collective; a later call may raise the number. */
+int ls_comm_reserve_exchange(ls_comm *comm, int64_t most_pieces, ls_error *err);
+/* Returns when this rank's pieces have all left and arrived. The pieces that one rank sends to
+ * another match, in order and in size, those that the other receives from it. */
+int ls_comm_exchange(ls_comm *comm, const ls_piece *sends, int64_t send_count,
+                     const ls_piece *receives, int64_t receive_count, ls_error *err);
+
 /* The gradient collectives for an arena in host memory. At most `most_queued` wait at one time.
  * They advance only while something polls them, which every wait here also does. They last until
  * the next call of this. */
