@@ -1,0 +1,224 @@
+/* heartbeat.c: finds out that a job hangs, and which rank is to blame.
+ *
+ * While it works or waits, each rank sends beats to rank 0. They are synchronous sends, so one
+ * that completes also shows that rank 0 is alive. A job hangs in one of three ways:
+ *
+ *   a rank is silent (dead, frozen, stuck or cut off)   rank 0 names it
+ *   rank 0 is silent                                    rank 1 says so, or else the others
+ *   all ranks beat, but only wait                       rank 0 says what they wait for
+ *
+ * Whoever knows less waits a little longer, so the job ends with one message, the best.
+ */
+#include <math.h>
+
+#include "base/text.h"
+#include "comm/state.h"
+
+/* Seconds past the timeout. The last is for the watchdog's thread, which knows only its own rank.
+ */
+static const double DEPUTY_DELAY = 1.5, STALL_DELAY = 2, OTHERS_DELAY = 5, THREAD_DELAY = 6;
+
+/* MPI reads little at each call, and a beat may lie behind a window of gradients. */
+enum { TRIES = 64 };
+enum { MOST_NAMED = 4 };
+
+typedef struct {
+    double idle; /* seconds since its rank made progress */
+    int64_t awaited;
+} beat;
+
+typedef struct {
+    double heard_at, progressed_at;
+    int awaited;
+} sighting;
+
+struct ls_heartbeat {
+    double timeout;
+    double now, sent_at;
+    bool stopping;
+    beat message;
+    MPI_Request request; /* rank 0 receives from anyone; the others send */
+    sighting *seen;      /* of each rank */
+};
+
+static double interval(const ls_heartbeat *h) {
+    return fmin(h->timeout / 8, 1);
+}
+
+static bool is_overdue(const ls_heartbeat *h, double since, double delay) {
+    return h->now - since > h->timeout + interval(h) + delay;
+}
+
+static int awaited_here(const ls_comm *comm) {
+    return comm->awaited == LS_OWN_WORK ? ls_ring_awaited(comm) : comm->awaited;
+}
+
+static int test_beat(bool *complete, ls_comm *comm, MPI_Status *status, ls_error *err) {
+    int flag = 0;
+    for (int i = 0; i < TRIES && !flag; i++)
+        LS_TRY(LS_MPI(comm, err, MPI_Test, &comm->heartbeat->request, &flag, status));
+    *complete = flag;
+    return 0;
+}
+
+static int hear_beats(ls_comm *comm, ls_error *err) {
+    for (ls_heartbeat *h = comm->heartbeat;;) {
+        MPI_Status status;
+        bool arrived;
+        if (h->request == MPI_REQUEST_NULL)
+            LS_TRY(LS_MPI(comm, err, MPI_Irecv, &h->message, sizeof h->message, MPI_BYTE,
+                          MPI_ANY_SOURCE, LS_BEAT_TAG, comm->world, &h->request));
+        LS_TRY(test_beat(&arrived, comm, &status, err));
+        if (!arrived) return 0;
+        h->seen[status.MPI_SOURCE] =
+            (sighting){h->now, h->now - h->message.idle, (int)h->message.awaited};
+    }
+}
+
+static int send_beat(ls_comm *comm, ls_error *err) {
+    ls_heartbeat *h = comm->heartbeat;
+    if (h->request != MPI_REQUEST_NULL) {
+        bool taken;
+        LS_TRY(test_beat(&taken, comm, MPI_STATUS_IGNORE, err));
+        if (!taken) return 0;
+    }
+    h->seen[0].heard_at = h->now;
+    if (h->stopping || h->now - h->sent_at < interval(h)) return 0;
+    h->sent_at = h->now;
+    h->message = (beat){h->now - h->seen[comm->rank].progressed_at, awaited_here(comm)};
+    return LS_MPI(comm, err, MPI_Issend, &h->message, sizeof h->message, MPI_BYTE, 0, LS_BEAT_TAG,
+                  comm->world, &h->request);
+}
+
+/* "rank 2 on a, rank 3 on b and 7 more" */
+typedef struct {
+    char text[MOST_NAMED * (LS_HOST_BYTES + 48) + 32];
+    int count;
+} roll;
+
+static void call_out(roll *names, const ls_comm *comm, int rank, const char *detail) {
+    if (names->count++ >= MOST_NAMED) return;
+    ls_append(names->text, sizeof names->text, "%srank %d on %s%s", names->count > 1 ? ", " : "",
+              rank, comm->hosts[rank], detail);
+}
+
+static const char *finished(roll *names) {
+    if (names->count > MOST_NAMED)
+        ls_append(names->text, sizeof names->text, " and %d more", names->count - MOST_NAMED);
+    return names->text;
+}
+
+static _Noreturn void report_silence(const ls_comm *comm) {
+    const ls_heartbeat *h = comm->heartbeat;
+    roll silent = {0};
+    /* Ranks that fell silent together were last heard up to a beat or two apart. */
+    for (int rank = 1; rank < comm->ranks; rank++)
+        if (is_overdue(h, h->seen[rank].heard_at, -3 * interval(h)))
+            call_out(&silent, comm, rank, "");
+    bool all = silent.count > 1 && silent.count == comm->ranks - 1;
+    ls_watchdog_bite("%s %s been silent for %s: dead, frozen or cut off%s; mend the host or its "
+                     "link and run again, or raise timeout if the work is that slow",
+                     finished(&silent), silent.count > 1 ? "have" : "has",
+                     ls_duration_text(h->timeout).text,
+                     all ? ls_phrase_of(", unless rank 0 on %s is", comm->hosts[0]).text : "");
+}
+
+static _Noreturn void report_stall(const ls_comm *comm) {
+    const ls_heartbeat *h = comm->heartbeat;
+    roll blocked = {0}, waiting = {0};
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        int awaited = h->seen[rank].awaited;
+        if (awaited == LS_OWN_WORK) call_out(&blocked, comm, rank, "");
+        if (awaited >= 0)
+            call_out(&waiting, comm, rank, ls_phrase_of(" waits for rank %d", awaited).text);
+    }
+    ls_phrase span = ls_duration_text(h->timeout);
+    if (blocked.count)
+        ls_watchdog_bite("%s %s waited %s for data or a device; check the disks and the device, "
+                         "or raise timeout if they are that slow",
+                         finished(&blocked), blocked.count > 1 ? "have" : "has", span.text);
+    ls_watchdog_bite("all ranks have waited %s for one another%s%s; check the links between "
+                     "their hosts",
+                     span.text, waiting.count ? ": " : "", finished(&waiting));
+}
+
+static void judge_all(ls_comm *comm) {
+    ls_heartbeat *h = comm->heartbeat;
+    double progressed_at = h->seen[0].progressed_at;
+    h->seen[0].awaited = awaited_here(comm);
+    for (int rank = 1; rank < comm->ranks; rank++) {
+        if (is_overdue(h, h->seen[rank].heard_at, 0)) report_silence(comm);
+        progressed_at = fmax(progressed_at, h->seen[rank].progressed_at);
+    }
+    if (is_overdue(h, progressed_at, comm->ranks > 1 ? STALL_DELAY : 0)) report_stall(comm);
+}
+
+static void judge_rank_0(const ls_comm *comm) {
+    const ls_heartbeat *h = comm->heartbeat;
+    if (!is_overdue(h, h->seen[0].heard_at, comm->rank == 1 ? DEPUTY_DELAY : OTHERS_DELAY)) return;
+    ls_watchdog_bite(
+        "rank 0 on %s has been silent for %s: dead, frozen or cut off from %s; mend "
+        "the host or its link and run again, or raise timeout if the work is that slow",
+        comm->hosts[0], ls_duration_text(h->timeout).text, comm->hosts[comm->rank]);
+}
+
+void ls_heartbeat_attend(ls_comm *comm, bool progressed) {
+    ls_heartbeat *h = comm->heartbeat;
+    if (!h) return;
+    double now = ls_watchdog_feed(comm->watchdog);
+    if (progressed) h->seen[comm->rank].progressed_at = now;
+    if (now == h->now) return; /* the clock is coarse, so most calls end here */
+    h->now = now;
+
+    ls_error err;
+    if (comm->ranks > 1 && (comm->rank ? send_beat : hear_beats)(comm, &err))
+        ls_watchdog_bite("%s", err.message);
+    if (comm->rank)
+        judge_rank_0(comm);
+    else
+        judge_all(comm);
+}
+
+void ls_comm_pulse(ls_comm *comm) {
+    ls_heartbeat_attend(comm, true);
+}
+
+void ls_comm_set_timeout(ls_comm *comm, double seconds) {
+    ls_heartbeat *h = comm->heartbeat;
+    if (!h) return;
+    h->timeout = seconds;
+    ls_watchdog_set(comm->watchdog, comm->rank, seconds + (comm->ranks > 1 ? THREAD_DELAY : 0));
+    double now = ls_watchdog_feed(comm->watchdog);
+    for (int rank = 0; rank < comm->ranks; rank++)
+        h->seen[rank] = (sighting){now, now, LS_ALL_RANKS};
+}
+
+int ls_heartbeat_start(ls_comm *comm, ls_error *err) {
+    ls_heartbeat *h;
+    LS_TRY(LS_NEW(h, 1, &comm->pool, err));
+    LS_TRY(LS_NEW(h->seen, comm->ranks, &comm->pool, err));
+    h->request = MPI_REQUEST_NULL;
+    comm->heartbeat = h;
+    ls_comm_set_timeout(comm, LS_DEFAULT_TIMEOUT);
+    return 0;
+}
+
+static int check_taken(bool *done, void *context, ls_error *err) {
+    ls_comm *comm = context;
+    return comm->rank ? test_beat(done, comm, MPI_STATUS_IGNORE, err) : (*done = true, 0);
+}
+
+int ls_heartbeat_stop(ls_comm *comm, ls_error *err) {
+    ls_heartbeat *h = comm->heartbeat;
+    if (comm->ranks == 1) return 0;
+    /* Beats go on until all ranks are here. After the second barrier, rank 0 has taken them all. */
+    int64_t barrier = 0;
+    LS_TRY(ls_comm_combine(comm, &barrier, 1, LS_SUM, err));
+    h->stopping = true;
+    LS_TRY(ls_comm_wait(comm, check_taken, comm, err));
+    LS_TRY(ls_comm_combine(comm, &barrier, 1, LS_SUM, err));
+    comm->heartbeat = NULL;
+    if (h->request == MPI_REQUEST_NULL) return 0;
+    LS_TRY(LS_MPI(comm, err, MPI_Cancel, &h->request));
+    return LS_MPI(comm, err, MPI_Wait, &h->request, MPI_STATUS_IGNORE);
+}

@@ -1,0 +1,113 @@
+#include "comm/watchdog.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum { TICKS_PER_SECOND = 20, NANOSECONDS = 1000000000, STACK_BYTES = 256 * 1024 };
+
+struct ls_watchdog {
+    pthread_t thread;
+    sem_t dismissed;
+    const char *host;
+    atomic_int rank; /* negative until the ranks have met */
+    atomic_llong ticks, fed_at;
+    _Atomic double limit;
+};
+
+void ls_watchdog_bite(const char *format, ...) {
+    char line[2048] = "lockstep: error: ";
+    size_t used = strlen(line);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + used, sizeof line - used - 1, format, arguments);
+    va_end(arguments);
+    used = strlen(line);
+    line[used] = '\n';
+    /* Neither stdio nor exit: the stuck thread may hold their locks. */
+    while (write(STDERR_FILENO, line, used + 1) < 0 && errno == EINTR)
+        continue;
+    _exit(LOCKSTEP_FAILED);
+}
+
+/* False once the watchdog is dismissed. */
+static bool await_tick(ls_watchdog *watchdog) {
+    struct timespec next;
+    clock_gettime(CLOCK_MONOTONIC, &next);
+    next.tv_nsec += NANOSECONDS / TICKS_PER_SECOND;
+    next.tv_sec += next.tv_nsec / NANOSECONDS;
+    next.tv_nsec %= NANOSECONDS;
+    return sem_clockwait(&watchdog->dismissed, CLOCK_MONOTONIC, &next) != 0;
+}
+
+static void *watch(void *context) {
+    ls_watchdog *watchdog = context;
+    while (await_tick(watchdog)) {
+        double limit = watchdog->limit; /* read first: a lower one is set after feeding */
+        double unfed = (double)(++watchdog->ticks - watchdog->fed_at) / TICKS_PER_SECOND;
+        if (unfed <= limit) continue;
+        if (watchdog->rank < 0)
+            ls_watchdog_bite("a rank on %s has waited %s for the others to start; check that "
+                             "every host can reach every other",
+                             watchdog->host, ls_duration_text(unfed).text);
+        ls_watchdog_bite("rank %d on %s has been stuck for %s; check that host's disks and "
+                         "device, or raise timeout if its work is that slow",
+                         watchdog->rank, watchdog->host, ls_duration_text(unfed).text);
+    }
+    return NULL;
+}
+
+/* The thread takes no signals, which are for the program's own threads. Returns an errno. */
+static int start_thread(ls_watchdog *watchdog) {
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    int code = pthread_attr_init(&attributes);
+    if (code) return code;
+    code = pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    if (!code) code = pthread_attr_setsigmask_np(&attributes, &all);
+    if (!code) code = pthread_create(&watchdog->thread, &attributes, watch, watchdog);
+    pthread_attr_destroy(&attributes);
+    return code;
+}
+
+int ls_watchdog_start(ls_watchdog **watchdog, const char *host, ls_pool *pool, ls_error *err) {
+    ls_watchdog *made;
+    LS_TRY(LS_NEW(made, 1, pool, err));
+    LS_TRY(LS_PRINT(made->host, pool, err, "%s", host));
+    ls_watchdog_set(made, -1, LS_DEFAULT_TIMEOUT);
+    int code = sem_init(&made->dismissed, 0, 0) ? errno : start_thread(made);
+    if (code)
+        return LS_FAIL(err, "cannot start the watchdog's thread: %s; check ulimit -u",
+                       strerror(code));
+    *watchdog = made;
+    return 0;
+}
+
+void ls_watchdog_stop(ls_watchdog *watchdog) {
+    if (!watchdog) return;
+    sem_post(&watchdog->dismissed);
+    pthread_join(watchdog->thread, NULL);
+    sem_destroy(&watchdog->dismissed);
+}
+
+void ls_watchdog_set(ls_watchdog *watchdog, int rank, double limit) {
+    ls_watchdog_feed(watchdog);
+    watchdog->rank = rank;
+    watchdog->limit = limit;
+}
+
+double ls_watchdog_feed(ls_watchdog *watchdog) {
+    long long now = watchdog->ticks;
+    atomic_store_explicit(&watchdog->fed_at, now, memory_order_relaxed);
+    return (double)now / TICKS_PER_SECOND;
+}
