@@ -1,4 +1,5 @@
-add_library(lockstep_base STATIC base/error.c base/file.c base/pool.c base/text.c base/voice.c)
+add_library(lockstep_base STATIC
+  base/embedded.c base/error.c base/file.c base/pool.c base/text.c base/voice.c)
 target_link_libraries(lockstep_base PUBLIC lockstep_flags m)
 
 add_library(lockstep_engine STATIC api/job.c)
@@ -7,3 +8,6 @@ target_link_libraries(lockstep_engine PUBLIC lockstep_kernels PkgConfig::JANSSON
 add_subdirectory(comm)
 add_subdirectory(config)
 add_subdirectory(data)
+add_subdirectory(graph)
+add_subdirectory(passes)
+add_subdirectory(plan)

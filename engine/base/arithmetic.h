@@ -2,6 +2,7 @@
 #ifndef LS_BASE_ARITHMETIC_H
 #define LS_BASE_ARITHMETIC_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define LS_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))

@@ -1,0 +1,16 @@
+# Compiles the files that match a pattern into a target, as a table of ls_embedded.
+function(lockstep_embed target table pattern)
+  file(GLOB paths CONFIGURE_DEPENDS ${pattern})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  set(rows "")
+  foreach(path ${paths})
+    get_filename_component(name ${path} NAME_WLE)
+    file(READ ${path} hex HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+    string(APPEND rows "    {\"${name}\", \"${escaped}\"},\n")
+  endforeach()
+  set(source ${PROJECT_BINARY_DIR}/generated/${table}.c)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT
+    "#include \"base/embedded.h\"\n\nconst ls_embedded @table@[] = {\n@rows@    {NULL, NULL},\n};\n")
+  target_sources(${target} PRIVATE ${source})
+endfunction()

@@ -1,0 +1,72 @@
+/* network.h: a model's layers as a forward graph for one sample, and its parameters. */
+#ifndef LS_GRAPH_NETWORK_H
+#define LS_GRAPH_NETWORK_H
+
+#include "data/dataset.h"
+#include "graph/graph.h"
+
+enum { LS_MOST_LAYERS = 4096 };
+
+/* In the order of the flat parameters. A training phase learns those up to its own number. */
+typedef enum { LS_LEARNS_FROM_START, LS_LEARNS_ONCE_UNFROZEN, LS_NEVER_LEARNS } ls_learning;
+typedef enum { LS_FIRST_PHASE, LS_UNFROZEN_PHASE, LS_TRAINING_PHASES } ls_phase;
+
+typedef enum { LS_FILLED, LS_UNIFORM, LS_NORMAL } ls_distribution;
+
+typedef struct {
+    ls_distribution distribution;
+    double size; /* the value, the bound or the deviation */
+} ls_initializer;
+
+typedef struct {
+    const char *name, *layer;
+    int axes;
+    int64_t shape[4]; /* PyTorch's */
+    /* A file holds rows of [channels][pixels]; memory holds rows of [pixels][channels]. */
+    int64_t channels, pixels;
+    int64_t first, count; /* in the flat parameters */
+    ls_initializer initial;
+    ls_learning learning;
+    bool statistic; /* a running mean or variance */
+    bool packed;    /* starts where the parameter before it ends */
+    bool in_last_layer;
+} ls_parameter;
+
+typedef struct {
+    ls_graph graph;
+    ls_sample_form input;
+    int64_t outputs;
+
+    ls_parameter *parameters; /* in the order of the layers */
+    int parameter_count;
+    int *flat_order;
+    int64_t elements;                    /* of the flat parameters, padding included */
+    int64_t learned[LS_TRAINING_PHASES]; /* the first so many of them */
+    int64_t tally_bytes;
+    bool measures_norms; /* some batch norm is not frozen for good */
+
+    const char **layer_names;
+    int layer_count;
+} ls_network;
+
+/* The model's layers, from its preset if it has one. */
+int ls_network_layers(const ls_value **layers, const ls_model_settings *model, ls_pool *pool,
+                      ls_error *err);
+/* What `classes` or a numeric last `out` says, or 0 if it is left to the data. */
+int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
+                                ls_error *err);
+int ls_network_build(ls_network *network, const ls_model_settings *model,
+                     const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err);
+
+/* Where the element that a file holds at `index` lies in memory, from the parameter's start. */
+static inline int64_t ls_parameter_place(const ls_parameter *parameter, int64_t index) {
+    int64_t in_row = index % (parameter->channels * parameter->pixels);
+    return index - in_row + in_row % parameter->pixels * parameter->channels +
+           in_row / parameter->pixels;
+}
+
+/* Fresh values for the elements in `span`, counted from the parameter's start in memory. */
+void ls_parameter_initialize(float *values, const ls_network *network, int parameter, ls_span span,
+                             int64_t seed);
+
+#endif

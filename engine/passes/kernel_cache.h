@@ -1,0 +1,41 @@
+/* kernel_cache.h: prepares each distinct kernel once, however many layers and plans use it. */
+#ifndef LS_PASSES_KERNEL_CACHE_H
+#define LS_PASSES_KERNEL_CACHE_H
+
+#include "comm/comm.h"
+
+typedef struct ls_cached_kernel {
+    ls_kernel_desc desc;
+    int64_t workspace_limit;
+    ls_kernel *kernel;
+    ls_kernel_needs needs;
+    uint64_t last_round; /* in which it was asked for */
+    struct ls_cached_kernel *next;
+} ls_cached_kernel;
+
+enum { LS_CACHE_CHAINS = 512 };
+
+typedef struct {
+    const ls_backend *backend;
+    ls_device *device;
+    const ls_device_facts *facts;
+    ls_comm *comm; /* told that this rank is alive, as preparing can be slow; may be NULL */
+    uint64_t round;
+    ls_cached_kernel *chains[LS_CACHE_CHAINS];
+} ls_kernel_cache;
+
+int ls_kernel_cache_get(const ls_cached_kernel **found, ls_kernel_cache *cache,
+                        const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err);
+
+/* These three divide the kernels into those asked for in the latest round, and the rest. */
+void ls_kernel_cache_begin_round(ls_kernel_cache *cache);
+int64_t ls_kernel_cache_convolutions(const ls_kernel_cache *cache);
+void ls_kernel_cache_release_rest(ls_kernel_cache *cache);
+
+void ls_kernel_cache_free(ls_kernel_cache *cache);
+
+static inline bool ls_is_convolution(ls_kernel_kind kind) {
+    return kind == LS_CONV || kind == LS_CONV_GRAD || kind == LS_CONV_GRAD_WEIGHTS;
+}
+
+#endif
