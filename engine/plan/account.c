@@ -1,0 +1,118 @@
+/* account.c: lays out the arena, and adds up everything else that a rank holds. */
+#include "plan/plan.h"
+
+/* Code and data of this program and of the libraries that every run loads. */
+#define PROGRAM_BYTES (13 * LS_MIB)
+
+const char *const ls_part_names[LS_PARTS] = {
+    "weights",       "gradients", "optimizer",    "activations",
+    "weight_copies", "workspace", "data_buffers", "libraries",
+};
+
+ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *choices,
+                                 bool training) {
+    int64_t batch = problem->training.used ? problem->settings->training.batch_size : 1;
+    return (ls_loader_request){
+        .subset = training ? problem->training.subset : problem->inference.subset,
+        .training = training,
+        .seed = problem->settings->training.seed,
+        .shuffle_buffer = training ? choices->shuffle_buffer : 0,
+        /* Inference keeps every rank busy, in the room that training has. */
+        .batch_size = training ? batch : ls_round_up(batch, choices->micro_batch * problem->ranks),
+        .micro_batch = choices->micro_batch,
+        .threads = problem->threads,
+    };
+}
+
+int64_t ls_plan_transfer_bytes(const ls_plan *plan, const ls_problem *problem) {
+    const ls_network *network = problem->network;
+    int64_t sample =
+        ls_sample_bytes(&network->input) + ls_target_bytes(&network->input) + LS_SIZEOF(int64_t);
+    int64_t batches = problem->arena_side == LS_DEVICE ? LS_SLOTS : 1;
+    int64_t scores = ls_times(plan->rank_samples, 8 * network->outputs); /* as made, and as float */
+    int64_t steering = (network->parameter_count + 1) * (LS_SIZEOF(ls_scale) + 4);
+    int64_t alignment = 16 * (int64_t)LS_ALIGNMENT;
+    return ls_times(plan->rank_samples * batches, sample) + scores + steering +
+           2 * LS_STAGING_BYTES + alignment;
+}
+
+static void add_region(ls_plan *plan, int64_t *parts, ls_region region, ls_part part,
+                       int64_t bytes) {
+    plan->regions[region] = (ls_span){plan->arena_bytes, plan->arena_bytes + bytes};
+    plan->arena_bytes += ls_round_up(bytes, LS_ALIGNMENT);
+    parts[part] += ls_round_up(bytes, LS_ALIGNMENT);
+}
+
+static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *parts) {
+    const ls_network *network = problem->network;
+    int64_t longest_shard = 0, parameters = network->parameter_count;
+    for (int shard = 0; shard < plan->shard_count; shard++)
+        longest_shard = ls_max(longest_shard, plan->shards[shard].end - plan->shards[shard].first);
+    add_region(plan, parts, LS_IN_MOMENTS, LS_PART_OPTIMIZER,
+               4 * longest_shard * ls_moment_count(&plan->optimizer));
+
+    const struct {
+        ls_region region;
+        int64_t bytes;
+    } gradients[] = {
+        {LS_IN_SUMS, 4 * network->learned[LS_UNFROZEN_PHASE]},
+        {LS_IN_TALLIES, network->tally_bytes},
+        {LS_IN_BOUNDS, 4 * (parameters + 1)},
+        {LS_IN_SQUARES, plan->block_count * LS_SIZEOF(double)},
+        {LS_IN_VERDICT, sizeof(ls_verdict)},
+        {LS_IN_SCALES, parameters * LS_SIZEOF(ls_scale)},
+        {LS_IN_BLOCKS, plan->block_count * LS_SIZEOF(ls_block)},
+        {LS_IN_CLASS_WEIGHTS, 4 * network->outputs},
+    };
+    for (int i = 0; i < LS_COUNT(gradients); i++)
+        add_region(plan, parts, gradients[i].region, LS_PART_GRADIENTS, gradients[i].bytes);
+}
+
+static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
+    const ls_sample_form *form = &problem->network->input;
+    int64_t *parts = plan->parts[problem->arena_side];
+    add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS, 4 * problem->network->elements);
+    add_region(plan, parts, LS_IN_CONTROL, LS_PART_DATA, sizeof(ls_control));
+    add_region(plan, parts, LS_IN_INPUT_TABLE, LS_PART_DATA, 8 * form->shape.c);
+    if (problem->training.used) lay_out_training(plan, problem, parts);
+
+    add_region(plan, parts, LS_IN_SCRATCH, LS_PART_ACTIVATIONS, plan->scratch.packing.bytes);
+    parts[LS_PART_WORKSPACE] = plan->scratch.workspace_bytes;
+    parts[LS_PART_WEIGHT_COPIES] = plan->scratch.weight_copy_bytes;
+    parts[LS_PART_ACTIVATIONS] -= parts[LS_PART_WORKSPACE] + parts[LS_PART_WEIGHT_COPIES];
+
+    /* Kernels on the host read the batch where the loader put it. */
+    if (problem->arena_side == LS_HOST) return;
+    int64_t per_sample[] = {ls_sample_bytes(form), sizeof(int64_t), ls_target_bytes(form)};
+    for (ls_region region = LS_IN_SAMPLES; region <= LS_IN_TARGETS; region++) {
+        int64_t slot = ls_times(plan->choices.micro_batch, per_sample[region - LS_IN_SAMPLES]);
+        add_region(plan, parts, region, LS_PART_DATA, LS_SLOTS * ls_round_up(slot, LS_ALIGNMENT));
+    }
+}
+
+static int64_t loader_bytes(const ls_plan *plan, const ls_problem *problem, bool training) {
+    const ls_source *source = training ? &problem->training : &problem->inference;
+    if (!source->used) return 0;
+    ls_loader_request request = ls_plan_loader(problem, &plan->choices, training);
+    return ls_loader_bytes(source->dataset, &problem->network->input, &request, problem->ranks);
+}
+
+void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
+    const ls_device_facts *facts = problem->kernels->facts;
+    lay_out_arena(plan, problem);
+    plan->rank_samples = ls_plan_loader(problem, &plan->choices, false).batch_size / problem->ranks;
+
+    int64_t *host = plan->parts[LS_HOST];
+    host[LS_PART_DATA] += ls_plan_transfer_bytes(plan, problem) + problem->result_bytes +
+                          loader_bytes(plan, problem, true) + loader_bytes(plan, problem, false);
+    host[LS_PART_LIBRARIES] =
+        PROGRAM_BYTES + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
+        facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);
+    plan->parts[LS_DEVICE][LS_PART_LIBRARIES] = facts->library_bytes;
+
+    for (ls_side side = 0; side < LS_SIDES; side++) {
+        plan->parts[side][LS_PART_LIBRARIES] += problem->surplus[side];
+        for (ls_part part = 0; part < LS_PARTS; part++)
+            plan->bytes[side] += plan->parts[side][part];
+    }
+}

@@ -1,0 +1,108 @@
+/* compile.c: runs the passes for every phase and every size of micro-batch that a run meets. */
+#include "plan/plan.h"
+
+static int finish_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
+                          ls_error *err) {
+    LS_TRY(ls_prepare_kernels(&program->graph, problem->kernels, plan->choices.workspace, err));
+    LS_TRY(ls_place_scratch(&program->scratch, &program->graph, plan->scratch.packing.bytes, err));
+    if (program->scratch.packing.bytes > plan->scratch.packing.bytes)
+        plan->scratch = program->scratch;
+    return 0;
+}
+
+static int run_passes(ls_program *program, ls_plan *plan, const ls_problem *problem,
+                      const ls_program_request *request, ls_pool *drafts, ls_error *err) {
+    ls_graph *graph = &program->graph;
+    LS_TRY(ls_graph_copy(graph, &problem->network->graph, drafts, err));
+    LS_TRY(ls_specialize(graph, problem->network, request, err));
+    LS_TRY(ls_fuse(graph, err));
+    if (request->training) {
+        LS_TRY(ls_differentiate(graph, problem->network, problem->settings, err));
+        LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
+    }
+    LS_TRY(ls_pack_weights(graph, problem->kernels, plan->choices.workspace, plan->choices.hoist,
+                           err));
+    LS_TRY(finish_program(program, plan, problem, err));
+    ls_graph draft = *graph;
+    return ls_graph_copy(graph, &draft, &plan->pool, err);
+}
+
+static int compile_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
+                           ls_program_request request, ls_error *err) {
+    request.norm_group = plan->choices.norm_group;
+    request.channel_multiple = problem->kernels->facts->channel_multiple;
+    request.settings = problem->settings;
+    program->samples = request.samples;
+    ls_pool drafts = {0};
+    int status = run_passes(program, plan, problem, &request, &drafts, err);
+    ls_pool_free(&drafts);
+    return status;
+}
+
+static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_error *err) {
+    const ls_graph *graph = &program->graph;
+    LS_TRY(LS_NEW(program->bucket_ends, phase->bucket_count, graph->pool, err));
+    for (int i = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].desc.kind != LS_ACCUMULATE) continue;
+        int64_t first = graph->tensors[graph->nodes[i].arguments[LS_SUMS]].offset / 4;
+        /* Buckets go in order, so each also waits for those before it. */
+        for (int b = phase->bucket_count - 1; b >= 0 && first < phase->buckets[b].span.end; b--)
+            program->bucket_ends[b] = i + 1;
+    }
+    return 0;
+}
+
+static int add_size(ls_plan *plan, const ls_problem *problem, ls_phase phase, int64_t samples,
+                    ls_error *err) {
+    ls_phase_plan *step = &plan->phases[phase];
+    for (int i = 0; i < step->micro_count; i++)
+        if (step->micro[i].samples == samples) return 0;
+    if (!samples) return 0;
+    ls_program *program = &step->micro[step->micro_count++];
+    ls_program_request request = {.training = true, .phase = phase, .samples = samples};
+    LS_TRY(compile_program(program, plan, problem, request, err));
+    return find_bucket_ends(program, step, err);
+}
+
+static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err) {
+    ls_phase_plan *step = &plan->phases[phase];
+    LS_TRY(ls_plan_step(plan, problem, phase, err));
+
+    const ls_source *source = &problem->training;
+    int64_t batch = problem->settings->training.batch_size, micro = plan->choices.micro_batch;
+    int64_t samples = source->dataset ? ls_subset_samples(source->dataset, source->subset) : batch;
+    int64_t whole = ls_min(batch, samples);
+    int64_t last = problem->settings->data.drop_last ? 0 : samples % batch;
+    LS_TRY(add_size(plan, problem, phase, ls_min(micro, whole), err));
+    LS_TRY(add_size(plan, problem, phase, whole % micro, err));
+    LS_TRY(add_size(plan, problem, phase, last % micro, err));
+    plan->busy_ranks = (int)ls_min(problem->ranks, ls_ceil_div(whole, micro));
+
+    LS_TRY(finish_program(&step->clear, plan, problem, err));
+    LS_TRY(finish_program(&step->judge, plan, problem, err));
+    return finish_program(&step->update, plan, problem, err);
+}
+
+int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,
+                    ls_error *err) {
+    *plan = (ls_plan){.choices = *choices, .busy_ranks = problem->ranks};
+    ls_kernel_cache_begin_round(problem->kernels);
+    if (problem->training.used) {
+        const int64_t *learned = problem->network->learned;
+        LS_TRY(ls_plan_blocks(plan, problem, err));
+        if (learned[LS_UNFROZEN_PHASE] > learned[LS_FIRST_PHASE])
+            LS_TRY(compile_phase(plan, problem, LS_UNFROZEN_PHASE, err));
+        LS_TRY(compile_phase(plan, problem, LS_FIRST_PHASE, err));
+    }
+    /* A short micro-batch runs as a whole one, as its samples do not affect each other. */
+    if (problem->inference.used)
+        LS_TRY(compile_program(&plan->inference, plan, problem,
+                               (ls_program_request){.samples = choices->micro_batch}, err));
+    ls_plan_account(plan, problem);
+    return 0;
+}
+
+void ls_plan_free(ls_plan *plan) {
+    ls_pool_free(&plan->pool);
+    *plan = (ls_plan){0};
+}

@@ -1,0 +1,228 @@
+#include "plan/explain.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const char *const side_names[LS_SIDES] = {"host", "device"};
+
+static const struct {
+    const char *title, *meaning;
+} part_words[LS_PARTS] = {
+    {"weights", "the model"},
+    {"gradients", "one sum for each weight that learns"},
+    {"optimizer", "momentum, or Adam's two moments"},
+    {"activations", "what layers pass on, for one micro-batch"},
+    {"weight copies", "laid out for the kernels"},
+    {"workspace", "scratch for one kernel"},
+    {"data buffers", "batches, read-ahead and the shuffle window"},
+    {"libraries", "an estimate; a run measures it before step 1"},
+};
+
+typedef struct {
+    char lines[8][320];
+    bool changes_result[8];
+    int count;
+} sacrifices;
+
+static char *next_line(sacrifices *list, bool changes_result) {
+    list->changes_result[list->count] = changes_result;
+    return list->lines[list->count++];
+}
+
+#define NOTE(list, changes_result, ...) \
+    ls_append(next_line(list, changes_result), sizeof(list)->lines[0], __VA_ARGS__)
+
+/* The share by which repeated convolutions add to a step's arithmetic, in the worst phase. */
+static double repeated_work(const ls_plan *plan) {
+    const ls_phase_plan *phase = &plan->phases[plan->phases[LS_UNFROZEN_PHASE].micro_count > 0];
+    const ls_graph *graph = &phase->micro[0].graph;
+    double work[2] = {1, 0};
+    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (ls_is_convolution(node->desc.kind))
+            work[node->repeated] += (double)ls_argument_bytes(&node->desc, LS_W) *
+                                    (double)(node->desc.y.h * node->desc.y.w);
+    return work[1] / work[0];
+}
+
+static sacrifices list_sacrifices(const ls_explanation *subject) {
+    const ls_choices *had = &subject->plan->choices, *wanted = &subject->finding->preferred;
+    sacrifices list = {0};
+    if (!had->hoist)
+        NOTE(&list, false, "weights are laid out for every micro-batch, which is a little slower");
+    if (had->micro_batch < wanted->micro_batch)
+        NOTE(&list, false,
+             "micro_batch is %" PRId64 ", not %" PRId64
+             ", which may be slower and changes rounding",
+             had->micro_batch, wanted->micro_batch);
+    if (had->workspace < wanted->workspace)
+        NOTE(&list, false, "workspace is %s, not %s, which may be slower and changes rounding",
+             ls_bytes_text(had->workspace).text, ls_bytes_text(wanted->workspace).text);
+    if (had->shard)
+        NOTE(&list, false, "the optimizer is sharded, so ranks wait for each other's new weights");
+    if (had->recompute)
+        NOTE(&list, false, "activations are recomputed, for %.0f%% more arithmetic",
+             100 * repeated_work(subject->plan));
+    if (had->shuffle_buffer < wanted->shuffle_buffer)
+        NOTE(&list, true, "shuffle_buffer is %s, not %s, which changes the order and the result",
+             ls_bytes_text(had->shuffle_buffer).text, ls_bytes_text(wanted->shuffle_buffer).text);
+    if (had->norm_group < wanted->norm_group)
+        NOTE(&list, true,
+             "norm_group is %" PRId64 ", not %" PRId64
+             ", which changes the result and may cost accuracy",
+             had->norm_group, wanted->norm_group);
+    return list;
+}
+
+static void describe_idle_ranks(char *text, size_t size, const ls_explanation *subject) {
+    const ls_problem *problem = subject->problem;
+    int64_t micro_batch = subject->plan->choices.micro_batch;
+    int64_t share = problem->settings->training.batch_size / problem->ranks;
+    bool grouped = problem->network->measures_norms;
+    *text = 0;
+    ls_append(text, size, "%d of %s busy", subject->plan->busy_ranks,
+              ls_counted(problem->ranks, "rank").text);
+    if (subject->plan->busy_ranks == problem->ranks) return;
+    ls_append(text, size, "; batch_size=%" PRId64, micro_batch * problem->ranks);
+    if (share) ls_append(text, size, ", or micro_batch=%" PRId64, share);
+    if (share && grouped) ls_append(text, size, " with norm_group=%" PRId64, share);
+    ls_append(text, size, "%s would fill them", share ? "," : "");
+}
+
+static void print_row(FILE *out, const ls_explanation *subject, const char *title, int64_t host,
+                      int64_t device, const char *remark) {
+    (void)fprintf(out, "  %-14s %11s", title, host ? ls_bytes_text(host).text : "-");
+    if (subject->problem->arena_side == LS_DEVICE)
+        (void)fprintf(out, " %11s", device ? ls_bytes_text(device).text : "-");
+    (void)fprintf(out, "%s%s\n", *remark ? "   " : "", remark);
+}
+
+void ls_explain_table(FILE *out, const ls_explanation *subject) {
+    const ls_problem *problem = subject->problem;
+    const ls_plan *plan = subject->plan;
+    bool has_device = problem->arena_side == LS_DEVICE;
+    (void)fprintf(out, "Memory of the fullest of %s, on %s\n\n  %-14s %11s%s\n",
+                  ls_counted(problem->ranks, "rank").text, problem->kernels->facts->name, "",
+                  "host", has_device ? "      device" : "");
+    for (ls_part part = 0; part < LS_PARTS; part++)
+        print_row(out, subject, part_words[part].title, plan->parts[LS_HOST][part],
+                  plan->parts[LS_DEVICE][part], part_words[part].meaning);
+    print_row(out, subject, "total", plan->bytes[LS_HOST], plan->bytes[LS_DEVICE], "");
+    char text[320] = "";
+    ls_append(text, sizeof text, "%s%s%s", subject->cap_origins[LS_HOST], has_device ? "; " : "",
+              has_device ? subject->cap_origins[LS_DEVICE] : "");
+    print_row(out, subject, "cap", problem->caps[LS_HOST], problem->caps[LS_DEVICE], text);
+
+    describe_idle_ranks(text, sizeof text, subject);
+    (void)fprintf(out,
+                  "\n%s\nbatch_size=%" PRId64 " micro_batch=%" PRId64 " norm_group=%" PRId64
+                  " workspace=%s\n%s.\n",
+                  subject->finding->fits ? "It fits." : "It does not fit, even at its smallest.",
+                  problem->settings->training.batch_size, plan->choices.micro_batch,
+                  plan->choices.norm_group, ls_bytes_text(plan->choices.workspace).text, text);
+    sacrifices list = list_sacrifices(subject);
+    (void)fputs(list.count ? "Given up to save memory:\n" : "Nothing was given up.\n", out);
+    for (int i = 0; i < list.count; i++)
+        (void)fprintf(out, "  - %s\n", list.lines[i]);
+}
+
+void ls_explain_aloud(const ls_voice *voice, const ls_explanation *subject) {
+    sacrifices list = list_sacrifices(subject);
+    for (int i = 0; i < list.count; i++)
+        ls_say(voice, list.changes_result[i] ? LOCKSTEP_WARNING : LOCKSTEP_NOTICE,
+               "to save memory, %s", list.lines[i]);
+    char text[320];
+    describe_idle_ranks(text, sizeof text, subject);
+    if (subject->plan->busy_ranks < subject->problem->ranks)
+        ls_say(voice, LOCKSTEP_NOTICE, "only %s", text);
+}
+
+static json_t *parts_json(const ls_plan *plan, bool host, bool device) {
+    json_t *parts = json_object();
+    for (ls_part part = 0; part < LS_PARTS; part++)
+        json_object_set_new(parts, ls_part_names[part],
+                            json_integer(host * plan->parts[LS_HOST][part] +
+                                         device * plan->parts[LS_DEVICE][part]));
+    return parts;
+}
+
+json_t *ls_explain_json(const ls_explanation *subject) {
+    const ls_problem *problem = subject->problem;
+    const ls_plan *plan = subject->plan;
+    const ls_choices *choices = &plan->choices;
+    sacrifices list = list_sacrifices(subject);
+    json_t *given_up = json_array();
+    for (int i = 0; i < list.count; i++)
+        json_array_append_new(given_up, json_string(list.lines[i]));
+    // clang-format off
+    return json_pack("{sb ss si si sI sI sb sb sI sI sI sI sI sI sI sI sI so so so so}",
+        "fits", subject->finding->fits,
+        "backend", problem->kernels->backend->name,
+        "ranks", problem->ranks,
+        "busy_ranks", plan->busy_ranks,
+        "micro_batch", (json_int_t)choices->micro_batch,
+        "norm_group", (json_int_t)choices->norm_group,
+        "recompute", choices->recompute > 0,
+        "shard_optimizer", choices->shard,
+        "workspace", (json_int_t)choices->workspace,
+        "shuffle_buffer", (json_int_t)choices->shuffle_buffer,
+        "host_bytes", (json_int_t)plan->bytes[LS_HOST],
+        "device_bytes", (json_int_t)plan->bytes[LS_DEVICE],
+        "host_cap", (json_int_t)problem->caps[LS_HOST],
+        "device_cap", (json_int_t)problem->caps[LS_DEVICE],
+        "arena_bytes", (json_int_t)plan->arena_bytes,
+        "scratch_bytes", (json_int_t)plan->scratch.packing.bytes,
+        "scratch_lower_bound", (json_int_t)plan->scratch.packing.lower_bound,
+        "parts", parts_json(plan, true, true),
+        "host_parts", parts_json(plan, true, false),
+        "device_parts", parts_json(plan, false, true),
+        "given_up", given_up);
+    // clang-format on
+}
+
+static void name_largest_parts(char *text, size_t size, const int64_t *parts) {
+    int64_t left[LS_PARTS];
+    memcpy(left, parts, sizeof left);
+    for (int named = 0; named < 3; named++) {
+        ls_part largest = 0;
+        for (ls_part part = 0; part < LS_PARTS; part++)
+            if (left[part] > left[largest]) largest = part;
+        if (!left[largest]) return;
+        ls_append(text, size, "%s%s %s", named ? ", " : "", part_words[largest].title,
+                  ls_bytes_text(left[largest]).text);
+        left[largest] = 0;
+    }
+}
+
+int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
+    const ls_problem *problem = subject->problem;
+    const ls_plan *plan = subject->plan;
+    const ls_settings *settings = problem->settings;
+    char text[1536] = "";
+    for (ls_side side = 0; side < LS_SIDES; side++) {
+        if (plan->bytes[side] <= problem->caps[side]) continue;
+        ls_append(text, sizeof text, "a rank needs at least %s of %s memory, and may use %s (%s). ",
+                  ls_bytes_text(plan->bytes[side]).text, side_names[side],
+                  ls_bytes_text(problem->caps[side]).text, subject->cap_origins[side]);
+        ls_append(text, sizeof text, "The largest parts are ");
+        name_largest_parts(text, sizeof text, plan->parts[side]);
+        ls_append(text, sizeof text,
+                  ". The smallest cap that would do is memory.%s=%" PRId64 "MiB. ",
+                  side_names[side], ls_ceil_div(plan->bytes[side], LS_MIB));
+    }
+    if (!*text) ls_append(text, sizeof text, "another rank's kernels need more than its cap. ");
+    if (settings->training.micro_batch > 1 || settings->model.norm_group > 2 ||
+        settings->memory.recompute == LS_OFF || settings->data.shuffle_buffer)
+        ls_append(text, sizeof text,
+                  "It may need less with micro_batch, norm_group, recompute and shuffle_buffer "
+                  "left at auto. ");
+    if (subject->finding->enough_ranks)
+        ls_append(text, sizeof text, "More ranks would help: it fits on %d.",
+                  subject->finding->enough_ranks);
+    else
+        ls_append(text, sizeof text, "More ranks would not help, as each holds the whole model.");
+    ls_error_set(err, LOCKSTEP_NO_FIT, "this does not fit: %s", text);
+    err->shared = true;
+    return LOCKSTEP_NO_FIT;
+}

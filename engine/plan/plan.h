@@ -1,0 +1,117 @@
+/* plan.h: every program that a run will need, and all the memory that it will take. */
+#ifndef LS_PLAN_PLAN_H
+#define LS_PLAN_PLAN_H
+
+#include "data/loader.h"
+#include "passes/passes.h"
+#include "plan/arena.h"
+
+typedef enum { LS_HOST, LS_DEVICE, LS_SIDES } ls_side;
+
+typedef struct {
+    const ls_dataset *dataset; /* NULL if there is none, or it is only imagined */
+    ls_subset subset;
+    bool used;
+} ls_source;
+
+/* What there is to plan for. */
+typedef struct {
+    const ls_settings *settings;
+    const ls_network *network;
+    ls_source training, inference;
+    int rank, ranks, threads;
+    ls_kernel_cache *kernels;
+    ls_side arena_side;
+    int64_t caps[LS_SIDES];
+    int64_t surplus[LS_SIDES]; /* measured beyond the estimate for libraries */
+    int64_t result_bytes;      /* of host memory, for what the command gathers */
+} ls_problem;
+
+/* What the search varies. */
+typedef struct {
+    int64_t micro_batch, norm_group, workspace, shuffle_buffer;
+    int recompute; /* a level */
+    bool hoist, shard;
+} ls_choices;
+
+typedef struct {
+    ls_graph graph;
+    int64_t samples;
+    int *bucket_ends; /* for each bucket, the number of nodes after which it is whole */
+    ls_scratch scratch;
+} ls_program;
+
+/* A run of the flat gradients that is summed as one. */
+typedef struct {
+    ls_span span;
+    int owner; /* the rank that needs the sum, or -1 for all */
+} ls_bucket;
+
+enum { LS_MICRO_SIZES = 3 }; /* whole, the rest of a batch, the rest of the last batch */
+
+typedef struct {
+    ls_program micro[LS_MICRO_SIZES];
+    int micro_count; /* 0 if the run has no such phase */
+    ls_program clear, judge, update;
+    ls_bucket *buckets;
+    int bucket_count;
+} ls_phase_plan;
+
+typedef enum {
+    LS_PART_WEIGHTS,
+    LS_PART_GRADIENTS,
+    LS_PART_OPTIMIZER,
+    LS_PART_ACTIVATIONS,
+    LS_PART_WEIGHT_COPIES,
+    LS_PART_WORKSPACE,
+    LS_PART_DATA,
+    LS_PART_LIBRARIES,
+    LS_PARTS
+} ls_part;
+
+extern const char *const ls_part_names[LS_PARTS];
+
+enum { LS_SLOTS = 2 };          /* a device runs one micro-batch while the next arrives */
+#define LS_STAGING_BYTES LS_MIB /* weights pass through this much on their way to or from a file \
+                                 */
+
+typedef struct {
+    ls_pool pool;
+    ls_choices choices;
+    ls_phase_plan phases[LS_TRAINING_PHASES];
+    ls_program inference;
+    ls_optimizer optimizer; /* with this rank's shard */
+    ls_block *blocks;
+    int64_t block_count;
+    ls_span *shards; /* of each rank */
+    int shard_count; /* 1 unless the optimizer is sharded */
+
+    ls_span regions[LS_REGIONS]; /* in the arena */
+    int64_t arena_bytes;
+    ls_scratch scratch;   /* of the program that needs most */
+    int64_t rank_samples; /* the most that a rank holds of one batch */
+    int busy_ranks;
+
+    int64_t parts[LS_SIDES][LS_PARTS]; /* of the fullest rank */
+    int64_t bytes[LS_SIDES];
+} ls_plan;
+
+/* Pure, but for preparing kernels. Returns LOCKSTEP_NO_FIT if one cannot be had within the
+ * workspace, but does not look at the caps. The plan must be freed even if this fails. */
+int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,
+                    ls_error *err);
+void ls_plan_free(ls_plan *plan);
+
+ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *choices,
+                                 bool training);
+/* Of the host block that holds batches, scores and staging, and is pinned for a device. */
+int64_t ls_plan_transfer_bytes(const ls_plan *plan, const ls_problem *problem);
+
+/* ---- Parts of ls_plan_compile ---- */
+
+int ls_plan_blocks(ls_plan *plan, const ls_problem *problem, ls_error *err);
+/* A phase's buckets, and the graphs that run once a step. */
+int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err);
+void ls_plan_account(ls_plan *plan, const ls_problem *problem);
+
+#endif

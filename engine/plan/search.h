@@ -1,0 +1,18 @@
+/* search.h: finds the plan that gives up least and still fits the caps. */
+#ifndef LS_PLAN_SEARCH_H
+#define LS_PLAN_SEARCH_H
+
+#include "plan/plan.h"
+
+typedef struct {
+    ls_choices preferred; /* what it would have been with memory to spare */
+    bool fits;
+    int enough_ranks; /* if it does not fit: a number of ranks on which it would, or 0 */
+} ls_finding;
+
+/* Collective. If nothing fits, that is no error: `plan` is then the smallest there is. A resumed
+ * run passes its `earlier` choices, which are kept if they can be. Frees what `plan` held. */
+int ls_plan_search(ls_plan *plan, ls_finding *finding, const ls_problem *problem,
+                   const ls_choices *earlier, ls_comm *comm, ls_error *err);
+
+#endif

@@ -1,0 +1,171 @@
+/* step.c: plans the work that happens once a step, from clearing the sums to the update. */
+#include "plan/plan.h"
+
+/* Elements in a bucket. Smaller ones start sooner, and larger ones cost less to start. */
+static const int64_t bucket_elements[LS_SIDES] = {[LS_HOST] = 1 << 20, [LS_DEVICE] = 4 << 20};
+
+/* Past this many blocks, the table that lists them would itself be a burden to plan with. */
+#define MOST_BLOCKS ((int64_t)1 << 22)
+
+static int64_t first_block_from(const ls_plan *plan, int64_t element) {
+    int64_t low = 0, high = plan->block_count;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (plan->blocks[middle].first < element)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static int cut_shards(ls_plan *plan, const ls_problem *problem, ls_error *err) {
+    int64_t extent = problem->network->learned[LS_UNFROZEN_PHASE];
+    plan->shard_count = plan->choices.shard ? problem->ranks : 1;
+    LS_TRY(LS_NEW(plan->shards, plan->shard_count, &plan->pool, err));
+    for (int shard = 0; shard < plan->shard_count; shard++) {
+        int64_t next = first_block_from(plan, ls_share(extent, shard, plan->shard_count).end);
+        plan->shards[shard] =
+            (ls_span){shard ? plan->shards[shard - 1].end : 0,
+                      next < plan->block_count ? plan->blocks[next].first : extent};
+    }
+    const ls_training_settings *training = &problem->settings->training;
+    plan->optimizer = (ls_optimizer){.shard = plan->shards[plan->choices.shard ? problem->rank : 0],
+                                     .kind = training->optimizer,
+                                     .nesterov = training->nesterov,
+                                     .momentum = (float)training->momentum,
+                                     .weight_decay = (float)training->weight_decay};
+    return 0;
+}
+
+int ls_plan_blocks(ls_plan *plan, const ls_problem *problem, ls_error *err) {
+    const ls_network *network = problem->network;
+    int64_t most = network->learned[LS_UNFROZEN_PHASE] / LS_BLOCK_ELEMENTS;
+    if (most > MOST_BLOCKS)
+        return LS_ERROR(err, LOCKSTEP_NO_FIT,
+                        "the model learns over 2^34 weights; make it smaller");
+    LS_TRY(LS_NEW(plan->blocks, most + network->parameter_count, &plan->pool, err));
+    for (int k = 0; k < network->parameter_count; k++) {
+        int index = network->flat_order[k];
+        const ls_parameter *parameter = &network->parameters[index];
+        if (parameter->learning == LS_NEVER_LEARNS) break;
+        for (int64_t at = 0; at < parameter->count; at += LS_BLOCK_ELEMENTS)
+            plan->blocks[plan->block_count++] =
+                (ls_block){parameter->first + at,
+                           (int32_t)ls_min(LS_BLOCK_ELEMENTS, parameter->count - at), index};
+    }
+    return cut_shards(plan, problem, err);
+}
+
+static int cut_buckets(ls_phase_plan *step, ls_plan *plan, const ls_problem *problem,
+                       int64_t extent, ls_error *err) {
+    for (int shard = 0; shard < plan->shard_count; shard++) {
+        ls_span rest = {plan->shards[shard].first, ls_min(plan->shards[shard].end, extent)};
+        while (rest.first < rest.end) {
+            ls_span span = {rest.first,
+                            ls_min(rest.end, rest.first + bucket_elements[problem->arena_side])};
+            LS_TRY(LS_GROW(step->buckets, step->bucket_count, &plan->pool, err));
+            step->buckets[step->bucket_count++] =
+                (ls_bucket){span, plan->choices.shard ? shard : -1};
+            rest.first = span.end;
+        }
+    }
+    return 0;
+}
+
+typedef struct {
+    ls_role role;
+    ls_region region; /* LS_IN_SCRATCH ends a list */
+    int64_t offset;
+} argument;
+
+#define ARGUMENTS(...) ((const argument[]){__VA_ARGS__, {.region = LS_IN_SCRATCH}})
+#define WHOLE(role, region) \
+    { LS_##role, LS_IN_##region, 0 }
+
+static int add_node(ls_program *program, ls_kernel_desc desc, const argument *arguments,
+                    ls_error *err) {
+    ls_node node = {.desc = desc, .layer = "update"};
+    for (; arguments->region != LS_IN_SCRATCH; arguments++) {
+        ls_tensor tensor = {.region = arguments->region, .offset = arguments->offset};
+        LS_TRY(ls_graph_add_argument(&program->graph, &node, arguments->role, tensor, err));
+    }
+    return ls_graph_append(&program->graph, &node, err);
+}
+
+static int add_clearing(ls_program *program, ls_region region, int64_t bytes, ls_error *err) {
+    return add_node(program, (ls_kernel_desc){LS_CLEAR, .count = bytes},
+                    ARGUMENTS({LS_SUMS, region, 0}), err);
+}
+
+static int add_commits(ls_program *program, const ls_network *network, ls_phase phase,
+                       ls_error *err) {
+    const ls_graph *graph = &network->graph;
+    for (const ls_node *norm = graph->nodes; norm < graph->nodes + graph->node_count; norm++) {
+        if (norm->desc.kind != LS_NORM) continue;
+        int weight = graph->tensors[norm->arguments[LS_W]].parameter;
+        if ((int)network->parameters[weight].learning > (int)phase) continue;
+        ls_shape channels = {1, 1, 1, norm->desc.x.c};
+        ls_kernel_desc desc = {LS_NORM_COMMIT, .x = channels, .y = channels,
+                               .norm = norm->desc.norm};
+        LS_TRY(add_node(
+            program, desc,
+            ARGUMENTS(
+                {LS_TALLY, LS_IN_TALLIES, graph->tensors[norm->arguments[LS_TALLY]].offset},
+                {LS_RUNNING, LS_IN_WEIGHTS, graph->tensors[norm->arguments[LS_RUNNING]].offset},
+                WHOLE(VERDICT, VERDICT)),
+            err));
+    }
+    return 0;
+}
+
+/* Every rank adds up all the blocks' squares, but works out only those that it owns. */
+static int add_clipping(ls_phase_plan *step, ls_span owned, int64_t blocks, double clip_norm,
+                        ls_error *err) {
+    LS_TRY(add_clearing(&step->clear, LS_IN_SQUARES, blocks * LS_SIZEOF(double), err));
+    if (owned.first < owned.end)
+        LS_TRY(add_node(&step->judge,
+                        (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first},
+                        ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
+                                  {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
+                                  WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES)),
+                        err));
+    return add_node(&step->update,
+                    (ls_kernel_desc){LS_CLIP, .count = blocks, .clip_norm = clip_norm},
+                    ARGUMENTS(WHOLE(SQUARES, SQUARES), WHOLE(VERDICT, VERDICT)), err);
+}
+
+static int add_update(ls_phase_plan *step, const ls_plan *plan, ls_span owned, ls_error *err) {
+    if (owned.first >= owned.end) return 0;
+    ls_kernel_desc desc = {LS_UPDATE, .count = owned.end - owned.first,
+                           .optimizer = plan->optimizer};
+    ls_region moments = ls_moment_count(&plan->optimizer) ? LS_IN_MOMENTS : LS_IN_SCRATCH;
+    return add_node(&step->update, desc,
+                    ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
+                              WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CONTROL, CONTROL),
+                              WHOLE(VERDICT, VERDICT), WHOLE(W, WEIGHTS), {LS_MOMENTS, moments, 0}),
+                    err);
+}
+
+int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err) {
+    const ls_network *network = problem->network;
+    ls_phase_plan *step = &plan->phases[phase];
+    step->clear.graph.pool = step->judge.graph.pool = step->update.graph.pool = &plan->pool;
+    int64_t extent = network->learned[phase], blocks = first_block_from(plan, extent);
+    ls_span owned = {first_block_from(plan, plan->optimizer.shard.first),
+                     ls_min(blocks, first_block_from(plan, plan->optimizer.shard.end))};
+    LS_TRY(cut_buckets(step, plan, problem, extent, err));
+
+    LS_TRY(add_clearing(&step->clear, LS_IN_SUMS, 4 * extent, err));
+    LS_TRY(add_clearing(&step->clear, LS_IN_TALLIES, network->tally_bytes, err));
+    LS_TRY(add_clearing(&step->clear, LS_IN_BOUNDS,
+                        (network->parameter_count + 1) * LS_SIZEOF(uint32_t), err));
+    LS_TRY(add_node(&step->judge, (ls_kernel_desc){LS_JUDGE, .count = network->parameter_count},
+                    ARGUMENTS(WHOLE(BOUNDS, BOUNDS), WHOLE(SCALES, SCALES), WHOLE(TALLY, TALLIES),
+                              WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
+                    err));
+    double clip_norm = problem->settings->training.clip_norm;
+    if (clip_norm > 0) LS_TRY(add_clipping(step, owned, blocks, clip_norm, err));
+    LS_TRY(add_update(step, plan, owned, err));
+    return add_commits(&step->update, network, phase, err);
+}
