@@ -6,6 +6,8 @@
 #ifndef LS_DATA_DATASET_H
 #define LS_DATA_DATASET_H
 
+#include <stddef.h>
+
 #include "api/job.h"
 #include "config/settings.h"
 

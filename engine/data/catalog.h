@@ -1,0 +1,61 @@
+/* catalog.h: the files of a data set over all hosts, and which ranks can see each. */
+#ifndef LS_DATA_CATALOG_H
+#define LS_DATA_CATALOG_H
+
+#include "api/job.h"
+#include "data/contents.h"
+
+/* The ranks that see some file. */
+typedef struct {
+    int *ranks;
+    bool *includes; /* for each rank of the job */
+    int count;
+} ls_audience;
+
+/* A file, or a group in one, that holds samples. */
+typedef struct {
+    ls_location location;
+    const ls_contents *contents; /* NULL for a photo */
+    const char *labels;          /* the file that holds them, or a photo's class */
+    int64_t first, rows;
+    int64_t first_block, block_rows;
+    int audience;
+} ls_part;
+
+typedef struct {
+    ls_part *parts;
+    int64_t count;
+    ls_audience *audiences;
+    int audience_count;
+    int64_t rows, blocks;
+    int64_t block_rows; /* the most in any block */
+    uint64_t digest;
+} ls_catalog;
+
+typedef struct {
+    lockstep_strings files, label_files;
+    const ls_data_settings *settings;
+    ls_label_need labels;
+    bool as_listed; /* the names keep their order, instead of all files being sorted together */
+} ls_catalog_request;
+
+/* Collective. The catalog has at least one row, and is the same on every rank. */
+int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
+                     ls_pool *pool, ls_error *err);
+
+const ls_part *ls_part_with_row(const ls_catalog *catalog, int64_t row);
+const ls_part *ls_part_with_block(const ls_catalog *catalog, int64_t block);
+bool ls_part_is_encoded(const ls_part *part);
+bool ls_part_has_labels(const ls_part *part);
+
+/* The rank that takes a part's piece of work number `turn`. */
+static inline int ls_reader_of(const ls_catalog *catalog, const ls_part *part, int64_t turn) {
+    const ls_audience *audience = &catalog->audiences[part->audience];
+    return audience->ranks[turn % audience->count];
+}
+
+/* Puts "FILE, row 12: " before an error's message. */
+void ls_place_at_row(ls_error *err, const ls_part *part, int64_t row);
+void ls_row_place(char *place, size_t size, const ls_part *part, int64_t row);
+
+#endif

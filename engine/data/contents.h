@@ -1,0 +1,27 @@
+/* contents.h: which datasets of an HDF5 file are the inputs and the labels. */
+#ifndef LS_DATA_CONTENTS_H
+#define LS_DATA_CONTENTS_H
+
+#include "data/array.h"
+
+/* FILE:GROUP, taken apart. `inside` may also name one dataset, or be empty. */
+typedef struct {
+    const char *path, *inside;
+} ls_location;
+
+typedef enum { LS_LABELS_IGNORED, LS_LABELS_OPTIONAL, LS_LABELS_REQUIRED } ls_label_need;
+
+/* It holds no pointers. All zeros is a file with no samples. */
+typedef struct {
+    ls_array_facts inputs, labels;
+    uint64_t digest; /* of sizes and a few values */
+} ls_contents;
+
+/* `labels` is where they are if not beside the inputs, or NULL. */
+int ls_find_contents(ls_contents *contents, const ls_location *inputs, const ls_location *labels,
+                     const ls_data_settings *settings, ls_label_need need, ls_error *err);
+/* The labels in a file of their own, for this many samples. */
+int ls_find_labels(ls_array_facts *labels, const ls_location *where, const char *name,
+                   int64_t samples, ls_error *err);
+
+#endif

@@ -1,0 +1,186 @@
+#include "data/files.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    ls_file_list *list;
+    int item;
+    const char *inside;
+    const char *class_name; /* the last one, which its photos share */
+    ls_comm *comm;
+    ls_pool *pool;
+    ls_error *err;
+} search;
+
+static bool has_ending(const char *path, const char *const *endings) {
+    while (*endings && !ls_ends_with(path, *endings))
+        endings++;
+    return *endings;
+}
+
+bool ls_is_photo_name(const char *path) {
+    return has_ending(path, (const char *const[]){".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL});
+}
+
+static bool is_hdf5_name(const char *path) {
+    return has_ending(path, (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".mat", NULL});
+}
+
+static bool is_other_image_name(const char *path) {
+    return has_ending(path, (const char *const[]){".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic",
+                                                  ".avif", ".ppm", ".pgm", NULL});
+}
+
+static int add_file(search *self, const char *path, int64_t size) {
+    ls_file_list *list = self->list;
+    ls_found_file file = {.location.inside = self->inside, .size = size, .item = self->item};
+    LS_TRY(LS_PRINT(file.location.path, self->pool, self->err, "%s", path));
+    LS_TRY(LS_GROW(list->files, list->count, self->pool, self->err));
+    list->files[list->count++] = file;
+    return 0;
+}
+
+static int add_photo(search *self, const char *path, int64_t size, const char *folder,
+                     size_t length) {
+    const char *last = self->class_name;
+    if (!last || strlen(last) != length || strncmp(last, folder, length) != 0)
+        LS_TRY(LS_PRINT(self->class_name, self->pool, self->err, "%.*s", (int)length, folder));
+    LS_TRY(add_file(self, path, size));
+    self->list->files[self->list->count - 1].class_name = self->class_name;
+    return 0;
+}
+
+/* Its class is the folder that it lies in. */
+static int add_loose_photo(search *self, const char *path, int64_t size) {
+    const char *end = strrchr(path, '/');
+    if (!end) end = path;
+    const char *start = end;
+    while (start > path && start[-1] != '/')
+        start--;
+    return add_photo(self, path, size, start, (size_t)(end - start));
+}
+
+static int visit(search *self, FTS *tree, FTSENT *entry) {
+    const char *path = entry->fts_path, *name = entry->fts_name;
+    if (entry->fts_level && (*name == '.' || !strcmp(name, "__MACOSX"))) {
+        fts_set(tree, entry, FTS_SKIP);
+        return 0;
+    }
+    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
+        return LS_REFUSE(self->err, "%s: cannot read: %s; check its permissions", path,
+                         strerror(entry->fts_errno));
+    /* A link to nothing is kept, so that it is reported and not passed over. */
+    if (entry->fts_info != FTS_F && entry->fts_info != FTS_SLNONE) return 0;
+    int64_t size = entry->fts_statp->st_size;
+    if (is_hdf5_name(name)) return add_file(self, path, size);
+    if (is_other_image_name(name) && !self->list->other_images++)
+        return LS_PRINT(self->list->other_image, self->pool, self->err, "%s", path);
+    if (!ls_is_photo_name(name)) return 0;
+    if (entry->fts_level == 1) {
+        LS_TRY(add_loose_photo(self, path, size));
+        self->list->files[self->list->count - 1].stray = true;
+        return 0;
+    }
+    const FTSENT *folder = entry;
+    while (folder->fts_level > 1)
+        folder = folder->fts_parent;
+    return add_photo(self, path, size, folder->fts_name, folder->fts_namelen);
+}
+
+/* A folder stands for its HDF5 files or for its photos, and the other kind are strays. */
+static void keep_one_kind(ls_file_list *list, int64_t first) {
+    int64_t hdf5 = 0, in_classes = 0, kept = first;
+    for (int64_t i = first; i < list->count; i++) {
+        hdf5 += !list->files[i].class_name;
+        in_classes += list->files[i].class_name && !list->files[i].stray;
+    }
+    bool photos = !hdf5 || in_classes > hdf5;
+    for (int64_t i = first; i < list->count; i++) {
+        list->files[i].stray &= in_classes > 0;
+        if (photos == (list->files[i].class_name != NULL)) list->files[kept++] = list->files[i];
+    }
+    list->count = kept;
+}
+
+static int add_folder(search *self, const char *path) {
+    int64_t first = self->list->count;
+    FTS *tree = fts_open((char *const[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    if (!tree) return LS_REFUSE(self->err, "%s: cannot read: %s", path, strerror(errno));
+    int status = 0;
+    for (FTSENT *entry; !status && (entry = fts_read(tree));) {
+        status = visit(self, tree, entry);
+        ls_comm_pulse(self->comm);
+    }
+    fts_close(tree);
+    keep_one_kind(self->list, first);
+    return status;
+}
+
+static int add_path(search *self, const char *path) {
+    struct stat info;
+    if (stat(path, &info)) {
+        if (errno == ENOENT || errno == ENOTDIR) return 0;
+        return LS_REFUSE(self->err, "%s: cannot read: %s; check the path and its permissions", path,
+                         strerror(errno));
+    }
+    self->list->exists[self->item] = 1;
+    if (S_ISDIR(info.st_mode)) return add_folder(self, path);
+    if (!S_ISREG(info.st_mode))
+        return LS_REFUSE(self->err, "%s: is a pipe or a device; save the data to a file", path);
+    return ls_is_photo_name(path) ? add_loose_photo(self, path, info.st_size)
+                                  : add_file(self, path, info.st_size);
+}
+
+static int add_matches(search *self, const char *pattern) {
+    if (!access(pattern, F_OK) || !strpbrk(pattern, "*?[~")) return add_path(self, pattern);
+    glob_t matches = {0};
+    int status = 0;
+    if (glob(pattern, GLOB_NOSORT | GLOB_TILDE, NULL, &matches) == GLOB_NOSPACE)
+        status = LS_ERROR(self->err, LOCKSTEP_NO_FIT, "%s: too many matches to hold", pattern);
+    for (size_t i = 0; i < matches.gl_pathc && !status; i++)
+        status = add_path(self, matches.gl_pathv[i]);
+    globfree(&matches);
+    return status;
+}
+
+static bool leads_anywhere(const char *pattern) {
+    glob_t matches = {0};
+    bool found = !access(pattern, F_OK) || !glob(pattern, GLOB_NOSORT | GLOB_TILDE, NULL, &matches);
+    globfree(&matches);
+    return found;
+}
+
+int ls_split_location(ls_location *location, const char *name, ls_pool *pool, ls_error *err) {
+    const char *colon = strrchr(name, ':');
+    *location = (ls_location){name, ""};
+    if (!colon || leads_anywhere(name)) return 0;
+    location->inside = colon + 1;
+    return LS_PRINT(location->path, pool, err, "%.*s", (int)(colon - name), name);
+}
+
+static int by_path(const void *a, const void *b) {
+    return strcmp(((const ls_found_file *)a)->location.path,
+                  ((const ls_found_file *)b)->location.path);
+}
+
+int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_pool *pool,
+                  ls_error *err) {
+    *list = (ls_file_list){0};
+    LS_TRY(LS_NEW(list->exists, names.count, pool, err));
+    for (int item = 0; item < names.count; item++) {
+        ls_location location;
+        LS_TRY(ls_split_location(&location, names.items[item], pool, err));
+        search self = {list, item, location.inside, .comm = comm, .pool = pool, .err = err};
+        int64_t first = list->count;
+        LS_TRY(add_matches(&self, location.path));
+        if (list->count > first)
+            qsort(list->files + first, (size_t)(list->count - first), sizeof *list->files, by_path);
+    }
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* files.h: the files on this host that a list of names, folders and globs stands for. */
+#ifndef LS_DATA_FILES_H
+#define LS_DATA_FILES_H
+
+#include "comm/comm.h"
+#include "data/contents.h"
+
+typedef struct {
+    ls_location location;
+    const char *class_name; /* of a photo: its folder; NULL for HDF5 */
+    int64_t size;
+    int item;   /* which of the names led to it */
+    bool stray; /* a photo that lies beside class folders and not in one */
+} ls_found_file;
+
+typedef struct {
+    ls_found_file *files; /* by item, then by path */
+    int64_t count;
+    int64_t *exists;         /* for each name, 1 if it led anywhere, if only to an empty folder */
+    int64_t other_images;    /* in formats that are not read */
+    const char *other_image; /* one of those */
+} ls_file_list;
+
+int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_pool *pool,
+                  ls_error *err);
+/* Takes FILE:GROUP apart, unless a file has that whole name. */
+int ls_split_location(ls_location *location, const char *name, ls_pool *pool, ls_error *err);
+bool ls_is_photo_name(const char *path);
+
+#endif

@@ -1,0 +1,122 @@
+#include "data/form.h"
+
+#include <inttypes.h>
+
+const char *ls_layout_name(ls_layout layout) {
+    static const char *const names[] = {"auto", "nhwc", "nchw", "nlc", "ncl"};
+    return names[layout];
+}
+
+ls_phrase ls_form_shape_text(const ls_sample_form *form) {
+    ls_phrase phrase = ls_phrase_of("[%" PRId64, form->shape.c);
+    if (form->axes > 1) ls_append(phrase.text, sizeof phrase.text, ", %" PRId64, form->shape.h);
+    if (form->axes > 0) ls_append(phrase.text, sizeof phrase.text, ", %" PRId64, form->shape.w);
+    ls_append(phrase.text, sizeof phrase.text, "]");
+    return phrase;
+}
+
+static void set_shape(ls_sample_form *form, int axes, int64_t c, int64_t h, int64_t w) {
+    form->axes = axes;
+    form->shape = (ls_shape){.n = 1, .h = h, .w = w, .c = c};
+}
+
+bool ls_form_of_setting(ls_sample_form *form, ls_numbers shape) {
+    if (!shape.count) return false;
+    set_shape(form, shape.count - 1, (int64_t)shape.items[0],
+              shape.count > 2 ? (int64_t)shape.items[1] : 1,
+              shape.count > 1 ? (int64_t)shape.items[shape.count - 1] : 1);
+    return true;
+}
+
+/* Leaves out axes of length 1, last first, until no more than `rank` remain. */
+static ls_row_form squeezed(ls_row_form row, int rank) {
+    for (int axis = row.rank - 1; axis >= 0 && row.rank > rank; axis--) {
+        if (row.dims[axis] != 1) continue;
+        row.rank--;
+        for (int later = axis; later < row.rank; later++)
+            row.dims[later] = row.dims[later + 1];
+    }
+    return row;
+}
+
+static bool has_dims(const ls_row_form *row, int64_t a, int64_t b, int64_t c) {
+    ls_row_form mine = squeezed(*row, 0);
+    ls_row_form other = squeezed((ls_row_form){row->element, 3, {a, b, c}}, 0);
+    return ls_same_row_form(&mine, &other);
+}
+
+static int match(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
+                 const ls_sample_form *wanted, ls_error *err) {
+    ls_shape shape = wanted->shape;
+    bool flat = has_dims(row, ls_sample_elements(shape), 1, 1);
+    bool last = layout != LS_NCHW && layout != LS_NCL &&
+                (flat ? layout != LS_ANY_LAYOUT : has_dims(row, shape.h, shape.w, shape.c));
+    bool first =
+        layout != LS_NHWC && layout != LS_NLC && (flat || has_dims(row, shape.c, shape.h, shape.w));
+    /* A vector takes any row of its size, as flatten would. */
+    bool as_vector = !wanted->axes && ls_row_elements(row) == shape.c;
+    if (!first && !last && !as_vector)
+        return LS_REFUSE(err,
+                         "samples are stored as %s, which with layout %s does not match the shape "
+                         "%s; check data.shape and data.layout, and that this is the right file",
+                         ls_dims_text(row->dims, row->rank).text, ls_layout_name(layout),
+                         ls_form_shape_text(wanted).text);
+    set_shape(form, wanted->axes, shape.c, shape.h, shape.w);
+    form->planar = !last;
+    return 0;
+}
+
+/* A table that is short one way and long the other is a signal, and any other a grey image. */
+static ls_layout guess_for_two(const int64_t *dims) {
+    int64_t shorter = ls_min(dims[0], dims[1]), longer = ls_max(dims[0], dims[1]);
+    bool signal = shorter <= 4 ? longer > 4 : shorter <= 16 && longer >= 4 * shorter;
+    return !signal ? LS_NHWC : dims[1] == shorter ? LS_NLC : LS_NCL;
+}
+
+/* Channels are few, or else they are the axis that is not one of a square's sides. */
+static ls_layout guess_for_three(const int64_t *dims) {
+    if ((dims[0] <= 4) != (dims[2] <= 4)) return dims[2] <= 4 ? LS_NHWC : LS_NCHW;
+    if (dims[0] == dims[2]) return LS_ANY_LAYOUT;
+    if (dims[0] == dims[1] || dims[1] == dims[2]) return dims[0] == dims[1] ? LS_NHWC : LS_NCHW;
+    if (dims[1] < ls_min(dims[0], dims[2])) return LS_ANY_LAYOUT;
+    return dims[2] < dims[0] ? LS_NHWC : LS_NCHW;
+}
+
+static int infer(ls_sample_form *form, const ls_row_form *stored, ls_layout layout, ls_error *err) {
+    bool signal = layout == LS_NLC || layout == LS_NCL;
+    ls_row_form row = squeezed(*stored, signal ? 2 : 3);
+    const int64_t *dims = row.dims;
+    if (row.rank > (signal ? 2 : 3))
+        return LS_REFUSE(err,
+                         "samples are stored as %s, which is too many axes for %s; check "
+                         "data.layout and data.inputs",
+                         ls_dims_text(dims, row.rank).text, signal ? "a signal" : "an image");
+    if (!layout && row.rank > 1) layout = (row.rank == 2 ? guess_for_two : guess_for_three)(dims);
+    if (!layout && row.rank > 1)
+        return LS_REFUSE(err,
+                         "cannot tell which axis of samples stored as %s holds the channels; set "
+                         "data.layout to nhwc or nchw",
+                         ls_dims_text(dims, row.rank).text);
+    form->planar = layout == LS_NCHW || layout == LS_NCL;
+    if (row.rank < 2 && signal)
+        set_shape(form, 1, 1, 1, ls_row_elements(&row));
+    else if (row.rank < 2)
+        set_shape(form, 0, ls_row_elements(&row), 1, 1);
+    else if (layout == LS_NLC || layout == LS_NCL)
+        set_shape(form, 1, dims[!form->planar], 1, dims[form->planar]);
+    else if (row.rank == 2)
+        set_shape(form, 2, 1, dims[0], dims[1]);
+    else
+        set_shape(form, 2, dims[form->planar ? 0 : 2], dims[form->planar], dims[form->planar + 1]);
+    return 0;
+}
+
+int ls_form_of_row(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
+                   const ls_sample_form *wanted, ls_error *err) {
+    ls_element element = row->element;
+    bool pixels = element.kind == LS_UNSIGNED && element.bytes <= 2;
+    form->stored = !pixels ? LS_F32 : element.bytes == 1 ? LS_U8 : LS_U16;
+    LS_TRY(wanted ? match(form, row, layout, wanted, err) : infer(form, row, layout, err));
+    form->planar &= form->shape.c > 1 && form->shape.h * form->shape.w > 1;
+    return 0;
+}

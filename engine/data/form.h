@@ -1,0 +1,19 @@
+/* form.h: which axes of a stored row are its channels, height and width. */
+#ifndef LS_DATA_FORM_H
+#define LS_DATA_FORM_H
+
+#include "data/dataset.h"
+#include "data/element.h"
+
+const char *ls_layout_name(ls_layout layout);
+/* "[3, 32, 32]", as `shape` is written. */
+ls_phrase ls_form_shape_text(const ls_sample_form *form);
+/* Sets the shape and axes that the setting `shape` gives, or returns false if it is not set. */
+bool ls_form_of_setting(ls_sample_form *form, ls_numbers shape);
+
+/* Sets all but `values`. `wanted` gives a shape and axes to match, or is NULL. The caller puts the
+ * place before an error. */
+int ls_form_of_row(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
+                   const ls_sample_form *wanted, ls_error *err);
+
+#endif
