@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "comm/state.h"
 
 int ls_mpi_status(ls_comm *comm, int code, const char *function, ls_error *err) {
@@ -72,7 +73,11 @@ static int join(ls_comm *comm, MPI_Comm parent, ls_error *err) {
 
 static int open_comm(ls_comm *comm, const int *communicator, bool watchdog, ls_error *err) {
     char host[LS_HOST_BYTES] = "";
-    if (gethostname(host, sizeof host - 1)) strcpy(host, "an unnamed host");
+    const char *alias = getenv("LOCKSTEP_HOST"); /* for containers that all have one name */
+    if (alias)
+        ls_append(host, sizeof host, "%s", alias);
+    else if (gethostname(host, sizeof host - 1))
+        strcpy(host, "an unnamed host");
     /* First of all, since MPI_Init waits without end for a rank that it cannot reach. */
     if (watchdog) LS_TRY(ls_watchdog_start(&comm->watchdog, host, &comm->pool, err));
 
