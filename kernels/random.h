@@ -17,6 +17,7 @@ typedef enum {
     LS_FOR_SAMPLE_ORDER,
     LS_FOR_AUGMENTATION,
     LS_FOR_DROPOUT,
+    LS_FOR_RESIZED_CROP,
 } ls_purpose;
 
 LS_INLINE uint64_t ls_random(uint64_t key, int64_t counter) {

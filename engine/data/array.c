@@ -7,8 +7,6 @@
 #include "data/digest.h"
 #include "data/h5.h"
 
-#define BLOCK_BYTES (64 * LS_KIB)
-
 struct ls_array {
     const char *path;
     const ls_array_facts *facts;
@@ -49,7 +47,7 @@ int64_t ls_array_chunk_bytes(const ls_array_facts *facts) {
 int64_t ls_array_block_rows(const ls_array_facts *facts) {
     if (facts->element.kind == LS_ENCODED) return 1;
     ls_row_form form = ls_array_row_form(facts);
-    int64_t rows = ls_ceil_div(BLOCK_BYTES, ls_max(ls_row_bytes(&form), 1));
+    int64_t rows = ls_ceil_div(LS_BLOCK_BYTES, ls_max(ls_row_bytes(&form), 1));
     int64_t chunk_rows = facts->chunk[sample_axis(facts)];
     /* There each element of a row takes a read of its own, which should be worth its cost. */
     if (facts->samples_last && !chunk_rows) rows = ls_max(rows, 512 / facts->element.bytes);

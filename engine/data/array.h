@@ -5,6 +5,8 @@
 #include "config/settings.h"
 #include "data/element.h"
 
+#define LS_BLOCK_BYTES (64 * LS_KIB)
+
 /* It holds no pointers, so ranks can send it to each other. */
 typedef struct {
     char name[LS_NAME_BYTES]; /* from the file's root; empty if there is no such array */

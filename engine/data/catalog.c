@@ -202,6 +202,8 @@ static int add_part(builder *self, const sighting *copies, int64_t count, ls_err
     catalog->rows += part.rows;
     catalog->blocks += ls_ceil_div(part.rows, part.block_rows);
     catalog->block_rows = ls_max(catalog->block_rows, part.block_rows);
+    if (!part.contents)
+        catalog->largest_photo = ls_max(catalog->largest_photo, copies->header->size);
     catalog->digest = ls_random(catalog->digest ^ digest_of(copies), part.rows);
     return 0;
 }
@@ -242,7 +244,7 @@ static int build(builder *self, ls_error *err) {
 int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
                      ls_pool *pool, ls_error *err) {
     builder self = {.job = job, .request = request, .catalog = catalog, .pool = pool};
-    *catalog = (ls_catalog){0};
+    *catalog = (ls_catalog){.ranks = ls_comm_ranks(job->comm)};
     int status = build(&self, err);
     ls_pool_free(&self.scratch);
     return status;
@@ -273,14 +275,21 @@ bool ls_part_has_labels(const ls_part *part) {
     return !part->contents || *part->contents->labels.name;
 }
 
-void ls_row_place(char *place, size_t size, const ls_part *part, int64_t row) {
+void ls_sample_place(char *place, size_t size, const ls_part *part, int64_t sample) {
     const ls_location *where = &part->location;
     snprintf(place, size, "%s%s%s", where->path, *where->inside ? ":" : "", where->inside);
-    if (part->contents) ls_append(place, size, ", row %" PRId64, row);
+    if (part->contents) ls_append(place, size, ", row %" PRId64, ls_row_of(part, sample));
 }
 
-void ls_place_at_row(ls_error *err, const ls_part *part, int64_t row) {
+void ls_place_input(ls_error *err, const ls_part *part, int64_t sample) {
     char place[sizeof err->message / 2];
-    ls_row_place(place, sizeof place, part, row);
+    ls_sample_place(place, sizeof place, part, sample);
     ls_error_place(err, "%s", place);
+}
+
+void ls_place_label(ls_error *err, const ls_part *part, int64_t sample) {
+    ls_part labels = *part;
+    if (part->contents && strcmp(part->labels, part->location.path) != 0)
+        labels.location = (ls_location){part->labels, ""};
+    ls_place_input(err, &labels, sample);
 }

@@ -18,6 +18,8 @@ typedef struct {
     const ls_contents *contents; /* NULL for a photo */
     const char *labels;          /* the file that holds them, or a photo's class */
     int64_t first, rows;
+    int64_t first_row; /* in the file: past 0 only where a broken photo was taken out before it */
+    int64_t skipped;   /* such photos, in all the parts before it */
     int64_t first_block, block_rows;
     int audience;
 } ls_part;
@@ -26,9 +28,10 @@ typedef struct {
     ls_part *parts;
     int64_t count;
     ls_audience *audiences;
-    int audience_count;
+    int audience_count, ranks;
     int64_t rows, blocks;
-    int64_t block_rows; /* the most in any block */
+    int64_t block_rows;    /* the most in any block */
+    int64_t largest_photo; /* of those that are files, in bytes */
     uint64_t digest;
 } ls_catalog;
 
@@ -54,8 +57,15 @@ static inline int ls_reader_of(const ls_catalog *catalog, const ls_part *part, i
     return audience->ranks[turn % audience->count];
 }
 
-/* Puts "FILE, row 12: " before an error's message. */
-void ls_place_at_row(ls_error *err, const ls_part *part, int64_t row);
-void ls_row_place(char *place, size_t size, const ls_part *part, int64_t row);
+/* A sample's row in its file. */
+static inline int64_t ls_row_of(const ls_part *part, int64_t sample) {
+    return sample - part->first + part->first_row;
+}
+
+/* "FILE, row 12". */
+void ls_sample_place(char *place, size_t size, const ls_part *part, int64_t sample);
+/* These put the place of a sample's input, or of its label, before an error's message. */
+void ls_place_input(ls_error *err, const ls_part *part, int64_t sample);
+void ls_place_label(ls_error *err, const ls_part *part, int64_t sample);
 
 #endif

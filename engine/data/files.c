@@ -184,3 +184,9 @@ int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_
     }
     return 0;
 }
+
+int ls_spare_input(const char *out, const char *input, ls_error *err) {
+    struct stat a, b;
+    if (stat(out, &a) || stat(input, &b) || a.st_dev != b.st_dev || a.st_ino != b.st_ino) return 0;
+    return LS_REFUSE(err, "%s: is also an input, and would be lost; give --out another name", out);
+}

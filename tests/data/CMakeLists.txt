@@ -1,0 +1,2 @@
+add_executable(deliver deliver.c)
+target_link_libraries(deliver PRIVATE lockstep_engine)

@@ -1,0 +1,162 @@
+/* dataset.c: open a dataset, and settle the one form that all its samples are delivered in. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "data/form.h"
+#include "data/internals.h"
+
+static int refuse_unlike(const ls_part *part, const char *what, ls_phrase its, const ls_part *first,
+                         ls_phrase firsts, ls_error *err) {
+    return LS_REFUSE(err, "%s: its %s are %s, but those of %s are %s; give files of one kind",
+                     part->location.path, what, its.text, first->location.path, firsts.text);
+}
+
+static ls_phrase inputs_text(const ls_part *part) {
+    if (!part->contents) return ls_phrase_of("photos");
+    ls_row_form row = ls_array_row_form(&part->contents->inputs);
+    return ls_row_text(&row);
+}
+
+static int form_of_part(ls_sample_form *form, const ls_dataset *self, const ls_part *part,
+                        const ls_sample_form *wanted, ls_error *err) {
+    const ls_array_facts *inputs = &part->contents->inputs;
+    ls_row_form row = ls_array_row_form(inputs);
+    /* What pack recorded is a fact, and a model's setting may be about other files. */
+    ls_layout layout = inputs->layout ? inputs->layout : self->settings->layout;
+    int status = ls_form_of_row(form, &row, layout, wanted, err);
+    /* Images of another size will do if they are to be resized. */
+    ls_error unused;
+    if (status && wanted && self->settings->image_size &&
+        !ls_form_of_row(form, &row, layout, NULL, &unused) && form->axes == 2 &&
+        form->shape.c == wanted->shape.c)
+        return 0;
+    if (status) ls_error_place(err, "%s", part->location.path);
+    return status;
+}
+
+static bool same_form(const ls_sample_form *a, const ls_sample_form *b) {
+    return ls_same_size(a->shape, b->shape) && a->shape.c == b->shape.c && a->axes == b->axes &&
+           a->stored == b->stored && a->planar == b->planar;
+}
+
+static int frame_arrays(ls_dataset *self, ls_error *err) {
+    const ls_data_settings *settings = self->settings;
+    ls_sample_form *form = &self->facts.form;
+    self->stored_shape = form->shape;
+    if (settings->image_size && form->axes == 2)
+        form->shape.h = form->shape.w = settings->image_size;
+    self->framing = (ls_framing){form->shape, settings->resize, .spares_fitting = true};
+    bool resized = !ls_same_size(self->stored_shape, form->shape);
+    if ((form->axes == 2 && form->stored == LS_U8) || !(resized || settings->augment.resized_crop))
+        return 0;
+    return LS_REFUSE(err, "%s: %s is for photos and uint8 images, and these are %s; leave it out",
+                     self->catalog.parts->location.path, resized ? "image_size" : "resized_crop",
+                     inputs_text(self->catalog.parts).text);
+}
+
+static int settle_inputs(ls_dataset *self, const ls_sample_form *wanted, ls_error *err) {
+    const ls_catalog *catalog = &self->catalog;
+    const ls_part *first = catalog->parts;
+    ls_dataset_facts *facts = &self->facts;
+    facts->photos = ls_part_is_encoded(first);
+    facts->named = !first->contents;
+    for (const ls_part *part = first; part < first + catalog->count; part++) {
+        ls_sample_form form = {0};
+        bool alike = ls_part_is_encoded(part) == facts->photos && !part->contents == facts->named;
+        if (alike && !facts->photos) LS_TRY(form_of_part(&form, self, part, wanted, err));
+        if (part == first) facts->form = form;
+        if (!alike || !same_form(&form, &facts->form))
+            return refuse_unlike(part, "samples", inputs_text(part), first, inputs_text(first),
+                                 err);
+    }
+    return facts->photos ? 0 : frame_arrays(self, err);
+}
+
+static int settle_values(ls_dataset *self, ls_error *err) {
+    const ls_part *first = self->catalog.parts;
+    ls_row_form firsts = {0};
+    for (const ls_part *part = first; part < first + self->catalog.count; part++) {
+        if (!part->contents || !ls_is_number(part->contents->labels.element))
+            return LS_REFUSE(err,
+                             "%s: the labels are names, and mse and bce take numbers; set loss to "
+                             "cross_entropy, or name other labels",
+                             part->location.path);
+        ls_row_form row = ls_array_row_form(&part->contents->labels);
+        if (part == first) firsts = row;
+        if (ls_row_elements(&row) != ls_row_elements(&firsts))
+            return refuse_unlike(part, "targets", ls_row_text(&row), first, ls_row_text(&firsts),
+                                 err);
+    }
+    self->facts.form.values = ls_row_elements(&firsts);
+    return 0;
+}
+
+static int check_resize(const ls_dataset *self, ls_error *err) {
+    ls_shape shape = self->facts.form.shape;
+    int64_t resize = self->settings->resize, side = ls_min(shape.h, shape.w);
+    if (!resize || resize >= side) return 0;
+    return LS_REFUSE(err,
+                     "resize (%" PRId64 ") is less than the %" PRId64
+                     " pixels that are then cropped; raise it, or lower image_size",
+                     resize, side);
+}
+
+static int settle_rest(ls_dataset *self, ls_error *err) {
+    LS_TRY(check_resize(self, err));
+    if (self->targets == LS_VALUE_TARGETS) LS_TRY(settle_values(self, err));
+    self->facts.samples = self->catalog.rows;
+    self->facts.fingerprint = self->catalog.digest;
+    return 0;
+}
+
+static int copy_names(lockstep_strings *copy, lockstep_strings names, ls_pool *pool,
+                      ls_error *err) {
+    const char **items;
+    LS_TRY(LS_NEW(items, names.count, pool, err));
+    for (int i = 0; i < names.count; i++)
+        LS_TRY(LS_PRINT(items[i], pool, err, "%s", names.items[i]));
+    *copy = (lockstep_strings){items, names.count};
+    return 0;
+}
+
+int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                    ls_error *err) {
+    ls_dataset *self = *dataset = calloc(1, sizeof *self);
+    if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to open the data");
+    self->job = job;
+    self->settings = request->settings;
+    self->targets = request->targets;
+    LS_TRY(copy_names(&self->files, request->files, &self->pool, err));
+    LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
+    ls_catalog_request wish = {request->files, request->label_files, request->settings,
+                               .labels = request->targets ? LS_LABELS_REQUIRED : LS_LABELS_IGNORED};
+    LS_TRY(ls_catalog_build(&self->catalog, job, &wish, &self->pool, err));
+
+    ls_sample_form set = {0};
+    const ls_sample_form *wanted = request->expected;
+    if (!wanted && ls_form_of_setting(&set, request->settings->shape)) wanted = &set;
+    LS_TRY(ls_comm_agree(job->comm, settle_inputs(self, wanted, err), err));
+    if (self->facts.photos) LS_TRY(ls_survey_photos(self, wanted, err));
+    return ls_comm_agree(job->comm, settle_rest(self, err), err);
+}
+
+void ls_dataset_close(ls_dataset *dataset) {
+    if (dataset) ls_pool_free(&dataset->pool);
+    free(dataset);
+}
+
+const ls_dataset_facts *ls_dataset_describe(const ls_dataset *dataset) {
+    return &dataset->facts;
+}
+
+void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample) {
+    ls_sample_place(place, size, ls_part_with_row(&dataset->catalog, sample), sample);
+}
+
+const char *ls_dataset_sample_name(const ls_dataset *dataset, int64_t sample) {
+    return ls_part_with_row(&dataset->catalog, sample)->location.path;
+}
+
+int64_t ls_dataset_bytes_read(const ls_dataset *dataset) {
+    return dataset->bytes_read;
+}

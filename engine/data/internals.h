@@ -1,0 +1,35 @@
+/* internals.h: what a dataset is made of, for this folder alone. */
+#ifndef LS_DATA_INTERNALS_H
+#define LS_DATA_INTERNALS_H
+
+#include "data/catalog.h"
+#include "data/dataset.h"
+#include "data/framing.h"
+#include "data/lexicon.h"
+#include "data/photo.h"
+
+struct ls_dataset {
+    lockstep_job *job;
+    const ls_data_settings *settings;
+    lockstep_strings files, label_files; /* as they were named */
+    ls_targets targets;
+    ls_pool pool;
+    ls_catalog catalog;
+    ls_dataset_facts facts;
+
+    ls_shape stored_shape; /* of arrays, before they are framed */
+    ls_framing framing;
+    ls_photo_needs photo_needs; /* the most that any photo surveyed needs */
+
+    int64_t class_count;
+    ls_lexicon class_names; /* empty if labels are indexes */
+    int64_t *class_counts;
+    bool sorted; /* neighbours share a class far more often than chance would have it */
+
+    atomic_int_least64_t bytes_read;
+};
+
+/* Collective: settles the form of encoded photos, and takes out broken ones if asked to. */
+int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err);
+
+#endif

@@ -1,0 +1,69 @@
+#include "data/label.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int number_of_one_hot(double *number, const ls_row_form *form, const void *row,
+                             ls_error *err) {
+    int64_t width = ls_row_elements(form), ones = 0, zeros = 0;
+    for (int64_t i = 0; i < width; i++) {
+        double value = ls_element_value(form->element, row, i);
+        if (value == 1) *number = (double)i;
+        ones += value == 1;
+        zeros += value == 0;
+    }
+    if (ones == 1 && zeros == width - 1) return 0;
+    return LS_REFUSE(err,
+                     "the label's %" PRId64 " values are not one-hot (a single 1 among zeros); "
+                     "correct them, or for such targets set loss to bce or mse",
+                     width);
+}
+
+static int label_of_text(ls_label label, const char *text, ls_error *err) {
+    size_t length = strlen(text);
+    if (!length) return LS_REFUSE(err, "the label is empty; give every sample a class");
+    /* Reading cuts text off here, which could make two classes one. */
+    if (length >= LS_NAME_BYTES - 1)
+        return LS_REFUSE(err, "the label '%.40s...' is over %d bytes long; check data.labels", text,
+                         LS_NAME_BYTES - 2);
+    memcpy(label, text, length + 1);
+    return 0;
+}
+
+int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls_error *err) {
+    if (form->element.kind == LS_STRING) return label_of_text(label, row, err);
+    double number = ls_element_value(form->element, row, 0);
+    if (ls_row_elements(form) > 1) LS_TRY(number_of_one_hot(&number, form, row, err));
+    if (!isfinite(number))
+        return LS_REFUSE(err, "the label is %s; give every sample a class",
+                         isnan(number) ? "NaN" : "infinite");
+    if (number != floor(number))
+        return LS_REFUSE(err,
+                         "the label %.7g is not a whole number; correct it, or for real-valued "
+                         "targets set loss to mse",
+                         number);
+    if (fabs(number) >= 0x1p53)
+        return LS_REFUSE(err, "the label %g is too large for a class; store such labels as text",
+                         number);
+    snprintf(label, LS_NAME_BYTES, "%" PRId64, (int64_t)number);
+    return 0;
+}
+
+bool ls_label_number(int64_t *number, const char *label) {
+    const char *digits = label + (*label == '-');
+    size_t count = strspn(digits, "0123456789");
+    if (!count || count > 16 || digits[count] || (*digits == '0' && label[1])) return false;
+    *number = strtoll(label, NULL, 10);
+    return true;
+}
+
+bool ls_is_utf8(const char *text) {
+    json_t *string = json_string(text);
+    bool valid = string != NULL;
+    json_decref(string);
+    return valid;
+}

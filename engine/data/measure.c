@@ -1,0 +1,111 @@
+/* measure.c: each channel's mean and deviation, over runs of samples spread through the dataset.
+ *
+ * Neither the choice of samples nor the order of the additions depends on the ranks, or on how the
+ * files store their values.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "data/reader.h"
+#include "kernels/convert.h"
+
+/* Of one channel. Welford's form does not lose a small spread about a large mean. */
+typedef struct {
+    double count, mean, squares;
+} moments;
+
+typedef struct {
+    ls_dataset *dataset;
+    ls_pool pool;
+    ls_reader *reader;
+    int64_t runs, run_length;
+    void *input;
+    moments *run, *total; /* for each channel */
+} measurement;
+
+static void merge(moments *into, moments more) {
+    if (more.count == 0) return;
+    double count = into->count + more.count, gap = more.mean - into->mean;
+    into->squares += more.squares + gap * gap * into->count * more.count / count;
+    into->mean += gap * (more.count / count);
+    into->count = count;
+}
+
+static void add_sample(moments *channels, const void *input, const ls_sample_form *form) {
+    int64_t places = form->shape.h * form->shape.w, step = form->planar ? 1 : form->shape.c;
+    float scale = (float)ls_full_scale(form->stored);
+    for (int64_t c = 0; c < form->shape.c; c++) {
+        int64_t first = form->planar ? c * places : c;
+        double origin = ls_load(input, first, form->stored) / scale, sum = 0, squares = 0;
+        for (int64_t i = 0; i < places; i++) {
+            double value = ls_load(input, first + i * step, form->stored) / scale - origin;
+            sum += value;
+            squares += value * value;
+        }
+        double mean = sum / (double)places;
+        merge(&channels[c], (moments){(double)places, origin + mean, squares - sum * mean});
+    }
+}
+
+static int add_rows(measurement *self, int64_t first, int64_t count, ls_error *err) {
+    LS_TRY(ls_fetch_inputs(self->reader, first, count, err));
+    for (int64_t sample = first; sample < first + count; sample++) {
+        LS_TRY(ls_take_input(self->input, self->reader, sample, NULL, err));
+        add_sample(self->run, self->input, &self->dataset->facts.form);
+    }
+    ls_comm_pulse(self->dataset->job->comm);
+    return 0;
+}
+
+/* A run that crosses into another rank's file takes its moments along. */
+static int measure_run(measurement *self, int64_t index, ls_error *err) {
+    const ls_catalog *catalog = &self->dataset->catalog;
+    ls_comm *comm = self->dataset->job->comm;
+    int64_t channels = self->dataset->facts.form.shape.c, size = channels * LS_SIZEOF(moments);
+    ls_span span = ls_share(catalog->rows, index, self->runs);
+    int64_t end = ls_min(span.end, span.first + self->run_length);
+    memset(self->run, 0, (size_t)size);
+    for (int64_t first = span.first; first < end;) {
+        const ls_part *part = ls_part_with_row(catalog, first);
+        int reader = ls_reader_of(catalog, part, index), status = 0;
+        while (first < end && ls_reader_of(catalog, part, index) == reader) {
+            int64_t count = ls_min(ls_min(end, part->first + part->rows) - first, part->block_rows);
+            if (reader == ls_comm_rank(comm) && !status) status = add_rows(self, first, count, err);
+            part = ls_part_with_row(catalog, first += count);
+        }
+        LS_TRY(ls_comm_agree(comm, status, err));
+        LS_TRY(ls_comm_broadcast(comm, self->run, size, reader, err));
+    }
+    for (int64_t c = 0; c < channels; c++)
+        merge(&self->total[c], self->run[c]);
+    return 0;
+}
+
+static int prepare(measurement *self, ls_error *err) {
+    const ls_sample_form *form = &self->dataset->facts.form;
+    int64_t elements = ls_sample_elements(form->shape);
+    /* Each run may cost a compressed block, so there are few unless samples are blocks anyway. */
+    self->runs = elements < 64 * LS_KIB ? 16 : 64;
+    self->run_length = ls_min(256, ls_ceil_div(2 * LS_MIB / self->runs, elements));
+    LS_TRY(LS_NEW(self->run, form->shape.c, &self->pool, err));
+    LS_TRY(LS_NEW(self->total, form->shape.c, &self->pool, err));
+    if (!(self->input = ls_pool_take(&self->pool, 1, ls_sample_bytes(form), err)))
+        return LOCKSTEP_NO_FIT;
+    return ls_reader_open(&self->reader, self->dataset, (ls_run_limits){.inputs = self->run_length},
+                          err);
+}
+
+int ls_dataset_measure(double *mean, double *deviation, ls_dataset *dataset, ls_error *err) {
+    measurement self = {.dataset = dataset};
+    int status = ls_comm_agree(dataset->job->comm, prepare(&self, err), err);
+    for (int64_t run = 0; run < self.runs && !status; run++)
+        status = measure_run(&self, run, err);
+    for (int64_t c = 0; self.total && c < dataset->facts.form.shape.c && !status; c++) {
+        mean[c] = self.total[c].mean;
+        deviation[c] = sqrt(fmax(self.total[c].squares, 0) / self.total[c].count);
+        if (deviation[c] <= 1e-7 * fabs(mean[c])) deviation[c] = 1;
+    }
+    ls_reader_close(self.reader);
+    ls_pool_free(&self.pool);
+    return status;
+}
