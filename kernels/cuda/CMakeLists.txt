@@ -1,2 +1,62 @@
 # What planning for a GPU needs is plain C, and is always built.
 target_sources(lockstep_kernels PRIVATE gpus.c imagined.c needs.c tiling.c)
+
+set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (where a toolkit is found), ON or OFF")
+set_property(CACHE LOCKSTEP_CUDA PROPERTY STRINGS AUTO ON OFF)
+string(TOUPPER "${LOCKSTEP_CUDA}" wanted)
+if(wanted STREQUAL "AUTO" AND NOT "$ENV{LOCKSTEP_CUDA}" STREQUAL "")
+  string(TOUPPER "$ENV{LOCKSTEP_CUDA}" wanted)
+endif()
+if(NOT wanted MATCHES "^(AUTO|ON|OFF)$")
+  message(FATAL_ERROR "LOCKSTEP_CUDA is '${wanted}'; use AUTO, ON or OFF")
+elseif(wanted STREQUAL "OFF")
+  return()
+endif()
+
+include(find.cmake)
+if(cuda_missing AND wanted STREQUAL "ON")
+  message(FATAL_ERROR "LOCKSTEP_CUDA is ON, but ${cuda_missing}")
+elseif(cuda_missing)
+  message(STATUS "The CUDA module is left out: ${cuda_missing}")
+  return()
+endif()
+
+# The host code, which the stand-in in tests/cuda links unchanged.
+add_library(lockstep_cuda_host OBJECT backend.c collectives.c descriptors.c device.c planner.c queues.c)
+target_link_libraries(lockstep_cuda_host PUBLIC lockstep_kernels)
+target_include_directories(lockstep_cuda_host SYSTEM PUBLIC
+  ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+
+if(LOCKSTEP_SANITIZE)
+  return() # the sanitizers cannot see into a GPU; they check the kernels in the stand-in
+endif()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES AND "$ENV{CUDAARCHS}" STREQUAL "")
+  # Machine code for each, and PTX for later GPUs. CUDA 13 has dropped those before 75.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90)
+  if(CUDAToolkit_VERSION VERSION_LESS 13)
+    list(PREPEND CMAKE_CUDA_ARCHITECTURES 61-real 70-real)
+  endif()
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real)
+  endif()
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+enable_language(CUDA)
+message(STATUS "The CUDA module is built for ${CMAKE_CUDA_ARCHITECTURES}")
+
+add_library(lockstep_cuda MODULE elementwise.cu loss.cu norm.cu norm_grad.cu pool.cu step.cu weights.cu)
+target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_host ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
+target_compile_options(lockstep_cuda PRIVATE -Xcompiler=-Wall,-Wextra
+  "$<$<BOOL:${LOCKSTEP_WERROR}>:-Werror=all-warnings;-Xcompiler=-Werror>")
+target_link_options(lockstep_cuda PRIVATE
+  LINKER:--as-needed,--no-undefined,--exclude-libs,ALL
+  LINKER:-z,nodelete) # the CUDA runtime in it has threads and exit handlers
+set_target_properties(lockstep_cuda PROPERTIES
+  OUTPUT_NAME lockstep-cuda
+  CUDA_STANDARD 17
+  CUDA_VISIBILITY_PRESET hidden
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS lockstep_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

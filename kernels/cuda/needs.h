@@ -4,6 +4,10 @@
 
 #include "kernels/backend.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 static inline bool ls_runs_on_cudnn(ls_kernel_kind kind) {
     return kind == LS_CONV || kind == LS_CONV_GRAD || kind == LS_CONV_GRAD_WEIGHTS;
 }
@@ -16,5 +20,9 @@ int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc);
  * tables for the bias's gradient, and cuDNN's own, which is not counted here. */
 int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_t workspace_limit,
                       ls_error *err);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

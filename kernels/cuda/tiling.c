@@ -1,14 +1,14 @@
 #include "kernels/cuda/tiling.h"
 
 enum {
-    MOST_LANES = LS_BLOCK_THREADS / LS_OCTET, /* so that a block has a thread for each channel */
-    ENOUGH_BLOCKS = 2048,                     /* several waves on the largest GPUs */
-    ROUNDS_AT_ONCE = 4,                       /* pixels that a thread has in flight */
+    ENOUGH_BLOCKS = 2048, /* several waves on the largest GPUs */
+    ROUNDS_AT_ONCE = 4,   /* pixels that a thread has in flight */
+    ROUNDS_TO_SUM = 8,    /* so that a chunk's table of sums is small beside the chunk */
     MOST_ROUNDS = 32,
 };
 
 static ls_tiling tile(ls_shape shape, int64_t group, int64_t fewest_rounds) {
-    int64_t octets = ls_ceil_div(shape.c, LS_OCTET), tiles = ls_ceil_div(octets, MOST_LANES);
+    int64_t octets = ls_ceil_div(shape.c, LS_OCTET), tiles = ls_ceil_div(shape.c, LS_TILE_CHANNELS);
     int64_t lanes = ls_ceil_div(octets, tiles), rows = LS_BLOCK_THREADS / lanes;
     int64_t pixels = shape.n * shape.h * shape.w;
     int64_t group_pixels = ls_min(group, shape.n) * shape.h * shape.w;
@@ -27,20 +27,16 @@ static ls_tiling tile(ls_shape shape, int64_t group, int64_t fewest_rounds) {
 
 ls_tiling ls_tiling_of(const ls_kernel_desc *desc) {
     ls_shape x = desc->x, y = desc->y;
-    ls_pair size = desc->window.size;
     switch (desc->kind) {
-    case LS_INPUT:
+    case LS_INPUT: return tile(y, 1, ROUNDS_AT_ONCE);
     case LS_GROUPNORM:
-    case LS_GROUPNORM_GRAD: return tile(y, 1, ROUNDS_AT_ONCE);
-    case LS_PACK_FOR_CONV:
-    case LS_PACK_FOR_CONV_GRAD:
-        return tile((ls_shape){y.c, size.h, size.w, x.c / desc->conv.groups}, y.c, 1);
-    case LS_CONV:
-    case LS_CONV_GRAD_WEIGHTS: return tile(y, y.n, ROUNDS_AT_ONCE);
+    case LS_GROUPNORM_GRAD: return tile(x, 1, ROUNDS_TO_SUM);
+    case LS_CONV: return tile(y, y.n, ROUNDS_AT_ONCE);
+    case LS_CONV_GRAD_WEIGHTS: return tile(y, y.n, ROUNDS_TO_SUM);
     case LS_NORM_MEASURE:
     case LS_NORM:
     case LS_NORM_GRAD:
-    case LS_NORM_POOL_GRAD: return tile(x, ls_norm_group(desc), ROUNDS_AT_ONCE);
+    case LS_NORM_POOL_GRAD: return tile(x, ls_norm_group(desc), ROUNDS_TO_SUM);
     case LS_ACTIVATION:
     case LS_ACTIVATION_GRAD:
     case LS_MAXPOOL_GRAD:

@@ -12,6 +12,8 @@
 #include "kernels/kernel.h"
 
 enum { LS_BLOCK_THREADS = 256, LS_OCTET = 8 };
+/* The widest tile leaves a block one thread for each of a channel's two sums. */
+enum { LS_TILE_CHANNELS = LS_BLOCK_THREADS / 2 };
 
 typedef struct {
     uint32_t channels, pixels;

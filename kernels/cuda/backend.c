@@ -1,0 +1,145 @@
+/* backend.c: turns a descriptor into a cuDNN plan and kernel launches, and queues them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cuda/device.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/needs.h"
+
+/* LS_CONV_GRAD is cuDNN's alone, and LS_CLEAR the runtime's. */
+static ls_chooser *const choosers[LS_KERNEL_KINDS] = {
+    [LS_INPUT] = ls_cuda_input,
+    [LS_PACK_FOR_CONV] = ls_cuda_pack,
+    [LS_PACK_FOR_CONV_GRAD] = ls_cuda_pack,
+    [LS_FOLD] = ls_cuda_fold,
+    [LS_CONV] = ls_cuda_after_conv,
+    [LS_CONV_GRAD_WEIGHTS] = ls_cuda_after_conv_grad_weights,
+    [LS_NORM_MEASURE] = ls_cuda_norm_measure,
+    [LS_NORM_RECALL] = ls_cuda_norm_recall,
+    [LS_NORM] = ls_cuda_norm,
+    [LS_NORM_GRAD] = ls_cuda_norm_grad,
+    [LS_NORM_POOL] = ls_cuda_maxpool,
+    [LS_NORM_POOL_GRAD] = ls_cuda_norm_grad,
+    [LS_GROUPNORM] = ls_cuda_groupnorm,
+    [LS_GROUPNORM_GRAD] = ls_cuda_norm_grad,
+    [LS_ACTIVATION] = ls_cuda_activation,
+    [LS_ACTIVATION_GRAD] = ls_cuda_activation_grad,
+    [LS_MAXPOOL] = ls_cuda_maxpool,
+    [LS_MAXPOOL_GRAD] = ls_cuda_pool_grad,
+    [LS_AVGPOOL] = ls_cuda_avgpool,
+    [LS_AVGPOOL_GRAD] = ls_cuda_pool_grad,
+    [LS_DROPOUT] = ls_cuda_dropout,
+    [LS_TRANSPOSE] = ls_cuda_transpose,
+    [LS_LOSS] = ls_cuda_loss,
+    [LS_ACCUMULATE] = ls_cuda_accumulate,
+    [LS_JUDGE] = ls_cuda_judge,
+    [LS_BLOCK_SQUARES] = ls_cuda_block_squares,
+    [LS_CLIP] = ls_cuda_clip,
+    [LS_UPDATE] = ls_cuda_update,
+    [LS_NORM_COMMIT] = ls_cuda_norm_commit,
+};
+
+struct ls_kernel {
+    ls_work work; /* without its arguments */
+    ls_launches launches;
+    ls_conv_plan *plan;
+    int64_t own_workspace; /* cuDNN's lies after it */
+};
+
+static ls_divisors divisors_of(int64_t h, int64_t w) {
+    return (ls_divisors){ls_divisor_of(h), ls_divisor_of(w)};
+}
+
+static int plan_convolution(ls_kernel *kernel, ls_kernel_needs *needs, const ls_planner *planner,
+                            int64_t workspace_limit, ls_error *err) {
+    const ls_kernel_desc *desc = &kernel->work.desc;
+    int64_t left = workspace_limit - needs->workspace, taken = ls_assumed_workspace(desc, left);
+    if (planner->handle || planner->properties)
+        LS_TRY(ls_conv_plan_make(&kernel->plan, &taken, planner, desc, left, err));
+    needs->workspace += taken;
+    return 0;
+}
+
+static void release(ls_kernel *kernel) {
+    if (kernel) ls_conv_plan_free(kernel->plan);
+    free(kernel);
+}
+
+static int prepare(ls_kernel **prepared, ls_kernel_needs *needs, ls_device *device,
+                   const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err) {
+    *prepared = NULL;
+    LS_TRY(ls_cuda_own_needs(needs, desc, workspace_limit, err));
+    ls_kernel *kernel = calloc(1, sizeof *kernel);
+    if (!kernel) return LS_FAIL(err, "no memory left for a kernel");
+    kernel->own_workspace = needs->workspace;
+    kernel->work =
+        (ls_work){.desc = *desc,
+                  .tiling = ls_tiling_of(desc),
+                  .by_x = divisors_of(desc->x.h, desc->x.w),
+                  .by_y = divisors_of(desc->y.h, desc->y.w),
+                  .by_stride = divisors_of(desc->window.stride.h, desc->window.stride.w)};
+    if (choosers[desc->kind]) choosers[desc->kind](&kernel->launches, &kernel->work);
+    int status = ls_runs_on_cudnn(desc->kind)
+                     ? plan_convolution(kernel, needs, &device->planner, workspace_limit, err)
+                     : 0;
+    if (status)
+        release(kernel);
+    else
+        *prepared = kernel;
+    return status;
+}
+
+/* Runs cuDNN's part, and leaves `arguments` as the kernels after it want them. */
+static int convolve(ls_device *device, const ls_kernel *kernel, void *arguments[LS_ROLES],
+                    ls_error *err) {
+    const ls_kernel_desc *desc = &kernel->work.desc;
+    char *workspace = arguments[LS_WORKSPACE];
+    void *tensors[LS_CONV_TENSORS] = {arguments[LS_X], arguments[LS_PACKED], arguments[LS_DY]};
+    if (desc->kind == LS_CONV) {
+        tensors[LS_CONV_OUTPUT] = arguments[LS_X] = arguments[LS_Y];
+    } else if (desc->kind == LS_CONV_GRAD) {
+        tensors[LS_CONV_INPUT] = arguments[LS_DX];
+    } else if (ls_cuda_packed_bytes(desc)) {
+        tensors[LS_CONV_FILTER] = arguments[LS_PACKED] = workspace;
+        arguments[LS_WORKSPACE] = workspace + ls_cuda_packed_bytes(desc);
+    } else {
+        tensors[LS_CONV_FILTER] = arguments[LS_DW];
+    }
+    return ls_conv_plan_run(kernel->plan, &device->planner, tensors,
+                            workspace ? workspace + kernel->own_workspace : NULL, err);
+}
+
+static int queue(ls_device *device, const ls_kernel *kernel, ls_work *work, ls_error *err) {
+    cudaStream_t stream = device->streams[LS_COMPUTE_STREAM];
+    if (work->desc.kind == LS_CLEAR)
+        return ls_cuda_check(
+            cudaMemsetAsync(work->arguments[LS_SUMS], 0, (size_t)work->desc.count, stream),
+            "clear memory", err);
+    if (kernel->plan) LS_TRY(convolve(device, kernel, work->arguments, err));
+    for (int i = 0; i < kernel->launches.count; i++) {
+        dim3 grid = {kernel->launches.at[i].blocks, 1, 1}, block = {LS_BLOCK_THREADS, 1, 1};
+        const void *entry = (const void *)kernel->launches.at[i].entry;
+        LS_TRY(ls_cuda_check(cudaLaunchKernel(entry, grid, block, (void *[]){work}, 0, stream),
+                             "launch a kernel", err));
+    }
+    return 0;
+}
+
+static int run(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
+               ls_error *err) {
+    ls_work work = kernel->work;
+    memcpy(work.arguments, arguments, sizeof work.arguments);
+    int status = queue(device, kernel, &work, err);
+    if (status) ls_error_place(err, "%s", ls_kernel_table[work.desc.kind].name);
+    return status;
+}
+
+__attribute__((visibility("default"))) const ls_backend lockstep_cuda_backend = {
+    .name = "cuda",
+    .open = ls_cuda_open,
+    .close = ls_cuda_close,
+    .prepare = prepare,
+    .run = run,
+    .release = release,
+    .queues = &ls_cuda_queues,
+};

@@ -1,0 +1,81 @@
+/* launch.h: the line between the host code, in C, and the kernels, in CUDA C++.
+ *
+ * Every kernel takes one ls_work and runs in a row of blocks of LS_BLOCK_THREADS threads. The .cu
+ * files only say which kernels a descriptor needs; backend.c launches them.
+ */
+#ifndef LS_KERNELS_CUDA_LAUNCH_H
+#define LS_KERNELS_CUDA_LAUNCH_H
+
+#include "kernels/cuda/tiling.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A GPU has no integer division, so a known divisor is turned into a multiplication. */
+typedef struct {
+    uint32_t multiplier, shift;
+} ls_divisor;
+
+static inline ls_divisor ls_divisor_of(int64_t divisor) {
+    ls_divisor by = {1, 0};
+    while ((INT64_C(1) << by.shift) < divisor && by.shift < 31)
+        by.shift++;
+    if (divisor > 1)
+        by.multiplier += (uint32_t)((((INT64_C(1) << by.shift) - divisor) << 32) / divisor);
+    return by;
+}
+
+/* Exact for every n below 2^31. */
+LS_INLINE uint32_t ls_quotient(uint32_t n, ls_divisor by) {
+    return ((uint32_t)((uint64_t)n * by.multiplier >> 32) + n) >> by.shift;
+}
+
+typedef struct {
+    ls_divisor h, w;
+} ls_divisors;
+
+typedef struct {
+    void *arguments[LS_ROLES];
+    ls_kernel_desc desc;
+    ls_tiling tiling;
+    ls_divisors by_x, by_y, by_stride;
+} ls_work;
+
+typedef void ls_entry(ls_work work);
+
+enum { LS_MOST_LAUNCHES = 5 };
+
+/* Kernels that run one after another. */
+typedef struct {
+    int count;
+    struct {
+        ls_entry *entry;
+        uint32_t blocks;
+    } at[LS_MOST_LAUNCHES];
+} ls_launches;
+
+static inline void ls_add_launch(ls_launches *launches, ls_entry *entry, int64_t blocks) {
+    if (!blocks) return;
+    launches->at[launches->count].entry = entry;
+    launches->at[launches->count++].blocks = (uint32_t)blocks;
+}
+
+/* Adds what one kind of kernel needs. The work's arguments are not known yet. */
+typedef void ls_chooser(ls_launches *launches, const ls_work *work);
+
+ls_chooser ls_cuda_input, ls_cuda_activation, ls_cuda_activation_grad, ls_cuda_dropout,
+    ls_cuda_transpose, ls_cuda_after_conv;
+ls_chooser ls_cuda_pack, ls_cuda_fold, ls_cuda_after_conv_grad_weights;
+ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_groupnorm,
+    ls_cuda_norm_commit;
+ls_chooser ls_cuda_norm_grad;
+ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
+ls_chooser ls_cuda_loss;
+ls_chooser ls_cuda_accumulate, ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

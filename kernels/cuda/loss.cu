@@ -1,0 +1,71 @@
+/* loss.cu: each sample's loss, and its gradient. A warp takes a sample. */
+#include "kernels/loss.h"
+
+#include "kernels/cuda/reduce.cuh"
+
+#define FOR_SCORES(c, work)                                                                  \
+    _Pragma("unroll 1") for (uint32_t c = threadIdx.x % WARP; c < uint32_t((work).desc.x.c); \
+                             c += WARP)
+
+LS_DEVICE void store_gradient(const ls_work &work, uint32_t i, float gradient) {
+    if (work.arguments[LS_DX])
+        store_one(work, LS_DX, i, gradient * argument<ls_control>(work, LS_CONTROL)->loss_factor);
+}
+
+LS_DEVICE void record(const ls_work &work, double loss, double weight) {
+    if (threadIdx.x % WARP) return;
+    add_wide(argument<ls_wide>(work, LS_TALLY), loss);
+    add_wide(argument<ls_wide>(work, LS_TALLY) + 1, weight);
+    atomicMax(argument<uint32_t>(work, LS_BOUNDS), ls_magnitude_bits(float(loss)));
+}
+
+LS_KERNEL cross_entropy(const ls_work work) {
+    if (warp_number() >= work.desc.x.n) return;
+    uint32_t first = warp_number() * uint32_t(work.desc.x.c);
+    uint32_t label = argument<uint32_t>(work, LS_TARGETS)[warp_number()];
+    const float *weights = argument<float>(work, LS_TABLE);
+    float smoothing = work.desc.loss.smoothing, spread = smoothing / float(work.desc.x.c);
+    auto weight_of = [&](uint32_t c) { return weights ? weights[c] : 1; };
+    auto share_of = [&](uint32_t c) {
+        return weight_of(c) * (spread + (c == label ? 1 - smoothing : 0));
+    };
+
+    float top = -INFINITY;
+    FOR_SCORES(c, work)
+        top = fmaxf(top, load_one(work, LS_X, first + c));
+    top = over_warp(top, Greatest());
+    /* In double, so that a sure answer keeps its small loss and gradient. */
+    double sum = 0, shares = 0, loss = 0;
+    FOR_SCORES(c, work) {
+        sum += expf(load_one(work, LS_X, first + c) - top);
+        shares += share_of(c);
+    }
+    sum = over_warp(sum, Sum());
+    double log_sum = log(sum), shares_per_unit = over_warp(shares, Sum()) / sum;
+    FOR_SCORES(c, work) {
+        float score = load_one(work, LS_X, first + c) - top;
+        loss += share_of(c) * (log_sum - score);
+        store_gradient(work, first + c, float(shares_per_unit * expf(score) - share_of(c)));
+    }
+    record(work, over_warp(loss, Sum()), weight_of(label));
+}
+
+LS_KERNEL mean_score_loss(const ls_work work) {
+    if (warp_number() >= work.desc.x.n) return;
+    uint32_t first = warp_number() * uint32_t(work.desc.x.c);
+    double sum = 0, share = 1 / double(work.desc.x.c);
+    FOR_SCORES(c, work) {
+        double score = load_one(work, LS_X, first + c),
+               target = argument<float>(work, LS_TARGETS)[first + c];
+        sum += ls_score_loss(work.desc.loss.kind, score, target);
+        store_gradient(work, first + c,
+                       float(ls_score_loss_grad(work.desc.loss.kind, score, target) * share));
+    }
+    record(work, over_warp(sum, Sum()) * share, 1);
+}
+
+void ls_cuda_loss(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches,
+                  work->desc.loss.kind == LS_CROSS_ENTROPY ? cross_entropy : mean_score_loss,
+                  blocks_for_warps(work->desc.x.n));
+}

@@ -1,0 +1,125 @@
+/* norm.cu: batch norm and group norm, forwards. */
+#include "kernels/cuda/affine.cuh"
+#include "kernels/cuda/reduce.cuh"
+
+/* Sums are of deviations from a group's first pixel: one pass, yet no cancellation where the mean
+ * is large. */
+LS_DEVICE float pivot_of(const ls_work &work, uint32_t group, uint32_t channel) {
+    return load_one(work, LS_X, group * work.tiling.group_pixels * work.tiling.channels + channel);
+}
+
+template <class Format> LS_KERNEL sum_deviations(const ls_work work) {
+    Place place(work, BACKWARDS);
+    Octet pivots = {}, sums = {}, squares = {};
+    if (place.first < place.end)
+        pivots = load<Format>(work, LS_X, place.at(place.group * work.tiling.group_pixels));
+    stream<Format::rounds>(
+        place, [&](uint32_t pixel) { return Format::fetch(work, LS_X, place.at(pixel)); },
+        [&](uint32_t, const typename Format::Raw &raw) {
+            Octet x = Format::widen(raw);
+            FOR_OCTET(k) {
+                float deviation = x[k] - pivots[k];
+                sums[k] += deviation;
+                squares[k] += deviation * deviation;
+            }
+        });
+    leave_sums(work, place, sums, squares);
+}
+
+LS_DEVICE float inverse_deviation(const ls_work &work, double variance) {
+    return 1 / sqrtf(float(variance + work.desc.norm.eps));
+}
+
+/* A batch norm's STATS and TALLY. A group norm gets the totals as they are. */
+LS_KERNEL finish_channels(const ls_work work) {
+    Totals totals = add_tables(work, chunk_table(work, 0), work.tiling.chunks);
+    if (!totals.mine) return;
+    uint32_t channels = work.tiling.channels, group = totals.set, channel = totals.channel;
+    double count = pixels_of_group(work.tiling, group), offset = totals.first / count;
+    double variance = totals.second / count - offset * offset;
+    if (variance < 0) variance = 0;
+    if (is_groupnorm(work.desc)) {
+        group_table(work, group)[channel] = float(offset);
+        group_table(work, group)[channels + channel] = float(variance);
+        return;
+    }
+    double mean = pivot_of(work, group, channel) + offset;
+    float *stats = argument<float>(work, LS_STATS) + ls_table_floats(&work.tiling, group);
+    stats[channel] = float(mean);
+    stats[channels + channel] = inverse_deviation(work, variance);
+    if (count < 2) return;
+    ls_wide *tally = argument<ls_wide>(work, LS_TALLY);
+    double samples = count / double(work.desc.x.h * work.desc.x.w);
+    add_wide(&tally[channel], samples * mean);
+    add_wide(&tally[channels + channel], samples * variance * count / (count - 1));
+    if (channel == 0) add_wide(&tally[2 * size_t{channels}], samples);
+}
+
+/* A warp joins the channels of one group of one sample. */
+LS_KERNEL join_channels(const ls_work work) {
+    uint32_t channels = work.tiling.channels, count = uint32_t(work.desc.count);
+    uint32_t width = channels / count, sample = warp_number() / count;
+    if (sample >= work.tiling.groups) return;
+    uint32_t first = warp_number() % count * width;
+    const float *table = group_table(work, sample);
+    double pivot = pivot_of(work, sample, first), sum = 0, squares = 0;
+#pragma unroll 1
+    for (uint32_t c = first + threadIdx.x % WARP; c < first + width; c += WARP) {
+        double deviation = pivot_of(work, sample, c) - pivot + table[c];
+        sum += deviation;
+        squares += deviation * deviation + table[channels + c];
+    }
+    double offset = over_warp(sum, Sum()) / width;
+    double variance = over_warp(squares, Sum()) / width - offset * offset;
+    if (threadIdx.x % WARP) return;
+    float *stats = argument<float>(work, LS_STATS) + 2 * size_t{warp_number()};
+    stats[0] = float(pivot + offset);
+    stats[1] = inverse_deviation(work, variance < 0 ? 0 : variance);
+}
+
+template <class Format> LS_KERNEL normalize(const ls_work work) {
+    Place place(work);
+    auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
+    stream_activated<Format>(work, place, LS_X, [&](int k, float x) { return affine[k](x); });
+}
+
+LS_KERNEL recall(const ls_work work) {
+    uint32_t channels = uint32_t(work.desc.x.c), c = thread_number();
+    if (c >= channels) return;
+    const float *running = argument<float>(work, LS_RUNNING);
+    float *stats = argument<float>(work, LS_STATS);
+    stats[c] = running[c];
+    stats[channels + c] = inverse_deviation(work, running[channels + c]);
+}
+
+LS_KERNEL commit(const ls_work work) {
+    const ls_wide *tally = argument<ls_wide>(work, LS_TALLY);
+    uint32_t values = 2 * uint32_t(work.desc.x.c), i = thread_number();
+    double samples = ls_wide_value(tally[values]);
+    if (i >= values || !argument<ls_verdict>(work, LS_VERDICT)->apply || samples == 0) return;
+    float *running = argument<float>(work, LS_RUNNING);
+    running[i] += work.desc.norm.momentum * (float(ls_wide_value(tally[i]) / samples) - running[i]);
+}
+
+void ls_cuda_norm_measure(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, LS_BY_FORMAT(work, sum_deviations), tile_blocks(work));
+    ls_add_launch(launches, finish_channels, total_blocks(work, work->tiling.groups));
+}
+
+void ls_cuda_norm(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, LS_BY_FORMAT_AND_ACTIVATION(work, normalize), tile_blocks(work));
+}
+
+void ls_cuda_groupnorm(ls_launches *launches, const ls_work *work) {
+    ls_cuda_norm_measure(launches, work);
+    ls_add_launch(launches, join_channels, blocks_for_warps(work->desc.x.n * work->desc.count));
+    ls_cuda_norm(launches, work);
+}
+
+void ls_cuda_norm_recall(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, recall, blocks_for_threads(work->desc.x.c));
+}
+
+void ls_cuda_norm_commit(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, commit, blocks_for_threads(2 * work->desc.x.c));
+}

@@ -1,0 +1,161 @@
+/* norm_grad.cu: batch norm and group norm, backwards, with the activation or max pool after them.
+ *
+ * With g the gradient at the activation's input, both have
+ *     DX = scale * g - level - slope * (X - mean).
+ * One pass takes the sums that level and slope follow from, and a second writes DX. Neither needs
+ * the forward pass's output.
+ */
+#include "kernels/cuda/affine.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/window.cuh"
+
+/* Calls use(pixel, X, g) for each of the thread's pixels. */
+template <class Format, bool Pooled, class Coefficients, class Use>
+LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
+                                const Eight<Coefficients> &affine, Use use) {
+    struct Inputs {
+        typename Format::Raw x, dy;
+        uint32_t mask;
+    };
+    const uint8_t *mask = Pooled ? nullptr : argument<uint8_t>(work, LS_MASK);
+    stream<Pooled ? 1 : Format::rounds>(
+        place,
+        [&](uint32_t pixel) {
+            Inputs inputs = {Format::fetch(work, LS_X, place.at(pixel)), {}, 0};
+            if (!Pooled) inputs.dy = Format::fetch(work, LS_DY, place.at(pixel));
+            if (mask) inputs.mask = mask[place.mask_at(pixel)];
+            return inputs;
+        },
+        [&](uint32_t pixel, const Inputs &inputs) {
+            Octet g = Pooled ? unpool<Format>(work, place, pixel) : Format::widen(inputs.dy);
+            Octet x = Format::widen(inputs.x);
+            ls_activation activation = work.desc.activation;
+            if (mask) {
+                FOR_OCTET(k)
+                    g[k] = inputs.mask >> k & 1 ? g[k] : 0;
+            } else if (Pooled) {
+                FOR_OCTET(k)
+                    g[k] = ls_passes(activation, affine[k](x[k])) ? g[k] : 0;
+            } else {
+                FOR_OCTET(k)
+                    g[k] = activation_grad<Format>(activation, affine[k](x[k]), g[k]);
+            }
+            use(pixel, x, g);
+        });
+}
+
+template <class Format, bool Pooled = false> LS_KERNEL sum_gradients(const ls_work work) {
+    Place place(work, BACKWARDS);
+    auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
+    Octet sums = {}, products = {};
+    stream_gradients<Format, Pooled>(work, place, affine,
+                                     [&](uint32_t, const Octet &x, const Octet &g) {
+                                         FOR_OCTET(k) {
+                                             sums[k] += g[k];
+                                             products[k] += g[k] * (x[k] - affine[k].mean);
+                                         }
+                                     });
+    leave_sums(work, place, sums, products);
+}
+
+/* Leaves each group's part of DB and of DW in its table. */
+LS_KERNEL total_groups(const ls_work work) {
+    Totals totals = add_tables(work, chunk_table(work, 0), work.tiling.chunks);
+    if (!totals.mine) return;
+    float *table = group_table(work, totals.set);
+    table[totals.channel] = float(totals.first);
+    table[work.tiling.channels + totals.channel] =
+        float(totals.second * statistics_of(work, totals.set, totals.channel).inverse_deviation);
+}
+
+LS_KERNEL total_parameters(const ls_work work) {
+    Totals totals = add_tables(work, group_table(work, 0), work.tiling.groups);
+    if (!totals.mine) return;
+    if (float *db = argument<float>(work, LS_DB)) db[totals.channel] = float(totals.first);
+    if (float *dw = argument<float>(work, LS_DW)) dw[totals.channel] = float(totals.second);
+}
+
+/* For a group norm, a warp averages the weighted totals of one group of one sample's channels,
+ * into the spare table at the group's first channel. */
+LS_KERNEL average_channels(const ls_work work) {
+    uint32_t channels = work.tiling.channels, count = uint32_t(work.desc.count);
+    uint32_t width = channels / count, sample = warp_number() / count;
+    if (sample >= work.tiling.groups) return;
+    uint32_t first = warp_number() % count * width;
+    const float *table = group_table(work, sample), *weights = argument<float>(work, LS_W);
+    double sum = 0, product = 0;
+#pragma unroll 1
+    for (uint32_t c = first + threadIdx.x % WARP; c < first + width; c += WARP) {
+        sum += double(weights[c]) * table[c];
+        product += double(weights[c]) * table[channels + c];
+    }
+    sum = over_warp(sum, Sum());
+    product = over_warp(product, Sum());
+    if (threadIdx.x % WARP) return;
+    spare_table(work, sample)[first] = float(sum) / float(width);
+    spare_table(work, sample)[channels + first] = float(product) / float(width);
+}
+
+LS_INLINE bool statistics_follow_x(const ls_kernel_desc &desc) {
+    return is_groupnorm(desc) || desc.norm.group;
+}
+
+struct Corrected : Affine {
+    float level, slope;
+};
+
+LS_DEVICE Corrected corrected_of(const ls_work &work, uint32_t group, uint32_t channel) {
+    Affine affine = affine_of(work, group, channel);
+    if (!statistics_follow_x(work.desc) || !work.arguments[LS_DX]) return {affine, 0, 0};
+    uint32_t channels = work.tiling.channels;
+    float inverse_deviation = statistics_of(work, group, channel).inverse_deviation;
+    const float *totals = group_table(work, group) + channel;
+    float scale = affine.scale;
+    if (is_groupnorm(work.desc)) {
+        totals =
+            spare_table(work, group) + channel - channel % (channels / uint32_t(work.desc.count));
+        scale = inverse_deviation;
+    }
+    scale /= float(pixels_of_group(work.tiling, group));
+    return {affine, scale * totals[0], scale * inverse_deviation * totals[channels]};
+}
+
+template <class Format, bool Pooled = false> LS_KERNEL spread_gradients(const ls_work work) {
+    Place place(work);
+    auto terms = per_channel(place, [&](uint32_t c) { return corrected_of(work, place.group, c); });
+    stream_gradients<Format, Pooled>(
+        work, place, terms, [&](uint32_t pixel, const Octet &x, Octet g) {
+            if (!Pooled && work.arguments[LS_DRESIDUAL])
+                Format::store(work, LS_DRESIDUAL, place.at(pixel), g);
+            if (!work.arguments[LS_DX]) return;
+            FOR_OCTET(k)
+                g[k] = terms[k].scale * g[k] -
+                       (terms[k].level + terms[k].slope * (x[k] - terms[k].mean));
+            Format::store(work, LS_DX, place.at(pixel), g);
+        });
+}
+
+#define POOLED(work, kernel)                                                                   \
+    by_format(work, kernel<Ragged, true>, kernel<Dense<F32>, true>, kernel<Dense<Bf16>, true>, \
+              kernel<Dense<F16>, true>)
+
+void ls_cuda_norm_grad(ls_launches *launches, const ls_work *work) {
+    const ls_kernel_desc *desc = &work->desc;
+    bool pooled = desc->kind == LS_NORM_POOL_GRAD, dx = ls_has_role(desc, LS_DX);
+    bool parameters = ls_has_role(desc, LS_DW) || ls_has_role(desc, LS_DB);
+    if (parameters || (dx && statistics_follow_x(*desc))) {
+        ls_add_launch(launches,
+                      pooled ? POOLED(work, sum_gradients)
+                             : LS_BY_FORMAT_AND_ACTIVATION(work, sum_gradients),
+                      tile_blocks(work));
+        ls_add_launch(launches, total_groups, total_blocks(work, work->tiling.groups));
+    }
+    if (parameters) ls_add_launch(launches, total_parameters, total_blocks(work, 1));
+    if (dx && is_groupnorm(*desc))
+        ls_add_launch(launches, average_channels, blocks_for_warps(desc->x.n * desc->count));
+    if (dx || ls_has_role(desc, LS_DRESIDUAL))
+        ls_add_launch(launches,
+                      pooled ? POOLED(work, spread_gradients)
+                             : LS_BY_FORMAT_AND_ACTIVATION(work, spread_gradients),
+                      tile_blocks(work));
+}

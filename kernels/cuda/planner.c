@@ -1,0 +1,254 @@
+#include "kernels/cuda/planner.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "kernels/cuda/descriptors.h"
+
+int ls_planner_open(ls_planner *planner, cudaStream_t stream, ls_error *err) {
+    LS_TRY(ls_cudnn_check(cudnnCreate(&planner->handle), "start on this GPU", err));
+    return ls_cudnn_check(cudnnSetStream(planner->handle, stream), "use the stream", err);
+}
+
+/* Volta and older went with cuDNN 9.11, and with CUDA 13. */
+bool ls_planner_knows(const ls_gpu *gpu) {
+    return gpu->capability >= 75 || (cudnnGetVersion() < 91100 && cudnnGetCudartVersion() < 13000);
+}
+
+/* The keys are those that cuDNN writes when it is asked to describe a real GPU. */
+int ls_planner_imagine(ls_planner *planner, const ls_gpu *gpu, ls_error *err) {
+    char json[1024];
+    int length =
+        snprintf(json, sizeof json,
+                 "{\"deviceName\":\"%s\",\"deviceVer\":%d,\"totalGlobalMem\":%" PRId64 ","
+                 "\"multiProcessorCount\":%d,\"maxCtasPerSM\":%d,\"maxThreadsPerSM\":%d,"
+                 "\"maxSharedMemoryPerBlockOptin\":%d,\"reservedSharedMemoryPerBlock\":%d,"
+                 "\"l2CacheSize\":%d,\"smClockRateKHz\":%d,\"memClockRateKHz\":%d,\"driverVer\":%d,"
+                 "\"warpSize\":32,\"maxThreadsPerBlock\":1024,\"maxBlockSize\":[1024,1024,64],"
+                 "\"maxGridSize\":[2147483647,65535,65535],\"maxSharedMemoryPerBlock\":49152,"
+                 "\"maxRegistersPerSM\":65536,\"regsPerBlock\":65536,\"supportCoopLaunch\":1,"
+                 "\"cudaDeviceId\":0,\"pciDeviceId\":0,\"isTccDriver\":0}",
+                 gpu->name, gpu->capability * 10, gpu->usable_mib * LS_MIB, gpu->processors,
+                 gpu->blocks_per_processor, gpu->threads_per_processor, gpu->shared_bytes,
+                 gpu->reserved_shared_bytes, gpu->cache_mib << 20, gpu->clock_mhz * 1000,
+                 gpu->memory_mhz * 1000, (int)cudnnGetCudartVersion());
+    ls_builder builder = {0};
+    planner->properties = ls_descriptor_new(&builder, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    LS_SET(&builder, planner->properties, DEVICEPROP_JSON_REPRESENTATION, CHAR, length + 1, json);
+    ls_descriptor_finish(&builder, planner->properties);
+    return ls_cudnn_check(builder.status, "imagine this GPU", err);
+}
+
+void ls_planner_close(ls_planner *planner) {
+    if (planner->handle) (void)cudnnDestroy(planner->handle);
+    if (planner->properties) (void)cudnnBackendDestroyDescriptor(planner->properties);
+}
+
+#define ATTRIBUTE(pass, name) CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##name
+#define PASS(text, type, pass, input, filter, output)                                   \
+    {                                                                                   \
+        text, CUDNN_BACKEND_OPERATION_CONVOLUTION_##type##_DESCRIPTOR,                  \
+            {ATTRIBUTE(pass, input), ATTRIBUTE(pass, filter), ATTRIBUTE(pass, output)}, \
+            ATTRIBUTE(pass, CONV_DESC), ATTRIBUTE(pass, ALPHA), ATTRIBUTE(pass, BETA)   \
+    }
+
+static const struct pass {
+    const char *text;
+    cudnnBackendDescriptorType_t operation;
+    cudnnBackendAttributeName_t tensors[LS_CONV_TENSORS], convolution, alpha, beta;
+} passes[LS_KERNEL_KINDS] = {
+    [LS_CONV] = PASS("the output", FORWARD, FORWARD, X, W, Y),
+    [LS_CONV_GRAD] = PASS("the input gradient", BACKWARD_DATA, BWD_DATA, DX, W, DY),
+    [LS_CONV_GRAD_WEIGHTS] = PASS("the weight gradient", BACKWARD_FILTER, BWD_FILTER, X, DW, DY),
+};
+
+static const int64_t tensor_ids[LS_CONV_TENSORS] = {'x', 'w', 'y'};
+
+/* cuDNN lists dimensions as NCHW; the strides make it NHWC. */
+static ls_descriptor describe_tensor(ls_builder *builder, int64_t id, ls_shape shape,
+                                     ls_precision precision) {
+    static const cudnnDataType_t types[] = {
+        [LS_F32] = CUDNN_DATA_FLOAT, [LS_BF16] = CUDNN_DATA_BFLOAT16, [LS_F16] = CUDNN_DATA_HALF};
+    int64_t sizes[] = {shape.n, shape.c, shape.h, shape.w};
+    int64_t strides[] = {ls_sample_elements(shape), 1, shape.w * shape.c, shape.c};
+    ls_descriptor tensor = ls_descriptor_new(builder, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+    LS_SET(builder, tensor, TENSOR_UNIQUE_ID, INT64, 1, &id);
+    LS_SET(builder, tensor, TENSOR_DATA_TYPE, DATA_TYPE, 1, &types[ls_activation_dtype(precision)]);
+    LS_SET(builder, tensor, TENSOR_DIMENSIONS, INT64, 4, sizes);
+    LS_SET(builder, tensor, TENSOR_STRIDES, INT64, 4, strides);
+    LS_SET(builder, tensor, TENSOR_BYTE_ALIGNMENT, INT64, 1, &(int64_t){16});
+    return ls_descriptor_finish(builder, tensor);
+}
+
+static ls_descriptor describe_window(ls_builder *builder, const ls_window *window) {
+    int64_t padding[] = {window->padding.h, window->padding.w};
+    int64_t stride[] = {window->stride.h, window->stride.w};
+    int64_t dilation[] = {window->dilation.h, window->dilation.w};
+    cudnnDataType_t sums = CUDNN_DATA_FLOAT;
+    cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
+    ls_descriptor convolution = ls_descriptor_new(builder, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+    LS_SET(builder, convolution, CONVOLUTION_COMP_TYPE, DATA_TYPE, 1, &sums);
+    LS_SET(builder, convolution, CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, 1, &mode);
+    LS_SET(builder, convolution, CONVOLUTION_SPATIAL_DIMS, INT64, 1, &(int64_t){2});
+    LS_SET(builder, convolution, CONVOLUTION_PRE_PADDINGS, INT64, 2, padding);
+    LS_SET(builder, convolution, CONVOLUTION_POST_PADDINGS, INT64, 2, padding);
+    LS_SET(builder, convolution, CONVOLUTION_FILTER_STRIDES, INT64, 2, stride);
+    LS_SET(builder, convolution, CONVOLUTION_DILATIONS, INT64, 2, dilation);
+    return ls_descriptor_finish(builder, convolution);
+}
+
+/* cuDNN tells the groups from the filter's depth. */
+static ls_descriptor describe_graph(ls_builder *builder, const ls_planner *planner,
+                                    const ls_kernel_desc *desc) {
+    const struct pass *pass = &passes[desc->kind];
+    ls_shape filter = {desc->y.c, desc->window.size.h, desc->window.size.w,
+                       desc->x.c / desc->conv.groups};
+    ls_shape shapes[LS_CONV_TENSORS] = {desc->x, filter, desc->y};
+    ls_descriptor tensors[LS_CONV_TENSORS], convolution = describe_window(builder, &desc->window);
+    for (int i = 0; i < LS_CONV_TENSORS; i++)
+        tensors[i] = describe_tensor(builder, tensor_ids[i], shapes[i], desc->precision);
+
+    ls_descriptor operation = ls_descriptor_new(builder, pass->operation);
+    for (int i = 0; i < LS_CONV_TENSORS; i++)
+        ls_descriptor_link(builder, operation, pass->tensors[i], tensors[i]);
+    ls_descriptor_link(builder, operation, pass->convolution, convolution);
+    ls_descriptor_set(builder, operation, pass->alpha, CUDNN_TYPE_FLOAT, 1, &(float){1});
+    ls_descriptor_set(builder, operation, pass->beta, CUDNN_TYPE_FLOAT, 1, &(float){0});
+    ls_descriptor_finish(builder, operation);
+
+    ls_descriptor graph = ls_descriptor_new(builder, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    ls_descriptor_link(builder, graph, CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
+    if (planner->handle) LS_SET(builder, graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &planner->handle);
+    return ls_descriptor_finish(builder, graph);
+}
+
+/* TF32 has no note of its own: in true fp32, any use of tensor cores is ruled out. */
+static bool is_faithful(ls_builder *builder, ls_descriptor config, ls_precision precision) {
+    int kept = builder->count;
+    cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+    ls_descriptor engine = ls_descriptor_new(builder, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    LS_GET(builder, config, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &engine);
+    int64_t count =
+        LS_GET(builder, engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, LS_COUNT(notes), notes);
+    ls_builder_trim(builder, kept);
+    for (int64_t i = 0; i < count; i++)
+        if (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+            notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+            notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+            (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && precision == LS_FP32))
+            return false;
+    return true;
+}
+
+/* cuDNN offers engines that it then refuses, with all kinds of status. A lack of memory is never
+ * such a refusal: to move on would let ranks choose different engines. */
+static bool finish_unless_refused(ls_builder *builder, ls_descriptor descriptor) {
+    if (builder->status) return false;
+    cudnnStatus_t status = cudnnBackendFinalize(descriptor);
+    if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+        status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED)
+        builder->status = status;
+    return status == CUDNN_STATUS_SUCCESS;
+}
+
+struct ls_conv_plan {
+    ls_builder builder; /* keeps alive all that the plan was made from */
+    ls_descriptor chosen;
+    int64_t workspace; /* of the chosen plan; until then, the least of those that were too large */
+};
+
+static void try_engine(ls_conv_plan *plan, const ls_planner *planner, ls_descriptor config,
+                       int64_t workspace_limit) {
+    ls_builder *builder = &plan->builder;
+    int kept = builder->count;
+    int64_t workspace = INT64_MAX;
+    ls_descriptor candidate = ls_descriptor_new(builder, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    if (planner->handle)
+        LS_SET(builder, candidate, EXECUTION_PLAN_HANDLE, HANDLE, 1, &planner->handle);
+    else
+        ls_descriptor_link(builder, candidate, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP,
+                           planner->properties);
+    ls_descriptor_link(builder, candidate, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    if (finish_unless_refused(builder, candidate))
+        LS_GET(builder, candidate, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, &workspace);
+    plan->workspace = ls_min(plan->workspace, workspace);
+    if (workspace <= workspace_limit && workspace < INT64_MAX)
+        plan->chosen = candidate;
+    else
+        ls_builder_trim(builder, kept);
+}
+
+static void try_ranking(ls_conv_plan *plan, const ls_planner *planner, ls_descriptor graph,
+                        cudnnBackendHeurMode_t mode, ls_precision precision,
+                        int64_t workspace_limit) {
+    ls_builder *builder = &plan->builder;
+    int kept = builder->count;
+    ls_descriptor ranking = ls_descriptor_new(builder, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    ls_descriptor_link(builder, ranking, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+    LS_SET(builder, ranking, ENGINEHEUR_MODE, HEUR_MODE, 1, &mode);
+    if (!planner->handle)
+        ls_descriptor_link(builder, ranking, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, planner->properties);
+    if (finish_unless_refused(builder, ranking)) {
+        ls_descriptor configs[LS_MOST_ENGINES];
+        for (int i = 0; i < LS_MOST_ENGINES; i++)
+            configs[i] = ls_descriptor_new(builder, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+        int64_t count = LS_GET(builder, ranking, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR,
+                               LS_MOST_ENGINES, configs);
+        for (int64_t i = 0; i < count && !plan->chosen; i++)
+            if (is_faithful(builder, configs[i], precision))
+                try_engine(plan, planner, configs[i], workspace_limit);
+    }
+    if (!plan->chosen) ls_builder_trim(builder, kept);
+}
+
+static int explain_no_plan(const ls_conv_plan *plan, const ls_kernel_desc *desc, ls_error *err) {
+    char what[256];
+    snprintf(what, sizeof what,
+             "%s of a %" PRId64 "x%" PRId64 " convolution from %" PRId64 " to %" PRId64
+             " channels, on %" PRId64 " samples of %" PRId64 "x%" PRId64,
+             passes[desc->kind].text, desc->window.size.h, desc->window.size.w, desc->conv.channels,
+             desc->y.c, desc->x.n, desc->x.h, desc->x.w);
+    if (plan->workspace == INT64_MAX)
+        return LS_ERROR(
+            err, LOCKSTEP_NO_FIT,
+            "cuDNN has no repeatable engine for %s; try another micro_batch or precision", what);
+    return LS_ERROR(err, LOCKSTEP_NO_FIT,
+                    "cuDNN needs a workspace of %s for %s; raise workspace or lower micro_batch",
+                    ls_bytes_text(plan->workspace).text, what);
+}
+
+int ls_conv_plan_make(ls_conv_plan **made, int64_t *workspace, const ls_planner *planner,
+                      const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err) {
+    ls_conv_plan *plan = *made = calloc(1, sizeof *plan);
+    if (!plan) return LS_FAIL(err, "no memory left for a convolution's plan");
+    plan->workspace = INT64_MAX;
+    ls_descriptor graph = describe_graph(&plan->builder, planner, desc);
+    try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_A, desc->precision, workspace_limit);
+    if (!plan->chosen)
+        try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_FALLBACK, desc->precision,
+                    workspace_limit);
+    LS_TRY(ls_cudnn_check(plan->builder.status, "plan a convolution", err));
+    *workspace = plan->workspace;
+    return plan->chosen ? 0 : explain_no_plan(plan, desc, err);
+}
+
+int ls_conv_plan_run(const ls_conv_plan *plan, const ls_planner *planner,
+                     void *const tensors[LS_CONV_TENSORS], void *workspace, ls_error *err) {
+    ls_builder builder = {0};
+    ls_descriptor pack = ls_descriptor_new(&builder, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    LS_SET(&builder, pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, LS_CONV_TENSORS, tensors);
+    LS_SET(&builder, pack, VARIANT_PACK_UNIQUE_IDS, INT64, LS_CONV_TENSORS, tensor_ids);
+    LS_SET(&builder, pack, VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace);
+    ls_descriptor_finish(&builder, pack);
+    if (!builder.status) builder.status = cudnnBackendExecute(planner->handle, plan->chosen, pack);
+    ls_builder_trim(&builder, 0);
+    return ls_cudnn_check(builder.status, "run a convolution", err);
+}
+
+void ls_conv_plan_free(ls_conv_plan *plan) {
+    if (plan) ls_builder_trim(&plan->builder, 0);
+    free(plan);
+}

@@ -1,0 +1,81 @@
+/* pool.cu: max and average pooling. */
+#include "kernels/cuda/affine.cuh"
+#include "kernels/cuda/window.cuh"
+
+/* Pools transform(k, X), for channel k of the octet. The first maximum wins, or the last NaN. */
+template <class Format, class Transform>
+LS_DEVICE void pool_maxima(const ls_work &work, const Place &place, Transform transform) {
+    each_pixel(place, [&](uint32_t pixel) {
+        Octet best = {};
+        Eight<int> winners = {};
+        bool first = true;
+        each_pixel_under(work, pixel, [&](uint32_t source, int tap) {
+            Octet x = load<Format>(work, LS_X, place.at(source));
+            FOR_OCTET(k) {
+                float value = transform(k, x[k]);
+                bool wins = first || value > best[k] || value != value;
+                best[k] = wins ? value : best[k];
+                winners[k] = wins ? tap : winners[k];
+            }
+            first = false;
+        });
+        Format::store(work, LS_Y, place.at(pixel), best);
+        if (work.arguments[LS_INDEX]) Format::store_index(work, place.at(pixel), winners);
+    });
+}
+
+template <class Format> LS_KERNEL maxpool(const ls_work work) {
+    pool_maxima<Format>(work, Place(work), [](int, float x) { return x; });
+}
+
+template <class Format> LS_KERNEL norm_pool(const ls_work work) {
+    Place place(work);
+    auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
+    pool_maxima<Format>(work, place,
+                        [&](int k, float x) { return clamp(work.desc.activation, affine[k](x)); });
+}
+
+LS_DEVICE float share_of_tap(const ls_work &work) {
+    return 1 / float(int(work.desc.window.size.h) * int(work.desc.window.size.w));
+}
+
+template <class Format> LS_KERNEL avgpool(const ls_work work) {
+    Place place(work);
+    float share = share_of_tap(work);
+    each_pixel(place, [&](uint32_t pixel) {
+        Octet sum = {};
+        each_pixel_under(work, pixel, [&](uint32_t source, int) {
+            Octet x = load<Format>(work, LS_X, place.at(source));
+            FOR_OCTET(k)
+                sum[k] += x[k];
+        });
+        FOR_OCTET(k)
+            sum[k] *= share;
+        Format::store(work, LS_Y, place.at(pixel), sum);
+    });
+}
+
+template <class Format> LS_KERNEL pool_grad(const ls_work work) {
+    Place place(work);
+    float share = work.desc.kind == LS_AVGPOOL_GRAD ? share_of_tap(work) : 1;
+    each_pixel(place, [&](uint32_t pixel) {
+        Octet sum = unpool<Format>(work, place, pixel);
+        FOR_OCTET(k)
+            sum[k] *= share;
+        Format::store(work, LS_DX, place.at(pixel), sum);
+    });
+}
+
+void ls_cuda_maxpool(ls_launches *launches, const ls_work *work) {
+    bool fused = work->desc.kind == LS_NORM_POOL;
+    ls_add_launch(launches, fused ? LS_BY_FORMAT(work, norm_pool) : LS_BY_FORMAT(work, maxpool),
+                  tile_blocks(work));
+}
+
+void ls_cuda_avgpool(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, LS_BY_FORMAT(work, avgpool), tile_blocks(work));
+}
+
+void ls_cuda_pool_grad(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, LS_BY_FORMAT(work, pool_grad), tile_blocks(work));
+}

@@ -1,0 +1,110 @@
+/* queues.c: the GPU's memory, streams, events and graphs, as the engine asks for them. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "kernels/cuda/collectives.h"
+
+static int allocate(void **arena, ls_device *device, int64_t bytes, ls_error *err) {
+    if (device->arena) return LS_FAIL(err, "a device has only one arena");
+    LS_TRY(ls_cuda_check(
+        cudaMalloc(&device->arena, (size_t)bytes),
+        ls_phrase_of("take %s of the GPU's memory", ls_bytes_text(bytes).text).text, err));
+    *arena = device->arena;
+    return 0;
+}
+
+static int allocate_pinned(void **block, ls_device *device, int64_t bytes, ls_error *err) {
+    if (device->pinned) return LS_FAIL(err, "a device has only one block of pinned memory");
+    cudaError_t result = cudaHostAlloc(&device->pinned, (size_t)bytes, cudaHostAllocDefault);
+    if (result == cudaErrorMemoryAllocation)
+        return LS_ERROR(err, LOCKSTEP_NO_FIT,
+                        "CUDA cannot pin %s of host memory; lower micro_batch",
+                        ls_bytes_text(bytes).text);
+    *block = device->pinned;
+    return ls_cuda_check(result, "pin host memory", err);
+}
+
+static int used_bytes(int64_t *bytes, ls_device *device, ls_error *err) {
+    size_t free_bytes, total_bytes;
+    LS_TRY(
+        ls_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory", err));
+    *bytes = ls_max(device->free_at_start - (int64_t)free_bytes, 0);
+    return 0;
+}
+
+static int upload(ls_device *device, ls_stream stream, void *to, const void *from, int64_t bytes,
+                  ls_error *err) {
+    cudaStream_t on = device->streams[stream];
+    cudaError_t result = cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyHostToDevice, on);
+    return ls_cuda_check(result, "copy to the GPU", err);
+}
+
+static int download(ls_device *device, ls_stream stream, void *to, const void *from, int64_t bytes,
+                    ls_error *err) {
+    cudaStream_t on = device->streams[stream];
+    cudaError_t result = cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToHost, on);
+    return ls_cuda_check(result, "copy from the GPU", err);
+}
+
+static int signal_event(ls_device *device, ls_stream stream, int event, ls_error *err) {
+    cudaError_t result = cudaEventRecord(device->events[event], device->streams[stream]);
+    return ls_cuda_check(result, "record an event", err);
+}
+
+static int wait_for_event(ls_device *device, ls_stream stream, int event, ls_error *err) {
+    cudaError_t result = cudaStreamWaitEvent(device->streams[stream], device->events[event], 0);
+    return ls_cuda_check(result, "wait for an event", err);
+}
+
+static int query(bool *reached, ls_device *device, int event, ls_error *err) {
+    cudaError_t result = cudaEventQuery(device->events[event]);
+    *reached = result == cudaSuccess;
+    return result == cudaErrorNotReady ? 0 : ls_cuda_check(result, "finish the queued work", err);
+}
+
+/* The relaxed mode lets cuDNN load a kernel meanwhile, and NCCL's threads go on. */
+static int begin_recording(ls_device *device, ls_error *err) {
+    LS_TRY(ls_cuda_check(
+        cudaStreamBeginCapture(device->streams[LS_COMPUTE_STREAM], cudaStreamCaptureModeRelaxed),
+        "start to capture a graph", err));
+    device->recording = true;
+    return 0;
+}
+
+static int end_recording(ls_recording **recording, ls_device *device, ls_error *err) {
+    cudaStream_t stream = device->streams[LS_COMPUTE_STREAM];
+    if (!(*recording = calloc(1, sizeof **recording)))
+        return LS_FAIL(err, "no memory left for a recording");
+    (*recording)->older = device->newest_recording;
+    device->newest_recording = *recording;
+    device->recording = false;
+
+    cudaGraph_t captured;
+    LS_TRY(ls_cuda_check(cudaStreamEndCapture(stream, &captured), "capture a graph", err));
+    cudaError_t built = cudaGraphInstantiate(&(*recording)->graph, captured, 0);
+    cudaError_t destroyed = cudaGraphDestroy(captured);
+    LS_TRY(ls_cuda_check(built ? built : destroyed, "build a graph", err));
+    /* It takes its memory now, not in the first step. */
+    return ls_cuda_check(cudaGraphUpload((*recording)->graph, stream), "load a graph", err);
+}
+
+static int replay(ls_device *device, ls_recording *recording, ls_error *err) {
+    return ls_cuda_check(cudaGraphLaunch(recording->graph, device->streams[LS_COMPUTE_STREAM]),
+                         "launch a graph", err);
+}
+
+const ls_queues ls_cuda_queues = {
+    .allocate = allocate,
+    .allocate_pinned = allocate_pinned,
+    .used_bytes = used_bytes,
+    .upload = upload,
+    .download = download,
+    .signal = signal_event,
+    .wait = wait_for_event,
+    .query = query,
+    .begin_recording = begin_recording,
+    .end_recording = end_recording,
+    .replay = replay,
+    .rendezvous = ls_nccl_rendezvous,
+    .connect = ls_nccl_connect,
+};
