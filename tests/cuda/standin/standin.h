@@ -1,0 +1,74 @@
+/* standin.h: a strict stand-in for the CUDA runtime, cuDNN's execution and NCCL.
+ *
+ * It is linked with the back end's own code into a second liblockstep-cuda.so, which tests put on
+ * LD_LIBRARY_PATH. What a GPU would forgive by luck, it reports on stderr and exits with 70.
+ *
+ *   CUDA_VISIBLE_DEVICES       which of its four GPUs a process sees
+ *   LOCKSTEP_STANDIN_GPU       their model, as for `plan --gpu` (a100)
+ *   LOCKSTEP_STANDIN_MIB       their memory
+ *   LOCKSTEP_STANDIN_FAIL      CALL:N[:GPU] makes the Nth such call fail. CALL is a function's
+ *                              name, or `kernel` for a fault while a kernel runs
+ */
+#ifndef LS_TESTS_STANDIN_STANDIN_H
+#define LS_TESTS_STANDIN_STANDIN_H
+
+#include <cstdint>
+#include <cuda_runtime_api.h>
+#include <functional>
+
+extern "C" {
+#include "kernels/cuda/gpus.h"
+}
+
+namespace standin {
+
+/* gpu.cc */
+[[noreturn]] void fail(const char *format, ...) LS_PRINTF(1);
+const ls_gpu &model();
+int current_gpu(); /* among the host's four; fails if none was chosen */
+bool made_to_fail(const char *call);
+extern cudaError_t fault; /* once set, every call returns it */
+
+/* What the program holds. A use of anything else fails, and what is left at exit is reported. */
+void hold(const void *object, const char *kind);
+void check_held(const void *object, const char *kind);
+void let_go(const void *object, const char *kind);
+
+/* Starts every call of the runtime that needs a context. */
+#define RUNTIME_CALL(failure)                                \
+    do {                                                     \
+        standin::current_gpu();                              \
+        if (standin::fault) return standin::fault;           \
+        if (standin::made_to_fail(__func__)) return failure; \
+    } while (0)
+
+/* memory.cc */
+enum class Space { DEVICE, PINNED };
+
+struct Range {
+    const void *start;
+    int64_t bytes;
+
+    bool overlaps(const Range &other) const {
+        auto first = reinterpret_cast<intptr_t>(start),
+             others = reinterpret_cast<intptr_t>(other.start);
+        return bytes && other.bytes && first < others + other.bytes && others < first + bytes;
+    }
+};
+
+void check_range(Range range, Space space, int alignment, const char *what);
+void open_device_memory(bool open); /* only queued work may touch it */
+
+/* streams.cc */
+enum class Use { READ, WRITE };
+
+/* `work` runs as late as it can, and again if it returns false because it waits for a peer. */
+void enqueue(cudaStream_t stream, const char *name, std::function<bool()> work);
+/* Queued work says what it touches. Two unordered uses fail, unless both only read. */
+void touch(Range range, Use use);
+void nudge(cudaStream_t stream); /* runs what it can without waiting */
+bool all_streams_idle();
+
+} // namespace standin
+
+#endif
