@@ -7,11 +7,15 @@
  *   rank 0 is silent                                    rank 1 says so, or else the others
  *   all ranks beat, but only wait                       rank 0 says what they wait for
  *
- * Whoever knows less waits a little longer, so the job ends with one message, the best.
+ * Whoever knows less waits a little longer, and whoever speaks dismisses the rest, so the job ends
+ * with one message, the best.
  */
 #include <math.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "comm/ending.h"
 #include "comm/state.h"
 
 /* Seconds past the timeout. The last is for the watchdog's thread, which knows only its own rank.
@@ -21,6 +25,7 @@ static const double DEPUTY_DELAY = 1.5, STALL_DELAY = 2, OTHERS_DELAY = 5, THREA
 /* MPI reads little at each call, and a beat may lie behind a window of gradients. */
 enum { TRIES = 64 };
 enum { MOST_NAMED = 4 };
+static const double DISMISSAL_SECONDS = 0.25;
 
 typedef struct {
     double idle; /* seconds since its rank made progress */
@@ -90,6 +95,38 @@ static int send_beat(ls_comm *comm, ls_error *err) {
                   comm->world, &h->request);
 }
 
+/* Ranks that fell silent together were last heard up to a few beats apart. */
+static bool seems_lost(const ls_comm *comm, int rank) {
+    const ls_heartbeat *h = comm->heartbeat;
+    if (comm->rank) return rank == 0;
+    return rank && is_overdue(h, h->seen[rank].heard_at, -3 * interval(h));
+}
+
+/* Tells the ranks that can hear to leave too. Errors no longer matter. */
+static _Noreturn void end_job(const ls_comm *comm) {
+    ls_release_mpirun();
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        MPI_Request request;
+        if (rank != comm->rank && !seems_lost(comm, rank) &&
+            MPI_Isend(NULL, 0, MPI_BYTE, rank, LS_DISMISSAL_TAG, comm->world, &request) ==
+                MPI_SUCCESS)
+            MPI_Request_free(&request);
+    }
+    for (double end = ls_now() + DISMISSAL_SECONDS; comm->ranks > 1 && ls_now() < end; usleep(1000))
+        MPI_Iprobe(MPI_ANY_SOURCE, LS_DISMISSAL_TAG, comm->world, &(int){0}, MPI_STATUS_IGNORE);
+    _exit(LOCKSTEP_FAILED);
+}
+
+static int leave_if_dismissed(ls_comm *comm, ls_error *err) {
+    int dismissed;
+    LS_TRY(LS_MPI(comm, err, MPI_Iprobe, MPI_ANY_SOURCE, LS_DISMISSAL_TAG, comm->world, &dismissed,
+                  MPI_STATUS_IGNORE));
+    if (!dismissed) return 0;
+    /* A launcher that sees a rank leave may stop passing on what the others printed. */
+    usleep((useconds_t)(1e6 * DISMISSAL_SECONDS));
+    _exit(LOCKSTEP_FAILED);
+}
+
 /* "rank 2 on a, rank 3 on b and 7 more" */
 typedef struct {
     char text[MOST_NAMED * (LS_HOST_BYTES + 48) + 32];
@@ -108,22 +145,21 @@ static const char *finished(roll *names) {
     return names->text;
 }
 
-static _Noreturn void report_silence(const ls_comm *comm) {
-    const ls_heartbeat *h = comm->heartbeat;
+#define SILENCE_REMEDY \
+    "mend the host or its link and run again, or raise timeout if the work is that slow"
+
+static int describe_silence(const ls_comm *comm, ls_error *err) {
     roll silent = {0};
-    /* Ranks that fell silent together were last heard up to a beat or two apart. */
     for (int rank = 1; rank < comm->ranks; rank++)
-        if (is_overdue(h, h->seen[rank].heard_at, -3 * interval(h)))
-            call_out(&silent, comm, rank, "");
-    bool all = silent.count > 1 && silent.count == comm->ranks - 1;
-    ls_watchdog_bite("%s %s been silent for %s: dead, frozen or cut off%s; mend the host or its "
-                     "link and run again, or raise timeout if the work is that slow",
-                     finished(&silent), silent.count > 1 ? "have" : "has",
-                     ls_duration_text(h->timeout).text,
-                     all ? ls_phrase_of(", unless rank 0 on %s is", comm->hosts[0]).text : "");
+        if (seems_lost(comm, rank)) call_out(&silent, comm, rank, "");
+    return LS_FAIL(
+        err,
+        "%s %s been silent for %s: dead, frozen, or cut off from rank 0 on %s; " SILENCE_REMEDY,
+        finished(&silent), silent.count > 1 ? "have" : "has",
+        ls_duration_text(comm->heartbeat->timeout).text, comm->hosts[0]);
 }
 
-static _Noreturn void report_stall(const ls_comm *comm) {
+static int describe_stall(const ls_comm *comm, ls_error *err) {
     const ls_heartbeat *h = comm->heartbeat;
     roll blocked = {0}, waiting = {0};
     for (int rank = 0; rank < comm->ranks; rank++) {
@@ -134,32 +170,40 @@ static _Noreturn void report_stall(const ls_comm *comm) {
     }
     ls_phrase span = ls_duration_text(h->timeout);
     if (blocked.count)
-        ls_watchdog_bite("%s %s waited %s for data or a device; check the disks and the device, "
-                         "or raise timeout if they are that slow",
-                         finished(&blocked), blocked.count > 1 ? "have" : "has", span.text);
-    ls_watchdog_bite("all ranks have waited %s for one another%s%s; check the links between "
-                     "their hosts",
-                     span.text, waiting.count ? ": " : "", finished(&waiting));
+        return LS_FAIL(err,
+                       "%s %s waited %s for data or a device; check the disks and the device, "
+                       "or raise timeout if they are that slow",
+                       finished(&blocked), blocked.count > 1 ? "have" : "has", span.text);
+    return LS_FAIL(err,
+                   "all ranks have waited %s for one another%s%s; check the links between "
+                   "their hosts",
+                   span.text, waiting.count ? ": " : "", finished(&waiting));
 }
 
-static void judge_all(ls_comm *comm) {
+static int watch_all(ls_comm *comm, ls_error *err) {
     ls_heartbeat *h = comm->heartbeat;
+    if (comm->ranks > 1) LS_TRY(hear_beats(comm, err));
     double progressed_at = h->seen[0].progressed_at;
     h->seen[0].awaited = awaited_here(comm);
     for (int rank = 1; rank < comm->ranks; rank++) {
-        if (is_overdue(h, h->seen[rank].heard_at, 0)) report_silence(comm);
+        if (is_overdue(h, h->seen[rank].heard_at, 0)) return describe_silence(comm, err);
         progressed_at = fmax(progressed_at, h->seen[rank].progressed_at);
     }
-    if (is_overdue(h, progressed_at, comm->ranks > 1 ? STALL_DELAY : 0)) report_stall(comm);
+    bool stalled = is_overdue(h, progressed_at, comm->ranks > 1 ? STALL_DELAY : 0);
+    return stalled ? describe_stall(comm, err) : 0;
 }
 
-static void judge_rank_0(const ls_comm *comm) {
+static int watch_rank_0(ls_comm *comm, ls_error *err) {
     const ls_heartbeat *h = comm->heartbeat;
-    if (!is_overdue(h, h->seen[0].heard_at, comm->rank == 1 ? DEPUTY_DELAY : OTHERS_DELAY)) return;
-    ls_watchdog_bite(
-        "rank 0 on %s has been silent for %s: dead, frozen or cut off from %s; mend "
-        "the host or its link and run again, or raise timeout if the work is that slow",
-        comm->hosts[0], ls_duration_text(h->timeout).text, comm->hosts[comm->rank]);
+    LS_TRY(leave_if_dismissed(comm, err));
+    LS_TRY(send_beat(comm, err));
+    if (!is_overdue(h, h->seen[0].heard_at, comm->rank == 1 ? DEPUTY_DELAY : OTHERS_DELAY))
+        return 0;
+    return LS_FAIL(err,
+                   "rank 0 on %s has been silent for %s: dead, frozen, or cut off from rank %d on "
+                   "%s; " SILENCE_REMEDY,
+                   comm->hosts[0], ls_duration_text(h->timeout).text, comm->rank,
+                   comm->hosts[comm->rank]);
 }
 
 void ls_heartbeat_attend(ls_comm *comm, bool progressed) {
@@ -171,12 +215,9 @@ void ls_heartbeat_attend(ls_comm *comm, bool progressed) {
     h->now = now;
 
     ls_error err;
-    if (comm->ranks > 1 && (comm->rank ? send_beat : hear_beats)(comm, &err))
-        ls_watchdog_bite("%s", err.message);
-    if (comm->rank)
-        judge_rank_0(comm);
-    else
-        judge_all(comm);
+    if (!(comm->rank ? watch_rank_0(comm, &err) : watch_all(comm, &err))) return;
+    ls_last_words("%s", err.message);
+    end_job(comm);
 }
 
 void ls_comm_pulse(ls_comm *comm) {

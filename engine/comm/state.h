@@ -8,7 +8,7 @@
 #include "comm/watchdog.h"
 
 enum { LS_HOST_BYTES = 80 };
-enum { LS_EXCHANGE_TAG, LS_BEAT_TAG };
+enum { LS_EXCHANGE_TAG, LS_BEAT_TAG, LS_DISMISSAL_TAG };
 
 /* What a rank may wait for, besides one other rank. */
 enum { LS_ALL_RANKS = -1, LS_OWN_WORK = -2 };

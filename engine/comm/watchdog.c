@@ -4,14 +4,13 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "comm/ending.h"
 
 enum { TICKS_PER_SECOND = 20, NANOSECONDS = 1000000000, STACK_BYTES = 256 * 1024 };
 
@@ -23,21 +22,6 @@ struct ls_watchdog {
     atomic_llong ticks, fed_at;
     _Atomic double limit;
 };
-
-void ls_watchdog_bite(const char *format, ...) {
-    char line[2048] = "lockstep: error: ";
-    size_t used = strlen(line);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line + used, sizeof line - used - 1, format, arguments);
-    va_end(arguments);
-    used = strlen(line);
-    line[used] = '\n';
-    /* Neither stdio nor exit: the stuck thread may hold their locks. */
-    while (write(STDERR_FILENO, line, used + 1) < 0 && errno == EINTR)
-        continue;
-    _exit(LOCKSTEP_FAILED);
-}
 
 /* False once the watchdog is dismissed. */
 static bool await_tick(ls_watchdog *watchdog) {
@@ -56,12 +40,15 @@ static void *watch(void *context) {
         double unfed = (double)(++watchdog->ticks - watchdog->fed_at) / TICKS_PER_SECOND;
         if (unfed <= limit) continue;
         if (watchdog->rank < 0)
-            ls_watchdog_bite("a rank on %s has waited %s for the others to start; check that "
-                             "every host can reach every other",
-                             watchdog->host, ls_duration_text(unfed).text);
-        ls_watchdog_bite("rank %d on %s has been stuck for %s; check that host's disks and "
-                         "device, or raise timeout if its work is that slow",
-                         watchdog->rank, watchdog->host, ls_duration_text(unfed).text);
+            ls_last_words("a rank on %s has waited %s for the others to start; check that "
+                          "every host can reach every other",
+                          watchdog->host, ls_duration_text(unfed).text);
+        else
+            ls_last_words("rank %d on %s has been stuck for %s; check that host's disks and "
+                          "device, or raise timeout if its work is that slow",
+                          watchdog->rank, watchdog->host, ls_duration_text(unfed).text);
+        ls_release_mpirun();
+        _exit(LOCKSTEP_FAILED);
     }
     return NULL;
 }

@@ -18,7 +18,4 @@ void ls_watchdog_set(ls_watchdog *watchdog, int rank, double limit);
  * so that a job can be suspended as a whole. */
 double ls_watchdog_feed(ls_watchdog *watchdog);
 
-/* Prints the error and ends the process at once, with status 1. */
-_Noreturn void ls_watchdog_bite(const char *format, ...) LS_PRINTF(1);
-
 #endif
