@@ -1,0 +1,36 @@
+# Debian's CMake package for oneDNN asks for OpenCL's headers, which nothing here needs.
+find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+
+target_sources(lockstep_kernels PRIVATE backend.c device.c onednn.c parallel.c)
+target_include_directories(lockstep_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
+
+# Compiles loops/ into `target` as ls_VARIANT_loops, with `lanes` floats in a vector, for bf16
+# activations if `narrow` is 1. Further arguments are compiler options.
+function(lockstep_add_loops target variant label lanes narrow)
+  set(sources activation.c channels.c depthwise.c direct.c groupnorm.c matrix.c norm.c pool.c
+    sample.c step.c variant.c winograd.c)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/loops/)
+  set(objects lockstep_loops_${variant})
+  add_library(${objects} OBJECT ${sources})
+  target_link_libraries(${objects} PRIVATE lockstep_flags)
+  target_compile_definitions(${objects} PRIVATE LS_VARIANT="${variant}" LS_ISA_NAME="${label}"
+    LS_LOOPS=ls_${variant}_loops LS_LANES=${lanes} LS_NARROW=${narrow})
+  target_compile_options(${objects} PRIVATE -ffp-contract=off ${ARGN})
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
+  # One variant is built file by file, for the linter and for editors. The rest build faster whole.
+  if(NOT variant STREQUAL "portable")
+    set_target_properties(${objects} PROPERTIES
+      UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+endfunction()
+
+lockstep_add_loops(lockstep_kernels portable "128-bit vectors" 4 0)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  lockstep_add_loops(lockstep_kernels avx2 AVX2 8 0 -mavx2 -mfma)
+  lockstep_add_loops(lockstep_kernels avx512 AVX-512 16 0 ${avx512})
+  lockstep_add_loops(lockstep_kernels avx512_bf16 AVX-512 16 1 ${avx512})
+endif()

@@ -1,0 +1,17 @@
+/* device.h: an open CPU device. Tests put other loops in it, to run every variant. */
+#ifndef LS_KERNELS_CPU_DEVICE_H
+#define LS_KERNELS_CPU_DEVICE_H
+
+#include "kernels/cpu/onednn.h"
+
+struct ls_device {
+    const ls_loops *loops;
+    ls_onednn_engine *engine;
+    int threads;
+};
+
+int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_request *request,
+                ls_error *err);
+void ls_cpu_close(ls_device *device);
+
+#endif

@@ -1,0 +1,45 @@
+/* loops.h: our own vector loops, as the back end sees them.
+ *
+ * The sources in loops/ are compiled once for each instruction set and type of activation. Each
+ * such variant exports one ls_loops.
+ */
+#ifndef LS_KERNELS_CPU_LOOPS_H
+#define LS_KERNELS_CPU_LOOPS_H
+
+#include "kernels/kernel.h"
+
+typedef struct {
+    const ls_kernel_desc *desc;
+    void *const *arguments; /* NULL while the kernel is being prepared */
+    int threads;
+    int64_t workspace_limit;
+} ls_call;
+
+typedef struct {
+    void (*run)(const ls_call *call);
+    /* NULL for none. It is over the call's limit only if no less will do. */
+    int64_t (*workspace)(const ls_call *call);
+} ls_routine;
+
+/* One way to compute convolutions. */
+typedef struct {
+    bool (*suits)(const ls_kernel_desc *desc);
+    ls_routine forward, grad, grad_weights;
+    /* Writes as many values as W has. NULL where the weights are read as they are. */
+    void (*pack)(const ls_call *call);
+    void (*pack_for_grad)(const ls_call *call);
+} ls_conv_method;
+
+typedef struct {
+    const char *name;
+    const ls_routine *routines[LS_KERNEL_KINDS]; /* NULL where the reference loop will do */
+    const ls_conv_method *depthwise, *winograd, *direct;
+    /* Whether `direct` is to be tried before oneDNN. */
+    bool (*prefers_direct)(const ls_kernel_desc *desc);
+    /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */
+    const ls_routine *finish_conv, *bias_grad;
+} ls_loops;
+
+extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_avx512_bf16_loops;
+
+#endif

@@ -1,0 +1,125 @@
+/* activation.c: activations alone, after a sum, or after a convolution. */
+#include "kernels/cpu/loops/activation.h"
+
+/* e^x as 2^n e^r with |r| under ln(2) / 2, to about one part in 10^7. NaN stays NaN. */
+INLINE vec exponential(vec x) {
+    x = smaller(splat(87), larger(splat(-87), x));
+    ivec n = nearest_int(larger(x * (float)M_LOG2E, splat(-126)));
+    vec whole = __builtin_convertvector(n, vec);
+    /* ln(2) in two parts, the first short enough for its product to be exact. */
+    vec r = x - whole * 0.693359375F - whole * (float)(M_LN2 - 0.693359375);
+    vec series = splat(1);
+    UNROLL for (int term = 7; term > 0; term--) {
+        series = fused(series, r * (1.0F / (float)term), splat(1));
+    }
+    return series * (vec)((n + 127) << 23);
+}
+
+INLINE vec sigmoid(vec x) {
+    return 1 / (1 + exponential(-x));
+}
+
+/* By formula 7.1.26 of Abramowitz and Stegun, within 10^-7. `bell` is exp(-x^2 / 2). */
+INLINE vec normal_below(vec x, vec bell) {
+    static const float terms[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
+                                  0.254829592F};
+    vec t = 1 / (1 + 0.3275911F * LS_ROOT_HALF * larger(x, -x)), series = {0};
+    UNROLL for (int i = 0; i < LS_COUNT(terms); i++) {
+        series = (series + terms[i]) * t;
+    }
+    vec tail = 0.5F * series * bell;
+    return choose(x < 0, tail, 1 - tail);
+}
+
+vec smooth_value(ls_activation kind, vec x) {
+    return x * (kind == LS_SILU ? sigmoid(x) : normal_below(x, exponential(-0.5F * x * x)));
+}
+
+vec smooth_slope(ls_activation kind, vec x) {
+    if (kind == LS_SILU) {
+        vec gate = sigmoid(x);
+        return gate * (1 + x * (1 - gate));
+    }
+    vec bell = exponential(-0.5F * x * x);
+    return normal_below(x, bell) + x * LS_NORMAL_PEAK * bell;
+}
+
+typedef struct {
+    curve shape;
+    const element *x, *other; /* RESIDUAL or DY */
+    element *out;
+    uint8_t *mask;
+} activation_pass;
+
+INLINE void activation_vector(const activation_pass *pass, int64_t row, int64_t mask_row, int64_t c,
+                              int count) {
+    vec x = load(pass->x + row + c, count);
+    if (pass->other) x += load(pass->other + row + c, count);
+    store(pass->out + row + c, activate(&pass->shape, x), count);
+    if (pass->mask) store_mask(pass->mask + mask_row, c, passes(&pass->shape, x), count);
+}
+
+INLINE void activation_grad_vector(const activation_pass *pass, int64_t row, int64_t mask_row,
+                                   int64_t c, int count) {
+    vec dy = load(pass->other + row + c, count);
+    vec dx = pass->mask ? where(load_mask(pass->mask + mask_row, c, count), dy)
+                        : activation_grad(&pass->shape, load(pass->x + row + c, count), dy);
+    store(pass->out + row + c, dx, count);
+}
+
+static void activation_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    void *const *arguments = call->arguments;
+    bool forward = call->desc->kind == LS_ACTIVATION;
+    activation_pass pass = {curve_of(call->desc->activation), arguments[LS_X],
+                            arguments[forward ? LS_RESIDUAL : LS_DY],
+                            arguments[forward ? LS_Y : LS_DX], arguments[LS_MASK]};
+    int64_t channels = call->desc->x.c, pitch = ls_mask_pitch(channels);
+    ls_span pixels = ls_share(pixels_of(call->desc->x), part, parts);
+    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++)
+        if (forward)
+            EACH_VECTOR(channels, activation_vector, &pass, pixel * channels, pixel * pitch);
+        else
+            EACH_VECTOR(channels, activation_grad_vector, &pass, pixel * channels, pixel * pitch);
+}
+
+static void run_activation(const ls_call *call) {
+    ls_parallel(ls_parts(call->threads, ls_elements(call->desc->x)), activation_task, call);
+}
+
+const ls_routine activation_routine = {.run = run_activation};
+const ls_routine activation_grad_routine = {.run = run_activation};
+
+INLINE void finish_sum(const finish *end, const float *sums, int64_t row, int64_t first, int64_t k,
+                       int count) {
+    finish_vector(end, load_floats(sums + k, count), row + first + k, first + k, count);
+}
+
+void finish_pixels(const ls_call *call, const float *sums, int64_t pitch, ls_span pixels,
+                   ls_span channels) {
+    finish end = finish_of(call);
+    int64_t width = call->desc->y.c;
+    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++, sums += pitch)
+        EACH_VECTOR(channels.end - channels.first, finish_sum, &end, sums, pixel * width,
+                    channels.first);
+}
+
+INLINE void finish_in_place(const finish *end, int64_t row, int64_t c, int count) {
+    finish_vector(end, load(end->y + row + c, count), row + c, c, count);
+}
+
+static void finish_conv_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    finish end = finish_of(call);
+    int64_t channels = call->desc->y.c;
+    ls_span pixels = ls_share(pixels_of(call->desc->y), part, parts);
+    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++)
+        EACH_VECTOR(channels, finish_in_place, &end, pixel * channels);
+}
+
+static void run_finish_conv(const ls_call *call) {
+    if (has_finish(call))
+        ls_parallel(ls_parts(call->threads, ls_elements(call->desc->y)), finish_conv_task, call);
+}
+
+const ls_routine finish_conv_routine = {.run = run_finish_conv};

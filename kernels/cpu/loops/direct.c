@@ -1,0 +1,425 @@
+/* direct.c: any convolution, as products of weights with small blocks of patches.
+ *
+ * A patch is the window of inputs under one output pixel, laid out as a row of weights is. Only a
+ * block of them exists at a time, in the cache, so the workspace can be a few kilobytes.
+ */
+#include "kernels/convert.h"
+#include "kernels/cpu/loops/activation.h"
+#include "kernels/cpu/loops/matrix.h"
+#include "kernels/cpu/loops/window.h"
+
+#define BLOCK_BYTES (192 * LS_KIB) /* of patches and outputs: well inside a second-level cache */
+
+enum { FEWEST_BLOCK_PIXELS = 48, MOST_BLOCK_PIXELS = 192 };
+enum { SMALL_FILTER = 16384 }; /* weights, of which each thread can keep a gradient of its own */
+
+/* The sizes of one group of channels, and how its work is cut. */
+typedef struct {
+    const ls_call *call;
+    int64_t in, out, patch;
+    int64_t patch_pitch, out_pitch; /* in the workspace */
+    bool in_place;                  /* patches are the rows of X as it is */
+    int parts;
+    int64_t block;       /* pixels */
+    int64_t part_floats; /* of workspace: patches, then outputs, then a gradient of weights */
+    int64_t group;
+} direct_plan;
+
+/* Rows of a matrix. */
+typedef struct {
+    float *first;
+    int64_t pitch;
+} matrix_rows;
+
+static bool is_small(const direct_plan *plan) {
+    return plan->patch * plan->out <= SMALL_FILTER &&
+           pixels_of(plan->call->desc->y) > MOST_BLOCK_PIXELS;
+}
+
+static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
+    const ls_kernel_desc *desc = call->desc;
+    const ls_window *window = &desc->window;
+    direct_plan plan = {.call = call,
+                        .in = desc->conv.channels / desc->conv.groups,
+                        .out = desc->y.c / desc->conv.groups};
+    plan.patch = taps_of(desc) * plan.in;
+    plan.in_place = !LS_NARROW && taps_of(desc) == 1 && window->stride.h * window->stride.w == 1 &&
+                    window->padding.h + window->padding.w == 0 && desc->x.c == desc->conv.channels;
+    /* A vector may be stored past a patch's end. An odd number of lines spreads over the cache. */
+    plan.patch_pitch = plan.in_place ? 0 : whole_lines(plan.patch + LANES) | LINE_FLOATS;
+    plan.out_pitch = LS_NARROW ? whole_lines(plan.out) : 0;
+    plan.parts = ls_parts(call->threads, ls_times(pixels_of(desc->y) * plan.out, plan.patch) / 16);
+
+    int64_t fixed = 0, each = plan.patch_pitch + plan.out_pitch;
+    if (pass == LS_CONV_GRAD_WEIGHTS && is_small(&plan)) fixed = whole_lines(plan.patch * plan.out);
+    if (pass == LS_CONV_GRAD && LS_NARROW) fixed = whole_lines(desc->x.h * desc->x.w * plan.in);
+    plan.block = BLOCK_BYTES / 4 / (plan.patch + plan.out) / TILE_ROWS * TILE_ROWS;
+    int64_t fewest = pass == LS_CONV ? FEWEST_BLOCK_PIXELS : 2 * FEWEST_BLOCK_PIXELS;
+    plan.block = ls_min(ls_max(plan.block, fewest), MOST_BLOCK_PIXELS);
+    plan.block = ls_min(plan.block, pixels_of(desc->y));
+    if (each)
+        plan.block =
+            ls_max(1, ls_min(plan.block, (call->workspace_limit / 4 / plan.parts - fixed) / each));
+    plan.part_floats = plan.block * each + fixed;
+    return plan;
+}
+
+static float *patch_space(const direct_plan *plan, int part) {
+    return (float *)plan->call->arguments[LS_WORKSPACE] + part * plan->part_floats;
+}
+
+static float *output_space(const direct_plan *plan, int part) {
+    return patch_space(plan, part) + plan->block * plan->patch_pitch;
+}
+
+static float *fixed_space(const direct_plan *plan, int part) {
+    return output_space(plan, part) + plan->block * plan->out_pitch;
+}
+
+/* Walks output pixels in order without dividing. */
+typedef struct {
+    int64_t sample, row, column;
+} cursor;
+
+INLINE cursor cursor_at(const ls_shape *y, int64_t pixel) {
+    return (cursor){pixel / (y->h * y->w), pixel / y->w % y->h, pixel % y->w};
+}
+
+INLINE void advance(cursor *at, const ls_shape *y) {
+    if (++at->column < y->w) return;
+    at->column = 0;
+    if (++at->row < y->h) return;
+    at->row = 0;
+    at->sample++;
+}
+
+/* Stores whole vectors: what spills over is overwritten by the next run, or lies in the margin. */
+INLINE void widen_vector(float *to, const element *from, int64_t i, int count) {
+    store_floats(to + i, load(from + i, count), LANES);
+}
+
+INLINE void zero_run(float *to, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES)
+        store_floats(to + i, (vec){0}, LANES);
+}
+
+static matrix_rows gather_patches(const direct_plan *plan, int part, ls_span pixels) {
+    const ls_kernel_desc desc = *plan->call->desc;
+    const ls_window *window = &desc.window;
+    int64_t in = plan->in, pitch = plan->patch_pitch;
+    element *x = elements_from(plan->call->arguments[LS_X], plan->group * in);
+    if (plan->in_place) return (matrix_rows){(float *)x + pixels.first * desc.x.c, desc.x.c};
+
+    float *patches = patch_space(plan, part), *patch = patches;
+    bool adjacent = in == desc.x.c && window->dilation.w == 1; /* taps across are one run */
+    cursor at = cursor_at(&desc.y, pixels.first);
+    for (int64_t left = pixels.end - pixels.first; left > 0; left--, patch += pitch) {
+        window_reach down = reach_down(&desc, at.row), across = reach_across(&desc, at.column);
+        int64_t inside = across.taps.end - across.taps.first;
+        int64_t runs = adjacent ? inside > 0 : inside, length = adjacent ? inside * in : in;
+        if (inside < window->size.w || down.taps.end - down.taps.first < window->size.h)
+            zero_run(patch, plan->patch);
+        for (int64_t h = down.taps.first; h < down.taps.end; h++) {
+            int64_t row = at.sample * desc.x.h + down.origin + h * window->dilation.h;
+            for (int64_t w = across.taps.first; w < across.taps.first + runs; w++) {
+                int64_t from = row * desc.x.w + across.origin + w * window->dilation.w;
+                EACH_VECTOR(length, widen_vector, patch + (h * window->size.w + w) * in,
+                            x + from * desc.x.c);
+            }
+        }
+        advance(&at, &desc.y);
+    }
+    return (matrix_rows){patches, pitch};
+}
+
+/* This group's channels of DY, as floats. */
+static matrix_rows gather_gradients(const direct_plan *plan, int part, ls_span pixels) {
+    int64_t channels = plan->call->desc->y.c;
+    element *dy = elements_from(plan->call->arguments[LS_DY],
+                                pixels.first * channels + plan->group * plan->out);
+    if (!LS_NARROW) return (matrix_rows){(float *)dy, channels};
+    float *rows = output_space(plan, part);
+    for (int64_t i = 0; i < pixels.end - pixels.first; i++)
+        EACH_VECTOR(plan->out, widen_vector, rows + i * plan->out_pitch, dy + i * channels);
+    return (matrix_rows){rows, plan->out_pitch};
+}
+
+/* A part's share of `columns`, in whole panels. */
+static ls_span panel_share(int64_t columns, int part, int parts) {
+    ls_span panels = ls_share(ls_ceil_div(columns, PANEL), part, parts);
+    return (ls_span){ls_min(panels.first * PANEL, columns), ls_min(panels.end * PANEL, columns)};
+}
+
+static ls_span block_from(const direct_plan *plan, int64_t first, int64_t end) {
+    return (ls_span){first, ls_min(first + plan->block, end)};
+}
+
+/* Weights become [group][panel of outputs][patch][output in the panel]. */
+static void pack_direct_task(const void *context, int part, int parts) {
+    const direct_plan *plan = context;
+    const ls_call *call = plan->call;
+    ls_span outputs = panel_share(plan->out, part, parts);
+    for (int64_t group = 0; group < call->desc->conv.groups; group++)
+        for (int64_t out = outputs.first; out < outputs.end; out += PANEL) {
+            int64_t first = (group * plan->out + out) * plan->patch;
+            int64_t width = ls_min(PANEL, plan->out - out);
+            transpose((float *)call->arguments[LS_PACKED] + first, width,
+                      (const float *)call->arguments[LS_W] + first, plan->patch, width,
+                      plan->patch);
+        }
+}
+
+static void forward_block(const direct_plan *plan, int part, ls_span pixels, ls_span outputs) {
+    const ls_call *call = plan->call;
+    int64_t channels = call->desc->y.c, base = plan->group * plan->out;
+    matrix_rows patches = gather_patches(plan, part, pixels);
+    matrix_rows sums =
+        LS_NARROW ? (matrix_rows){output_space(plan, part), plan->out_pitch}
+                  : (matrix_rows){(float *)call->arguments[LS_Y] + pixels.first * channels + base,
+                                  channels};
+    for (int64_t out = outputs.first; out < outputs.end; out += PANEL) {
+        int64_t width = ls_min(PANEL, plan->out - out);
+        multiply(
+            &(matrix_product){.rows = pixels.end - pixels.first,
+                              .columns = width,
+                              .depth = plan->patch,
+                              .a = patches.first,
+                              .a_row = patches.pitch,
+                              .a_step = 1,
+                              .b = (float *)call->arguments[LS_PACKED] + (base + out) * plan->patch,
+                              .b_step = width,
+                              .c = sums.first + out,
+                              .c_row = sums.pitch});
+    }
+    if (LS_NARROW || has_finish(call))
+        finish_pixels(call, sums.first + outputs.first, sums.pitch, pixels,
+                      (ls_span){base + outputs.first, base + outputs.end});
+}
+
+/* Threads share out pixels, or channels where pixels are few. */
+static bool has_few_pixels(const direct_plan *plan) {
+    return pixels_of(plan->call->desc->y) < (int64_t)plan->parts * FEWEST_BLOCK_PIXELS;
+}
+
+static void direct_forward_task(const void *context, int part, int parts) {
+    direct_plan plan = *(const direct_plan *)context;
+    const ls_kernel_desc *desc = plan.call->desc;
+    bool few = has_few_pixels(&plan);
+    ls_span pixels = ls_share(pixels_of(desc->y), few ? 0 : part, few ? 1 : parts);
+    ls_span outputs = panel_share(plan.out, few ? part : 0, few ? parts : 1);
+    if (outputs.first == outputs.end) return;
+    for (int64_t first = pixels.first; first < pixels.end; first += plan.block)
+        for (plan.group = 0; plan.group < desc->conv.groups; plan.group++)
+            forward_block(&plan, part, block_from(&plan, first, pixels.end), outputs);
+}
+
+/* Some columns of the gradients of a block of patches. */
+static void patch_gradients(matrix_rows to, const direct_plan *plan, int part, ls_span pixels,
+                            ls_span columns) {
+    const float *weights = plan->call->arguments[LS_PACKED];
+    matrix_rows dy = gather_gradients(plan, part, pixels);
+    multiply(&(matrix_product){.rows = pixels.end - pixels.first,
+                               .columns = columns.end - columns.first,
+                               .depth = plan->out,
+                               .a = dy.first,
+                               .a_row = dy.pitch,
+                               .a_step = 1,
+                               .b = weights + plan->group * plan->out * plan->patch + columns.first,
+                               .b_step = plan->patch,
+                               .c = to.first + columns.first,
+                               .c_row = to.pitch,
+                               .scattered_b = plan->patch > PANEL});
+}
+
+static void in_place_grad_task(const void *context, int part, int parts) {
+    direct_plan plan = *(const direct_plan *)context;
+    const ls_kernel_desc *desc = plan.call->desc;
+    bool few = has_few_pixels(&plan);
+    ls_span pixels = ls_share(pixels_of(desc->y), few ? 0 : part, few ? 1 : parts);
+    ls_span inputs = panel_share(plan.in, few ? part : 0, few ? parts : 1);
+    for (int64_t first = pixels.first; first < pixels.end; first += plan.block)
+        for (plan.group = 0; plan.group < desc->conv.groups; plan.group++) {
+            float *dx =
+                (float *)plan.call->arguments[LS_DX] + first * desc->x.c + plan.group * plan.in;
+            patch_gradients((matrix_rows){dx, desc->x.c}, &plan, part,
+                            block_from(&plan, first, pixels.end), inputs);
+        }
+}
+
+INLINE void add_vector(float *to, const float *from, int64_t i, int count) {
+    store_floats(to + i, load_floats(to + i, count) + load_floats(from + i, count), count);
+}
+
+INLINE void narrow_vector(element *to, const float *from, int64_t i, int count) {
+    store(to + i, load_floats(from + i, count), count);
+}
+
+/* Adds one patch's gradient to the image under it. */
+INLINE void scatter_patch(matrix_rows image, const float *patch, const ls_kernel_desc *desc,
+                          int64_t in, cursor at) {
+    const ls_window *window = &desc->window;
+    window_reach down = reach_down(desc, at.row), across = reach_across(desc, at.column);
+    for (int64_t h = down.taps.first; h < down.taps.end; h++)
+        for (int64_t w = across.taps.first; w < across.taps.end; w++) {
+            int64_t to = (down.origin + h * window->dilation.h) * desc->x.w + across.origin +
+                         w * window->dilation.w;
+            EACH_VECTOR(in, add_vector, image.first + to * image.pitch,
+                        patch + (h * window->size.w + w) * in);
+        }
+}
+
+/* Where this group's part of a sample's DX is summed, zeroed. bf16 is summed in floats. */
+static matrix_rows open_image(const direct_plan *plan, int part, int64_t sample) {
+    const ls_shape *x = &plan->call->desc->x;
+    element *dx = elements_from(plan->call->arguments[LS_DX], sample * ls_sample_elements(*x));
+    if (plan->group == 0) memset(dx, 0, (size_t)ls_sample_elements(*x) * sizeof *dx);
+    if (!LS_NARROW) return (matrix_rows){(float *)dx + plan->group * plan->in, x->c};
+    memset(fixed_space(plan, part), 0, (size_t)(x->h * x->w * plan->in) * sizeof(float));
+    return (matrix_rows){fixed_space(plan, part), plan->in};
+}
+
+static void close_image(const direct_plan *plan, matrix_rows image, int64_t sample) {
+    const ls_shape *x = &plan->call->desc->x;
+    element *dx = elements_from(plan->call->arguments[LS_DX],
+                                sample * ls_sample_elements(*x) + plan->group * plan->in);
+    for (int64_t pixel = 0; LS_NARROW && pixel < x->h * x->w; pixel++)
+        EACH_VECTOR(plan->in, narrow_vector, dx + pixel * x->c, image.first + pixel * image.pitch);
+}
+
+static void scatter_group(const direct_plan *plan, int part, ls_span pixels) {
+    const ls_kernel_desc desc = *plan->call->desc;
+    matrix_rows patches = {patch_space(plan, part), plan->patch_pitch}, image = {0};
+    cursor at = cursor_at(&desc.y, pixels.first);
+    for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
+        ls_span block = block_from(plan, first, pixels.end);
+        patch_gradients(patches, plan, part, block, (ls_span){0, plan->patch});
+        for (int64_t i = 0; i < block.end - first; i++, advance(&at, &desc.y)) {
+            if (!image.first) image = open_image(plan, part, at.sample);
+            scatter_patch(image, patches.first + i * patches.pitch, &desc, plan->in, at);
+            if (at.row < desc.y.h - 1 || at.column < desc.y.w - 1) continue;
+            close_image(plan, image, at.sample);
+            image.first = NULL;
+        }
+    }
+}
+
+/* Patches overlap, so a sample is one thread's. */
+static void scattered_grad_task(const void *context, int part, int parts) {
+    direct_plan plan = *(const direct_plan *)context;
+    const ls_shape *y = &plan.call->desc->y;
+    ls_span samples = ls_share(y->n, part, parts);
+    for (plan.group = 0; plan.group < plan.call->desc->conv.groups; plan.group++)
+        scatter_group(&plan, part,
+                      (ls_span){samples.first * y->h * y->w, samples.end * y->h * y->w});
+}
+
+static float *group_gradient(const direct_plan *plan) {
+    return (float *)plan->call->arguments[LS_DW] + plan->group * plan->out * plan->patch;
+}
+
+/* Adds the product of the transpose of `left` with `right`, over a block of pixels. */
+static void add_outer_products(matrix_rows to, bool add, int64_t pixels, matrix_rows left,
+                               int64_t rows, matrix_rows right, int64_t columns) {
+    multiply(
+        &(matrix_product){.rows = rows,
+                          .columns = columns,
+                          .depth = pixels,
+                          .a = left.first,
+                          .a_row = 1,
+                          .a_step = left.pitch,
+                          .b = right.first,
+                          .b_step = right.pitch,
+                          .c = to.first,
+                          .c_row = to.pitch,
+                          .add = add,
+                          .scattered_b = right.pitch % 128 == 0 && rows > 4 * (int64_t)TILE_ROWS});
+}
+
+/* Each part sums its pixels into a gradient of its own. That is transposed, so that vectors run
+ * along outputs, which a first layer has more of than inputs. */
+static void small_grad_weights_task(const void *context, int part, int parts) {
+    const direct_plan *plan = context;
+    ls_span pixels = ls_share(pixels_of(plan->call->desc->y), part, parts);
+    matrix_rows sums = {fixed_space(plan, part), plan->out};
+    memset(sums.first, 0, (size_t)(plan->patch * plan->out) * sizeof(float));
+    for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
+        ls_span block = block_from(plan, first, pixels.end);
+        add_outer_products(sums, true, block.end - first, gather_patches(plan, part, block),
+                           plan->patch, gather_gradients(plan, part, block), plan->out);
+    }
+}
+
+static void large_grad_weights_task(const void *context, int part, int parts) {
+    const direct_plan *plan = context;
+    int64_t pixels = pixels_of(plan->call->desc->y);
+    ls_span outputs = ls_share(plan->out, part, parts);
+    matrix_rows dw = {group_gradient(plan) + outputs.first * plan->patch, plan->patch};
+    for (int64_t first = 0; outputs.first < outputs.end && first < pixels; first += plan->block) {
+        ls_span block = block_from(plan, first, pixels);
+        matrix_rows dy = gather_gradients(plan, part, block);
+        dy.first += outputs.first;
+        add_outer_products(dw, first > 0, block.end - first, dy, outputs.end - outputs.first,
+                           gather_patches(plan, part, block), plan->patch);
+    }
+}
+
+static void pack_direct(const ls_call *call) {
+    direct_plan plan = plan_direct(call, LS_CONV);
+    ls_parallel(ls_parts(call->threads, plan.out * plan.patch), pack_direct_task, &plan);
+}
+
+static void run_direct_forward(const ls_call *call) {
+    direct_plan plan = plan_direct(call, LS_CONV);
+    ls_parallel(plan.parts, direct_forward_task, &plan);
+}
+
+static void run_direct_grad(const ls_call *call) {
+    direct_plan plan = plan_direct(call, LS_CONV_GRAD);
+    ls_parallel(plan.parts, plan.in_place ? in_place_grad_task : scattered_grad_task, &plan);
+}
+
+static void run_direct_grad_weights(const ls_call *call) {
+    direct_plan plan = plan_direct(call, LS_CONV_GRAD_WEIGHTS);
+    for (plan.group = 0; plan.group < call->desc->conv.groups; plan.group++) {
+        if (!is_small(&plan)) {
+            ls_parallel(plan.parts, large_grad_weights_task, &plan);
+            continue;
+        }
+        ls_parallel(plan.parts, small_grad_weights_task, &plan);
+        float *sums = fixed_space(&plan, 0);
+        for (int part = 1; part < plan.parts; part++)
+            EACH_VECTOR(plan.patch * plan.out, add_vector, sums, fixed_space(&plan, part));
+        transpose(group_gradient(&plan), plan.patch, sums, plan.out, plan.patch, plan.out);
+    }
+    bias_grad_routine.run(call);
+}
+
+static int64_t direct_workspace(const ls_call *call, ls_kernel_kind pass) {
+    direct_plan plan = plan_direct(call, pass);
+    return 4 * plan.part_floats * plan.parts;
+}
+
+static int64_t direct_forward_workspace(const ls_call *call) {
+    return direct_workspace(call, LS_CONV);
+}
+
+static int64_t direct_grad_workspace(const ls_call *call) {
+    return direct_workspace(call, LS_CONV_GRAD);
+}
+
+static int64_t direct_grad_weights_workspace(const ls_call *call) {
+    return ls_max(direct_workspace(call, LS_CONV_GRAD_WEIGHTS), bias_grad_routine.workspace(call));
+}
+
+static bool suits_direct(const ls_kernel_desc *desc) {
+    (void)desc;
+    return true;
+}
+
+const ls_conv_method direct_method = {
+    .suits = suits_direct,
+    .forward = {run_direct_forward, direct_forward_workspace},
+    .grad = {run_direct_grad, direct_grad_workspace},
+    .grad_weights = {run_direct_grad_weights, direct_grad_weights_workspace},
+    .pack = pack_direct,
+};

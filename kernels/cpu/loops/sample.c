@@ -1,0 +1,116 @@
+/* sample.c: kernels that take a sample at a time: input, dropout and transposition. */
+#include "kernels/augment.h"
+#include "kernels/convert.h"
+#include "kernels/cpu/loops/matrix.h"
+
+/* A run of one channel along a row. */
+typedef struct {
+    element *to;
+    int64_t to_step, from, from_step, count;
+    float scale, shift;
+} input_run;
+
+INLINE void convert_as(input_run run, const void *stored, ls_dtype dtype) {
+    for (int64_t i = 0; i < run.count; i++)
+        ls_store(run.to, i * run.to_step, ELEMENT_DTYPE,
+                 ls_load(stored, run.from + i * run.from_step, dtype) * run.scale + run.shift);
+}
+
+static void convert_run(input_run run, const void *stored, ls_dtype dtype) {
+    if (dtype == LS_U8)
+        convert_as(run, stored, LS_U8);
+    else if (dtype == LS_F32)
+        convert_as(run, stored, LS_F32);
+    else
+        convert_as(run, stored, dtype);
+}
+
+static void input_row(const ls_call *call, const ls_draw *draw, int64_t n, int64_t row) {
+    const ls_kernel_desc *desc = call->desc;
+    const ls_shape *x = &desc->x;
+    const float *scale = call->arguments[LS_TABLE], *shift = scale + x->c;
+    int64_t pitch = desc->y.c, pixel_step = desc->input.planar ? 1 : x->c;
+    element *y = elements_from(call->arguments[LS_Y], (n * x->h + row) * x->w * pitch);
+
+    ls_span inside = {0, x->w}; /* the columns that are not padding */
+    while (inside.first < x->w && ls_source_pixel(draw, x, row, inside.first) < 0)
+        inside.first++;
+    while (inside.end > inside.first && ls_source_pixel(draw, x, row, inside.end - 1) < 0)
+        inside.end--;
+    if (pitch > x->c) memset(y, 0, (size_t)(x->w * pitch) * sizeof *y);
+    for (int64_t c = 0; c < x->c; c++) {
+        for (int64_t column = 0; column < inside.first; column++)
+            ls_store(y, column * pitch + c, ELEMENT_DTYPE, shift[c]);
+        for (int64_t column = inside.end; column < x->w; column++)
+            ls_store(y, column * pitch + c, ELEMENT_DTYPE, shift[c]);
+        if (inside.first == inside.end) continue;
+        int64_t from = n * ls_sample_elements(*x) + c * (desc->input.planar ? x->h * x->w : 1) +
+                       ls_source_pixel(draw, x, row, inside.first) * pixel_step;
+        convert_run((input_run){y + inside.first * pitch + c, pitch, from,
+                                draw->mirrored ? -pixel_step : pixel_step,
+                                inside.end - inside.first, scale[c], shift[c]},
+                    call->arguments[LS_X], desc->input.stored);
+    }
+
+    ls_span cut = {ls_max(draw->cut_columns.first, 0), ls_min(draw->cut_columns.end, x->w)};
+    if (cut.first < cut.end && ls_is_cut_out(draw, row, cut.first))
+        memset(y + cut.first * pitch, 0, (size_t)((cut.end - cut.first) * pitch) * sizeof *y);
+}
+
+static void input_sample(const ls_call *call, int64_t n) {
+    const ls_kernel_desc *desc = call->desc;
+    const int64_t *ids = call->arguments[LS_IDS];
+    ls_draw draw = ls_draw_for(&desc->input.augment, &desc->x, call->arguments[LS_CONTROL], ids[n]);
+    for (int64_t row = 0; row < desc->x.h; row++)
+        input_row(call, &draw, n, row);
+}
+
+static void dropout_sample(const ls_call *call, int64_t n) {
+    const ls_kernel_desc *desc = call->desc;
+    const int64_t *ids = call->arguments[LS_IDS];
+    uint64_t key = ls_dropout_key(call->arguments[LS_CONTROL], ids[n], desc->dropout.layer);
+    int64_t size = ls_sample_elements(desc->x);
+    const element *x = elements_from(call->arguments[LS_X], n * size);
+    element *y = elements_from(call->arguments[LS_Y], n * size);
+    float p = desc->dropout.p;
+    vec kept = splat(p < 1 ? 1 / (1 - p) : 0);
+    for (int64_t i = 0; i < size; i += LANES) {
+        int count = lanes_below(size, i);
+        float draws[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            draws[lane] = ls_uniform(key, i + lane);
+        store(y + i, where(load_floats(draws, LANES) >= p, kept) * load(x + i, count), count);
+    }
+}
+
+static void transpose_sample(const ls_call *call, int64_t n) {
+    const ls_shape *shape = &call->desc->x;
+    int64_t pixels = shape->h * shape->w;
+    const element *x = elements_from(call->arguments[LS_X], n * pixels * shape->c);
+    element *y = elements_from(call->arguments[LS_Y], n * pixels * shape->c);
+#if LS_NARROW
+    for (int64_t c = 0; c < shape->c; c++)
+        for (int64_t pixel = 0; pixel < pixels; pixel++)
+            y[c * pixels + pixel] = x[pixel * shape->c + c];
+#else
+    transpose(y, pixels, x, shape->c, pixels, shape->c);
+#endif
+}
+
+static void sample_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    ls_kernel_kind kind = call->desc->kind;
+    ls_span samples = ls_share(call->desc->x.n, part, parts);
+    for (int64_t n = samples.first; n < samples.end; n++)
+        (kind == LS_INPUT     ? input_sample
+         : kind == LS_DROPOUT ? dropout_sample
+                              : transpose_sample)(call, n);
+}
+
+static void run_samples(const ls_call *call) {
+    ls_parallel(ls_parts(call->threads, ls_elements(call->desc->x)), sample_task, call);
+}
+
+const ls_routine input_routine = {.run = run_samples};
+const ls_routine dropout_routine = {.run = run_samples};
+const ls_routine transpose_routine = {.run = run_samples};

@@ -1,0 +1,51 @@
+/* variant.h: what the files of one variant offer each other. */
+#ifndef LS_KERNELS_CPU_LOOPS_VARIANT_H
+#define LS_KERNELS_CPU_LOOPS_VARIANT_H
+
+#include "kernels/cpu/loops.h"
+#include "kernels/cpu/loops/vector.h"
+#include "kernels/cpu/parallel.h"
+
+#define ROUTINE(name) extern const ls_routine name##_routine PER_VARIANT(name)
+ROUTINE(input);
+ROUTINE(dropout);
+ROUTINE(transpose);
+ROUTINE(activation);
+ROUTINE(activation_grad);
+ROUTINE(finish_conv);
+ROUTINE(bias_grad);
+ROUTINE(norm_measure);
+ROUTINE(norm);
+ROUTINE(norm_grad);
+ROUTINE(groupnorm);
+ROUTINE(groupnorm_grad);
+ROUTINE(maxpool);
+ROUTINE(avgpool);
+ROUTINE(pool_grad);
+ROUTINE(accumulate);
+ROUTINE(block_squares);
+ROUTINE(update);
+
+extern const ls_conv_method depthwise_method PER_VARIANT(depthwise);
+extern const ls_conv_method winograd_method PER_VARIANT(winograd);
+extern const ls_conv_method direct_method PER_VARIANT(direct);
+
+#define ELEMENT_DTYPE (LS_NARROW ? LS_BF16 : LS_F32)
+
+enum { LINE_FLOATS = 16 }; /* in a line of the cache */
+
+static inline int64_t pixels_of(ls_shape shape) {
+    return shape.n * shape.h * shape.w;
+}
+
+/* Floats rounded up so that the next array starts a line, and threads share none. */
+static inline int64_t whole_lines(int64_t floats) {
+    return ls_round_up(floats, LINE_FLOATS);
+}
+
+/* An optional array of activations, from element `first`. */
+static inline element *elements_from(void *array, int64_t first) {
+    return array ? (element *)array + first : NULL;
+}
+
+#endif

@@ -1,0 +1,409 @@
+/* winograd.c: 3x3 convolutions of stride 1, with a quarter of the multiplications.
+ *
+ * An image is cut into tiles of 4x4 outputs. A tile of inputs and a filter each become 36 numbers,
+ * and for each of those planes the sum over channels is one matrix product.
+ *
+ * Transformed filters are four times the size of the weights, so they are never kept: each call
+ * makes them for a slab of output channels at a time, as wide as the workspace allows, and takes
+ * blocks of tiles past the slab. The gradient of the input is the same with the filters turned.
+ */
+#include "kernels/cpu/loops/winograd.h"
+
+#include "kernels/cpu/loops/activation.h"
+#include "kernels/cpu/loops/matrix.h"
+
+#define SLAB_BYTES (10 * LS_MIB)
+#define TILE_BLOCK_BYTES (256 * LS_KIB)
+
+typedef struct {
+    const ls_call *call;
+    ls_shape from, to; /* the images that are read and made; for DW, those of X and DY */
+    ls_pair padding, tiles;
+    int64_t tile_count;
+    int parts;
+    int64_t slab;  /* channels of `to` */
+    int64_t block; /* tiles */
+    /* Each is a set of planes: the filters, and a block's inputs and outputs. */
+    int64_t filter_plane, input_plane, output_plane;
+    int64_t input_pitch, output_pitch;
+    int64_t panel; /* the width of a panel of filters */
+
+    ls_span channels, shared_block; /* those in hand */
+} winograd_plan;
+
+/* A size in floats that spreads successive rows or planes over all sets of the cache. */
+static int64_t odd_lines(int64_t floats) {
+    return whole_lines(floats) | LINE_FLOATS;
+}
+
+static int64_t row_pitch(int64_t channels) {
+    return channels % 128 ? ls_round_up(channels, LANES) : odd_lines(channels);
+}
+
+/* A row of zeros for padding, the filters, and each part's block or one that all share. */
+static int64_t winograd_floats(const winograd_plan *plan, ls_kernel_kind pass) {
+    int64_t blocks = pass == LS_CONV_GRAD_WEIGHTS ? 1 : plan->parts;
+    return whole_lines(ls_max(plan->from.c, plan->to.c)) +
+           PLANES * (plan->filter_plane + blocks * (plan->input_plane + plan->output_plane));
+}
+
+static void size_planes(winograd_plan *plan, ls_kernel_kind pass) {
+    plan->input_pitch = row_pitch(plan->from.c);
+    plan->output_pitch = row_pitch(plan->slab);
+    plan->input_plane = odd_lines(plan->block * plan->input_pitch);
+    plan->output_plane = odd_lines(plan->block * plan->output_pitch);
+    plan->filter_plane =
+        odd_lines(plan->slab * (pass == LS_CONV_GRAD_WEIGHTS ? plan->input_pitch : plan->from.c));
+}
+
+static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
+    const ls_kernel_desc *desc = call->desc;
+    winograd_plan plan = {.call = call, .from = desc->x, .to = desc->y};
+    plan.padding = desc->window.padding;
+    if (pass == LS_CONV_GRAD) {
+        plan.from = desc->y;
+        plan.to = desc->x;
+        plan.padding = (ls_pair){TAPS - 1 - plan.padding.h, TAPS - 1 - plan.padding.w};
+    }
+    plan.tiles = (ls_pair){ls_ceil_div(plan.to.h, OUTPUTS), ls_ceil_div(plan.to.w, OUTPUTS)};
+    plan.tile_count = plan.to.n * plan.tiles.h * plan.tiles.w;
+    plan.parts = ls_parts(call->threads, ls_times(plan.tile_count * plan.from.c, plan.to.c));
+    plan.panel = ls_min(PANEL, ls_round_up(plan.to.c, LANES));
+
+    int64_t panels = ls_ceil_div(plan.to.c, plan.panel);
+    int64_t slabs = ls_ceil_div(plan.from.c * panels * plan.panel * PLANES * 4, SLAB_BYTES);
+    plan.slab = ls_ceil_div(panels, slabs) * plan.panel;
+    plan.block = TILE_BLOCK_BYTES / ((plan.from.c + plan.slab) * PLANES * 4);
+    /* Filters that have left the second cache need more tiles to pay for fetching them. */
+    int64_t fewest = plan.from.c * plan.slab > 2048 ? 48 : 12;
+    if (pass == LS_CONV_GRAD_WEIGHTS)
+        plan.block = ls_min(ls_max(plan.block * plan.parts, 2 * fewest), plan.tile_count);
+    else
+        plan.block = ls_min(ls_max(plan.block / TILE_ROWS * TILE_ROWS, fewest),
+                            ls_ceil_div(plan.tile_count, plan.parts));
+    for (;;) {
+        size_planes(&plan, pass);
+        if (4 * winograd_floats(&plan, pass) <= call->workspace_limit) return plan;
+        if (plan.block > ls_max(12, plan.slab / 2))
+            plan.block /= 2;
+        else if (plan.slab > ls_max(plan.panel, 32))
+            plan.slab = ls_round_up(plan.slab / 2, plan.panel);
+        else
+            return plan; /* any smaller, and another method is faster */
+    }
+}
+
+static float *zero_pixel(const winograd_plan *plan) {
+    return plan->call->arguments[LS_WORKSPACE];
+}
+
+static float *filter_planes(const winograd_plan *plan) {
+    return zero_pixel(plan) + whole_lines(ls_max(plan->from.c, plan->to.c));
+}
+
+static float *input_planes(const winograd_plan *plan, int part) {
+    return filter_planes(plan) +
+           PLANES * (plan->filter_plane + part * (plan->input_plane + plan->output_plane));
+}
+
+static float *output_planes(const winograd_plan *plan, int part) {
+    return input_planes(plan, part) + PLANES * plan->input_plane;
+}
+
+/* A tile's first output. */
+typedef struct {
+    int64_t sample, top, left;
+} tile_corner;
+
+static tile_corner corner_of(const winograd_plan *plan, int64_t tile) {
+    int64_t row = tile / plan->tiles.w;
+    return (tile_corner){row / plan->tiles.h, row % plan->tiles.h * OUTPUTS,
+                         tile % plan->tiles.w * OUTPUTS};
+}
+
+/* The pixels of a square, row by row, with `zeros` for those outside the image. */
+INLINE void locate_square(const float **pixels, int side, const float *image, const ls_shape *shape,
+                          tile_corner corner, const float *zeros) {
+    for (int64_t h = corner.top; h < corner.top + side; h++) {
+        int64_t row = (corner.sample * shape->h + h) * shape->w;
+        bool inside = h >= 0 && h < shape->h;
+        UNROLL for (int64_t w = corner.left; w < corner.left + side; w++) {
+            *pixels++ = inside && w >= 0 && w < shape->w ? image + (row + w) * shape->c : zeros;
+        }
+    }
+}
+
+typedef void transform(vec *to, const vec *from, int64_t step);
+
+/* Applies `line` down and across a square of pixels, for one vector of channels. */
+INLINE void square_to_planes(transform *line, int side, float *planes, int64_t plane,
+                             const float *const *pixels, int64_t c, int count) {
+    vec columns[PLANES], values[POINTS];
+    UNROLL for (int64_t w = 0; w < side; w++) {
+        UNROLL for (int64_t h = 0; h < side; h++) {
+            values[h] = load_floats(pixels[h * side + w] + c, count);
+        }
+        line(columns + w * POINTS, values, 1);
+    }
+    planes += c;
+    UNROLL for (int h = 0; h < POINTS; h++) {
+        line(values, columns + h, POINTS);
+        UNROLL for (int w = 0; w < POINTS; w++, planes += plane) {
+            store_floats(planes, values[w], LANES);
+        }
+    }
+}
+
+/* The way back, to a square of vectors, row by row. */
+INLINE void planes_to_square(transform *line, int side, vec *square, const float *planes,
+                             int64_t plane) {
+    vec rows[POINTS * OUTPUTS], values[POINTS];
+    UNROLL for (int64_t h = 0; h < POINTS; h++) {
+        UNROLL for (int w = 0; w < POINTS; w++, planes += plane) {
+            values[w] = load_floats(planes, LANES);
+        }
+        line(rows + h * side, values, 1);
+    }
+    UNROLL for (int w = 0; w < side; w++) {
+        line(values, rows + w, side);
+        UNROLL for (int h = 0; h < side; h++) {
+            square[h * side + w] = values[h];
+        }
+    }
+}
+
+static void transform_inputs(const winograd_plan *plan, float *row, int64_t tile) {
+    const ls_call *call = plan->call;
+    tile_corner corner = corner_of(plan, tile);
+    corner.top -= plan->padding.h;
+    corner.left -= plan->padding.w;
+    const float *pixels[PLANES];
+    locate_square(pixels, POINTS, call->arguments[call->desc->kind == LS_CONV_GRAD ? LS_DY : LS_X],
+                  &plan->from, corner, zero_pixel(plan));
+    int64_t plane = plan->input_plane;
+    EACH_VECTOR(plan->from.c, square_to_planes, inputs_to_points, POINTS, row, plane, pixels);
+}
+
+/* One row of a panel of filters, from the nine rows of weights at `taps`. */
+static void transform_filter(float *row, int64_t plane, const float *const *taps, int64_t width) {
+    EACH_VECTOR(width, square_to_planes, filter_to_points, TAPS, row, plane, taps);
+}
+
+/* Each plane of filters is [panel][channel of `from`][channel of `to` in the panel]. */
+static void transform_filters_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    const float *weights = plan->call->arguments[LS_PACKED];
+    int64_t depth = plan->from.c, inputs = plan->call->desc->x.c, filter = inputs * TAPS * TAPS;
+    bool turned = plan->call->desc->kind == LS_CONV_GRAD;
+    _Alignas(64) float transposed[TAPS * TAPS][LINE_FLOATS * PANEL];
+    int64_t runs = ls_ceil_div(depth, LINE_FLOATS);
+    int64_t panels = ls_ceil_div(plan->channels.end - plan->channels.first, plan->panel);
+    ls_span share = ls_share(panels * runs, part, parts);
+    for (int64_t item = share.first; item < share.end; item++) {
+        /* Either way, in the order in which the weights lie. */
+        int64_t panel = turned ? item % panels : item / runs;
+        int64_t first = (turned ? item / panels : item % runs) * LINE_FLOATS;
+        int64_t to = plan->channels.first + panel * plan->panel;
+        int64_t width = ls_min(plan->panel, plan->channels.end - to);
+        int64_t length = ls_min(LINE_FLOATS, depth - first);
+        for (int tap = 0; !turned && tap < TAPS * TAPS; tap++)
+            transpose(transposed[tap], PANEL, weights + to * filter + tap * inputs + first, filter,
+                      width, length);
+        for (int64_t k = 0; k < length; k++) {
+            const float *taps[TAPS * TAPS];
+            for (int tap = 0; tap < TAPS * TAPS; tap++)
+                taps[tap] = turned ? weights + (first + k + 1) * filter - (tap + 1) * inputs + to
+                                   : transposed[tap] + k * PANEL;
+            transform_filter(filter_planes(plan) + (panel * depth + first + k) * plan->panel,
+                             plan->filter_plane, taps, width);
+        }
+    }
+}
+
+/* Where a tile's outputs go. */
+typedef struct {
+    finish end;
+    bool plain; /* with nothing to add or activate */
+    int64_t first, first_channel, row_step, column_step, rows, columns;
+} tile_target;
+
+INLINE void write_outputs(const tile_target *target, const float *row, int64_t plane, int64_t c,
+                          int count) {
+    vec square[OUTPUTS * OUTPUTS];
+    planes_to_square(points_to_outputs, OUTPUTS, square, row + c, plane);
+    for (int64_t h = 0; h < target->rows; h++)
+        for (int64_t w = 0; w < target->columns; w++) {
+            int64_t i = target->first + h * target->row_step + w * target->column_step + c;
+            if (target->plain)
+                store(target->end.y + i, square[h * OUTPUTS + w], count);
+            else
+                finish_vector(&target->end, square[h * OUTPUTS + w], i, target->first_channel + c,
+                              count);
+        }
+}
+
+static void transform_outputs(const winograd_plan *plan, const float *row, int64_t tile) {
+    const ls_call *call = plan->call;
+    const ls_shape *to = &plan->to;
+    tile_corner corner = corner_of(plan, tile);
+    bool forward = call->desc->kind == LS_CONV;
+    int64_t pixel = (corner.sample * to->h + corner.top) * to->w + corner.left;
+    tile_target target = {.end = forward ? finish_of(call) : (finish){.y = call->arguments[LS_DX]},
+                          .plain = !forward || !has_finish(call),
+                          .first = pixel * to->c + plan->channels.first,
+                          .first_channel = plan->channels.first,
+                          .row_step = to->w * to->c,
+                          .column_step = to->c,
+                          .rows = ls_min(OUTPUTS, to->h - corner.top),
+                          .columns = ls_min(OUTPUTS, to->w - corner.left)};
+    int64_t plane = plan->output_plane;
+    EACH_VECTOR(plan->channels.end - plan->channels.first, write_outputs, &target, row, plane);
+}
+
+static void filter_block(const winograd_plan *plan, int part, ls_span tiles) {
+    float *inputs = input_planes(plan, part), *outputs = output_planes(plan, part);
+    int64_t count = tiles.end - tiles.first;
+    int64_t width = ls_round_up(plan->channels.end - plan->channels.first, LANES);
+    for (int64_t i = 0; i < count; i++)
+        transform_inputs(plan, inputs + i * plan->input_pitch, tiles.first + i);
+    for (int plane = 0; plane < PLANES; plane++)
+        for (int64_t to = 0; to < width; to += plan->panel)
+            multiply(&(matrix_product){.rows = count,
+                                       .columns = ls_min(plan->panel, width - to),
+                                       .depth = plan->from.c,
+                                       .a = inputs + plane * plan->input_plane,
+                                       .a_row = plan->input_pitch,
+                                       .a_step = 1,
+                                       .b = filter_planes(plan) + plane * plan->filter_plane +
+                                            to * plan->from.c,
+                                       .b_step = plan->panel,
+                                       .c = outputs + plane * plan->output_plane + to,
+                                       .c_row = plan->output_pitch});
+    for (int64_t i = 0; i < count; i++)
+        transform_outputs(plan, outputs + i * plan->output_pitch, tiles.first + i);
+}
+
+static void filter_tiles_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    ls_span tiles = ls_share(plan->tile_count, part, parts);
+    for (int64_t first = tiles.first; first < tiles.end; first += plan->block)
+        filter_block(plan, part, (ls_span){first, ls_min(first + plan->block, tiles.end)});
+}
+
+static winograd_plan start_winograd(const ls_call *call) {
+    winograd_plan plan = plan_winograd(call, call->desc->kind);
+    memset(zero_pixel(&plan), 0, (size_t)ls_max(plan.from.c, plan.to.c) * sizeof(float));
+    return plan;
+}
+
+static void run_winograd(const ls_call *call) {
+    winograd_plan plan = start_winograd(call);
+    for (int64_t first = 0; first < plan.to.c; first += plan.slab) {
+        plan.channels = (ls_span){first, ls_min(first + plan.slab, plan.to.c)};
+        ls_parallel(plan.parts, transform_filters_task, &plan);
+        ls_parallel(plan.parts, filter_tiles_task, &plan);
+    }
+}
+
+static void transform_pairs_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    const float *dy = (const float *)plan->call->arguments[LS_DY] + plan->channels.first;
+    ls_span share = ls_share(plan->shared_block.end - plan->shared_block.first, part, parts);
+    for (int64_t i = share.first; i < share.end; i++) {
+        int64_t tile = plan->shared_block.first + i, plane = plan->output_plane;
+        transform_inputs(plan, input_planes(plan, 0) + i * plan->input_pitch, tile);
+        const float *pixels[OUTPUTS * OUTPUTS];
+        locate_square(pixels, OUTPUTS, dy, &plan->to, corner_of(plan, tile), zero_pixel(plan));
+        float *row = output_planes(plan, 0) + i * plan->output_pitch;
+        EACH_VECTOR(plan->channels.end - plan->channels.first, square_to_planes, outputs_to_points,
+                    OUTPUTS, row, plane, pixels);
+    }
+}
+
+/* Here each plane of filters is a gradient, [channel of DY][channel of X]. */
+static void correlate_planes_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    ls_span planes = ls_share(PLANES, part, parts);
+    for (int64_t plane = planes.first; plane < planes.end; plane++)
+        multiply(&(matrix_product){.rows = plan->channels.end - plan->channels.first,
+                                   .columns = ls_round_up(plan->from.c, LANES),
+                                   .depth = plan->shared_block.end - plan->shared_block.first,
+                                   .a = output_planes(plan, 0) + plane * plan->output_plane,
+                                   .a_row = 1,
+                                   .a_step = plan->output_pitch,
+                                   .b = input_planes(plan, 0) + plane * plan->input_plane,
+                                   .b_step = plan->input_pitch,
+                                   .c = filter_planes(plan) + plane * plan->filter_plane,
+                                   .c_row = plan->input_pitch,
+                                   .add = plan->shared_block.first > 0});
+}
+
+static void write_filters_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    int64_t inputs = plan->from.c;
+    ls_span share = ls_share(plan->channels.end - plan->channels.first, part, parts);
+    for (int64_t out = share.first; out < share.end; out++) {
+        float *dw = (float *)plan->call->arguments[LS_DW] +
+                    (plan->channels.first + out) * TAPS * TAPS * inputs;
+        const float *row = filter_planes(plan) + out * plan->input_pitch;
+        for (int64_t c = 0; c < inputs; c += LANES) {
+            vec taps[TAPS * TAPS];
+            planes_to_square(points_to_filter, TAPS, taps, row + c, plan->filter_plane);
+            for (int tap = 0; tap < TAPS * TAPS; tap++)
+                store_floats(dw + tap * inputs + c, taps[tap], lanes_below(inputs, c));
+        }
+    }
+}
+
+static void run_winograd_grad_weights(const ls_call *call) {
+    winograd_plan plan = start_winograd(call);
+    for (int64_t first = 0; first < plan.to.c; first += plan.slab) {
+        plan.channels = (ls_span){first, ls_min(first + plan.slab, plan.to.c)};
+        for (int64_t tile = 0; tile < plan.tile_count; tile += plan.block) {
+            plan.shared_block = (ls_span){tile, ls_min(tile + plan.block, plan.tile_count)};
+            ls_parallel(plan.parts, transform_pairs_task, &plan);
+            ls_parallel(plan.parts, correlate_planes_task, &plan);
+        }
+        ls_parallel(plan.parts, write_filters_task, &plan);
+    }
+    bias_grad_routine.run(call);
+}
+
+static int64_t winograd_workspace(const ls_call *call, ls_kernel_kind pass) {
+    winograd_plan plan = plan_winograd(call, pass);
+    return 4 * winograd_floats(&plan, pass);
+}
+
+static int64_t winograd_forward_workspace(const ls_call *call) {
+    return winograd_workspace(call, LS_CONV);
+}
+
+static int64_t winograd_grad_workspace(const ls_call *call) {
+    return winograd_workspace(call, LS_CONV_GRAD);
+}
+
+static int64_t winograd_grad_weights_workspace(const ls_call *call) {
+    return ls_max(winograd_workspace(call, LS_CONV_GRAD_WEIGHTS),
+                  bias_grad_routine.workspace(call));
+}
+
+static bool is_square(ls_pair pair, int64_t side) {
+    return pair.h == side && pair.w == side;
+}
+
+/* The transforms need enough channels to pay for them, and tiles that are mostly inside. */
+static bool suits_winograd(const ls_kernel_desc *desc) {
+    const ls_window *window = &desc->window;
+    int64_t tiles = ls_ceil_div(desc->y.h, OUTPUTS) * ls_ceil_div(desc->y.w, OUTPUTS);
+    return !LS_NARROW && desc->conv.groups == 1 && desc->conv.channels == desc->x.c &&
+           is_square(window->size, TAPS) && is_square(window->stride, 1) &&
+           is_square(window->dilation, 1) && ls_max(window->padding.h, window->padding.w) < TAPS &&
+           ls_min(desc->x.c, desc->y.c) >= 12 && 8 * tiles < desc->y.h * desc->y.w;
+}
+
+const ls_conv_method winograd_method = {
+    .suits = suits_winograd,
+    .forward = {run_winograd, winograd_forward_workspace},
+    .grad = {run_winograd, winograd_grad_workspace},
+    .grad_weights = {run_winograd_grad_weights, winograd_grad_weights_workspace},
+};

@@ -1,0 +1,29 @@
+/* parallel.c: tasks on OpenMP's threads, which oneDNN uses too. */
+#include "kernels/cpu/parallel.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+/* The momentum of a dead unit decays into subnormal numbers and stays there, where arithmetic is
+ * up to a hundred times slower. So tasks flush them to zero. */
+static void run_part(ls_task *task, const void *context, int part, int parts) {
+#ifdef __x86_64__
+    unsigned callers_mode = _mm_getcsr();
+    _mm_setcsr(callers_mode | _MM_FLUSH_ZERO_ON);
+    task(context, part, parts);
+    _mm_setcsr(callers_mode);
+#else
+    task(context, part, parts);
+#endif
+}
+
+void ls_parallel(int parts, ls_task *task, const void *context) {
+    if (parts == 1) {
+        run_part(task, context, 0, 1);
+        return;
+    }
+#pragma omp parallel for num_threads(parts) schedule(static)
+    for (int part = 0; part < parts; part++)
+        run_part(task, context, part, parts);
+}
