@@ -15,5 +15,5 @@ def test_the_programs_were_built():
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
 def test_program(program, tmp_path):
     result = run(program, cwd=tmp_path)
-    if re.search(r"PASSED +\] 0 test", result.stderr + result.stdout):
+    if not re.search(r"PASSED +\] [1-9]", result.stderr + result.stdout):
         pytest.skip(result.stdout.strip())

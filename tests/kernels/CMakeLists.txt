@@ -1,0 +1,7 @@
+# The suite that every back end must pass.
+add_library(lockstep_kernel_suite STATIC cases.c expect.c rig.c suite.c trial.c)
+target_link_libraries(lockstep_kernel_suite PUBLIC lockstep_kernels PkgConfig::CMOCKA)
+
+lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c LIBRARIES lockstep_kernel_suite)
+lockstep_add_loops(test_cpu_kernels wide "plain C" 16 0 -O0 -Wno-psabi)
+lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)

@@ -1,0 +1,242 @@
+/* cases.c: seeded descriptors that keep the rules of kernel.h. */
+#include "tests/kernels/cases.h"
+
+static uint64_t maybe(dice *random, uint64_t roles) {
+    return roll(random, 0, 1) ? roles : 0;
+}
+
+/* Whole vectors of each width are as likely as ragged ones. */
+static int64_t roll_channels(dice *random) {
+    return roll(random, 0, 1) ? 8 * roll(random, 1, 6) : roll(random, 1, 37);
+}
+
+static ls_activation roll_activation(dice *random, bool may_be_smooth) {
+    return (ls_activation)roll(random, LS_IDENTITY, may_be_smooth ? LS_SILU : LS_RELU6);
+}
+
+static int64_t outputs_along(int64_t extent, int64_t size, int64_t stride, int64_t padding,
+                             int64_t dilation) {
+    return (extent + 2 * padding - dilation * (size - 1) - 1) / stride + 1;
+}
+
+/* Sets the size of Y, after growing X if the window does not fit in it. */
+static void slide(ls_kernel_desc *desc) {
+    const ls_window *w = &desc->window;
+    desc->x.h = ls_max(desc->x.h, w->dilation.h * (w->size.h - 1) + 1 - 2 * w->padding.h);
+    desc->x.w = ls_max(desc->x.w, w->dilation.w * (w->size.w - 1) + 1 - 2 * w->padding.w);
+    desc->y.h = outputs_along(desc->x.h, w->size.h, w->stride.h, w->padding.h, w->dilation.h);
+    desc->y.w = outputs_along(desc->x.w, w->size.w, w->stride.w, w->padding.w, w->dilation.w);
+}
+
+static void set_conv_roles(ls_kernel_desc *desc, dice *random) {
+    if (desc->kind == LS_CONV) {
+        desc->roles = ROLE(X) | ROLE(PACKED) | ROLE(Y) | maybe(random, ROLE(B));
+        if (roll(random, 0, 1)) return;
+        desc->roles |= maybe(random, ROLE(RESIDUAL));
+        desc->activation = roll_activation(random, true);
+    } else if (desc->kind == LS_CONV_GRAD) {
+        desc->roles = ROLE(DY) | ROLE(PACKED) | ROLE(DX);
+    } else if (desc->kind == LS_CONV_GRAD_WEIGHTS) {
+        desc->roles = ROLE(X) | ROLE(DY) | ROLE(DW) | maybe(random, ROLE(DB));
+    } else {
+        desc->roles = ROLE(W) | ROLE(RUNNING) | ROLE(NORM_W) | ROLE(NORM_B) | ROLE(DW) | ROLE(DB) |
+                      maybe(random, ROLE(B));
+        desc->norm.eps = 1e-5F;
+    }
+}
+
+ls_kernel_desc conv_desc(ls_kernel_kind kind, const conv_case *shape, dice *random) {
+    ls_kernel_desc desc = {.kind = kind,
+                           .x = {shape->n, shape->h, shape->w, shape->in},
+                           .y = {.n = shape->n, .c = shape->out},
+                           .window = {{shape->size, shape->size},
+                                      {shape->stride, shape->stride},
+                                      {shape->padding, shape->padding},
+                                      {1, 1}},
+                           .conv = {shape->groups, shape->in}};
+    slide(&desc);
+    set_conv_roles(&desc, random);
+    return desc;
+}
+
+static ls_pair roll_pair(dice *random, int64_t least, int64_t most) {
+    int64_t h = roll(random, least, most);
+    return (ls_pair){h, roll(random, 0, 2) ? h : roll(random, least, most)};
+}
+
+static void roll_conv(ls_kernel_desc *desc, dice *random) {
+    enum { PLAIN, GROUPED, DEPTHWISE, FIRST, THREE_BY_THREE } style = roll(random, 0, 4);
+    desc->window = (ls_window){roll_pair(random, 1, 4), roll_pair(random, 1, 3),
+                               roll_pair(random, 0, 2), roll_pair(random, 1, 2)};
+    desc->y.c = roll_channels(random);
+    desc->conv.groups = 1;
+    if (style == GROUPED) {
+        desc->conv.groups = roll(random, 2, 3);
+        desc->x.c = desc->conv.groups * roll(random, 1, 9);
+        desc->y.c = desc->conv.groups * roll(random, 1, 9);
+    } else if (style == DEPTHWISE) {
+        desc->conv.groups = desc->y.c = desc->x.c;
+    } else if (style == FIRST) {
+        desc->x.c = roll(random, 1, 4);
+    } else if (style == THREE_BY_THREE) {
+        desc->window = (ls_window){{3, 3}, {1, 1}, desc->window.padding, {1, 1}};
+    }
+    desc->conv.channels = desc->x.c;
+    if (style == FIRST && roll(random, 0, 2) == 0) desc->x.c = 8;
+    slide(desc);
+    set_conv_roles(desc, random);
+}
+
+static void roll_pool(ls_kernel_desc *desc, dice *random) {
+    ls_pair size = roll_pair(random, 1, 4);
+    desc->window = (ls_window){size,
+                               roll(random, 0, 1) ? size : roll_pair(random, 1, 3),
+                               {roll(random, 0, size.h / 2), roll(random, 0, size.w / 2)},
+                               {1, 1}};
+    if (roll(random, 0, 9) == 0) /* too many taps for a byte */
+        desc->window = (ls_window){{17, 16}, {17, 16}, {0, 0}, {1, 1}};
+    slide(desc);
+}
+
+static void roll_norm(ls_kernel_desc *desc, dice *random) {
+    ls_kernel_kind kind = desc->kind;
+    desc->norm.group = roll(random, kind == LS_NORM_MEASURE, desc->x.n);
+    desc->norm.eps = 1e-5F;
+    if (kind == LS_NORM_MEASURE) {
+        desc->roles = ROLE(X) | ROLE(STATS) | ROLE(TALLY);
+        return;
+    }
+    bool pools = kind == LS_NORM_POOL || kind == LS_NORM_POOL_GRAD;
+    bool adds = !pools && roll(random, 0, 1);
+    if (pools) roll_pool(desc, random);
+    desc->activation = roll_activation(random, !pools && !adds);
+    uint64_t mask = adds && desc->activation != LS_IDENTITY ? ROLE(MASK) : 0;
+    desc->roles = ROLE(X) | ROLE(STATS) | ROLE(W) | ROLE(B);
+    if (kind == LS_NORM || kind == LS_NORM_POOL) {
+        desc->roles |= ROLE(Y) | (adds ? ROLE(RESIDUAL) : 0);
+        desc->roles |= maybe(random, pools ? ROLE(INDEX) : mask);
+        return;
+    }
+    desc->roles |= ROLE(DY) | mask | (pools ? ROLE(INDEX) : 0) | (adds ? ROLE(DRESIDUAL) : 0);
+    int64_t wanted = roll(random, 0, 4);
+    desc->roles |= (wanted != 0 ? ROLE(DX) : 0) | (wanted != 1 ? ROLE(DW) | ROLE(DB) : 0);
+}
+
+static void roll_groupnorm(ls_kernel_desc *desc, dice *random) {
+    do
+        desc->count = roll(random, 1, desc->x.c);
+    while (desc->x.c % desc->count);
+    desc->norm.eps = 1e-5F;
+    int64_t wanted = roll(random, 0, 4);
+    desc->roles = ROLE(X) | ROLE(W) | ROLE(STATS);
+    if (desc->kind == LS_GROUPNORM)
+        desc->roles |= ROLE(B) | ROLE(Y);
+    else
+        desc->roles |=
+            ROLE(DY) | (wanted != 0 ? ROLE(DX) : 0) | (wanted != 1 ? ROLE(DW) | ROLE(DB) : 0);
+}
+
+static void roll_input(ls_kernel_desc *desc, dice *random) {
+    static const ls_dtype stored[] = {LS_U8, LS_U8, LS_U16, LS_F32};
+    desc->roles = ROLE(X) | ROLE(TABLE) | ROLE(IDS) | ROLE(CONTROL) | ROLE(Y);
+    if (roll(random, 0, 2)) desc->x.c = roll(random, 1, 4);
+    desc->y.c = roll(random, 0, 2) ? desc->x.c : ls_round_up(desc->x.c, 8);
+    desc->input.stored = stored[roll(random, 0, LS_COUNT(stored) - 1)];
+    desc->input.planar = (int32_t)roll(random, 0, 1);
+    if (roll(random, 0, 3))
+        desc->input.augment = (ls_augmentation){
+            (int32_t)roll(random, 0, 1), (int32_t)roll(random, 0, 4), (int32_t)roll(random, 0, 5)};
+}
+
+static void roll_loss(ls_kernel_desc *desc, dice *random) {
+    desc->x = desc->y = (ls_shape){roll(random, 1, 40), 1, 1, roll(random, 1, 300)};
+    desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY) | ROLE(BOUNDS);
+    desc->loss.kind = roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, 2);
+    if (desc->loss.kind != LS_CROSS_ENTROPY) return;
+    desc->roles |= maybe(random, ROLE(TABLE));
+    desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
+}
+
+static void roll_update(ls_kernel_desc *desc, dice *random) {
+    int64_t first = 4 * roll(random, 0, 9);
+    desc->optimizer = (ls_optimizer){.shard = {first, first + desc->count * LS_BLOCK_ELEMENTS},
+                                     .kind = (ls_optimizer_kind)(roll(random, 0, 3) % 3),
+                                     .momentum = roll(random, 0, 2) ? 0.9F : 0,
+                                     .weight_decay = 0.05F * (float)roll(random, 0, 1)};
+    desc->optimizer.nesterov = desc->optimizer.momentum != 0 && roll(random, 0, 1);
+    desc->roles = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CONTROL) | ROLE(VERDICT) |
+                  ROLE(W) | (ls_moment_count(&desc->optimizer) ? ROLE(MOMENTS) : 0);
+}
+
+/* The kernels that have a count and no shape. */
+static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
+    static const uint64_t roles[LS_KERNEL_KINDS] = {
+        [LS_ACCUMULATE] = ROLE(DW) | ROLE(SCALES) | ROLE(CONTROL) | ROLE(SUMS) | ROLE(BOUNDS),
+        [LS_CLEAR] = ROLE(SUMS),
+        [LS_JUDGE] = ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
+        [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(SQUARES),
+        [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT)};
+    ls_kernel_desc desc = {.kind = kind, .roles = roles[kind]};
+    if (kind == LS_ACCUMULATE || kind == LS_CLEAR)
+        desc.count = roll(random, 1, 200) + (large ? 40000 : 0);
+    else
+        desc.count = roll(random, 1, 3) + (large ? 8 : 0);
+    if (kind == LS_CLIP) desc.clip_norm = roll_real(random, 0.1F, 2);
+    if (kind == LS_UPDATE) roll_update(&desc, random);
+    return desc;
+}
+
+ls_kernel_desc random_desc(ls_kernel_kind kind, bool large, dice *random) {
+    if (kind >= LS_ACCUMULATE && kind != LS_NORM_COMMIT) return roll_flat(kind, large, random);
+    ls_kernel_desc desc = {.kind = kind, .x.n = roll(random, 1, 5)};
+    ls_pair size = roll(random, 0, 5) ? roll_pair(random, 1, 9) : (ls_pair){1, 1};
+    desc.x = (ls_shape){desc.x.n, size.h, size.w, roll_channels(random)};
+    if (large) desc.x = (ls_shape){2, 29, roll(random, 29, 31), roll(random, 39, 41)};
+    desc.y = desc.x;
+    switch (kind) {
+    case LS_INPUT: roll_input(&desc, random); break;
+    case LS_FOLD:
+    case LS_CONV:
+    case LS_CONV_GRAD:
+    case LS_CONV_GRAD_WEIGHTS: roll_conv(&desc, random); break;
+    case LS_NORM_RECALL:
+        desc.roles = ROLE(RUNNING) | ROLE(STATS);
+        desc.norm.eps = 1e-3F;
+        break;
+    case LS_NORM_COMMIT:
+        desc.roles = ROLE(TALLY) | ROLE(VERDICT) | ROLE(RUNNING);
+        desc.norm.momentum = 0.1F;
+        break;
+    case LS_GROUPNORM:
+    case LS_GROUPNORM_GRAD: roll_groupnorm(&desc, random); break;
+    case LS_ACTIVATION:
+        desc.activation = roll_activation(random, true);
+        desc.roles = ROLE(X) | ROLE(Y) | maybe(random, ROLE(RESIDUAL));
+        if (desc.activation == LS_RELU || desc.activation == LS_RELU6)
+            desc.roles |= maybe(random, ROLE(MASK));
+        break;
+    case LS_ACTIVATION_GRAD:
+        desc.activation = (ls_activation)roll(random, LS_RELU, LS_SILU);
+        desc.roles = ROLE(DY) | ROLE(DX) | (ls_is_smooth(desc.activation) ? ROLE(X) : ROLE(MASK));
+        break;
+    case LS_MAXPOOL:
+    case LS_AVGPOOL:
+        roll_pool(&desc, random);
+        desc.roles = ROLE(X) | ROLE(Y) | maybe(random, kind == LS_MAXPOOL ? ROLE(INDEX) : 0);
+        break;
+    case LS_MAXPOOL_GRAD:
+    case LS_AVGPOOL_GRAD:
+        roll_pool(&desc, random);
+        desc.roles = ROLE(DY) | ROLE(DX) | (kind == LS_MAXPOOL_GRAD ? ROLE(INDEX) : 0);
+        break;
+    case LS_DROPOUT:
+        desc.roles = ROLE(X) | ROLE(IDS) | ROLE(CONTROL) | ROLE(Y);
+        desc.dropout.p = roll_real(random, 0, 0.9F);
+        desc.dropout.layer = (int32_t)roll(random, 0, 50);
+        break;
+    case LS_TRANSPOSE: desc.roles = ROLE(X) | ROLE(Y); break;
+    case LS_LOSS: roll_loss(&desc, random); break;
+    default: roll_norm(&desc, random);
+    }
+    return desc;
+}

@@ -1,0 +1,170 @@
+/* rig.c: runs a trial on a device, with guards around every argument. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/kernels/trial.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#endif
+
+#define ARENA_BYTES (128 * LS_MIB)
+
+enum { GUARD_BYTES = 512, POISON = 0xff }; /* NaN in every floating-point type */
+
+#define EXPECT_OK(call)                        \
+    do {                                       \
+        if (call) fail_msg("%s", err.message); \
+    } while (0)
+
+/* Where a trial's arguments lie in the arena. */
+typedef struct {
+    int64_t offset[LS_ROLES], bytes[LS_ROLES], end;
+} placement;
+
+int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *request,
+             ls_error *err) {
+    *bench = (rig){.backend = backend, .precision = request->precision};
+    LS_TRY(backend->open(&bench->device, &bench->facts, request, err));
+    void *image = NULL, *arena = NULL;
+    if (backend->queues) {
+        LS_TRY(backend->queues->allocate(&arena, bench->device, ARENA_BYTES, err));
+        LS_TRY(backend->queues->allocate_pinned(&image, bench->device, ARENA_BYTES, err));
+    } else if (!(image = arena = aligned_alloc(LS_ALIGNMENT, ARENA_BYTES))) {
+        return LS_FAIL(err, "no memory for the arena");
+    }
+    bench->image = image;
+    bench->arena = arena;
+    return 0;
+}
+
+void close_rig(rig *bench) {
+    if (!bench->backend->queues) free(bench->image);
+    bench->backend->close(bench->device);
+}
+
+/* Each argument gets no more alignment than a back end is promised. */
+static void place(placement *places, ls_role role, int64_t bytes) {
+    uint64_t aligned = ROLE(X) | ROLE(Y) | ROLE(DX) | ROLE(DY) | ROLE(RESIDUAL) | ROLE(DRESIDUAL) |
+                       ROLE(PACKED) | ROLE(WORKSPACE) | ROLE(MASK) | ROLE(INDEX);
+    places->offset[role] = ls_round_up(places->end + GUARD_BYTES, LS_ALIGNMENT) +
+                           (LS_ROLE_BIT(role) & aligned ? 0 : 16);
+    places->bytes[role] = bytes;
+    places->end = places->offset[role] + bytes;
+}
+
+static void launch(rig *bench, ls_kernel *kernel, const placement *places, uint64_t roles) {
+    void *arguments[LS_ROLES] = {0};
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        if (places->bytes[role] && LS_ROLE_BIT(role) & (roles | ROLE(WORKSPACE)))
+            arguments[role] = bench->arena + places->offset[role];
+    ls_error err;
+    EXPECT_OK(bench->backend->run(bench->device, kernel, arguments, &err));
+}
+
+static void send_image(rig *bench, const placement *places, int64_t bytes) {
+    const ls_queues *queues = bench->backend->queues;
+    ls_error err;
+    if (queues) {
+        EXPECT_OK(queues->upload(bench->device, LS_COMPUTE_STREAM, bench->arena, bench->image,
+                                 bytes, &err));
+        return;
+    }
+    ASAN_POISON_MEMORY_REGION(bench->image, (size_t)bytes);
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        ASAN_UNPOISON_MEMORY_REGION(bench->image + places->offset[role],
+                                    (size_t)places->bytes[role]);
+}
+
+static void fetch_image(rig *bench, int64_t bytes) {
+    const ls_queues *queues = bench->backend->queues;
+    ASAN_UNPOISON_MEMORY_REGION(bench->image, (size_t)bytes);
+    if (!queues) return;
+    ls_error err;
+    EXPECT_OK(queues->download(bench->device, LS_COMPUTE_STREAM, bench->image, bench->arena, bytes,
+                               &err));
+    EXPECT_OK(queues->signal(bench->device, LS_COMPUTE_STREAM, 0, &err));
+    for (bool reached = false; !reached; sched_yield())
+        EXPECT_OK(queues->query(&reached, bench->device, 0, &err));
+}
+
+/* Takes the outputs, and poisons every argument, after which the image must be all poison. */
+static void collect(trial *subject, char *image, const placement *places, int64_t bytes) {
+    uint64_t writes = ls_kernel_table[subject->desc.kind].writes & subject->desc.roles;
+    uint64_t lost = ROLE(PACKED) | writes;
+    for (ls_role output = 0; output < LS_ROLES; output++) {
+        if (!(LS_ROLE_BIT(output) & writes)) continue;
+        memcpy(subject->data[output], image + places->offset[output],
+               (size_t)subject->bytes[output]);
+        for (ls_role input = 0; input < LS_ROLES; input++)
+            if (places->offset[input] == places->offset[output]) lost |= LS_ROLE_BIT(input);
+    }
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        if (subject->data[role] && !(LS_ROLE_BIT(role) & lost) &&
+            memcmp(subject->data[role], image + places->offset[role],
+                   (size_t)subject->bytes[role]) != 0)
+            fail_msg("%s: changed its input, role %d", describe_kernel(&subject->desc), role);
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        memset(image + places->offset[role], POISON, (size_t)places->bytes[role]);
+    if (*image != (char)POISON || memcmp(image, image + 1, (size_t)bytes - 1) != 0)
+        fail_msg("%s: wrote outside its arguments", describe_kernel(&subject->desc));
+}
+
+/* Returns false if it does not fit. */
+static bool prepare(ls_kernel **kernel, ls_kernel_needs *needs, rig *bench,
+                    const ls_kernel_desc *desc, int64_t limit) {
+    ls_error err;
+    int rc = bench->backend->prepare(kernel, needs, bench->device, desc, limit, &err);
+    if (rc && rc != LOCKSTEP_NO_FIT) fail_msg("%s: %s", describe_kernel(desc), err.message);
+    if (!rc && needs->workspace > limit) fail_msg("%s: over its limit", describe_kernel(desc));
+    return !rc;
+}
+
+bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned overlays) {
+    const ls_kernel_desc *desc = &subject->desc;
+    ls_kernel *kernel = NULL, *packer = NULL;
+    ls_kernel_needs needs = {0}, packing = {0};
+    if (!prepare(&kernel, &needs, bench, desc, workspace_limit)) return false;
+    ls_kernel_desc pack = *desc;
+    pack.kind = desc->kind == LS_CONV || bench->facts.one_packing ? LS_PACK_FOR_CONV
+                                                                  : LS_PACK_FOR_CONV_GRAD;
+    pack.roles = ROLE(W) | ROLE(PACKED);
+    if (ls_has_role(desc, LS_PACKED))
+        assert_true(prepare(&packer, &packing, bench, &pack, workspace_limit));
+
+    placement places = {0};
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        if (subject->data[role])
+            place(&places, packing.packed && role == LS_PACKED ? LS_W : role, subject->bytes[role]);
+    if (packing.packed) place(&places, LS_PACKED, packing.packed);
+    place(&places, LS_WORKSPACE, ls_max(needs.workspace, packing.workspace));
+    int64_t bytes = places.end + GUARD_BYTES;
+    assert_true(bytes <= ARENA_BYTES);
+
+    memset(bench->image, POISON, (size_t)bytes);
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        if (subject->data[role])
+            memcpy(bench->image + places.offset[packing.packed && role == LS_PACKED ? LS_W : role],
+                   subject->data[role], (size_t)subject->bytes[role]);
+    const ls_kernel_facts *facts = &ls_kernel_table[desc->kind];
+    for (int i = 0; i < facts->overlay_count; i++) {
+        if (!(overlays >> i & 1)) continue;
+        ls_overlay overlay = facts->overlays[i];
+        memset(bench->image + places.offset[overlay.output], POISON,
+               (size_t)places.bytes[overlay.output]);
+        places.offset[overlay.output] = places.offset[overlay.input];
+    }
+
+    send_image(bench, &places, bytes);
+    if (packing.packed) launch(bench, packer, &places, pack.roles);
+    launch(bench, kernel, &places, desc->roles);
+    fetch_image(bench, bytes);
+    collect(subject, bench->image, &places, bytes);
+    bench->backend->release(packer);
+    bench->backend->release(kernel);
+    return true;
+}
