@@ -27,29 +27,37 @@ target_link_libraries(lockstep_cuda_host PUBLIC lockstep_kernels)
 target_include_directories(lockstep_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 
+set(kernel_sources depthwise.cu elementwise.cu loss.cu norm.cu norm_grad.cu pool.cu step.cu weights.cu)
+set_target_properties(lockstep_cuda_host PROPERTIES KERNEL_SOURCES "${kernel_sources}")
+
 if(LOCKSTEP_SANITIZE)
   return() # the sanitizers cannot see into a GPU; they check the kernels in the stand-in
 endif()
 
-if(NOT CMAKE_CUDA_ARCHITECTURES AND "$ENV{CUDAARCHS}" STREQUAL "")
-  # Machine code for each, and PTX for later GPUs. CUDA 13 has dropped those before 75.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90)
+# Unless told otherwise: machine code for each generation, and PTX for later ones. The kernels differ
+# only in whether bf16 is native, so two translations serve all, which halves the build.
+if("$ENV{CUDAARCHS}" STREQUAL "")
+  set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "CUDA architectures; OFF for all that Lockstep supports")
+endif()
+if(CMAKE_CUDA_ARCHITECTURES STREQUAL "OFF")
+  set(older "arch=compute_75,code=sm_75")
+  set(newer "sm_80,sm_86,sm_89,sm_90")
   if(CUDAToolkit_VERSION VERSION_LESS 13)
-    list(PREPEND CMAKE_CUDA_ARCHITECTURES 61-real 70-real)
+    set(older "arch=compute_61,code=[sm_61,sm_70,sm_75]")
   endif()
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real)
+    string(APPEND newer ",sm_100")
   endif()
+  set(generations -Wno-deprecated-gpu-targets -gencode=${older} "-gencode=arch=compute_80,code=[${newer},compute_80]")
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 enable_language(CUDA)
-message(STATUS "The CUDA module is built for ${CMAKE_CUDA_ARCHITECTURES}")
 
-add_library(lockstep_cuda MODULE elementwise.cu loss.cu norm.cu norm_grad.cu pool.cu step.cu weights.cu)
+add_library(lockstep_cuda MODULE ${kernel_sources})
 target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_host ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
-target_compile_options(lockstep_cuda PRIVATE -Xcompiler=-Wall,-Wextra
+target_compile_options(lockstep_cuda PRIVATE ${generations} -Xcompiler=-Wall,-Wextra
   "$<$<BOOL:${LOCKSTEP_WERROR}>:-Werror=all-warnings;-Xcompiler=-Werror>")
 target_link_options(lockstep_cuda PRIVATE
   LINKER:--as-needed,--no-undefined,--exclude-libs,ALL

@@ -78,8 +78,9 @@ static int prepare(ls_kernel **prepared, ls_kernel_needs *needs, ls_device *devi
                   .by_x = divisors_of(desc->x.h, desc->x.w),
                   .by_y = divisors_of(desc->y.h, desc->y.w),
                   .by_stride = divisors_of(desc->window.stride.h, desc->window.stride.w)};
-    if (choosers[desc->kind]) choosers[desc->kind](&kernel->launches, &kernel->work);
-    int status = ls_runs_on_cudnn(desc->kind)
+    ls_chooser *choose = ls_cuda_is_depthwise(desc) ? ls_cuda_depthwise : choosers[desc->kind];
+    if (choose) choose(&kernel->launches, &kernel->work);
+    int status = ls_runs_on_cudnn(desc)
                      ? plan_convolution(kernel, needs, &device->planner, workspace_limit, err)
                      : 0;
     if (status)

@@ -22,7 +22,7 @@ static int prepare(ls_kernel **kernel, ls_kernel_needs *needs, ls_device *device
     (void)device;
     *kernel = NULL;
     LS_TRY(ls_cuda_own_needs(needs, desc, workspace_limit, err));
-    if (ls_runs_on_cudnn(desc->kind))
+    if (ls_runs_on_cudnn(desc))
         needs->workspace += ls_assumed_workspace(desc, workspace_limit - needs->workspace);
     return 0;
 }

@@ -66,7 +66,7 @@ typedef void ls_chooser(ls_launches *launches, const ls_work *work);
 
 ls_chooser ls_cuda_input, ls_cuda_activation, ls_cuda_activation_grad, ls_cuda_dropout,
     ls_cuda_transpose, ls_cuda_after_conv;
-ls_chooser ls_cuda_pack, ls_cuda_fold, ls_cuda_after_conv_grad_weights;
+ls_chooser ls_cuda_pack, ls_cuda_fold, ls_cuda_depthwise, ls_cuda_after_conv_grad_weights;
 ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_groupnorm,
     ls_cuda_norm_commit;
 ls_chooser ls_cuda_norm_grad;

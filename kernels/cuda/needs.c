@@ -14,14 +14,16 @@ static int64_t packed_elements(const ls_kernel_desc *desc) {
 
 int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc) {
     ls_dtype dtype = ls_activation_dtype(desc->precision);
-    if (dtype == LS_F32 && desc->x.c == desc->conv.channels) return 0;
+    if (dtype == LS_F32 && desc->x.c == desc->conv.channels && !ls_cuda_is_depthwise(desc))
+        return 0;
     return ls_round_up(packed_elements(desc) * ls_dtype_bytes(dtype), LS_ALIGNMENT);
 }
 
-/* A table for each chunk, and two for each group. */
-static int64_t reduction_bytes(const ls_kernel_desc *desc) {
+/* Tables for each chunk, and two for each group. */
+static int64_t reduction_bytes(const ls_kernel_desc *desc, int64_t per_chunk) {
     ls_tiling tiling = ls_tiling_of(desc);
-    size_t floats = ls_table_floats(&tiling, (size_t)tiling.groups * (tiling.chunks + 2));
+    size_t floats =
+        ls_table_floats(&tiling, (size_t)tiling.groups * (size_t)(per_chunk * tiling.chunks + 2));
     return ls_round_up((int64_t)floats * LS_SIZEOF(float), LS_ALIGNMENT);
 }
 
@@ -39,14 +41,17 @@ int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_
     case LS_PACK_FOR_CONV:
     case LS_PACK_FOR_CONV_GRAD: needs->packed = ls_cuda_packed_bytes(desc); break;
     case LS_CONV_GRAD_WEIGHTS:
-        needs->workspace =
-            ls_cuda_packed_bytes(desc) + (ls_has_role(desc, LS_DB) ? reduction_bytes(desc) : 0);
+        if (ls_cuda_is_depthwise(desc))
+            needs->workspace = reduction_bytes(desc, ls_patches(&desc->window) * LS_PATCH_TABLES);
+        else
+            needs->workspace = ls_cuda_packed_bytes(desc) +
+                               (ls_has_role(desc, LS_DB) ? reduction_bytes(desc, 1) : 0);
         break;
     case LS_NORM_MEASURE:
     case LS_NORM_GRAD:
     case LS_NORM_POOL_GRAD:
     case LS_GROUPNORM:
-    case LS_GROUPNORM_GRAD: needs->workspace = reduction_bytes(desc); break;
+    case LS_GROUPNORM_GRAD: needs->workspace = reduction_bytes(desc, 1); break;
     default: break;
     }
     if (needs->workspace <= workspace_limit) return 0;

@@ -9,7 +9,7 @@ LS_DEVICE float pivot_of(const ls_work &work, uint32_t group, uint32_t channel) 
 }
 
 template <class Format> LS_KERNEL sum_deviations(const ls_work work) {
-    Place place(work, BACKWARDS);
+    Place place(work, from_the_end());
     Octet pivots = {}, sums = {}, squares = {};
     if (place.first < place.end)
         pivots = load<Format>(work, LS_X, place.at(place.group * work.tiling.group_pixels));
@@ -23,7 +23,7 @@ template <class Format> LS_KERNEL sum_deviations(const ls_work work) {
                 squares[k] += deviation * deviation;
             }
         });
-    leave_sums(work, place, sums, squares);
+    leave_sums(work, place, place.chunk, sums, squares);
 }
 
 LS_DEVICE float inverse_deviation(const ls_work &work, double variance) {

@@ -45,7 +45,7 @@ LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
 }
 
 template <class Format, bool Pooled = false> LS_KERNEL sum_gradients(const ls_work work) {
-    Place place(work, BACKWARDS);
+    Place place(work, from_the_end());
     auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
     Octet sums = {}, products = {};
     stream_gradients<Format, Pooled>(work, place, affine,
@@ -55,7 +55,7 @@ template <class Format, bool Pooled = false> LS_KERNEL sum_gradients(const ls_wo
                                              products[k] += g[k] * (x[k] - affine[k].mean);
                                          }
                                      });
-    leave_sums(work, place, sums, products);
+    leave_sums(work, place, place.chunk, sums, products);
 }
 
 /* Leaves each group's part of DB and of DW in its table. */

@@ -57,9 +57,9 @@ LS_DEVICE float *spare_table(const ls_work &work, uint32_t group) {
     return group_table(work, work.tiling.groups + group);
 }
 
-/* Adds the threads' two sums for each channel, and writes them to the chunk's table. */
-LS_DEVICE void leave_sums(const ls_work &work, const Place &place, const Octet &first,
-                          const Octet &second) {
+/* Adds the threads' two sums for each channel, and writes them to a chunk's table. */
+LS_DEVICE void leave_sums(const ls_work &work, const Place &place, uint32_t table,
+                          const Octet &first, const Octet &second) {
     __shared__ Octet of_thread[2][LS_BLOCK_THREADS];
     of_thread[0][threadIdx.x] = first;
     of_thread[1][threadIdx.x] = second;
@@ -71,7 +71,7 @@ LS_DEVICE void leave_sums(const ls_work &work, const Place &place, const Octet &
 #pragma unroll 4
     for (uint32_t row = 0; row < work.tiling.rows; row++)
         sum += of_thread[which][row * work.tiling.lanes + lane][column % LS_OCTET];
-    chunk_table(work, place.chunk)[which * place.channels + channel] = sum;
+    chunk_table(work, table)[which * place.channels + channel] = sum;
 }
 
 /* For the kernels that add tables: a block for each octet of each of `sets` runs of tables. */

@@ -9,7 +9,9 @@ static inline int64_t tile_blocks(const ls_work *work) {
 }
 
 /* A pass that starts where the one before it ended finds that end still in the L2 cache. */
-enum Direction { FORWARDS, BACKWARDS };
+LS_DEVICE uint32_t from_the_end() {
+    return gridDim.x - 1 - blockIdx.x;
+}
 
 struct Place {
     uint32_t group, chunk; /* chunks are counted through all groups */
@@ -17,9 +19,8 @@ struct Place {
     uint32_t lane, channel, channels;
     uint32_t first, end, step; /* this thread's pixels; none if it lies outside the tensor */
 
-    __device__ __forceinline__ explicit Place(const ls_work &work, Direction direction = FORWARDS) {
+    __device__ __forceinline__ explicit Place(const ls_work &work, uint32_t block = blockIdx.x) {
         const ls_tiling &tiling = work.tiling;
-        uint32_t block = direction == FORWARDS ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
         uint32_t row = threadIdx.x / tiling.lanes;
         chunk = block / tiling.tiles;
         group = chunk / tiling.chunks;

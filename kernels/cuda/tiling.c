@@ -37,6 +37,7 @@ ls_tiling ls_tiling_of(const ls_kernel_desc *desc) {
     case LS_NORM:
     case LS_NORM_GRAD:
     case LS_NORM_POOL_GRAD: return tile(x, ls_norm_group(desc), ROUNDS_TO_SUM);
+    case LS_CONV_GRAD:
     case LS_ACTIVATION:
     case LS_ACTIVATION_GRAD:
     case LS_MAXPOOL_GRAD:

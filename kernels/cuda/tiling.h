@@ -23,6 +23,14 @@ typedef struct {
     uint32_t lanes, rows;          /* of threads in a block; a lane is an octet wide */
 } ls_tiling;
 
+/* A depthwise convolution's weight gradient is summed in square patches of taps. A patch's sums and
+ * the bias's fill these tables for each chunk. */
+enum { LS_PATCH_SIDE = 3, LS_PATCH_TABLES = (LS_PATCH_SIDE * LS_PATCH_SIDE + 1) / 2 };
+
+static inline int64_t ls_patches(const ls_window *window) {
+    return ls_ceil_div(window->size.h, LS_PATCH_SIDE) * ls_ceil_div(window->size.w, LS_PATCH_SIDE);
+}
+
 /* All zeros for a kernel that is not tiled. */
 ls_tiling ls_tiling_of(const ls_kernel_desc *desc);
 

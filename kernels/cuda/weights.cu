@@ -63,7 +63,7 @@ template <class Format> LS_KERNEL sum_outputs(const ls_work work) {
             FOR_OCTET(k)
                 sums[k] += dy[k];
         });
-    leave_sums(work, place, sums, Octet{});
+    leave_sums(work, place, place.chunk, sums, Octet{});
 }
 
 LS_KERNEL total_bias(const ls_work work) {

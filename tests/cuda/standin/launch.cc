@@ -38,9 +38,9 @@ int64_t extent_of(const ls_kernel_desc &desc, ls_role role) {
     if (ls_cuda_own_needs(&needs, &desc, INT64_MAX, &err)) fail("%s", err.message);
     int64_t packed = ls_cuda_packed_bytes(&desc);
     if (role == LS_PACKED) return packed;
-    if (role == LS_WORKSPACE)
-        return needs.workspace - (desc.kind == LS_CONV_GRAD_WEIGHTS ? packed : 0);
-    return ls_argument_bytes(&desc, desc.kind == LS_CONV && role == LS_X ? LS_Y : role);
+    bool after_cudnn = ls_runs_on_cudnn(&desc);
+if (role == LS_WORKSPACE) return needs.workspace - (after_cudnn && desc.kind != LS_CONV ? packed : 0);
+    return ls_argument_bytes(&desc, after_cudnn && desc.kind == LS_CONV && role == LS_X ? LS_Y : role);
 }
 
 void use_arguments(const ls_work &work) {
