@@ -19,6 +19,11 @@ LS_INLINE float ls_bits_float(uint32_t bits) {
     return value;
 }
 
+/* For the exponent of a normal float. */
+LS_INLINE float ls_power_of_two(int exponent) {
+    return ls_bits_float((uint32_t)(exponent + 127) << 23);
+}
+
 LS_INLINE uint16_t ls_to_bf16(float value) {
     uint32_t bits = ls_float_bits(value);
     if (value != value) return (uint16_t)(bits >> 16 | 0x40);
@@ -28,8 +33,8 @@ LS_INLINE uint16_t ls_to_bf16(float value) {
 LS_INLINE float ls_from_f16(uint16_t half) {
     int exponent = half >> 10 & 31, fraction = half & 1023;
     float magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
-                      : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
-                                     : ldexpf((float)fraction, -24);
+                      : exponent     ? (float)(1024 + fraction) * ls_power_of_two(exponent - 25)
+                                     : (float)fraction * ls_power_of_two(-24);
     return half >> 15 ? -magnitude : magnitude;
 }
 
@@ -40,7 +45,7 @@ LS_INLINE uint16_t ls_to_f16(float value) {
     int exponent = (int)(ls_float_bits(magnitude) >> 23) - 127;
     if (exponent < -14) exponent = -14;
     /* The leading one of the rounded significand, or its carry, lands in the exponent. */
-    uint32_t significand = (uint32_t)rintf(ldexpf(magnitude, 10 - exponent));
+    uint32_t significand = (uint32_t)rintf(magnitude * ls_power_of_two(10 - exponent));
     return (uint16_t)(sign | (((uint32_t)(exponent + 14) << 10) + significand));
 }
 

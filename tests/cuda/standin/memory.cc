@@ -61,7 +61,8 @@ void *take(int64_t bytes, Space space) {
         mmap(nullptr, bytes + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED) fail("the host has too little memory to stand in for this much");
     char *first = static_cast<char *>(mapped) + GUARD_BYTES;
-    protect(first, bytes, true);
+    madvise(first, bytes, MADV_HUGEPAGE); /* so that protecting it is quick */
+protect(first, bytes, true);
     memset(first, 0xff, bytes);
     protect(first, bytes, space == Space::PINNED);
     blocks[first] = {bytes, space};
