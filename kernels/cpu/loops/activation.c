@@ -104,17 +104,20 @@ void finish_pixels(const ls_call *call, const float *sums, int64_t pitch, ls_spa
                     channels.first);
 }
 
-INLINE void finish_in_place(const finish *end, int64_t row, int64_t c, int count) {
+INLINE void finish_output(const finish *end, int64_t row, int64_t c, int count) {
     finish_vector(end, load(end->y + row + c, count), row + c, c, count);
+}
+
+void finish_in_place(const ls_call *call, ls_span pixels) {
+    finish end = finish_of(call);
+    int64_t channels = call->desc->y.c;
+    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++)
+        EACH_VECTOR(channels, finish_output, &end, pixel * channels);
 }
 
 static void finish_conv_task(const void *context, int part, int parts) {
     const ls_call *call = context;
-    finish end = finish_of(call);
-    int64_t channels = call->desc->y.c;
-    ls_span pixels = ls_share(pixels_of(call->desc->y), part, parts);
-    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++)
-        EACH_VECTOR(channels, finish_in_place, &end, pixel * channels);
+    finish_in_place(call, ls_share(pixels_of(call->desc->y), part, parts));
 }
 
 static void run_finish_conv(const ls_call *call) {

@@ -56,6 +56,7 @@ INLINE ivec load_mask(const uint8_t *mask, int64_t c, int count) {
  * `sums` has `pitch` floats a pixel, and may be Y itself. */
 void finish_pixels(const ls_call *call, const float *sums, int64_t pitch, ls_span pixels,
                    ls_span channels) PER_VARIANT(finish_pixels);
+void finish_in_place(const ls_call *call, ls_span pixels) PER_VARIANT(finish_in_place);
 
 static inline bool has_finish(const ls_call *call) {
     return call->arguments[LS_B] || call->arguments[LS_RESIDUAL] ||

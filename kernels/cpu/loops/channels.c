@@ -2,13 +2,19 @@
 #include "kernels/cpu/loops/channels.h"
 
 /* Pixels whose sum is taken in floats, in registers, before it joins one in doubles. */
-enum { STRIP = 16 };
+enum { STRIP = 32 };
 
-typedef double wide_vec __attribute__((vector_size(8 * LANES), aligned(8)));
+INLINE void add_lanes(double *sums, vec value) {
+    float lanes[LANES];
+    store_floats(lanes, value, LANES);
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++) {
+        sums[lane] += lanes[lane];
+    }
+}
 
 INLINE void add_to_sums(channel_sums sums, int64_t c, vec first, vec second) {
-    *(wide_vec *)(sums.first + c) += __builtin_convertvector(first, wide_vec);
-    *(wide_vec *)(sums.second + c) += __builtin_convertvector(second, wide_vec);
+    add_lanes(sums.first + c, first);
+    add_lanes(sums.second + c, second);
 }
 
 channel_sums gather_sums(const ls_call *call, int block, int count, int64_t channels) {
@@ -42,6 +48,7 @@ INLINE void moments_strip(channel_sums sums, const element *x, int64_t pixels, i
                           const element *origin, int64_t c, int count) {
     vec zero = origin ? load(origin + c, count) : (vec){0}, sum = {0}, squares = {0};
     for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        fetch_ahead(x + pixel * channels + c, STRIP * channels * LS_SIZEOF(element));
         vec deviation = load(x + pixel * channels + c, count) - zero;
         sum += deviation;
         squares += deviation * deviation;
@@ -69,69 +76,110 @@ INLINE channel_pass pass_of(const channel_terms *terms, const pixel_run *run) {
                           ls_mask_pitch(terms->channels)};
 }
 
-INLINE vec inner_gradient(const channel_pass *pass, const affine *map, vec x, int64_t pixel,
-                          int64_t c, int count) {
-    vec dy = load(pass->run.dy + pixel * pass->terms.channels + c, count);
-    if (pass->run.mask)
-        return where(load_mask(pass->run.mask + pixel * pass->mask_pitch, c, count), dy);
-    return activation_grad(&pass->shape, apply_affine(map, x), dy);
+/* The two passes that most networks are made of get loops of their own, with no tests in them: a
+ * norm and a clamp, and the same with a residual and a mask. */
+typedef enum { PLAIN_PASS, RESIDUAL_PASS, ANY_PASS } pass_form;
+
+static pass_form form_of(const channel_terms *terms, const pixel_run *run) {
+    if (ls_is_smooth(terms->activation) || (run->dresidual && !run->dx)) return ANY_PASS;
+    bool adds = run->residual || run->dresidual;
+    return adds && run->mask ? RESIDUAL_PASS : adds || run->mask ? ANY_PASS : PLAIN_PASS;
 }
 
-INLINE void gradient_strip(channel_sums sums, const channel_pass *pass, ls_span pixels, int64_t c,
-                           int count) {
+/* Whether a pass has an argument that belongs to a residual. */
+INLINE bool given(pass_form form, const void *argument) {
+    return form == ANY_PASS ? argument != NULL : form == RESIDUAL_PASS;
+}
+
+#define IN_ITS_FORM(loop, terms, run, ...)                         \
+    do {                                                           \
+        pass_form its_form = form_of(terms, run);                  \
+        if (its_form == PLAIN_PASS)                                \
+            loop(PLAIN_PASS, pass_of(terms, run), __VA_ARGS__);    \
+        else if (its_form == RESIDUAL_PASS)                        \
+            loop(RESIDUAL_PASS, pass_of(terms, run), __VA_ARGS__); \
+        else                                                       \
+            loop(ANY_PASS, pass_of(terms, run), __VA_ARGS__);      \
+    } while (0)
+
+INLINE vec inner_gradient(pass_form form, const channel_pass *pass, const affine *map, vec x,
+                          int64_t pixel, int64_t c, int count) {
+    vec dy = load(pass->run.dy + pixel * pass->terms.channels + c, count);
+    if (given(form, pass->run.mask))
+        return where(load_mask(pass->run.mask + pixel * pass->mask_pitch, c, count), dy);
+    if (form == ANY_PASS) return activation_grad(&pass->shape, apply_affine(map, x), dy);
+    return where(passes(&pass->shape, apply_affine(map, x)), dy);
+}
+
+INLINE void gradient_strip(pass_form form, const channel_pass *pass, channel_sums sums,
+                           ls_span pixels, int64_t c, int count) {
+    int64_t channels = pass->terms.channels;
     affine map = affine_at(&pass->terms, c, count);
     vec sum = {0}, product = {0};
     for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++) {
-        vec x = load(pass->run.x + pixel * pass->terms.channels + c, count);
-        vec gradient = inner_gradient(pass, &map, x, pixel, c, count);
+        fetch_ahead(pass->run.x + pixel * channels + c, STRIP * channels * LS_SIZEOF(element));
+        fetch_ahead(pass->run.dy + pixel * channels + c, STRIP * channels * LS_SIZEOF(element));
+        vec x = load(pass->run.x + pixel * channels + c, count);
+        vec gradient = inner_gradient(form, pass, &map, x, pixel, c, count);
         sum += gradient;
         product += gradient * (x - map.mean);
     }
     add_to_sums(sums, c, sum, product);
 }
 
-void add_gradient_sums(channel_sums sums, const channel_terms *terms, const pixel_run *run) {
-    channel_pass pass = pass_of(terms, run);
-    for (int64_t first = 0; first < run->pixels; first += STRIP) {
-        ls_span pixels = {first, ls_min(first + STRIP, run->pixels)};
-        EACH_VECTOR(terms->channels, gradient_strip, sums, &pass, pixels);
+INLINE void gradient_strips(pass_form form, channel_pass pass, channel_sums sums) {
+    for (int64_t first = 0; first < pass.run.pixels; first += STRIP) {
+        ls_span pixels = {first, ls_min(first + STRIP, pass.run.pixels)};
+        EACH_VECTOR(pass.terms.channels, gradient_strip, form, &pass, sums, pixels);
     }
 }
 
-INLINE void normalize_vector(const channel_pass *pass, int64_t pixel, int64_t c, int count) {
+void add_gradient_sums(channel_sums sums, const channel_terms *terms, const pixel_run *run) {
+    IN_ITS_FORM(gradient_strips, terms, run, sums);
+}
+
+INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t pixel, int64_t c,
+                             int count) {
     const pixel_run *run = &pass->run;
     int64_t i = pixel * pass->terms.channels + c;
     affine map = affine_at(&pass->terms, c, count);
     vec input = apply_affine(&map, load(run->x + i, count));
-    if (run->residual) input += load(run->residual + i, count);
-    store(run->y + i, activate(&pass->shape, input), count);
-    if (run->mask)
+    if (given(form, run->residual)) input += load(run->residual + i, count);
+    store(run->y + i, form == ANY_PASS ? activate(&pass->shape, input) : clamp(&pass->shape, input),
+          count);
+    if (given(form, run->mask))
         store_mask(run->mask + pixel * pass->mask_pitch, c, passes(&pass->shape, input), count);
 }
 
-void normalize(const channel_terms *terms, const pixel_run *run) {
-    channel_pass pass = pass_of(terms, run);
-    for (int64_t pixel = 0; pixel < pass.run.pixels; pixel++)
-        EACH_VECTOR(pass.terms.channels, normalize_vector, &pass, pixel);
-}
-
-INLINE void normalize_grad_vector(const channel_pass *pass, int64_t pixel, int64_t c, int count) {
+INLINE void normalize_grad_vector(pass_form form, const channel_pass *pass, int64_t pixel,
+                                  int64_t c, int count) {
     const pixel_run *run = &pass->run;
     int64_t i = pixel * pass->terms.channels + c;
     affine map = affine_at(&pass->terms, c, count);
-    vec x = load(run->x + i, count), gradient = inner_gradient(pass, &map, x, pixel, c, count);
-    if (run->dresidual) store(run->dresidual + i, gradient, count);
-    if (!run->dx) return;
+    vec x = load(run->x + i, count);
+    vec gradient = inner_gradient(form, pass, &map, x, pixel, c, count);
+    if (given(form, run->dresidual)) store(run->dresidual + i, gradient, count);
+    if (form == ANY_PASS && !run->dx) return;
     /* Not fused, so that the gradient of a lone value cancels exactly. */
     vec centred = gradient * map.scale + load_floats(pass->terms.offset + c, count);
     store(run->dx + i, fused(x - map.mean, load_floats(pass->terms.slope + c, count), centred),
           count);
 }
 
-void normalize_grad(const channel_terms *terms, const pixel_run *run) {
-    channel_pass pass = pass_of(terms, run);
+INLINE void map_pixels(pass_form form, channel_pass pass, bool forward) {
     for (int64_t pixel = 0; pixel < pass.run.pixels; pixel++)
-        EACH_VECTOR(pass.terms.channels, normalize_grad_vector, &pass, pixel);
+        if (forward)
+            EACH_VECTOR(pass.terms.channels, normalize_vector, form, &pass, pixel);
+        else
+            EACH_VECTOR(pass.terms.channels, normalize_grad_vector, form, &pass, pixel);
+}
+
+void normalize(const channel_terms *terms, const pixel_run *run) {
+    IN_ITS_FORM(map_pixels, terms, run, true);
+}
+
+void normalize_grad(const channel_terms *terms, const pixel_run *run) {
+    IN_ITS_FORM(map_pixels, terms, run, false);
 }
 
 static void bias_grad_task(const void *context, int part, int parts) {

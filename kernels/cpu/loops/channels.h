@@ -15,7 +15,7 @@ typedef struct {
     int64_t channels;
     ls_activation activation;
     float *mean, *scale, *offset, *slope;
-    const float *bias;
+    const float *bias; /* any numbers, for a gradient with no activation */
 } channel_terms;
 
 /* Each pointer is at the run's first pixel, or NULL. */
@@ -80,7 +80,7 @@ typedef struct {
 
 INLINE affine affine_at(const channel_terms *terms, int64_t c, int count) {
     return (affine){load_floats(terms->mean + c, count), load_floats(terms->scale + c, count),
-                    terms->bias ? load_floats(terms->bias + c, count) : (vec){0}};
+                    load_floats(terms->bias + c, count)};
 }
 
 INLINE vec apply_affine(const affine *map, vec x) {

@@ -1,18 +1,19 @@
 /* depthwise.c: convolutions with a filter of its own for each channel.
  *
- * Weights are packed as [tap][channel]. All three passes go over pixels, and for each first list
- * the taps that meet the other image; the channels then share that list.
+ * Weights are packed as [tap][channel]. All three passes go along rows in runs of pixels that have
+ * the same taps inside the other image, so a vector's weights or sums stay in registers.
  */
 #include "kernels/cpu/loops/activation.h"
 #include "kernels/cpu/loops/matrix.h"
 #include "kernels/cpu/loops/window.h"
 
-enum { MOST_TAPS = 81 };
+enum { MOST_TAPS = 81, USUAL_TAPS = 9, LONGEST_RUN = 16 };
 
-/* Offsets of a pixel in the other image and of its tap in the packed weights. */
+/* A run of pixels. For the first, offsets in the other image and in the packed weights. */
 typedef struct {
     int count;
     int64_t pixel[MOST_TAPS], weight[MOST_TAPS];
+    int64_t first, pixels, step, other_step; /* `first` and the steps are in elements */
 } tap_list;
 
 INLINE void list_tap(tap_list *taps, int64_t pixel, int64_t tap, int64_t channels) {
@@ -41,7 +42,7 @@ INLINE void list_outputs(tap_list *taps, const ls_kernel_desc *desc, const int64
     taps->count = 0;
     for (int64_t w = 0; w < window->size.w; w++) {
         int64_t left = column + window->padding.w - w * window->dilation.w;
-        int64_t over = stride == 1 ? left : stride == 2 ? left / 2 : left / stride;
+        int64_t over = left / stride;
         if (left < 0 || over * stride != left || over >= desc->y.w) continue;
         for (int64_t h = 0; h < window->size.h; h++)
             if (rows[h] >= 0)
@@ -49,63 +50,124 @@ INLINE void list_outputs(tap_list *taps, const ls_kernel_desc *desc, const int64
     }
 }
 
-/* Runs EACH_VECTOR with the number of taps first, as a constant for a whole 3x3 window. */
-#define EACH_FILTERED_VECTOR(channels, body, taps, ...)                      \
-    do {                                                                     \
-        if ((taps).count == 9)                                               \
-            EACH_VECTOR(channels, body, 9, &(taps), __VA_ARGS__);            \
-        else                                                                 \
-            EACH_VECTOR(channels, body, (taps).count, &(taps), __VA_ARGS__); \
-    } while (0)
+typedef struct {
+    const element *other, *dy;
+    float *weights; /* or the sums of their gradient */
+    element *out;
+} depthwise_pass;
 
-INLINE void filter_vector(int length, const tap_list *taps, const element *source,
-                          const float *weights, const finish *end, int64_t to, int64_t c,
+INLINE int64_t bytes_in_run(int64_t step) {
+    return step * LONGEST_RUN * LS_SIZEOF(element);
+}
+
+/* Only the last taps meet pixels that are new to the cache. */
+INLINE void fetch_next_run(const tap_list *taps, const element *other, int64_t i, int length) {
+    if (length == 0) return;
+    const element *pixel = other + i * taps->other_step;
+    fetch_ahead(pixel + taps->pixel[length - 1], bytes_in_run(taps->other_step));
+}
+
+INLINE void filter_vector(int length, const tap_list *taps, const depthwise_pass *pass, int64_t c,
                           int count) {
-    vec sum = {0};
+    vec weights[MOST_TAPS];
     for (int t = 0; t < length; t++)
-        sum = fused(load(source + c + taps->pixel[t], count),
-                    load_floats(weights + c + taps->weight[t], count), sum);
-    finish_vector(end, sum, to + c, c, count);
+        weights[t] = load_floats(pass->weights + taps->weight[t] + c, count);
+    const element *other = pass->other + c;
+    for (int64_t i = 0; i < taps->pixels; i++) {
+        vec sum = {0};
+        fetch_next_run(taps, other, i, length);
+        for (int t = 0; t < length; t++)
+            sum =
+                fused(load(other + i * taps->other_step + taps->pixel[t], count), weights[t], sum);
+        fetch_ahead(pass->out + taps->first + i * taps->step + c, bytes_in_run(taps->step));
+        store(pass->out + taps->first + i * taps->step + c, sum, count);
+    }
+}
+
+INLINE void correlate_vector(int length, const tap_list *taps, const depthwise_pass *pass,
+                             int64_t c, int count) {
+    vec sums[MOST_TAPS];
+    for (int t = 0; t < length; t++)
+        sums[t] = (vec){0};
+    const element *x = pass->other + c;
+    for (int64_t i = 0; i < taps->pixels; i++) {
+        fetch_next_run(taps, x, i, length);
+        fetch_ahead(pass->dy + taps->first + i * taps->step + c, bytes_in_run(taps->step));
+        vec dy = load(pass->dy + taps->first + i * taps->step + c, count);
+        for (int t = 0; t < length; t++)
+            sums[t] = fused(load(x + i * taps->other_step + taps->pixel[t], count), dy, sums[t]);
+    }
+    for (int t = 0; t < length; t++) {
+        float *total = pass->weights + taps->weight[t] + c;
+        store_floats(total, load_floats(total, count) + sums[t], count);
+    }
+}
+
+static void take_run(const depthwise_pass *pass, const tap_list *taps, int64_t channels) {
+    if (pass->dy && taps->count == USUAL_TAPS)
+        EACH_VECTOR(channels, correlate_vector, USUAL_TAPS, taps, pass);
+    else if (pass->dy)
+        EACH_VECTOR(channels, correlate_vector, taps->count, taps, pass);
+    else if (taps->count == USUAL_TAPS)
+        EACH_VECTOR(channels, filter_vector, USUAL_TAPS, taps, pass);
+    else
+        EACH_VECTOR(channels, filter_vector, taps->count, taps, pass);
+}
+
+/* The pixels of the run that starts at `column`, where every `period`th has the same taps. */
+static int64_t run_length(ls_span inner, int64_t column, int64_t period) {
+    if (column < inner.first || column >= inner.end) return 1;
+    return ls_min(LONGEST_RUN, ls_ceil_div(inner.end - column, period));
+}
+
+static void take_output_row(const depthwise_pass *pass, const ls_kernel_desc *desc, int64_t row) {
+    ls_span inner = inner_columns(desc);
+    window_reach down = reach_down(desc, row % desc->y.h);
+    int64_t sample = row / desc->y.h;
+    tap_list taps;
+    taps.step = desc->x.c;
+    taps.other_step = desc->window.stride.w * desc->x.c;
+    for (int64_t column = 0; column < desc->y.w; column += taps.pixels) {
+        list_inputs(&taps, desc, sample, down, column);
+        taps.first = (row * desc->y.w + column) * desc->x.c;
+        taps.pixels = run_length(inner, column, 1);
+        take_run(pass, &taps, desc->x.c);
+    }
+}
+
+static void take_input_row(const depthwise_pass *pass, const ls_kernel_desc *desc, int64_t row) {
+    const ls_window *window = &desc->window;
+    int64_t over[MOST_TAPS] = {0}, stride = window->stride.w;
+    for (int64_t h = 0; h < window->size.h; h++) {
+        over[h] = row_over(desc, row % desc->x.h, h);
+        if (over[h] >= 0) over[h] += row / desc->x.h * desc->y.h;
+    }
+    ls_span inner = {(window->size.w - 1) * window->dilation.w - window->padding.w,
+                     ls_min(desc->x.w, desc->y.w * stride - window->padding.w)};
+    tap_list taps;
+    taps.step = stride * desc->x.c;
+    taps.other_step = desc->x.c;
+    for (int64_t phase = 0; phase < stride; phase++)
+        for (int64_t column = phase; column < desc->x.w; column += taps.pixels * stride) {
+            list_outputs(&taps, desc, over, column);
+            taps.first = (row * desc->x.w + column) * desc->x.c;
+            taps.pixels = run_length(inner, column, stride);
+            take_run(pass, &taps, desc->x.c);
+        }
 }
 
 static void depthwise_task(const void *context, int part, int parts) {
     const ls_call *call = context;
-    const ls_kernel_desc desc = *call->desc;
-    bool forward = desc.kind == LS_CONV;
-    const ls_shape *made = forward ? &desc.y : &desc.x;
-    const element *source = call->arguments[forward ? LS_X : LS_DY];
-    const float *weights = call->arguments[LS_PACKED];
-    finish end = forward ? finish_of(call)
-                         : (finish){.shape = curve_of(LS_IDENTITY), .y = call->arguments[LS_DX]};
-    tap_list taps;
-    int64_t over[MOST_TAPS] = {0};
-    ls_span rows = ls_share(made->n * made->h, part, parts);
+    const ls_kernel_desc *desc = call->desc;
+    bool forward = desc->kind == LS_CONV;
+    depthwise_pass pass = {.other = call->arguments[forward ? LS_X : LS_DY],
+                           .weights = call->arguments[LS_PACKED],
+                           .out = call->arguments[forward ? LS_Y : LS_DX]};
+    ls_span rows = ls_share(desc->x.n * (forward ? desc->y.h : desc->x.h), part, parts);
     for (int64_t row = rows.first; row < rows.end; row++) {
-        int64_t sample = row / made->h;
-        window_reach down = reach_down(&desc, row % made->h);
-        for (int64_t h = 0; !forward && h < desc.window.size.h; h++) {
-            over[h] = row_over(&desc, row % made->h, h);
-            if (over[h] >= 0) over[h] += sample * desc.y.h;
-        }
-        for (int64_t column = 0; column < made->w; column++) {
-            if (forward)
-                list_inputs(&taps, &desc, sample, down, column);
-            else
-                list_outputs(&taps, &desc, over, column);
-            EACH_FILTERED_VECTOR(made->c, filter_vector, taps, source, weights, &end,
-                                 (row * made->w + column) * made->c);
-        }
-    }
-}
-
-INLINE void correlate_vector(int length, const tap_list *taps, const element *x, const element *dy,
-                             float *sums, int64_t c, int count) {
-    vec gradient = load(dy + c, count);
-    for (int t = 0; t < length; t++) {
-        float *sum = sums + c + taps->weight[t];
-        store_floats(sum,
-                     fused(load(x + c + taps->pixel[t], count), gradient, load_floats(sum, count)),
-                     count);
+        (forward ? take_output_row : take_input_row)(&pass, desc, row);
+        if (forward && has_finish(call))
+            finish_in_place(call, (ls_span){row * desc->y.w, (row + 1) * desc->y.w});
     }
 }
 
@@ -131,21 +193,15 @@ static void move_sums(float *total, float *sums, int64_t count) {
 
 static void depthwise_grad_weights_task(const void *context, int part, int parts) {
     const ls_call *call = context;
-    const ls_kernel_desc desc = *call->desc;
-    const element *x = call->arguments[LS_X], *dy = call->arguments[LS_DY];
-    int64_t size = filter_floats(&desc), rows_per_sum = ls_ceil_div(512, desc.y.w);
+    const ls_kernel_desc *desc = call->desc;
+    int64_t size = filter_floats(desc), rows_per_sum = ls_ceil_div(4096, desc->y.w);
     float *total = part_total(call, part), *sums = total + size;
     memset(total, 0, 2 * (size_t)size * sizeof *total);
-    tap_list taps;
-    ls_span rows = ls_share(desc.y.n * desc.y.h, part, parts);
+    depthwise_pass pass = {
+        .other = call->arguments[LS_X], .dy = call->arguments[LS_DY], .weights = sums};
+    ls_span rows = ls_share(desc->y.n * desc->y.h, part, parts);
     for (int64_t row = rows.first; row < rows.end; row++) {
-        int64_t sample = row / desc.y.h;
-        window_reach down = reach_down(&desc, row % desc.y.h);
-        for (int64_t column = 0; column < desc.y.w; column++) {
-            list_inputs(&taps, &desc, sample, down, column);
-            EACH_FILTERED_VECTOR(desc.x.c, correlate_vector, taps, x,
-                                 dy + (row * desc.y.w + column) * desc.x.c, sums);
-        }
+        take_output_row(&pass, desc, row);
         if ((rows.end - 1 - row) % rows_per_sum == 0) move_sums(total, sums, size);
     }
 }

@@ -9,6 +9,7 @@
 #include "kernels/cpu/loops/window.h"
 
 #define BLOCK_BYTES (192 * LS_KIB) /* of patches and outputs: well inside a second-level cache */
+#define FIRST_CACHE_BYTES (28 * LS_KIB)
 
 enum { FEWEST_BLOCK_PIXELS = 48, MOST_BLOCK_PIXELS = 192 };
 enum { SMALL_FILTER = 16384 }; /* weights, of which each thread can keep a gradient of its own */
@@ -56,6 +57,8 @@ static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
     plan.block = BLOCK_BYTES / 4 / (plan.patch + plan.out) / TILE_ROWS * TILE_ROWS;
     int64_t fewest = pass == LS_CONV ? FEWEST_BLOCK_PIXELS : 2 * FEWEST_BLOCK_PIXELS;
     plan.block = ls_min(ls_max(plan.block, fewest), MOST_BLOCK_PIXELS);
+    int64_t fastest = FIRST_CACHE_BYTES / 4 / (plan.patch_pitch + plan.out) / TILE_ROWS * TILE_ROWS;
+    if (is_small(&plan) && fastest >= FEWEST_BLOCK_PIXELS / 2) plan.block = fastest;
     plan.block = ls_min(plan.block, pixels_of(desc->y));
     if (each)
         plan.block =
@@ -85,8 +88,10 @@ INLINE cursor cursor_at(const ls_shape *y, int64_t pixel) {
     return (cursor){pixel / (y->h * y->w), pixel / y->w % y->h, pixel % y->w};
 }
 
-INLINE void advance(cursor *at, const ls_shape *y) {
-    if (++at->column < y->w) return;
+/* By `pixels`, which must not pass the end of the row. */
+INLINE void advance(cursor *at, const ls_shape *y, int64_t pixels) {
+    at->column += pixels;
+    if (at->column < y->w) return;
     at->column = 0;
     if (++at->row < y->h) return;
     at->row = 0;
@@ -103,33 +108,69 @@ INLINE void zero_run(float *to, int64_t count) {
         store_floats(to + i, (vec){0}, LANES);
 }
 
-static matrix_rows gather_patches(const direct_plan *plan, int part, ls_span pixels) {
-    const ls_kernel_desc desc = *plan->call->desc;
-    const ls_window *window = &desc.window;
-    int64_t in = plan->in, pitch = plan->patch_pitch;
-    element *x = elements_from(plan->call->arguments[LS_X], plan->group * in);
-    if (plan->in_place) return (matrix_rows){(float *)x + pixels.first * desc.x.c, desc.x.c};
-
-    float *patches = patch_space(plan, part), *patch = patches;
-    bool adjacent = in == desc.x.c && window->dilation.w == 1; /* taps across are one run */
-    cursor at = cursor_at(&desc.y, pixels.first);
-    for (int64_t left = pixels.end - pixels.first; left > 0; left--, patch += pitch) {
-        window_reach down = reach_down(&desc, at.row), across = reach_across(&desc, at.column);
-        int64_t inside = across.taps.end - across.taps.first;
-        int64_t runs = adjacent ? inside > 0 : inside, length = adjacent ? inside * in : in;
-        if (inside < window->size.w || down.taps.end - down.taps.first < window->size.h)
-            zero_run(patch, plan->patch);
-        for (int64_t h = down.taps.first; h < down.taps.end; h++) {
-            int64_t row = at.sample * desc.x.h + down.origin + h * window->dilation.h;
-            for (int64_t w = across.taps.first; w < across.taps.first + runs; w++) {
-                int64_t from = row * desc.x.w + across.origin + w * window->dilation.w;
-                EACH_VECTOR(length, widen_vector, patch + (h * window->size.w + w) * in,
-                            x + from * desc.x.c);
-            }
-        }
-        advance(&at, &desc.y);
+/* Copies one run of `length` values into each of `count` patches. Where X goes on for long enough,
+ * a run's last vector is read whole too. */
+INLINE void copy_runs(matrix_rows to, const element *from, int64_t step, int64_t count,
+                      int64_t length, const element *end) {
+    if (end - from < (count - 1) * step + length + LANES) {
+        for (int64_t i = 0; i < count; i++)
+            EACH_VECTOR(length, widen_vector, to.first + i * to.pitch, from + i * step);
+    } else if (length <= LANES) {
+        for (int64_t i = 0; i < count; i++)
+            widen_vector(to.first + i * to.pitch, from + i * step, 0, LANES);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            for (int64_t k = 0; k < length; k += LANES)
+                widen_vector(to.first + i * to.pitch, from + i * step, k, LANES);
     }
-    return (matrix_rows){patches, pitch};
+}
+
+/* The patches of `count` neighbours in a row, which have the same taps inside the image. */
+INLINE void gather_neighbours(matrix_rows to, const direct_plan *plan, cursor at, int64_t count) {
+    const ls_kernel_desc *desc = plan->call->desc;
+    const ls_window *window = &desc->window;
+    const element *x = plan->call->arguments[LS_X];
+    const element *end = x + pixels_of(desc->x) * desc->x.c;
+    window_reach down = reach_down(desc, at.row), across = reach_across(desc, at.column);
+    int64_t in = plan->in, inside = across.taps.end - across.taps.first;
+    bool adjacent = in == desc->x.c && window->dilation.w == 1; /* taps across are one run */
+    int64_t runs = adjacent ? inside > 0 : inside, length = adjacent ? inside * in : in;
+    for (int64_t h = 0; h < window->size.h; h++) {
+        float *taps = to.first + h * window->size.w * in;
+        bool has_row = h >= down.taps.first && h < down.taps.end;
+        for (int64_t i = 0; (!has_row || across.taps.first > 0) && i < count; i++)
+            zero_run(taps + i * to.pitch, (has_row ? across.taps.first : window->size.w) * in);
+        if (!has_row) continue;
+        int64_t row = at.sample * desc->x.h + down.origin + h * window->dilation.h;
+        for (int64_t w = across.taps.first; w < across.taps.first + runs; w++) {
+            int64_t from = row * desc->x.w + across.origin + w * window->dilation.w;
+            copy_runs((matrix_rows){taps + w * in, to.pitch},
+                      x + from * desc->x.c + plan->group * in, window->stride.w * desc->x.c, count,
+                      length, end);
+        }
+        for (int64_t i = 0; across.taps.end < window->size.w && i < count; i++)
+            zero_run(taps + i * to.pitch + across.taps.end * in,
+                     (window->size.w - across.taps.end) * in);
+    }
+}
+
+static matrix_rows gather_patches(const direct_plan *plan, int part, ls_span pixels) {
+    const ls_kernel_desc *desc = plan->call->desc;
+    if (plan->in_place) {
+        float *x = plan->call->arguments[LS_X];
+        return (matrix_rows){x + pixels.first * desc->x.c + plan->group * plan->in, desc->x.c};
+    }
+    matrix_rows patches = {patch_space(plan, part), plan->patch_pitch}, next = patches;
+    ls_span inner = inner_columns(desc);
+    cursor at = cursor_at(&desc->y, pixels.first);
+    for (int64_t left = pixels.end - pixels.first, count; left > 0; left -= count) {
+        bool is_inner = at.column >= inner.first && at.column < inner.end;
+        count = is_inner ? ls_min(left, inner.end - at.column) : 1;
+        gather_neighbours(next, plan, at, count);
+        next.first += count * next.pitch;
+        advance(&at, &desc->y, count);
+    }
+    return patches;
 }
 
 /* This group's channels of DY, as floats. */
@@ -293,7 +334,7 @@ static void scatter_group(const direct_plan *plan, int part, ls_span pixels) {
     for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
         ls_span block = block_from(plan, first, pixels.end);
         patch_gradients(patches, plan, part, block, (ls_span){0, plan->patch});
-        for (int64_t i = 0; i < block.end - first; i++, advance(&at, &desc.y)) {
+        for (int64_t i = 0; i < block.end - first; i++, advance(&at, &desc.y, 1)) {
             if (!image.first) image = open_image(plan, part, at.sample);
             scatter_patch(image, patches.first + i * patches.pitch, &desc, plan->in, at);
             if (at.row < desc.y.h - 1 || at.column < desc.y.w - 1) continue;

@@ -80,6 +80,7 @@ static void groupnorm_grad_task(const void *context, int part, int parts) {
     const ls_kernel_desc *desc = call->desc;
     int64_t pixels = desc->x.h * desc->x.w, width = desc->x.c / desc->count;
     channel_terms terms = terms_in(call, GROUPNORM_TERMS * parts + part);
+    terms.bias = terms.mean; /* B is not given, and nothing depends on it */
     channel_sums totals = zeroed_sums_in(call, GROUPNORM_TOTALS + part, desc->x.c);
     ls_span samples = ls_share(desc->x.n, part, parts);
     for (int64_t n = samples.first; n < samples.end; n++) {

@@ -14,6 +14,11 @@ INLINE void multiply_tile(const matrix_product *slice, const float *a, float *c,
         }
     }
     const float *b = slice->b;
+    int64_t c_row = slice->c_row, next_b = 4 * slice->depth * slice->b_step;
+    UNROLL for (int r = 0; r < rows; r++) {
+        for (int64_t line = 0; line < (int64_t)vectors * LANES; line += LINE_FLOATS)
+            __builtin_prefetch(c + r * c_row + line);
+    }
     int64_t a_row = slice->a_row, a_step = slice->a_step, b_step = slice->b_step;
     _Pragma("GCC unroll 2") for (int64_t k = slice->depth; k > 0; k--) {
         vec across[TILE_VECTORS];
@@ -26,30 +31,34 @@ INLINE void multiply_tile(const matrix_product *slice, const float *a, float *c,
                 sums[r][v] = fused(down, across[v], sums[r][v]);
             }
         }
+        fetch_ahead(b, next_b);
         a += a_step;
         b += b_step;
     }
-    int64_t c_row = slice->c_row;
-    bool add = slice->add;
-    UNROLL for (int r = 0; r < rows; r++) {
+    if (slice->add) UNROLL for (int r = 0; r < rows; r++) {
+            UNROLL for (int64_t v = 0; v < vectors; v++) {
+                sums[r][v] +=
+                    load_floats(c + r * c_row + v * LANES, v == vectors - 1 ? last : LANES);
+            }
+        }
+    UNROLL for (int r = 0; r < rows; r++, c += c_row) {
         UNROLL for (int64_t v = 0; v < vectors; v++) {
-            float *to = c + r * c_row + v * LANES;
-            int count = v == vectors - 1 ? last : LANES;
-            store_floats(to, add ? sums[r][v] + load_floats(to, count) : sums[r][v], count);
+            store_floats(c + v * LANES, sums[r][v], v == vectors - 1 ? last : LANES);
         }
     }
 }
 
-INLINE void multiply_rows(const matrix_product *slice, int vectors) {
-    int last = (int)(slice->columns - (int64_t)(vectors - 1) * LANES);
+INLINE void multiply_rows(const matrix_product *slice, int vectors, int last) {
     const float *a = slice->a;
     float *c = slice->c;
     for (int64_t left = slice->rows, rows; left > 0; left -= rows) {
-        /* Eight rows are two fours, because two alone cannot keep the multipliers busy. */
-        if (left >= TILE_ROWS && left != 8)
+        /* One or two rows cannot keep the multipliers busy, so the last tiles share them out. */
+        if (left == TILE_ROWS || (left > 8 && left != 11))
             multiply_tile(slice, a, c, last, (int)(rows = TILE_ROWS), vectors);
         else if (left >= 4)
             multiply_tile(slice, a, c, last, (int)(rows = 4), vectors);
+        else if (left == 3)
+            multiply_tile(slice, a, c, last, (int)(rows = 3), vectors);
         else
             multiply_tile(slice, a, c, last, (int)(rows = 1), vectors);
         a += rows * slice->a_row;
@@ -57,14 +66,16 @@ INLINE void multiply_rows(const matrix_product *slice, int vectors) {
     }
 }
 
-static __attribute__((noinline)) void multiply_slice(const matrix_product *slice) {
-    int64_t vectors = ls_ceil_div(slice->columns, LANES);
-    if (vectors == TILE_VECTORS)
-        multiply_rows(slice, TILE_VECTORS);
-    else if (vectors == 1)
-        multiply_rows(slice, 1);
-    else if (TILE_VECTORS > 2)
-        multiply_rows(slice, 2);
+static __attribute__((noinline)) void multiply_panel(matrix_product slice) {
+    multiply_rows(&slice, TILE_VECTORS, LANES);
+}
+
+/* One vector or two, of which the last may be partial. */
+static __attribute__((noinline)) void multiply_edge(matrix_product slice) {
+    if (slice.columns <= LANES)
+        multiply_rows(&slice, 1, (int)slice.columns);
+    else
+        multiply_rows(&slice, 2, (int)(slice.columns - LANES));
 }
 
 INLINE void stage_vector(float *to, const float *from, int64_t i, int count) {
@@ -75,7 +86,7 @@ static void stage_slice(float *staged, matrix_product *slice) {
     for (int64_t k = 0; k < slice->depth; k++) {
         const float *row = slice->b + k * slice->b_step;
         EACH_VECTOR(slice->columns, stage_vector, staged + k * PANEL, row);
-        __builtin_prefetch(row + slice->columns + LANES, 0, 2); /* the next panel's */
+        fetch_ahead(row, 4L * (PANEL + LANES)); /* the next panel's */
     }
     slice->b = staged;
     slice->b_step = PANEL;
@@ -86,8 +97,8 @@ void multiply(const matrix_product *job) {
     matrix_product slice = *job;
     for (int64_t k = 0; k < job->depth; k += SLICE)
         for (int64_t column = 0; column < job->columns; column += slice.columns) {
-            slice.columns = ls_min(PANEL, job->columns - column);
-            if (ls_ceil_div(slice.columns, LANES) == 3) slice.columns = (int64_t)2 * LANES;
+            slice.columns = job->columns - column;
+            slice.columns = slice.columns >= PANEL ? PANEL : ls_min(slice.columns, 2L * LANES);
             slice.depth = ls_min(SLICE, job->depth - k);
             slice.a = job->a + k * job->a_step;
             slice.b = job->b + k * job->b_step + column;
@@ -95,7 +106,7 @@ void multiply(const matrix_product *job) {
             slice.c = job->c + column;
             slice.add = job->add || k > 0;
             if (job->scattered_b || slice.columns % LANES) stage_slice(staged, &slice);
-            multiply_slice(&slice);
+            (slice.columns == PANEL ? multiply_panel : multiply_edge)(slice);
         }
 }
 

@@ -1,10 +1,11 @@
 /* variant.c: the table that one variant exports. */
-#include "kernels/cpu/loops/variant.h"
+#include "kernels/cpu/loops/window.h"
 
+/* oneDNN is weak on first and linear layers. Without AVX-512 it leads only on grouped ones. */
 static bool prefers_direct(const ls_kernel_desc *desc) {
-    bool first_layer = desc->conv.groups == 1 && desc->conv.channels <= 4;
-    bool linear = desc->x.h * desc->x.w == 1;
-    return first_layer || (linear && !LS_NARROW);
+    if (desc->conv.groups > 1) return false;
+    if (LS_NARROW) return desc->conv.channels * taps_of(desc) <= 32 && taps_of(desc) > 1;
+    return LANES < 16 || desc->conv.channels <= 4 || desc->x.h * desc->x.w == 1;
 }
 
 const ls_loops LS_LOOPS = {

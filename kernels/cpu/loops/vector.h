@@ -266,6 +266,12 @@ INLINE void store(element *to, vec value, int count) {
 
 #endif
 
+/* Asks for the line that lies `bytes` on, which need not exist. */
+INLINE void fetch_ahead(const void *from, int64_t bytes) {
+    uintptr_t address = (uintptr_t)from + (uintptr_t)bytes;
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* Runs `body(..., first, count)` on each vector of `length` lanes. The whole vectors get their own
  * copy of an inlined body, free of the tests for a partial one. */
 #define EACH_VECTOR(length, body, ...)                                           \

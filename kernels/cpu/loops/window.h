@@ -40,6 +40,15 @@ static inline ls_span outputs_inside(int64_t shift, int64_t stride, int64_t exte
     return (ls_span){first, end};
 }
 
+/* The output columns whose whole window is inside, across. */
+static inline ls_span inner_columns(const ls_kernel_desc *desc) {
+    const ls_window *window = &desc->window;
+    int64_t last = (window->size.w - 1) * window->dilation.w - window->padding.w;
+    return (ls_span){
+        outputs_inside(-window->padding.w, window->stride.w, desc->x.w, desc->y.w).first,
+        outputs_inside(last, window->stride.w, desc->x.w, desc->y.w).end};
+}
+
 /* The output row whose window has `tap` on this input row, or -1. */
 static inline int64_t row_over(const ls_kernel_desc *desc, int64_t input_row, int64_t tap) {
     const ls_window *window = &desc->window;

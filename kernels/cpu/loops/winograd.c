@@ -9,6 +9,8 @@
  */
 #include "kernels/cpu/loops/winograd.h"
 
+#include <stddef.h>
+
 #include "kernels/cpu/loops/activation.h"
 #include "kernels/cpu/loops/matrix.h"
 
@@ -75,7 +77,7 @@ static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
     plan.slab = ls_ceil_div(panels, slabs) * plan.panel;
     plan.block = TILE_BLOCK_BYTES / ((plan.from.c + plan.slab) * PLANES * 4);
     /* Filters that have left the second cache need more tiles to pay for fetching them. */
-    int64_t fewest = plan.from.c * plan.slab > 2048 ? 48 : 12;
+    int64_t fewest = plan.from.c * plan.slab > 2048 ? 24 : 12;
     if (pass == LS_CONV_GRAD_WEIGHTS)
         plan.block = ls_min(ls_max(plan.block * plan.parts, 2 * fewest), plan.tile_count);
     else
@@ -172,6 +174,20 @@ INLINE void planes_to_square(transform *line, int side, vec *square, const float
     }
 }
 
+/* The transforms jump about too much for the processor to see them coming. So each also asks for
+ * the next tile's new pixels, of `channels` floats, sharing a line's work among its vectors. */
+INLINE void stream_to_planes(transform *line, int side, float *planes, int64_t plane,
+                             const float *const *pixels, int64_t channels, int64_t c, int count) {
+    const float *const *fresh = pixels + (ptrdiff_t)(side - OUTPUTS) * (side + 1);
+    UNROLL for (int h = 0; h < OUTPUTS; h++) {
+        if (LANES < LINE_FLOATS && h / 2 != (c & LANES) / LANES) continue;
+        UNROLL for (int w = 0; w < OUTPUTS; w++) {
+            fetch_ahead(fresh[h * side + w] + c, channels * OUTPUTS * 4);
+        }
+    }
+    square_to_planes(line, side, planes, plane, pixels, c, count);
+}
+
 static void transform_inputs(const winograd_plan *plan, float *row, int64_t tile) {
     const ls_call *call = plan->call;
     tile_corner corner = corner_of(plan, tile);
@@ -181,7 +197,8 @@ static void transform_inputs(const winograd_plan *plan, float *row, int64_t tile
     locate_square(pixels, POINTS, call->arguments[call->desc->kind == LS_CONV_GRAD ? LS_DY : LS_X],
                   &plan->from, corner, zero_pixel(plan));
     int64_t plane = plan->input_plane;
-    EACH_VECTOR(plan->from.c, square_to_planes, inputs_to_points, POINTS, row, plane, pixels);
+    EACH_VECTOR(plan->from.c, stream_to_planes, inputs_to_points, POINTS, row, plane, pixels,
+                plan->from.c);
 }
 
 /* One row of a panel of filters, from the nine rows of weights at `taps`. */
@@ -234,6 +251,7 @@ INLINE void write_outputs(const tile_target *target, const float *row, int64_t p
     for (int64_t h = 0; h < target->rows; h++)
         for (int64_t w = 0; w < target->columns; w++) {
             int64_t i = target->first + h * target->row_step + w * target->column_step + c;
+            fetch_ahead(target->end.y + i, target->column_step * OUTPUTS * 4);
             if (target->plain)
                 store(target->end.y + i, square[h * OUTPUTS + w], count);
             else
@@ -315,8 +333,8 @@ static void transform_pairs_task(const void *context, int part, int parts) {
         const float *pixels[OUTPUTS * OUTPUTS];
         locate_square(pixels, OUTPUTS, dy, &plan->to, corner_of(plan, tile), zero_pixel(plan));
         float *row = output_planes(plan, 0) + i * plan->output_pitch;
-        EACH_VECTOR(plan->channels.end - plan->channels.first, square_to_planes, outputs_to_points,
-                    OUTPUTS, row, plane, pixels);
+        EACH_VECTOR(plan->channels.end - plan->channels.first, stream_to_planes, outputs_to_points,
+                    OUTPUTS, row, plane, pixels, plan->to.c);
     }
 }
 
