@@ -180,7 +180,7 @@ INLINE void stream_to_planes(transform *line, int side, float *planes, int64_t p
                              const float *const *pixels, int64_t channels, int64_t c, int count) {
     const float *const *fresh = pixels + (ptrdiff_t)(side - OUTPUTS) * (side + 1);
     UNROLL for (int h = 0; h < OUTPUTS; h++) {
-        if (LANES < LINE_FLOATS && h / 2 != (c & LANES) / LANES) continue;
+        if (LANES < 16 && h / 2 != (c & LANES) / LANES) continue;
         UNROLL for (int w = 0; w < OUTPUTS; w++) {
             fetch_ahead(fresh[h * side + w] + c, channels * OUTPUTS * 4);
         }
