@@ -99,3 +99,9 @@ int ls_file_read(char **text, int64_t *size, const char *path, int64_t limit, ls
     if (file) fclose(file);
     return status;
 }
+
+ls_path ls_path_in(const char *folder, const char *name) {
+    ls_path path;
+    (void)snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
+}

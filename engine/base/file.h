@@ -6,6 +6,12 @@
 
 #include "base/pool.h"
 
+typedef struct {
+    char text[PATH_MAX];
+} ls_path;
+
+ls_path ls_path_in(const char *folder, const char *name);
+
 /* A file being written beside its destination. A zeroed one is closed. */
 typedef struct {
     char path[PATH_MAX];

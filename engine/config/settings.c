@@ -153,19 +153,27 @@ static int key_text(const char **text, const ls_config_key *key, const ls_settin
     return ls_value_print(text, value, 0, pool, err);
 }
 
-int ls_settings_compare(ls_changes *changes, const ls_settings *before, const ls_settings *after,
-                        ls_pool *pool, ls_error *err) {
+int ls_settings_compare(ls_changes *changes, const ls_settings *asked, const ls_settings *resolved,
+                        const ls_settings *now, ls_pool *pool, ls_error *err) {
     *changes = (ls_changes){0};
     for (int i = 0; i < ls_config_key_count; i++) {
         const ls_config_key *key = &ls_config_keys[i];
-        const char *was, *is;
-        LS_TRY(key_text(&was, key, before, pool, err));
-        LS_TRY(key_text(&is, key, after, pool, err));
-        if (!strcmp(was, is)) continue;
+        const char *was_asked, *was, *is;
+        LS_TRY(key_text(&was_asked, key, asked, pool, err));
+        LS_TRY(key_text(&was, key, resolved, pool, err));
+        LS_TRY(key_text(&is, key, now, pool, err));
+        if (!strcmp(was_asked, is) || !strcmp(was, is)) continue;
         char *list = key->may_change ? changes->allowed : changes->forbidden;
         ls_append(list, sizeof changes->allowed, "%s%s", *list ? ", " : "", key->name);
         if (strlen(was) + strlen(is) < 120 && key->type != &ls_layers_key)
             ls_append(list, sizeof changes->allowed, " (was %s, now %s)", was, is);
     }
     return 0;
+}
+
+void ls_settings_copy_recipe(ls_settings *to, const ls_settings *from) {
+    for (const ls_config_key *key = ls_config_keys; key < ls_config_keys + ls_config_key_count;
+         key++)
+        if (!key->may_change)
+            memcpy((char *)to + key->offset, (const char *)from + key->offset, key->type->size);
 }

@@ -115,8 +115,11 @@ typedef struct {
     char allowed[1024], forbidden[1024];
 } ls_changes;
 
-int ls_settings_compare(ls_changes *changes, const ls_settings *before, const ls_settings *after,
-                        ls_pool *pool, ls_error *err);
+/* A key has not changed if it is now as it was `asked` for, or as it was then `resolved`. */
+int ls_settings_compare(ls_changes *changes, const ls_settings *asked, const ls_settings *resolved,
+                        const ls_settings *now, ls_pool *pool, ls_error *err);
+/* Copies the keys that a resumed run may not change. */
+void ls_settings_copy_recipe(ls_settings *to, const ls_settings *from);
 
 /* YAML that reads back as the same settings. */
 int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool, ls_error *err);

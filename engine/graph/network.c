@@ -53,8 +53,6 @@ static int add_input(ls_builder *builder, ls_error *err) {
     ls_graph *graph = builder->graph;
     ls_node node = {.desc = {.kind = LS_INPUT, .x = form->shape, .y = form->shape},
                     .layer = "input"};
-    node.desc.input.stored = form->stored;
-    node.desc.input.planar = form->planar;
     static const struct {
         ls_role role;
         ls_region region;

@@ -58,11 +58,16 @@ int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model
 int ls_network_build(ls_network *network, const ls_model_settings *model,
                      const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err);
 
-/* Where the element that a file holds at `index` lies in memory, from the parameter's start. */
-static inline int64_t ls_parameter_place(const ls_parameter *parameter, int64_t index) {
-    int64_t in_row = index % (parameter->channels * parameter->pixels);
-    return index - in_row + in_row % parameter->pixels * parameter->channels +
-           in_row / parameter->pixels;
+/* LS_IN_INPUT_TABLE holds two, for training and then for inference, whose files may differ. */
+static inline int64_t ls_input_table_bytes(const ls_network *network) {
+    return ls_round_up(8 * network->input.shape.c, LS_ALIGNMENT);
+}
+
+/* The run of elements within which a file's order differs from memory's. */
+static inline int64_t ls_parameter_row(const ls_parameter *parameter) {
+    return parameter->channels > 1 && parameter->pixels > 1
+               ? parameter->channels * parameter->pixels
+               : 1;
 }
 
 /* Fresh values for the elements in `span`, counted from the parameter's start in memory. */

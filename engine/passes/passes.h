@@ -13,6 +13,7 @@ typedef struct {
     ls_phase phase;
     int64_t samples, norm_group;
     int64_t channel_multiple;
+    const ls_sample_form *form;
     const ls_settings *settings;
 } ls_program_request;
 

@@ -1,5 +1,18 @@
 #include "passes/passes.h"
 
+static void adapt_input(ls_graph *graph, const ls_network *network,
+                        const ls_program_request *request) {
+    const ls_augment_settings *augment = &request->settings->data.augment;
+    ls_node *input = &graph->nodes[0];
+    input->desc.input.stored = request->form->stored;
+    input->desc.input.planar = request->form->planar;
+    if (request->training)
+        input->desc.input.augment = (ls_augmentation){augment->flip, (int32_t)augment->crop_padding,
+                                                      (int32_t)augment->cutout};
+    else
+        graph->tensors[input->arguments[LS_TABLE]].offset = ls_input_table_bytes(network);
+}
+
 /* Tensor cores need whole groups of channels, and only a plain convolution can ignore the rest. */
 static void pad_input(ls_graph *graph, int64_t multiple) {
     ls_node *input = &graph->nodes[0], *reader = NULL;
@@ -33,9 +46,9 @@ static void bypass(ls_graph *graph, ls_node *node) {
 
 int ls_specialize(ls_graph *graph, const ls_network *network, const ls_program_request *request,
                   ls_error *err) {
-    const ls_augment_settings *augment = &request->settings->data.augment;
     for (int i = 0; !request->training && i < graph->node_count; i++)
         if (graph->nodes[i].desc.kind == LS_DROPOUT) bypass(graph, &graph->nodes[i]);
+    adapt_input(graph, network, request);
     if (request->channel_multiple > 1) pad_input(graph, request->channel_multiple);
 
     ls_nodes forward = ls_graph_rewrite(graph);
@@ -49,9 +62,6 @@ int ls_specialize(ls_graph *graph, const ls_network *network, const ls_program_r
             int parameter = graph->tensors[node.arguments[LS_W]].parameter;
             node.learns = (int)network->parameters[parameter].learning <= (int)request->phase;
         }
-        if (request->training && kind == LS_INPUT)
-            node.desc.input.augment = (ls_augmentation){
-                augment->flip, (int32_t)augment->crop_padding, (int32_t)augment->cutout};
         if (kind == LS_NORM) LS_TRY(split_off_statistics(graph, &node, request->norm_group, err));
         LS_TRY(ls_graph_append(graph, &node, err));
     }

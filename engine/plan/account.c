@@ -24,16 +24,35 @@ ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *ch
     };
 }
 
-int64_t ls_plan_transfer_bytes(const ls_plan *plan, const ls_problem *problem) {
+static int64_t largest_sample_bytes(const ls_problem *problem) {
+    return ls_max(ls_sample_bytes(&problem->training.form),
+                  ls_sample_bytes(&problem->inference.form));
+}
+
+/* Weights pass to and from files in pieces, of whole rows where those must be reordered. */
+static int64_t staging_bytes(const ls_network *network) {
+    int64_t elements = ls_max(64 * LS_KIB, 2 * network->input.shape.c);
+    for (int i = 0; i < network->parameter_count; i++)
+        elements = ls_max(elements, ls_parameter_row(&network->parameters[i]));
+    return 4 * elements;
+}
+
+int64_t ls_transfer_bytes(const ls_plan *plan, const ls_problem *problem, ls_transfer transfer) {
     const ls_network *network = problem->network;
-    int64_t sample =
-        ls_sample_bytes(&network->input) + ls_target_bytes(&network->input) + LS_SIZEOF(int64_t);
-    int64_t batches = problem->arena_side == LS_DEVICE ? LS_SLOTS : 1;
-    int64_t scores = ls_times(plan->rank_samples, 8 * network->outputs); /* as made, and as float */
-    int64_t steering = (network->parameter_count + 1) * (LS_SIZEOF(ls_scale) + 4);
-    int64_t alignment = 16 * (int64_t)LS_ALIGNMENT;
-    return ls_times(plan->rank_samples * batches, sample) + scores + steering +
-           2 * LS_STAGING_BYTES + alignment;
+    int64_t scores = problem->inference.used ? ls_times(plan->rank_samples, network->outputs) : 0;
+    const int64_t bytes[LS_TRANSFERS] = {
+        [LS_FOR_SAMPLES] = ls_times(plan->rank_samples, largest_sample_bytes(problem)),
+        [LS_FOR_IDS] = plan->rank_samples * LS_SIZEOF(int64_t),
+        [LS_FOR_TARGETS] = ls_times(plan->rank_samples, ls_target_bytes(&network->input)),
+        [LS_FOR_RAW_SCORES] = 4 * scores,
+        [LS_FOR_SCORES] = 4 * scores,
+        [LS_FOR_SCALES] = network->parameter_count * LS_SIZEOF(ls_scale),
+        [LS_FOR_BOUNDS] = (network->parameter_count + 1) * LS_SIZEOF(uint32_t),
+        [LS_FOR_STEERING] = sizeof(ls_steering),
+        [LS_FOR_STAGING] = staging_bytes(network),
+        [LS_FOR_REORDERING] = staging_bytes(network),
+    };
+    return ls_round_up(bytes[transfer], LS_ALIGNMENT);
 }
 
 static void add_region(ls_plan *plan, int64_t *parts, ls_region region, ls_part part,
@@ -73,7 +92,8 @@ static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
     int64_t *parts = plan->parts[problem->arena_side];
     add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS, 4 * problem->network->elements);
     add_region(plan, parts, LS_IN_CONTROL, LS_PART_DATA, sizeof(ls_control));
-    add_region(plan, parts, LS_IN_INPUT_TABLE, LS_PART_DATA, 8 * form->shape.c);
+    add_region(plan, parts, LS_IN_INPUT_TABLE, LS_PART_DATA,
+               2 * ls_input_table_bytes(problem->network));
     if (problem->training.used) lay_out_training(plan, problem, parts);
 
     add_region(plan, parts, LS_IN_SCRATCH, LS_PART_ACTIVATIONS, plan->scratch.packing.bytes);
@@ -83,7 +103,7 @@ static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
 
     /* Kernels on the host read the batch where the loader put it. */
     if (problem->arena_side == LS_HOST) return;
-    int64_t per_sample[] = {ls_sample_bytes(form), sizeof(int64_t), ls_target_bytes(form)};
+    int64_t per_sample[] = {largest_sample_bytes(problem), sizeof(int64_t), ls_target_bytes(form)};
     for (ls_region region = LS_IN_SAMPLES; region <= LS_IN_TARGETS; region++) {
         int64_t slot = ls_times(plan->choices.micro_batch, per_sample[region - LS_IN_SAMPLES]);
         add_region(plan, parts, region, LS_PART_DATA, LS_SLOTS * ls_round_up(slot, LS_ALIGNMENT));
@@ -94,7 +114,7 @@ static int64_t loader_bytes(const ls_plan *plan, const ls_problem *problem, bool
     const ls_source *source = training ? &problem->training : &problem->inference;
     if (!source->used) return 0;
     ls_loader_request request = ls_plan_loader(problem, &plan->choices, training);
-    return ls_loader_bytes(source->dataset, &problem->network->input, &request, problem->ranks);
+    return ls_loader_bytes(source->dataset, &source->form, &request, problem->ranks);
 }
 
 void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
@@ -103,8 +123,11 @@ void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
     plan->rank_samples = ls_plan_loader(problem, &plan->choices, false).batch_size / problem->ranks;
 
     int64_t *host = plan->parts[LS_HOST];
-    host[LS_PART_DATA] += ls_plan_transfer_bytes(plan, problem) + problem->result_bytes +
-                          loader_bytes(plan, problem, true) + loader_bytes(plan, problem, false);
+    for (ls_transfer transfer = 0; transfer < LS_TRANSFERS; transfer++)
+        host[LS_PART_DATA] +=
+            ls_transfer_copies(problem, transfer) * ls_transfer_bytes(plan, problem, transfer);
+    host[LS_PART_DATA] += problem->result_bytes + loader_bytes(plan, problem, true) +
+                          loader_bytes(plan, problem, false);
     host[LS_PART_LIBRARIES] =
         PROGRAM_BYTES + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
         facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);

@@ -31,6 +31,7 @@ static int compile_program(ls_program *program, ls_plan *plan, const ls_problem 
                            ls_program_request request, ls_error *err) {
     request.norm_group = plan->choices.norm_group;
     request.channel_multiple = problem->kernels->facts->channel_multiple;
+    request.form = request.training ? &problem->training.form : &problem->inference.form;
     request.settings = problem->settings;
     program->samples = request.samples;
     ls_pool drafts = {0};

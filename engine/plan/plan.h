@@ -11,6 +11,7 @@ typedef enum { LS_HOST, LS_DEVICE, LS_SIDES } ls_side;
 typedef struct {
     const ls_dataset *dataset; /* NULL if there is none, or it is only imagined */
     ls_subset subset;
+    ls_sample_form form; /* the network's shape, as this source stores it */
     bool used;
 } ls_source;
 
@@ -71,9 +72,7 @@ typedef enum {
 
 extern const char *const ls_part_names[LS_PARTS];
 
-enum { LS_SLOTS = 2 };          /* a device runs one micro-batch while the next arrives */
-#define LS_STAGING_BYTES LS_MIB /* weights pass through this much on their way to or from a file \
-                                 */
+enum { LS_SLOTS = 2 }; /* a device runs one micro-batch while the next arrives */
 
 typedef struct {
     ls_pool pool;
@@ -104,8 +103,34 @@ void ls_plan_free(ls_plan *plan);
 
 ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *choices,
                                  bool training);
-/* Of the host block that holds batches, scores and staging, and is pinned for a device. */
-int64_t ls_plan_transfer_bytes(const ls_plan *plan, const ls_problem *problem);
+
+/* The block of host memory through which everything reaches or leaves the arena. */
+typedef enum {
+    LS_FOR_SAMPLES, /* these three: once for each batch that is held */
+    LS_FOR_IDS,
+    LS_FOR_TARGETS,
+    LS_FOR_RAW_SCORES,
+    LS_FOR_SCORES,
+    LS_FOR_SCALES,
+    LS_FOR_BOUNDS,
+    LS_FOR_STEERING,
+    LS_FOR_STAGING,
+    LS_FOR_REORDERING,
+    LS_TRANSFERS
+} ls_transfer;
+
+/* Control values on their way in, and a step's outcome on its way out. */
+typedef struct {
+    ls_control control;
+    ls_totals requests, totals;
+    ls_verdict verdict;
+} ls_steering;
+
+int64_t ls_transfer_bytes(const ls_plan *plan, const ls_problem *problem, ls_transfer transfer);
+/* With a device, the next batch is loaded while this one runs. */
+static inline int ls_transfer_copies(const ls_problem *problem, ls_transfer transfer) {
+    return problem->arena_side == LS_DEVICE && transfer <= LS_FOR_TARGETS ? LS_SLOTS : 1;
+}
 
 /* ---- Parts of ls_plan_compile ---- */
 

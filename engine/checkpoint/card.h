@@ -1,0 +1,27 @@
+/* card.h: what a model's metadata says, which is all that using it needs besides its tensors. */
+#ifndef LS_CHECKPOINT_CARD_H
+#define LS_CHECKPOINT_CARD_H
+
+#include "checkpoint/safetensors.h"
+#include "data/dataset.h"
+
+enum { LS_MODEL_FORMAT = 1 };
+
+typedef struct {
+    ls_settings settings; /* the layers, outputs, input shape, preprocessing and loss */
+    ls_classes classes;   /* empty for mse and bce */
+} ls_card;
+
+/* It leaves out how the model was trained, so that equal weights make equal files. */
+int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_classes *classes,
+                  ls_pool *pool, ls_error *err);
+
+bool ls_has_card(const ls_tensor_file *file);
+/* With a `comm` it is collective, and only rank 0 needs the file open. */
+int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls_comm *comm,
+                 ls_pool *pool, ls_error *err);
+
+/* The form that `shape` describes, as bytes in NHWC. */
+ls_sample_form ls_form_of(const ls_settings *settings);
+
+#endif

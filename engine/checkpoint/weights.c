@@ -1,0 +1,307 @@
+#include "checkpoint/weights.h"
+
+#include <math.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "kernels/convert.h"
+#include "kernels/random.h"
+
+enum { LONGEST_NAME = 4096, MOST_NAMES_LISTED = 6 };
+
+void ls_sink_write(ls_sink *sink, const void *bytes, int64_t size) {
+    if (!sink->draft.open || sink->failure.status) return;
+    sink->checksum = (uint32_t)crc32_z(sink->checksum, bytes, (size_t)size);
+    (void)ls_draft_write(&sink->draft, bytes, size, &sink->failure);
+}
+
+/* ---- Matching a file with a network ---- */
+
+static const ls_stored_tensor *find_match(const ls_tensor_file *file, const char *name,
+                                          const ls_parameter *parameter) {
+    const ls_stored_tensor *tensor = ls_tensor_file_find(file, name);
+    return tensor && tensor->axes == parameter->axes &&
+                   !memcmp(tensor->shape, parameter->shape, (size_t)tensor->axes * sizeof(int64_t))
+               ? tensor
+               : NULL;
+}
+
+static bool has_last_layer(const ls_tensor_file *file, const ls_network *network) {
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        if (parameter->in_last_layer && !find_match(file, parameter->name, parameter)) return false;
+    }
+    return true;
+}
+
+typedef struct {
+    char text[768];
+    int count;
+} name_list;
+
+static void list_name(name_list *list, const char *name, const char *remark) {
+    if (list->count++ < MOST_NAMES_LISTED)
+        ls_append(list->text, sizeof list->text, "%s%.64s%s", *list->text ? ", " : "", name,
+                  remark);
+    else if (list->count == MOST_NAMES_LISTED + 1)
+        ls_append(list->text, sizeof list->text, ", ...");
+}
+
+static name_list list_unused(const ls_tensor_file *file, const ls_network *network) {
+    name_list unused = {0};
+    for (int t = 0; t < file->tensor_count; t++) {
+        const char *name = file->tensors[t].name;
+        bool used = ls_ends_with(name, "num_batches_tracked") ||
+                    strstr(name, "optimizer.") == name || strstr(name, "lockstep.") == name;
+        for (int i = 0; !used && i < network->parameter_count; i++)
+            used = !strcmp(name, network->parameters[i].name);
+        if (!used) list_name(&unused, name, "");
+    }
+    return unused;
+}
+
+int ls_weights_check(const ls_tensor_file *file, const ls_network *network, bool exact,
+                     const ls_voice *voice, ls_error *err) {
+    name_list wrong = {0}, unused = list_unused(file, network);
+    bool any_match = false;
+    for (int i = 0; i < network->parameter_count; i++)
+        any_match |= !!find_match(file, network->parameters[i].name, &network->parameters[i]);
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        const ls_stored_tensor *tensor = ls_tensor_file_find(file, parameter->name);
+        if (find_match(file, parameter->name, parameter)) continue;
+        if (parameter->in_last_layer && !exact && any_match) continue;
+        list_name(&wrong, parameter->name,
+                  !tensor ? " is missing"
+                          : ls_phrase_of(" is %.40s, not %.40s",
+                                         ls_shape_text(tensor->shape, tensor->axes).text,
+                                         ls_shape_text(parameter->shape, parameter->axes).text)
+                                .text);
+    }
+    if (wrong.count)
+        return LS_REFUSE(err,
+                         "%s does not match the model in %s: %s%s%s. Use the layers or preset "
+                         "that it was trained with",
+                         file->path, ls_counted(wrong.count, "tensor").text, wrong.text,
+                         unused.count ? "; it holds instead " : "", unused.text);
+    if (unused.count)
+        ls_say(voice, LOCKSTEP_WARNING, "the model has no place for %s of %s: %s",
+               ls_counted(unused.count, "tensor").text, file->path, unused.text);
+    if (!has_last_layer(file, network))
+        ls_say(voice, LOCKSTEP_NOTICE,
+               "the last layer (%s) starts fresh, as %s has none of its size",
+               network->parameters[network->parameter_count - 1].layer, file->path);
+    return 0;
+}
+
+/* ---- Pieces ---- */
+
+/* Moves `piece` on, through a parameter's elements. It starts zeroed. */
+static bool next_piece(ls_span *piece, const ls_runner *runner, const ls_parameter *parameter) {
+    int64_t room = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING) / 4;
+    int64_t length = room - room % ls_parameter_row(parameter);
+    *piece = (ls_span){piece->end, ls_min(parameter->count, piece->end + length)};
+    ls_comm_pulse(runner->comm);
+    return piece->first < piece->end;
+}
+
+/* Each row of `from` is [outer][inner], and becomes [inner][outer]. */
+static void transpose_rows(float *to, const float *from, int64_t count, int64_t outer,
+                           int64_t inner) {
+    if (outer == 1 || inner == 1) {
+        memcpy(to, from, (size_t)count * sizeof *to);
+        return;
+    }
+    for (int64_t row = 0; row < count; row += outer * inner)
+        for (int64_t i = 0; i < inner; i++)
+            for (int64_t o = 0; o < outer; o++)
+                *to++ = from[row + o * inner + i];
+}
+
+static bool all_finite(const float *values, int64_t count) {
+    bool finite = true;
+    for (int64_t i = 0; i < count; i++)
+        finite &= (bool)isfinite(values[i]);
+    return finite;
+}
+
+/* Fills every rank's staging buffer from rank 0's tensor. */
+static int share_piece(ls_runner *runner, const ls_tensor_file *file, const char *name,
+                       const ls_parameter *parameter, ls_span piece, ls_error *err) {
+    float *staging = runner->transfers[LS_FOR_STAGING],
+          *stored = runner->transfers[LS_FOR_REORDERING];
+    int64_t count = piece.end - piece.first;
+    int status = 0;
+    if (ls_comm_rank(runner->comm) == 0) {
+        const ls_stored_tensor *tensor = find_match(file, name, parameter);
+        status = tensor ? ls_tensor_file_read_floats(stored, file, tensor, piece, err)
+                        : LS_REFUSE(err, "%s is damaged: it lacks %s", file->path, name);
+        if (!status && name == parameter->name && !all_finite(stored, count))
+            status =
+                LS_REFUSE(err, "%s: %s holds NaN or infinity; use other weights", file->path, name);
+        transpose_rows(staging, stored, count, parameter->channels, parameter->pixels);
+    }
+    LS_TRY(ls_comm_agree(runner->comm, status, err));
+    return ls_comm_broadcast(runner->comm, staging, 4 * count, 0, err);
+}
+
+static void write_piece(ls_sink *sink, ls_runner *runner, const ls_parameter *parameter,
+                        int64_t count) {
+    float *stored = runner->transfers[LS_FOR_REORDERING];
+    if (!sink->draft.open) return;
+    transpose_rows(stored, runner->transfers[LS_FOR_STAGING], count, parameter->pixels,
+                   parameter->channels);
+    ls_sink_write(sink, stored, 4 * count);
+}
+
+/* ---- Weights ---- */
+
+int ls_weights_load(ls_runner *runner, const ls_tensor_file *file, int64_t seed, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    float *staging = runner->transfers[LS_FOR_STAGING];
+    bool stored[2] = {file->path, file->path && has_last_layer(file, network)};
+    LS_TRY(ls_comm_broadcast(runner->comm, stored, sizeof stored, 0, err));
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        for (ls_span piece = {0}; next_piece(&piece, runner, parameter);) {
+            int64_t bytes = 4 * (piece.end - piece.first);
+            if (stored[parameter->in_last_layer]) {
+                LS_TRY(share_piece(runner, file, parameter->name, parameter, piece, err));
+            } else { /* on one rank, as hosts' maths libraries may differ in the last bit */
+                if (ls_comm_rank(runner->comm) == 0)
+                    ls_parameter_initialize(staging, network, i, piece, seed);
+                LS_TRY(ls_comm_broadcast(runner->comm, staging, bytes, 0, err));
+            }
+            LS_TRY(ls_runner_put(runner, LS_IN_WEIGHTS, 4 * (parameter->first + piece.first),
+                                 staging, bytes, err));
+            LS_TRY(ls_runner_wait(runner, err));
+        }
+    }
+    return 0;
+}
+
+void ls_weights_declare(ls_header *header, const ls_network *network) {
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        ls_header_add(header, parameter->name, "F32", parameter->shape, parameter->axes);
+    }
+}
+
+static int compare_digests(uint64_t digest, ls_comm *comm, ls_error *err) {
+    uint64_t first = digest;
+    LS_TRY(ls_comm_broadcast(comm, &first, sizeof first, 0, err));
+    int status = first == digest ? 0
+                                 : LS_FAIL(err, "its weights differ from rank 0's, so nothing was "
+                                                "saved; use one build and one kind of processor on "
+                                                "all hosts, and check that host's memory");
+    return ls_comm_agree(comm, status, err);
+}
+
+int ls_weights_write(uint64_t *digest, ls_sink *sink, ls_runner *runner, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    float *staging = runner->transfers[LS_FOR_STAGING];
+    int64_t position = 0;
+    int status = 0;
+    *digest = 0;
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        for (ls_span piece = {0}; !status && next_piece(&piece, runner, parameter);) {
+            int64_t count = piece.end - piece.first;
+            LS_TRY(ls_runner_get(runner, staging, LS_IN_WEIGHTS,
+                                 4 * (parameter->first + piece.first), 4 * count, err));
+            LS_TRY(ls_runner_wait(runner, err));
+            for (int64_t k = 0; k < count; k++)
+                *digest += ls_random(ls_float_bits(staging[k]), position++);
+            write_piece(sink, runner, parameter, count);
+            if (!all_finite(staging, count))
+                status = LS_FAIL(err,
+                                 "%s is no longer finite, so nothing was saved; lower "
+                                 "learning_rate, or set clip_norm",
+                                 parameter->name);
+        }
+    }
+    LS_TRY(ls_comm_agree(runner->comm, status, err));
+    return compare_digests(*digest, runner->comm, err);
+}
+
+/* ---- Moments ---- */
+
+/* One of the optimizer's tensors. */
+typedef struct {
+    int number; /* counts through every parameter's every moment */
+    const ls_parameter *parameter;
+    int moment;
+    char name[LONGEST_NAME];
+} moment_tensor;
+
+/* Moves `each` on. It starts zeroed. The names end as PyTorch's do. */
+static bool next_moment(moment_tensor *each, const ls_network *network,
+                        const ls_optimizer *optimizer) {
+    int moments = ls_moment_count(optimizer);
+    do {
+        if (each->number == moments * network->parameter_count) return false;
+        each->parameter = &network->parameters[each->number / moments];
+        each->moment = each->number++ % moments;
+    } while (each->parameter->learning == LS_NEVER_LEARNS);
+    *each->name = 0;
+    ls_append(each->name, sizeof each->name, "optimizer.%s.%s", each->parameter->name,
+              moments == 1   ? "momentum_buffer"
+              : each->moment ? "exp_avg_sq"
+                             : "exp_avg");
+    return true;
+}
+
+/* What a shard holds of a piece. */
+typedef struct {
+    float *staged;
+    int64_t offset, bytes; /* in its owner's moments; `bytes` may be 0 */
+} overlap;
+
+static overlap overlap_of(const ls_runner *runner, const moment_tensor *tensor, ls_span piece,
+                          ls_span shard) {
+    int64_t start = tensor->parameter->first + piece.first;
+    int64_t first = ls_max(start, shard.first);
+    int64_t end = ls_min(tensor->parameter->first + piece.end, shard.end);
+    if (first >= end) return (overlap){0};
+    return (overlap){(float *)runner->transfers[LS_FOR_STAGING] + (first - start),
+                     4 * (tensor->moment * (shard.end - shard.first) + first - shard.first),
+                     4 * (end - first)};
+}
+
+int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
+    const ls_optimizer *optimizer = &runner->plan->optimizer;
+    for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, optimizer);)
+        for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
+            LS_TRY(share_piece(runner, file, each.name, each.parameter, piece, err));
+            overlap mine = overlap_of(runner, &each, piece, optimizer->shard);
+            if (!mine.bytes) continue;
+            LS_TRY(ls_runner_put(runner, LS_IN_MOMENTS, mine.offset, mine.staged, mine.bytes, err));
+            LS_TRY(ls_runner_wait(runner, err));
+        }
+    return 0;
+}
+
+void ls_moments_declare(ls_header *header, const ls_network *network,
+                        const ls_optimizer *optimizer) {
+    for (moment_tensor each = {0}; next_moment(&each, network, optimizer);)
+        ls_header_add(header, each.name, "F32", each.parameter->shape, each.parameter->axes);
+}
+
+int ls_moments_write(ls_sink *sink, ls_runner *runner, ls_error *err) {
+    const ls_plan *plan = runner->plan;
+    for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, &plan->optimizer);)
+        for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
+            for (int owner = 0; owner < plan->shard_count; owner++) {
+                overlap part = overlap_of(runner, &each, piece, plan->shards[owner]);
+                if (part.bytes && owner == ls_comm_rank(runner->comm)) {
+                    LS_TRY(ls_runner_get(runner, part.staged, LS_IN_MOMENTS, part.offset,
+                                         part.bytes, err));
+                    LS_TRY(ls_runner_wait(runner, err));
+                }
+                if (part.bytes && owner)
+                    LS_TRY(ls_comm_broadcast(runner->comm, part.staged, part.bytes, owner, err));
+            }
+            write_piece(sink, runner, each.parameter, piece.end - piece.first);
+        }
+    return 0;
+}

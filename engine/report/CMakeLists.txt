@@ -1,0 +1,1 @@
+target_sources(lockstep_engine PRIVATE metrics.c profile.c)

@@ -1,0 +1,71 @@
+#include "report/metrics.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static int cannot_write(const ls_metrics *metrics, ls_error *err) {
+    return LS_FAIL(err, "cannot write %s: %s", metrics->path, strerror(errno));
+}
+
+int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, ls_error *err) {
+    *metrics = (ls_metrics){0};
+    ls_append(metrics->path, sizeof metrics->path, "%s/metrics.jsonl", folder);
+    metrics->fd = open(metrics->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (metrics->fd < 0) return cannot_write(metrics, err);
+    metrics->open = true;
+    metrics->bytes = ls_min(keep, lseek(metrics->fd, 0, SEEK_END));
+    return ftruncate(metrics->fd, metrics->bytes) ? cannot_write(metrics, err) : 0;
+}
+
+/* Lines are printed, not built with jansson, because nothing may be allocated during a run. */
+static ls_phrase number(double value) {
+    return isfinite(value) ? ls_phrase_of("%.9g", value) : ls_phrase_of("null");
+}
+
+static int append(ls_metrics *metrics, const char *line, ls_error *err) {
+    if (!metrics->open) return 0;
+    metrics->bytes += (int64_t)strlen(line);
+    return ls_write_all(metrics->fd, metrics->path, line, (int64_t)strlen(line), err);
+}
+
+int ls_metrics_step(ls_metrics *metrics, const lockstep_progress *progress, ls_error *err) {
+    char line[512] = "";
+    ls_append(line, sizeof line,
+              "{\"event\":\"step\",\"step\":%" PRId64 ",\"epoch\":%" PRId64
+              ",\"loss\":%s,\"learning_rate\":%s,\"samples_per_second\":%s}\n",
+              progress->done, progress->epoch, number(progress->loss).text,
+              number(progress->learning_rate).text, number(progress->samples_per_second).text);
+    return append(metrics, line, err);
+}
+
+int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_error *err) {
+    char line[512] = "";
+    ls_append(line, sizeof line,
+              "{\"event\":\"epoch\",\"epoch\":%" PRId64 ",\"step\":%" PRId64 ",\"samples\":%" PRId64
+              ",\"loss\":%s",
+              record->epoch, record->step, record->samples, number(record->loss).text);
+    if (record->validation_samples)
+        ls_append(
+            line, sizeof line,
+            ",\"validation_loss\":%s,\"validation_accuracy\":%s,\"validation_samples\":%" PRId64,
+            number(record->validation_loss).text, number(record->validation_accuracy).text,
+            record->validation_samples);
+    ls_append(line, sizeof line, ",\"seconds\":%.3f}\n", record->seconds);
+    return append(metrics, line, err);
+}
+
+int ls_metrics_sync(ls_metrics *metrics, ls_error *err) {
+    return metrics->open && fdatasync(metrics->fd) ? cannot_write(metrics, err) : 0;
+}
+
+void ls_metrics_close(ls_metrics *metrics) {
+    if (metrics->open) close(metrics->fd);
+    metrics->open = false;
+}

@@ -1,0 +1,28 @@
+/* metrics.h: a run's metrics.jsonl. A log that was never opened takes lines and drops them. */
+#ifndef LS_REPORT_METRICS_H
+#define LS_REPORT_METRICS_H
+
+#include "base/file.h"
+
+typedef struct {
+    char path[PATH_MAX];
+    int fd;
+    bool open;
+    int64_t bytes;
+} ls_metrics;
+
+/* A value that a run does not have is NaN. */
+typedef struct {
+    int64_t epoch, step, samples, validation_samples;
+    double loss, validation_loss, validation_accuracy, seconds;
+} ls_epoch_record;
+
+/* Keeps the first `keep` bytes, which is what the checkpoint being resumed had seen. */
+int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, ls_error *err);
+int ls_metrics_step(ls_metrics *metrics, const lockstep_progress *progress, ls_error *err);
+int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_error *err);
+/* Makes the lines so far as durable as the checkpoint that will count them. */
+int ls_metrics_sync(ls_metrics *metrics, ls_error *err);
+void ls_metrics_close(ls_metrics *metrics);
+
+#endif

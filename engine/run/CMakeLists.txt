@@ -1,0 +1,1 @@
+target_sources(lockstep_engine PRIVATE machine.c runner.c)

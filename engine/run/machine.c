@@ -1,0 +1,130 @@
+#include "run/machine.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* It is never unloaded, as CUDA's libraries do not survive that. */
+const ls_backend *ls_load_cuda(ls_error *err) {
+    void *module = dlopen(LS_CUDA_MODULE, RTLD_NOW);
+    const ls_backend *backend = module ? dlsym(module, LS_CUDA_SYMBOL) : NULL;
+    if (!backend)
+        ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                     "cannot load the CUDA back end (%s); build Lockstep where CUDA, cuDNN and "
+                     "NCCL are installed, or use backend=cpu",
+                     dlerror());
+    return backend;
+}
+
+static int open_backend(ls_machine *machine, const ls_backend *backend,
+                        const ls_device_request *request, ls_error *err) {
+    machine->backend = backend;
+    machine->facts = (ls_device_facts){0};
+    return backend->open(&machine->device, &machine->facts, request, err);
+}
+
+static int open_cuda(ls_machine *machine, const ls_device_request *request, ls_error *err) {
+    const ls_backend *backend = ls_load_cuda(err);
+    machine->kind = LS_CUDA;
+    if (!backend && request->imagined) backend = &ls_imagined_backend;
+    return backend ? open_backend(machine, backend, request, err) : err->status;
+}
+
+/* Asks for fp32, so that a precision which the GPU lacks is refused later, not run on the CPU. */
+static int choose(ls_backend_kind *kind, ls_machine *machine, ls_comm *comm,
+                  ls_device_request request, ls_error *err) {
+    bool has_driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    ls_machine trial = {0};
+    ls_error cause = {.message = "another rank has no GPU to use"};
+    request.precision = LS_FP32;
+    bool usable = has_driver && !open_cuda(&trial, &request, &cause);
+    ls_machine_close(&trial);
+
+    int64_t any[] = {has_driver, !usable};
+    LS_TRY(ls_comm_combine(comm, any, LS_COUNT(any), LS_GREATEST, err));
+    *kind = any[1] ? LS_CPU : LS_CUDA;
+    machine->misses_gpu = any[0] && any[1];
+    ls_append(machine->reason, sizeof machine->reason, "%s",
+              !any[1]      ? "every rank has a GPU"
+              : has_driver ? cause.message
+              : any[0]     ? "this host has no NVIDIA driver, though another has"
+                           : "there is no NVIDIA driver");
+    return 0;
+}
+
+typedef struct {
+    char text[sizeof(((ls_device_facts *)NULL)->identity)];
+} identity;
+
+static int check_identities(const ls_machine *machine, ls_comm *comm, ls_pool *pool,
+                            ls_error *err) {
+    identity *all;
+    LS_TRY(LS_NEW(all, ls_comm_ranks(comm), pool, err));
+    LS_TRY(ls_comm_gather_to_all(comm, all, machine->facts.identity, sizeof *all, err));
+    for (int second = 1; second < ls_comm_ranks(comm); second++)
+        for (int first = 0; *all[second].text && first < second; first++)
+            if (!strcmp(all[first].text, all[second].text))
+                return LS_REFUSE(err,
+                                 "ranks %d and %d would share one GPU (%s) on %s; start one rank "
+                                 "for each GPU",
+                                 first, second, all[first].text, ls_comm_host(comm, second));
+    return 0;
+}
+
+int ls_machine_open(ls_machine *machine, lockstep_job *job, const ls_settings *settings,
+                    const char *imagined, ls_error *err) {
+    *machine = (ls_machine){.kind = imagined ? LS_CUDA : settings->run.backend};
+    ls_comm *comm = job->comm;
+    ls_device_request request = {.threads = (int)settings->run.threads,
+                                 .local_rank = ls_comm_local_rank(comm),
+                                 .local_ranks = ls_comm_local_ranks(comm),
+                                 .precision = settings->training.precision,
+                                 .imagined = imagined};
+    if (machine->kind == LS_ANY_BACKEND)
+        LS_TRY(choose(&machine->kind, machine, comm, request, err));
+    const ls_backend *built_in = machine->kind == LS_CPU ? &ls_cpu_backend : &ls_reference_backend;
+    int status = machine->kind == LS_CUDA ? open_cuda(machine, &request, err)
+                                          : open_backend(machine, built_in, &request, err);
+    LS_TRY(ls_comm_agree(comm, status, err));
+    machine->kernels =
+        (ls_kernel_cache){machine->backend, machine->device, &machine->facts, .comm = comm};
+    if (imagined) return 0;
+    ls_pool pool = {0};
+    status = check_identities(machine, comm, &pool, err);
+    ls_pool_free(&pool);
+    return ls_comm_agree(comm, status, err);
+}
+
+void ls_machine_close(ls_machine *machine) {
+    ls_kernel_cache_free(&machine->kernels);
+    if (machine->backend) machine->backend->close(machine->device);
+    *machine = (ls_machine){0};
+}
+
+/* A container may see every core of its host and be allowed the time of only a few. */
+static int64_t cores_in_quota(void) {
+    char line[64] = "", *rest;
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re"); /* QUOTA PERIOD, or max PERIOD */
+    if (!file) return CPU_SETSIZE;
+    int64_t quota = fgets(line, sizeof line, file) ? strtoll(line, &rest, 10) : 0;
+    (void)fclose(file);
+    return quota > 0 ? ls_ceil_div(quota, ls_max(1, strtoll(rest, NULL, 10))) : CPU_SETSIZE;
+}
+
+int ls_count_threads(int64_t *threads, ls_comm *comm, ls_pool *pool, ls_error *err) {
+    cpu_set_t mine, *all;
+    if (sched_getaffinity(0, sizeof mine, &mine)) memset(&mine, 0xff, sizeof mine);
+    LS_TRY(LS_NEW(all, ls_comm_ranks(comm), pool, err));
+    LS_TRY(ls_comm_gather_to_all(comm, all, &mine, sizeof mine, err));
+    int64_t sharers = 0;
+    for (int rank = 0; rank < ls_comm_ranks(comm); rank++) {
+        CPU_AND(&all[rank], &all[rank], &mine);
+        sharers += CPU_COUNT(&all[rank]) &&
+                   !strcmp(ls_comm_host(comm, rank), ls_comm_host(comm, ls_comm_rank(comm)));
+    }
+    *threads = ls_max(1, ls_min(CPU_COUNT(&mine) / ls_max(sharers, 1),
+                                cores_in_quota() / ls_comm_local_ranks(comm)));
+    return ls_comm_combine(comm, threads, 1, LS_LEAST, err);
+}

@@ -1,0 +1,31 @@
+/* machine.h: the back end that this job's ranks agree on, opened on each. */
+#ifndef LS_RUN_MACHINE_H
+#define LS_RUN_MACHINE_H
+
+#include "api/job.h"
+#include "base/text.h"
+#include "config/settings.h"
+#include "passes/kernel_cache.h"
+
+typedef struct {
+    const ls_backend *backend;
+    ls_backend_kind kind;
+    char reason[256]; /* why `auto` chose it; or empty */
+    bool misses_gpu;  /* and it runs on the CPU although a host has a GPU */
+    ls_device *device;
+    ls_device_facts facts;
+    ls_kernel_cache kernels;
+} ls_machine;
+
+/* Collective. `imagined` names a GPU to plan for, or is NULL. Close it even if this fails. */
+int ls_machine_open(ls_machine *machine, lockstep_job *job, const ls_settings *settings,
+                    const char *imagined, ls_error *err);
+void ls_machine_close(ls_machine *machine);
+
+/* Collective: the cores that each rank has to itself, the same on all. */
+int ls_count_threads(int64_t *threads, ls_comm *comm, ls_pool *pool, ls_error *err);
+
+/* The CUDA back end, or NULL with `err` saying why not. */
+const ls_backend *ls_load_cuda(ls_error *err);
+
+#endif

@@ -1,0 +1,72 @@
+/* runner.h: holds a plan's memory and runs its programs, on the host or through a device's queues.
+ *
+ * With a device, these calls queue work and return; only those that say so wait for it.
+ */
+#ifndef LS_RUN_RUNNER_H
+#define LS_RUN_RUNNER_H
+
+#include "plan/plan.h"
+#include "report/profile.h"
+#include "run/machine.h"
+
+/* A run of a program's nodes, which a device records once for each input slot and then replays. */
+typedef struct {
+    const ls_program *program;
+    int first;
+    ls_recording *recordings[LS_SLOTS];
+} ls_segment;
+
+typedef struct {
+    const ls_machine *machine;
+    const ls_queues *queues; /* NULL if the arena is host memory */
+    const ls_problem *problem;
+    const ls_plan *plan;
+    ls_comm *comm;
+    ls_collectives collectives; /* empty in a job of one rank */
+    ls_profile *profile;
+    ls_pool pool;
+
+    char *arena, *transfer_block;
+    int64_t transfer_bytes;
+    char *regions[LS_REGIONS];
+    void *transfers[LS_TRANSFERS];
+    ls_batch batches[LS_SLOTS];
+
+    const ls_program *primed; /* whose prologue's results are in scratch */
+    bool summing;             /* collectives on the host are waiting to be polled */
+    int slot;
+    ls_segment *segments;
+    int segment_count;
+} ls_runner;
+
+/* Takes and zeroes all the memory. Not collective. Close it even if this fails. */
+int ls_runner_open(ls_runner *runner, const ls_machine *machine, const ls_problem *problem,
+                   const ls_plan *plan, ls_comm *comm, ls_error *err);
+/* Collective: makes the collectives that training needs. */
+int ls_runner_connect(ls_runner *runner, ls_error *err);
+void ls_runner_close(ls_runner *runner);
+
+/* A micro-batch is fed, its program is run in one or more spans of nodes, and it is released. */
+int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch *batch,
+                   const ls_sample_form *form, int64_t first_sample, ls_error *err);
+int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, int end,
+                       ls_error *err);
+int ls_runner_release(ls_runner *runner, ls_error *err);
+/* Runs a program that takes no samples. */
+int ls_runner_run(ls_runner *runner, const ls_program *program, ls_error *err);
+
+/* Copies between the arena and the transfer block. */
+int ls_runner_put(ls_runner *runner, ls_region region, int64_t offset, const void *from,
+                  int64_t bytes, ls_error *err);
+int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset, int64_t bytes,
+                  ls_error *err);
+
+/* Collectives queued after the first call see all the work before it, and the work after the
+ * second sees their results. */
+int ls_runner_begin_sums(ls_runner *runner, ls_error *err);
+int ls_runner_end_sums(ls_runner *runner, ls_error *err);
+
+/* Waits until everything queued is done. */
+int ls_runner_wait(ls_runner *runner, ls_error *err);
+
+#endif
