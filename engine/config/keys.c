@@ -38,6 +38,8 @@ const ls_config_key ls_config_keys[] = {
     {KEY(data, layout, choice, "auto"), WORDS("auto", "nhwc", "nchw", "nlc", "ncl")},
     {KEY(data, image_size, integer, "auto"), FROM(1, 16384)},
     {KEY(data, resize, integer, "auto"), FROM(1, 32768)},
+    {KEY(data, max_length, integer, "auto"), FROM(1, 1 << 24)},
+    {KEY(data, vocabulary, text, "auto")},
     {KEY(data, bad_files, choice, "error"), WORDS("error", "skip")},
     {KEY(data, mean, numbers, "auto"), FROM(-INFINITY, INFINITY)},
     {KEY(data, std, numbers, "auto"), POSITIVE},

@@ -49,6 +49,8 @@ typedef struct {
     ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
     ls_layout layout;
     int64_t image_size, resize;
+    int64_t max_length;
+    const char *vocabulary; /* a size, or a packed file */
     ls_bad_files bad_files;
     ls_numbers mean, std;
     bool shuffle, drop_last;

@@ -5,6 +5,7 @@
 
 #include "data/parcel.h"
 #include "data/reader.h"
+#include "data/unicode.h"
 
 enum { MOST_CLASSES = 1 << 20, LONGEST_RUN = 8192 };
 
@@ -176,10 +177,6 @@ static int name_classes(ls_classes *classes, census *self, ls_error *err) {
     classes->numeric = true;
     for (int64_t i = 0, number; i < classes->count; i++) {
         const ls_word *word = &self->all.words[i];
-        if (!ls_is_utf8(word->text)) {
-            ls_error_set(err, LOCKSTEP_BAD_INPUT, "the label is not UTF-8 text; convert it");
-            return place_label(self, word, err);
-        }
         classes->numeric &= ls_label_number(&number, word->text);
         LS_TRY(LS_PRINT(names[i], pool, err, "%s", word->text));
     }
@@ -188,10 +185,35 @@ static int name_classes(ls_classes *classes, census *self, ls_error *err) {
     return 0;
 }
 
+/* Single letters are left alone: in handwriting, a and A are classes of their own. */
+static int mention_lookalikes(census *self, ls_error *err) {
+    ls_lexicon seen = {0};
+    LS_TRY(ls_load_unicode(err));
+    for (int64_t i = 0; i < self->all.count; i++) {
+        const ls_word *word = &self->all.words[i];
+        ls_label folded;
+        ls_label_fold(folded, word->text);
+        int64_t other = strlen(folded) > 2 ? ls_lexicon_find(&seen, folded) : -1;
+        if (other >= 0) {
+            const ls_word *first = &self->all.words[seen.words[other].first];
+            ls_say(
+                &self->dataset->job->voice, LOCKSTEP_WARNING,
+                "the labels '%s' (%s) and '%s' (%s) are taken for different classes; if they are "
+                "one, spell them alike",
+                first->text, ls_counted(first->count, "sample").text, word->text,
+                ls_counted(word->count, "sample").text);
+            break;
+        }
+        LS_TRY(ls_lexicon_add(&seen, (ls_word){folded, .first = i}, &self->pool, err));
+    }
+    return 0;
+}
+
 static int work_out(ls_classes *classes, census *self, int64_t declared, ls_error *err) {
     int64_t distinct = self->all.count;
     *classes = (ls_classes){.count = declared ? declared : ls_max(self->one_hot_width, distinct)};
     const ls_word *outside = rarest_outside(&self->all, classes->count);
+    if (outside) LS_TRY(mention_lookalikes(self, err));
     if (outside && distinct != classes->count) {
         ls_error_set(
             err, LOCKSTEP_BAD_INPUT,

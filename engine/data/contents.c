@@ -93,9 +93,23 @@ static int list_group(listing *list) {
                      list->group, ls_h5_reason().text);
 }
 
+static int check_format(listing *list) {
+    if (H5Aexists(list->file, LS_FORMAT_ATTRIBUTE) <= 0) return 0;
+    hid_t attribute =
+        ls_h5_keep(&list->scope, H5Aopen(list->file, LS_FORMAT_ATTRIBUTE, H5P_DEFAULT));
+    int format = 0;
+    if (H5Sget_simple_extent_npoints(ls_h5_keep(&list->scope, H5Aget_space(attribute))) == 1 &&
+        H5Aread(attribute, H5T_NATIVE_INT, &format) >= 0 && format <= LS_PACKED_FORMAT)
+        return 0;
+    return LS_REFUSE(
+        list->err, "%s: is packed in format %d, and this Lockstep reads up to %d; update Lockstep",
+        list->path, format, LS_PACKED_FORMAT);
+}
+
 static int open_listing(listing *list, const ls_location *where, ls_error *err) {
     *list = (listing){.path = where->path, .group = "/", .err = err};
     LS_TRY(ls_h5_open(&list->file, &list->scope, where->path, err));
+    LS_TRY(check_format(list));
     const char *inside = where->inside + strspn(where->inside, "/");
     ls_array_facts array;
     if (!*inside) return list_group(list);
@@ -329,4 +343,15 @@ int ls_find_labels(ls_array_facts *labels, const ls_location *where, const char 
     if (!align_labels(labels, samples))
         return refuse_counts(where->path, "the data", samples, "this file", labels, err);
     return check_size(labels, where->path, err);
+}
+
+int ls_find_array(ls_array_facts *facts, const char *path, const char *name, ls_error *err) {
+    ls_h5_scope scope = {0};
+    hid_t file;
+    ls_h5_enter();
+    int status = ls_h5_open(&file, &scope, path, err);
+    if (!status && !describe(facts, file, "/", name)) memset(facts, 0, sizeof *facts);
+    ls_h5_release(&scope);
+    ls_h5_leave();
+    return status;
 }

@@ -4,6 +4,10 @@
 
 #include "data/array.h"
 
+/* An attribute of the files that pack writes, and its value. */
+#define LS_FORMAT_ATTRIBUTE "lockstep_format"
+enum { LS_PACKED_FORMAT = 1 };
+
 /* FILE:GROUP, taken apart. `inside` may also name one dataset, or be empty. */
 typedef struct {
     const char *path, *inside;
@@ -23,5 +27,7 @@ int ls_find_contents(ls_contents *contents, const ls_location *inputs, const ls_
 /* The labels in a file of their own, for this many samples. */
 int ls_find_labels(ls_array_facts *labels, const ls_location *where, const char *name,
                    int64_t samples, ls_error *err);
+/* The dataset of this name. `facts` is zeroed if there is none. */
+int ls_find_array(ls_array_facts *facts, const char *path, const char *name, ls_error *err);
 
 #endif

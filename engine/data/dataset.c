@@ -119,19 +119,29 @@ static int copy_names(lockstep_strings *copy, lockstep_strings names, ls_pool *p
     return 0;
 }
 
-int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
                     ls_error *err) {
     ls_dataset *self = *dataset = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to open the data");
     self->job = job;
     self->settings = request->settings;
-    self->targets = request->targets;
     LS_TRY(copy_names(&self->files, request->files, &self->pool, err));
     LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
+    return ls_catalog_build(&self->catalog, job, request, &self->pool, err);
+}
+
+int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                    ls_error *err) {
     ls_catalog_request wish = {request->files, request->label_files, request->settings,
                                .labels = request->targets ? LS_LABELS_REQUIRED : LS_LABELS_IGNORED};
-    LS_TRY(ls_catalog_build(&self->catalog, job, &wish, &self->pool, err));
+    LS_TRY(ls_dataset_list(dataset, job, &wish, err));
+    return ls_dataset_settle(*dataset, request, err);
+}
 
+int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err) {
+    ls_dataset *self = dataset;
+    lockstep_job *job = self->job;
+    self->targets = request->targets;
     ls_sample_form set = {0};
     const ls_sample_form *wanted = request->expected;
     if (!wanted && ls_form_of_setting(&set, request->settings->shape)) wanted = &set;

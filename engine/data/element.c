@@ -24,7 +24,8 @@ bool ls_same_row_form(const ls_row_form *a, const ls_row_form *b) {
 }
 
 ls_phrase ls_element_text(ls_element element) {
-    static const char *const names[] = {"uint", "int", "float", "text", "encoded images"};
+    static const char *const names[] = {"uint",           "int", "float", "text", "encoded images",
+                                        "token sequences"};
     if (!ls_is_number(element)) return ls_phrase_of("%s", names[element.kind]);
     return ls_phrase_of("%s%d", names[element.kind], 8 * element.bytes);
 }

@@ -28,7 +28,7 @@ bool ls_is_photo_name(const char *path) {
     return has_ending(path, (const char *const[]){".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL});
 }
 
-static bool is_hdf5_name(const char *path) {
+bool ls_is_hdf5_name(const char *path) {
     return has_ending(path, (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".mat", NULL});
 }
 
@@ -78,7 +78,7 @@ static int visit(search *self, FTS *tree, FTSENT *entry) {
     /* A link to nothing is kept, so that it is reported and not passed over. */
     if (entry->fts_info != FTS_F && entry->fts_info != FTS_SLNONE) return 0;
     int64_t size = entry->fts_statp->st_size;
-    if (is_hdf5_name(name)) return add_file(self, path, size);
+    if (ls_is_hdf5_name(name)) return add_file(self, path, size);
     if (is_other_image_name(name) && !self->list->other_images++)
         return LS_PRINT(self->list->other_image, self->pool, self->err, "%s", path);
     if (!ls_is_photo_name(name)) return 0;

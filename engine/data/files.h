@@ -25,6 +25,7 @@ int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_
                   ls_error *err);
 /* Takes FILE:GROUP apart, unless a file has that whole name. */
 int ls_split_location(ls_location *location, const char *name, ls_pool *pool, ls_error *err);
+bool ls_is_hdf5_name(const char *path);
 bool ls_is_photo_name(const char *path);
 /* Refuses to write `out` if that would replace the file `input`. */
 int ls_spare_input(const char *out, const char *input, ls_error *err);

@@ -147,6 +147,7 @@ hid_t ls_h5_memory_type(ls_h5_scope *scope, ls_element element) {
         made = type >= 0 && H5Tset_size(type, H5T_VARIABLE) >= 0 &&
                H5Tset_cset(type, H5T_CSET_UTF8) >= 0;
         break;
+    case LS_TOKENS: return ls_h5_keep(scope, H5Tvlen_create(H5T_NATIVE_INT32));
     default: return ls_h5_keep(scope, H5Tvlen_create(H5T_NATIVE_UINT8));
     }
     return made ? type : H5I_INVALID_HID;

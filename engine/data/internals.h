@@ -29,6 +29,14 @@ struct ls_dataset {
     atomic_int_least64_t bytes_read;
 };
 
+/* The first part of opening, after which rows can be read as they are stored. Sets `dataset` even
+ * if it fails, for closing. */
+int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
+                    ls_error *err);
+/* The second part. Of the request, it looks at what is not about files. */
+int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err);
+
+int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err);
 /* Collective: settles the form of encoded photos, and takes out broken ones if asked to. */
 int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err);
 

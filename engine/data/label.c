@@ -1,11 +1,12 @@
 #include "data/label.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "data/unicode.h"
 
 static int number_of_one_hot(double *number, const ls_row_form *form, const void *row,
                              ls_error *err) {
@@ -30,6 +31,8 @@ static int label_of_text(ls_label label, const char *text, ls_error *err) {
     if (length >= LS_NAME_BYTES - 1)
         return LS_REFUSE(err, "the label '%.40s...' is over %d bytes long; check data.labels", text,
                          LS_NAME_BYTES - 2);
+    LS_TRY(ls_load_unicode(err));
+    if (!ls_is_utf8(text)) return LS_REFUSE(err, "the label is not UTF-8 text; save it in UTF-8");
     memcpy(label, text, length + 1);
     return 0;
 }
@@ -61,9 +64,21 @@ bool ls_label_number(int64_t *number, const char *label) {
     return true;
 }
 
-bool ls_is_utf8(const char *text) {
-    json_t *string = json_string(text);
-    bool valid = string != NULL;
-    json_decref(string);
-    return valid;
+/* Accented Latin letters all become a star, as macOS stores an accent apart from its letter and
+ * other systems join them. */
+void ls_label_fold(ls_label folded, const char *label) {
+    int length = 0, last = 0;
+    for (wchar_t letter; (letter = ls_take_letter(&label)) > 0;) {
+        bool accent = letter >= 0x300 && letter <= 0x36f;
+        bool accented =
+            (letter >= 0xc0 && letter <= 0x24f) || (letter >= 0x1e00 && letter <= 0x1eff);
+        if (accent) length = last;
+        last = length;
+        if (length + LS_LONGEST_LETTER < LS_NAME_BYTES && (length || letter != ' '))
+            length +=
+                ls_put_letter(folded + length, accent || accented ? '*' : ls_plain_letter(letter));
+    }
+    while (length && strchr(" .", folded[length - 1]))
+        length--;
+    folded[length] = '\0';
 }

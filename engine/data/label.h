@@ -10,6 +10,7 @@ typedef char ls_label[LS_NAME_BYTES];
 int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls_error *err);
 /* Whether the label is a whole number in that one spelling: "7", but not "07" or "7.0". */
 bool ls_label_number(int64_t *number, const char *label);
-bool ls_is_utf8(const char *text);
+/* Labels that were probably meant to be the same fold to the same text. */
+void ls_label_fold(ls_label folded, const char *label);
 
 #endif

@@ -186,21 +186,32 @@ static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
     return 0;
 }
 
-static int run(survey *self, const ls_sample_form *wanted, ls_error *err) {
+static int run(survey *self, ls_error *err) {
     LS_TRY(ls_comm_agree(self->comm, look_at_own_share(self, err), err));
     LS_TRY(ls_comm_combine(self->comm, self->findings, FINDING_COUNT, LS_GREATEST, err));
-    if (self->skipping) LS_TRY(skip_broken(self, err));
-    return ls_comm_agree(self->comm, settle(self, wanted, err), err);
+    return self->skipping ? skip_broken(self, err) : 0;
+}
+
+/* Only the findings outlast this. */
+static int conduct(survey *self, ls_dataset *dataset, ls_error *err) {
+    *self = (survey){.dataset = dataset,
+                     .comm = dataset->job->comm,
+                     .skipping = dataset->settings->bad_files == LS_BAD_FILES_SKIP,
+                     .findings = {[MINUS_HEIGHT] = INT64_MIN, [MINUS_WIDTH] = INT64_MIN}};
+    int status = run(self, err);
+    ls_reader_close(self->reader);
+    ls_buffer_free(&self->decoder.pixels);
+    ls_pool_free(&self->pool);
+    return status;
+}
+
+int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err) {
+    survey self;
+    return conduct(&self, dataset, err);
 }
 
 int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err) {
-    survey self = {.dataset = dataset,
-                   .comm = dataset->job->comm,
-                   .skipping = dataset->settings->bad_files == LS_BAD_FILES_SKIP,
-                   .findings = {[MINUS_HEIGHT] = INT64_MIN, [MINUS_WIDTH] = INT64_MIN}};
-    int status = run(&self, wanted, err);
-    ls_reader_close(self.reader);
-    ls_buffer_free(&self.decoder.pixels);
-    ls_pool_free(&self.pool);
-    return status;
+    survey self;
+    LS_TRY(conduct(&self, dataset, err));
+    return ls_comm_agree(self.comm, settle(&self, wanted, err), err);
 }

@@ -1,8 +1,10 @@
 /* Datasets are contiguous, which is the fastest layout to read in any order. */
 #include "data/writer.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "data/buffer.h"
@@ -152,11 +154,16 @@ int ls_writer_finish(ls_writer *writer, ls_error *err) {
     for (int i = 0; i < writer->count; i++)
         LS_TRY(flush(writer, writer->columns[i], err));
     ls_h5_enter();
-    return leave(writer, release(writer), NULL, err);
+    LS_TRY(leave(writer, release(writer), NULL, err));
+    /* Thousands of shards may wait to be published. */
+    close(writer->draft.fd);
+    writer->draft.fd = -1;
+    return 0;
 }
 
 int ls_writer_publish(ls_writer *writer, ls_error *err) {
     LS_TRY(ls_writer_finish(writer, err));
+    writer->draft.fd = open(writer->draft.partial, O_WRONLY | O_CLOEXEC);
     return ls_draft_publish(&writer->draft, err);
 }
 

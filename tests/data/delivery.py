@@ -47,7 +47,7 @@ def read_batches(path, facts):
 
 
 def deliver(train, **options):
-    """The facts, with `ids`, `inputs` (NHWC) and `targets` in the order that they were trained on."""
+    """The facts, with `ids`, `inputs` (NHWC) and `targets` in the order of delivery."""
     ranks, micro = (
         len(options.get("hosts", ())) or options.get("ranks", 1),
         options.get("micro_batch", 4),

@@ -1,0 +1,25 @@
+/* unicode.h: the letters of UTF-8 text, by the C library's tables and whatever the locale. */
+#ifndef LS_DATA_UNICODE_H
+#define LS_DATA_UNICODE_H
+
+#include <wchar.h>
+
+#include "base/error.h"
+
+enum { LS_LONGEST_LETTER = 4 }; /* in bytes */
+
+/* The functions after this one need it to have succeeded. */
+int ls_load_unicode(ls_error *err);
+
+/* Moves `text` past a letter. Returns 0 at its end, and -1 for what is not UTF-8. */
+wchar_t ls_take_letter(const char **text);
+/* Returns the bytes written, or 0 if there is no such letter. */
+int ls_put_letter(char *text, wchar_t letter);
+/* In lower case, and of normal width. */
+wchar_t ls_plain_letter(wchar_t letter);
+/* A letter, a digit or an accent. */
+bool ls_is_wordy(wchar_t letter);
+
+bool ls_is_utf8(const char *text);
+
+#endif

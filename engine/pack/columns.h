@@ -1,0 +1,32 @@
+/* columns.h: what each column of a sheet holds, and which are the inputs and the labels. */
+#ifndef LS_PACK_COLUMNS_H
+#define LS_PACK_COLUMNS_H
+
+#include "pack/number.h"
+#include "pack/sheet.h"
+
+typedef struct {
+    int64_t numbers, texts, letters; /* the last in all its text; missing values are neither */
+    double least, most;
+    bool fractional;
+} ls_column_facts;
+
+typedef struct {
+    int64_t *items, count;
+} ls_column_list;
+
+typedef struct {
+    int64_t rows;
+    ls_notation notation;
+    ls_column_facts *facts;
+    ls_column_list inputs, labels;
+} ls_columns;
+
+static inline bool ls_holds_text(const ls_column_facts *facts) {
+    return facts->texts > facts->numbers;
+}
+
+/* Reads the whole sheet. It says what it guessed and what it left out. */
+int ls_find_columns(ls_columns *columns, ls_sheet *sheet, ls_error *err);
+
+#endif

@@ -1,0 +1,60 @@
+/* source.h: files of one kind, as a single run of samples. */
+#ifndef LS_PACK_SOURCE_H
+#define LS_PACK_SOURCE_H
+
+#include "api/job.h"
+#include "config/settings.h"
+#include "data/element.h"
+
+/* A row as the writer takes it. It lasts until the next is read. */
+typedef struct {
+    const void *bytes;
+    int64_t size;
+} ls_field;
+
+typedef struct {
+    ls_field input, label;
+} ls_record;
+
+typedef struct {
+    lockstep_job *job;
+    const ls_data_settings *settings;
+    lockstep_strings names;
+    bool wants_inputs, wants_labels; /* a label file gives only the second */
+    int64_t samples;                 /* that a label file must have */
+    lockstep_strings vocabulary;     /* for text; if it has no words, the settings decide */
+} ls_source_request;
+
+typedef struct ls_source ls_source;
+
+struct ls_source {
+    ls_source_request request;
+    ls_pool pool;
+    lockstep_strings paths; /* what the names stand for */
+
+    /* Opening sets these. */
+    int64_t rows;
+    ls_row_form inputs, labels;
+    bool has_labels;
+    ls_layout layout;
+    lockstep_strings vocabulary;
+    void *state;
+    int (*next)(ls_record *record, ls_source *source, ls_error *err);
+    void (*close)(ls_source *source);
+};
+
+/* The files' first bytes say which kind they are. Close `source` even if this fails. */
+int ls_source_open(ls_source *source, const ls_source_request *request, ls_error *err);
+void ls_source_close(ls_source *source); /* accepts a zeroed one */
+
+/* The kinds: IDX, .npy and CIFAR; CSV; HDF5 and photos. */
+int ls_open_arrays(ls_source *source, ls_error *err);
+int ls_open_table(ls_source *source, ls_error *err);
+int ls_open_stored(ls_source *source, ls_error *err);
+
+/* Shows that long work goes on, and fails if the job has been asked to stop. */
+int ls_pack_attend(lockstep_job *job, ls_error *err);
+/* Whether the names stand for files that train cannot read as they are. Not collective. */
+bool ls_needs_packing(lockstep_strings names);
+
+#endif
