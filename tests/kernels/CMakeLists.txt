@@ -5,3 +5,4 @@ target_link_libraries(lockstep_kernel_suite PUBLIC lockstep_kernels PkgConfig::C
 lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c LIBRARIES lockstep_kernel_suite)
 lockstep_add_loops(test_cpu_kernels wide "plain C" 16 0 -O0 -Wno-psabi)
 lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)
+lockstep_test(test_reference SOURCES test_reference.c LIBRARIES lockstep_kernel_suite)
