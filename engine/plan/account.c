@@ -128,6 +128,8 @@ void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
             ls_transfer_copies(problem, transfer) * ls_transfer_bytes(plan, problem, transfer);
     host[LS_PART_DATA] += problem->result_bytes + loader_bytes(plan, problem, true) +
                           loader_bytes(plan, problem, false);
+    if (problem->gathers_scores)
+        host[LS_PART_DATA] += problem->ranks * ls_transfer_bytes(plan, problem, LS_FOR_SCORES);
     host[LS_PART_LIBRARIES] =
         PROGRAM_BYTES + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
         facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);

@@ -26,6 +26,7 @@ typedef struct {
     int64_t caps[LS_SIDES];
     int64_t surplus[LS_SIDES]; /* measured beyond the estimate for libraries */
     int64_t result_bytes;      /* of host memory, for what the command gathers */
+    bool gathers_scores;       /* of a whole batch, on one rank */
 } ls_problem;
 
 /* What the search varies. */

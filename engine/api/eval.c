@@ -1,0 +1,96 @@
+/* eval.c: lockstep_eval. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "api/answer.h"
+#include "checkpoint/weights.h"
+#include "run/inference.h"
+#include "run/session.h"
+
+/* The most classes for which a confusion matrix is counted, and printed. */
+enum { LARGEST_MATRIX = 256, LARGEST_MATRIX_SHOWN = 20 };
+enum { BYTES_PER_COUNT = 64 }; /* as a number, in a JSON tree and in text */
+
+static ls_phrase class_name(const ls_classes *classes, int64_t c) {
+    return classes->names ? ls_phrase_of("%s", classes->names[c]) : ls_phrase_of("%" PRId64, c);
+}
+
+static json_t *number_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static void describe_classes(ls_reply *reply, const ls_classes *classes,
+                             const ls_evaluation *result) {
+    int width = (int)strlen("class");
+    for (int64_t c = 0; c < classes->count; c++)
+        width = (int)ls_max(width, (int64_t)strlen(class_name(classes, c).text));
+    bool shows_matrix = classes->count <= LARGEST_MATRIX_SHOWN;
+    (void)fprintf(reply->text, "\n%-*s %8s %7s%s", width, "class", "samples", "recall",
+                  shows_matrix ? "  taken for:" : "");
+    for (int64_t c = 0; shows_matrix && c < classes->count; c++)
+        (void)fprintf(reply->text, " %6.6s", class_name(classes, c).text);
+
+    json_t *rows = json_array(), *matrix = result->confusion ? json_array() : json_null();
+    for (int64_t c = 0; c < classes->count; c++) {
+        int64_t samples = result->per_class[2 * c];
+        double recall = (double)result->per_class[2 * c + 1] / (double)samples;
+        ls_phrase name = class_name(classes, c);
+        (void)fprintf(reply->text, "\n%-*s %8" PRId64 " %7s%s", width, name.text, samples,
+                      samples ? ls_phrase_of("%.4f", recall).text : "-",
+                      shows_matrix ? "            " : "");
+        json_array_append_new(
+            rows, json_pack("{ss sI so}", "class", classes->names ? classes->names[c] : name.text,
+                            "samples", (json_int_t)samples, "recall", number_or_null(recall)));
+        if (!result->confusion) continue;
+        json_t *row = json_array();
+        for (int64_t taken = 0; taken < classes->count; taken++) {
+            int64_t count = result->confusion[c * classes->count + taken];
+            json_array_append_new(row, json_integer(count));
+            if (shows_matrix) (void)fprintf(reply->text, " %6" PRId64, count);
+        }
+        json_array_append_new(matrix, row);
+    }
+    (void)fputs("\n", reply->text);
+    json_object_set_new(reply->json, "per_class", rows);
+    json_object_set_new(reply->json, "confusion", matrix);
+}
+
+static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_request *request,
+                    ls_error *err) {
+    if (!request->files.count)
+        return ls_comm_agree(session->job->comm, LS_REFUSE(err, "eval needs data; name a file"),
+                             err);
+    LS_TRY(ls_session_for_model(session, request, true, err));
+    int64_t classes = session->classes.count;
+    int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
+    session->problem.result_bytes = (8 * classes + cells) * BYTES_PER_COUNT;
+    LS_TRY(ls_session_start(session, NULL, err));
+    LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
+
+    ls_evaluation result = {0};
+    if (classes) LS_TRY(LS_NEW(result.per_class, 2 * classes, &session->pool, err));
+    if (cells) LS_TRY(LS_NEW(result.confusion, cells, &session->pool, err));
+    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->voice,
+                       "eval", err));
+
+    (void)fprintf(reply->text, "samples   %" PRId64 "\nloss      %.4f\n", result.samples,
+                  result.loss);
+    if (!isnan(result.accuracy)) (void)fprintf(reply->text, "accuracy  %.4f\n", result.accuracy);
+    json_object_set_new(reply->json, "samples", json_integer(result.samples));
+    json_object_set_new(reply->json, "loss", number_or_null(result.loss));
+    json_object_set_new(reply->json, "accuracy", number_or_null(result.accuracy));
+    if (classes) describe_classes(reply, &session->classes, &result);
+    return 0;
+}
+
+int lockstep_eval(lockstep_answer *answer, lockstep_job *job, const lockstep_model_request *request,
+                  lockstep_error *err) {
+    ls_session session = {.job = job};
+    ls_reply reply;
+    int status = ls_reply_open(&reply, answer, err);
+    if (!status) status = evaluate(&reply, &session, request, err);
+    if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;
+    ls_session_close(&session);
+    return ls_reply_close(&reply, status, err);
+}

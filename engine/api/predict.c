@@ -1,0 +1,120 @@
+/* predict.c: lockstep_predict, from files to a file, and the predictor, from memory to memory. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "checkpoint/weights.h"
+#include "data/predictions.h"
+#include "run/inference.h"
+#include "run/session.h"
+
+typedef struct {
+    ls_predictions *file; /* on rank 0 */
+    float *rows;          /* one micro-batch from each rank, which is the batch in order */
+} writer;
+
+static int write_batch(void *context, ls_runner *runner, const ls_batch *batch, int64_t mine,
+                       ls_error *err) {
+    writer *out = context;
+    int64_t outputs = runner->problem->network->outputs;
+    float *scores = runner->transfers[LS_FOR_SCORES];
+    ls_scores_to_answers(scores, mine, outputs, runner->problem->settings->training.loss);
+    LS_TRY(ls_comm_gather(runner->comm, out->rows, scores, 4 * runner->plan->rank_samples * outputs,
+                          err));
+    int status = out->file ? ls_predictions_append(out->file, out->rows, batch->samples, err) : 0;
+    return ls_comm_agree(runner->comm, status, err);
+}
+
+static int predict(writer *out, ls_session *session, const lockstep_model_request *request,
+                   const char *path, ls_error *err) {
+    ls_comm *comm = session->job->comm;
+    if (!request->files.count)
+        return ls_comm_agree(comm, LS_REFUSE(err, "predict needs data; name a file"), err);
+    LS_TRY(ls_session_for_model(session, request, false, err));
+    const ls_classes *classes = session->classes.count ? &session->classes : NULL;
+    int64_t outputs = session->network.outputs;
+    int status = ls_comm_rank(comm) ? 0
+                                    : ls_predictions_open(&out->file, path, session->inference,
+                                                          classes, outputs, err);
+    LS_TRY(ls_comm_agree(comm, status, err));
+
+    session->problem.gathers_scores = true;
+    LS_TRY(ls_session_start(session, NULL, err));
+    LS_TRY(LS_NEW(out->rows, session->plan.rank_samples * ls_comm_ranks(comm) * outputs,
+                  &session->pool, err));
+    LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
+    LS_TRY(ls_infer_all(&session->runner, session->inference_loader, &session->job->voice,
+                        "predict", write_batch, out, err));
+    LS_TRY(ls_comm_agree(comm, out->file ? ls_predictions_publish(out->file, err) : 0, err));
+    ls_say(&session->job->voice, LOCKSTEP_INFO, "wrote %s to %s",
+           ls_counted(ls_dataset_describe(session->inference)->samples, "prediction").text, path);
+    return 0;
+}
+
+int lockstep_predict(lockstep_job *job, const lockstep_model_request *request, const char *out,
+                     lockstep_error *err) {
+    ls_session session = {.job = job};
+    writer output = {0};
+    int status = predict(&output, &session, request, out, err);
+    if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;
+    ls_predictions_close(output.file);
+    ls_session_close(&session);
+    return status;
+}
+
+struct lockstep_predictor {
+    ls_session session;
+    lockstep_predictor_facts facts;
+};
+
+static int open_predictor(lockstep_predictor *predictor, const lockstep_model_request *request,
+                          ls_error *err) {
+    ls_session *session = &predictor->session;
+    LS_TRY(ls_session_for_model(session, request, false, err));
+    LS_TRY(ls_session_start(session, NULL, err));
+    LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
+    ls_tensor_file_close(&session->weights);
+    ls_shape shape = session->network.input.shape;
+    predictor->facts = (lockstep_predictor_facts){shape.h, shape.w, shape.c,
+                                                  session->network.outputs, session->classes.names};
+    return 0;
+}
+
+int lockstep_predictor_open(lockstep_predictor **predictor, lockstep_job *job, const char *model,
+                            lockstep_strings overrides, lockstep_error *err) {
+    if (!(*predictor = calloc(1, sizeof **predictor)))
+        return LS_FAIL(err, "no memory left for a predictor");
+    (*predictor)->session.job = job;
+    lockstep_model_request request = {.model = model, .overrides = overrides};
+    int status = open_predictor(*predictor, &request, err);
+    if (status) {
+        lockstep_predictor_close(*predictor);
+        *predictor = NULL;
+    }
+    return status;
+}
+
+const lockstep_predictor_facts *lockstep_predictor_describe(const lockstep_predictor *predictor) {
+    return &predictor->facts;
+}
+
+int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const float *inputs,
+                           int64_t count, lockstep_error *err) {
+    ls_session *session = &predictor->session;
+    ls_runner *runner = &session->runner;
+    int64_t in = ls_sample_elements(session->network.input.shape), out = session->network.outputs;
+    for (int64_t first = 0; first < count; first += session->plan.rank_samples) {
+        int64_t rows = ls_min(session->plan.rank_samples, count - first);
+        memcpy(runner->batches[0].inputs, inputs + first * in,
+               (size_t)(rows * in) * sizeof *inputs);
+        LS_TRY(ls_infer(runner, &runner->batches[0], rows, err));
+        float *answers = outputs + first * out;
+        memcpy(answers, runner->transfers[LS_FOR_SCORES], (size_t)(rows * out) * sizeof *answers);
+        ls_scores_to_answers(answers, rows, out, session->settings.training.loss);
+    }
+    return 0;
+}
+
+void lockstep_predictor_close(lockstep_predictor *predictor) {
+    if (predictor) ls_session_close(&predictor->session);
+    free(predictor);
+}

@@ -1,0 +1,121 @@
+/* commands.c: the table of commands. */
+#include "cli/cli.h"
+
+static int load_config(lockstep_config **config, lockstep_job *job, const cli_arguments *arguments,
+                       lockstep_error *err) {
+    return lockstep_config_load(config, job, arguments->operands.items[0], arguments->overrides,
+                                err);
+}
+
+static int train(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                 lockstep_error *err) {
+    (void)answer;
+    lockstep_config *config;
+    int status = load_config(&config, job, arguments, err);
+    lockstep_train_request request = {config, .restart = arguments->options[OPTION_RESTART]};
+    if (!status) status = lockstep_train(job, &request, err);
+    lockstep_config_free(config);
+    return status;
+}
+
+static int plan(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                lockstep_error *err) {
+    lockstep_config *config;
+    int status = load_config(&config, job, arguments, err);
+    lockstep_plan_request request = {config, arguments->ranks, arguments->options[OPTION_GPU]};
+    if (!status) status = lockstep_plan(answer, job, &request, err);
+    lockstep_config_free(config);
+    return status;
+}
+
+static lockstep_model_request model_request(const cli_arguments *arguments) {
+    lockstep_strings operands = arguments->operands;
+    return (lockstep_model_request){
+        operands.items[0], {operands.items + 1, operands.count - 1}, arguments->overrides};
+}
+
+static int eval(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                lockstep_error *err) {
+    lockstep_model_request request = model_request(arguments);
+    return lockstep_eval(answer, job, &request, err);
+}
+
+static int predict(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                   lockstep_error *err) {
+    (void)answer;
+    lockstep_model_request request = model_request(arguments);
+    return lockstep_predict(job, &request, arguments->options[OPTION_OUT], err);
+}
+
+const cli_command cli_commands[] = {
+    {
+        .name = "train",
+        .usage = "CONFIG [KEY=VALUE...] [--restart]",
+        .summary = "Trains a model, or resumes its run",
+        .details =
+            "CONFIG is a YAML file, or the name of a shipped config. Each KEY=VALUE overrides it.\n"
+            "USR1, TERM or INT writes a checkpoint and exits with 75; the same command resumes.\n\n"
+            "  --restart  start over, whatever the output folder holds\n\n"
+            "Examples:\n"
+            "  lockstep train fashion-mnist train=train.h5 validation=test.h5\n"
+            "  mpirun -np 4 lockstep train my.yaml epochs=30 memory.host=2GiB\n",
+        .least_operands = 1,
+        .most_operands = 1,
+        .options = TAKES(RESTART),
+        .takes_overrides = true,
+        .stops_on_signal = true,
+        .run = train,
+    },
+    {
+        .name = "plan",
+        .usage = "CONFIG [KEY=VALUE...] [--ranks N] [--gpu NAME] [--json]",
+        .summary = "Shows the memory that training would take, and takes none of it",
+        .details =
+            "It exits with 3 if the run cannot fit. With shape and classes it needs no data.\n\n"
+            "  --ranks N   plan for N ranks, each with this process's caps\n"
+            "  --gpu NAME  plan for a t4, v100, l4, a10g, a100, h100 or h200; none is needed\n"
+            "  --json      print JSON\n\n"
+            "Examples:\n"
+            "  lockstep plan my.yaml memory.host=512MiB\n"
+            "  lockstep plan my.yaml 'shape=[3,224,224]' classes=1000 --gpu t4 --ranks 4\n",
+        .least_operands = 1,
+        .most_operands = 1,
+        .options = TAKES(RANKS) | TAKES(GPU) | TAKES(JSON),
+        .takes_overrides = true,
+        .run = plan,
+    },
+    {
+        .name = "eval",
+        .usage = "MODEL FILE... [KEY=VALUE...] [--json]",
+        .summary = "Measures a model's loss, accuracy and recall of each class",
+        .details = "MODEL is a run's model.safetensors. A FILE may also be a folder or a pattern.\n"
+                   "validation_labels=FILE names labels that are in a file of their own.\n\n"
+                   "  --json  print JSON\n\n"
+                   "Example:\n"
+                   "  lockstep eval runs/fashion-mnist/model.safetensors test.h5\n",
+        .least_operands = 2,
+        .most_operands = -1,
+        .options = TAKES(JSON),
+        .takes_overrides = true,
+        .stops_on_signal = true,
+        .run = eval,
+    },
+    {
+        .name = "predict",
+        .usage = "MODEL FILE... --out F.csv|F.h5 [KEY=VALUE...]",
+        .summary = "Writes a model's answer for each sample, in order",
+        .details = "The samples need no labels, and any number of them fits in memory.\n\n"
+                   "  --out F.csv  index, label and probability, and for photos the file\n"
+                   "  --out F.h5   /labels, and /probabilities of every class\n\n"
+                   "Example:\n"
+                   "  lockstep predict runs/pets/model.safetensors photos/ --out answers.csv\n",
+        .least_operands = 2,
+        .most_operands = -1,
+        .options = TAKES(OUT),
+        .required_options = TAKES(OUT),
+        .takes_overrides = true,
+        .stops_on_signal = true,
+        .run = predict,
+    },
+    {.name = NULL},
+};

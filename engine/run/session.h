@@ -1,0 +1,60 @@
+/* session.h: all that a command sets up before it runs a network, in the order it is set up.
+ *
+ * Each function is collective. A zeroed session with its `job` set is ready; close it whatever
+ * fails. It holds pointers to itself, and so cannot be moved.
+ */
+#ifndef LS_RUN_SESSION_H
+#define LS_RUN_SESSION_H
+
+#include "checkpoint/card.h"
+#include "plan/explain.h"
+#include "run/runner.h"
+
+typedef struct {
+    lockstep_job *job;
+    ls_pool pool;
+    ls_settings settings;   /* each `auto` is replaced as it is resolved */
+    ls_tensor_file weights; /* to start from; open on rank 0 only */
+
+    ls_dataset *training, *inference; /* the second is NULL for `validation_split` */
+    ls_classes classes;
+    ls_network network;
+
+    ls_machine machine;
+    ls_problem problem;
+    const char *cap_origins[LS_SIDES];
+    ls_finding finding;
+    ls_plan plan;
+
+    ls_runner runner;
+    ls_loader *training_loader, *inference_loader;
+} ls_session;
+
+/* ---- Data and network (sources.c): one of these two ---- */
+
+/* From the settings. For a plan, `shape` and `classes` may stand in for the data. */
+int ls_session_for_training(ls_session *session, bool only_planning, ls_error *err);
+/* From a model, with `files` or, for samples in memory, none. */
+int ls_session_for_model(ls_session *session, const lockstep_model_request *request,
+                         bool needs_targets, ls_error *err);
+
+/* Opens `weights` on rank 0 and checks it against the network. */
+int ls_session_open_weights(ls_session *session, ls_error *err);
+/* Resolves `mean` and `std`. */
+int ls_session_normalize(ls_session *session, ls_error *err);
+
+/* ---- Memory (session.c) ---- */
+
+/* `ranks` and `gpu` are what to imagine, or 0 and NULL. Not fitting is no error. */
+int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, const char *gpu,
+                    ls_error *err);
+/* Warns of data that is laid out badly. */
+void ls_session_advise(const ls_session *session);
+ls_explanation ls_session_explanation(const ls_session *session);
+
+/* Plans, takes all the memory, rehearses, and plans again if the libraries took more than their
+ * estimate. The weights are then still to be loaded. */
+int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *err);
+void ls_session_close(ls_session *session);
+
+#endif

@@ -1,0 +1,291 @@
+/* sources.c: opens a session's data, and builds the network that fits it. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "checkpoint/weights.h"
+#include "run/session.h"
+
+static int agree(const ls_session *session, int status, ls_error *err) {
+    return ls_comm_agree(session->job->comm, status, err);
+}
+
+static ls_targets targets_of(const ls_settings *settings) {
+    return settings->training.loss == LS_CROSS_ENTROPY ? LS_CLASS_TARGETS : LS_VALUE_TARGETS;
+}
+
+static ls_source source_of(const ls_dataset *dataset, ls_subset subset) {
+    return (ls_source){dataset, subset, ls_dataset_describe(dataset)->form, .used = true};
+}
+
+/* Opens data for the network as it stands. */
+static int open_inference(ls_session *session, lockstep_strings files, ls_targets targets,
+                          ls_error *err) {
+    const ls_data_settings *data = &session->settings.data;
+    ls_dataset_request request = {data, files, data->validation_labels, targets,
+                                  &session->network.input};
+    LS_TRY(ls_dataset_open(&session->inference, session->job, &request, err));
+    session->problem.inference = source_of(session->inference, LS_ALL_SAMPLES);
+    if (targets == LS_CLASS_TARGETS)
+        return ls_dataset_adopt_classes(session->inference, &session->classes, err);
+    int64_t values = session->problem.inference.form.values;
+    if (targets == LS_NO_TARGETS || values == session->network.outputs) return 0;
+    return agree(session,
+                 LS_REFUSE(err, "%s has %s for each sample, but the model gives %" PRId64,
+                           files.items[0], ls_counted(values, "target").text,
+                           session->network.outputs),
+                 err);
+}
+
+/* ---- Training ---- */
+
+static int check_recipe(const ls_settings *settings, ls_error *err) {
+    const ls_training_settings *training = &settings->training;
+    bool weighted = training->class_weights.balanced || training->class_weights.given.count;
+    if (settings->data.validation.count && settings->data.validation_split > 0)
+        return LS_REFUSE(err, "both validation and validation_split are given; remove one");
+    if (training->loss != LS_CROSS_ENTROPY && (weighted || training->label_smoothing > 0))
+        return LS_REFUSE(err, "%s is for the loss cross_entropy; remove it",
+                         weighted ? "class_weights" : "label_smoothing");
+    if (training->optimizer == LS_SGD && training->nesterov && training->momentum == 0)
+        return LS_REFUSE(err, "nesterov needs a momentum above 0; set one, or remove nesterov");
+    if (training->schedule == LS_STEP_DECAY && !training->decay_epochs.count)
+        return LS_REFUSE(err, "schedule=step needs decay_epochs, such as [30, 60]");
+    if (settings->model.unfreeze_epoch && !settings->model.freeze.count)
+        return LS_REFUSE(err, "unfreeze_epoch is given, but nothing is frozen; add freeze");
+    return 0;
+}
+
+static int check_against_data(const ls_session *session, ls_error *err) {
+    const ls_settings *settings = &session->settings;
+    const ls_problem *problem = &session->problem;
+    ls_numbers weights = settings->training.class_weights.given;
+    if (weights.count && weights.count != session->network.outputs)
+        return LS_REFUSE(err, "class_weights has %s for %" PRId64 " classes; give one for each",
+                         ls_counted(weights.count, "number").text, session->network.outputs);
+    if (!session->training) return 0;
+    int64_t samples = ls_subset_samples(session->training, problem->training.subset);
+    if (settings->data.validation_split > 0 &&
+        (!samples || !ls_subset_samples(session->training, LS_HELD_OUT_SAMPLES)))
+        return LS_REFUSE(err, "validation_split=%g leaves no samples for %s; change it",
+                         settings->data.validation_split, samples ? "validation" : "training");
+    if (settings->data.drop_last && samples < settings->training.batch_size)
+        return LS_REFUSE(
+            err, "drop_last leaves nothing of %s with batch_size=%" PRId64 "; lower batch_size",
+            ls_counted(samples, "sample").text, settings->training.batch_size);
+    return 0;
+}
+
+static int record_shape(ls_session *session, const ls_sample_form *form, ls_error *err) {
+    double *shape;
+    LS_TRY(LS_NEW(shape, 3, &session->pool, err));
+    shape[1] = (double)form->shape.h;
+    shape[form->axes] = (double)form->shape.w;
+    shape[0] = (double)form->shape.c;
+    session->settings.data.shape = (ls_numbers){shape, form->axes + 1};
+    return 0;
+}
+
+static int open_training(ls_session *session, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    ls_data_settings *data = &settings->data;
+    if (!data->train.count)
+        return agree(session,
+                     LS_REFUSE(err, "the config names no data; set data.train, or add "
+                                    "train=FILE to the command"),
+                     err);
+    ls_dataset_request request = {data, data->train, data->train_labels, targets_of(settings),
+                                  NULL};
+    LS_TRY(ls_dataset_open(&session->training, session->job, &request, err));
+    session->problem.training =
+        source_of(session->training, data->validation_split > 0 ? LS_KEPT_SAMPLES : LS_ALL_SAMPLES);
+    if (request.targets == LS_VALUE_TARGETS) {
+        settings->model.classes = session->problem.training.form.values;
+    } else {
+        LS_TRY(ls_dataset_find_classes(&session->classes, session->training,
+                                       settings->model.classes, err));
+        settings->model.classes = session->classes.count;
+    }
+    return record_shape(session, &session->problem.training.form, err);
+}
+
+/* A plan can do without the data. */
+static int imagine_training(ls_session *session, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    if (!settings->data.shape.count || !settings->model.classes) {
+        ls_append(err->message, sizeof err->message,
+                  ". To plan without data, give shape=[C,H,W] and classes=N");
+        return err->status;
+    }
+    if (settings->data.train.count)
+        ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+               "planning for a large file of bytes, as the data cannot be read (%s)", err->message);
+    ls_dataset_close(session->training);
+    session->training = NULL;
+    session->problem.training = (ls_source){.form = ls_form_of(settings), .used = true};
+    return 0;
+}
+
+int ls_session_for_training(ls_session *session, bool only_planning, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    ls_problem *problem = &session->problem;
+    int status = check_recipe(settings, err);
+    int64_t declared = 0;
+    if (!status)
+        status = ls_network_declared_outputs(&declared, &settings->model, &session->pool, err);
+    LS_TRY(agree(session, status, err));
+    settings->model.classes = declared;
+
+    status = open_training(session, err);
+    if (status == LOCKSTEP_BAD_INPUT && only_planning) status = imagine_training(session, err);
+    LS_TRY(status);
+    status = ls_network_build(&session->network, &settings->model, &problem->training.form,
+                              settings->model.classes, &session->pool, err);
+    LS_TRY(agree(session, status ? status : check_against_data(session, err), err));
+
+    if (session->training && settings->data.validation.count)
+        return open_inference(session, settings->data.validation, targets_of(settings), err);
+    if (settings->data.validation.count || settings->data.validation_split > 0)
+        problem->inference = (ls_source){session->training, LS_HELD_OUT_SAMPLES,
+                                         problem->training.form, .used = true};
+    return 0;
+}
+
+static int open_weights(ls_session *session, const char *path, ls_error *err) {
+    bool reads = lockstep_job_rank(session->job) == 0;
+    return agree(session, reads ? ls_tensor_file_open(&session->weights, path, err) : 0, err);
+}
+
+static int check_weights(ls_session *session, bool exact, ls_error *err) {
+    return agree(session,
+                 session->weights.path ? ls_weights_check(&session->weights, &session->network,
+                                                          exact, &session->job->voice, err)
+                                       : 0,
+                 err);
+}
+
+int ls_session_open_weights(ls_session *session, ls_error *err) {
+    LS_TRY(open_weights(session, session->settings.model.weights, err));
+    return check_weights(session, false, err);
+}
+
+/* What the starting weights were trained with, if that is known. */
+static int inherit_normalization(ls_numbers *mean, ls_numbers *deviation, ls_session *session,
+                                 ls_error *err) {
+    static const double imagenet[] = {0.485, 0.456, 0.406, 0.229, 0.224, 0.225};
+    const ls_model_settings *model = &session->settings.model;
+    ls_comm *comm = session->job->comm;
+    bool ours = ls_has_card(&session->weights);
+    LS_TRY(ls_comm_broadcast(comm, &ours, sizeof ours, 0, err));
+    if (ours) {
+        ls_card card;
+        LS_TRY(ls_card_read(&card, &session->weights, model->weights, comm, &session->pool, err));
+        *mean = card.settings.data.mean;
+        *deviation = card.settings.data.std;
+    } else if (model->preset && strcasecmp(model->preset, "resnet20") != 0 &&
+               session->network.input.shape.c == 3) {
+        *mean = (ls_numbers){imagenet, 3};
+        *deviation = (ls_numbers){imagenet + 3, 3};
+    }
+    return 0;
+}
+
+static int check_normalization(const ls_session *session, ls_error *err) {
+    const ls_data_settings *data = &session->settings.data;
+    int64_t channels = session->network.input.shape.c;
+    bool bad_mean = data->mean.count != 1 && data->mean.count != channels;
+    if (!bad_mean && (data->std.count == 1 || data->std.count == channels)) return 0;
+    return LS_REFUSE(err, "%s has %d numbers for %s; give one, or one for each",
+                     bad_mean ? "mean" : "std", bad_mean ? data->mean.count : data->std.count,
+                     ls_counted(channels, "channel").text);
+}
+
+/* A vector's values are all channels, and a config could not hold very many. */
+static void pool_channels(ls_numbers *mean, ls_numbers *deviation, double *values) {
+    enum { MOST_CHANNELS = 4096 };
+    if (mean->count <= MOST_CHANNELS) return;
+    double sum = 0, squares = 0;
+    for (int c = 0; c < mean->count; c++)
+        sum += mean->items[c];
+    sum /= mean->count;
+    for (int c = 0; c < mean->count; c++)
+        squares += pow(deviation->items[c], 2) + pow(mean->items[c] - sum, 2);
+    values[0] = sum;
+    values[mean->count] = sqrt(squares / mean->count);
+    mean->count = deviation->count = 1;
+}
+
+int ls_session_normalize(ls_session *session, ls_error *err) {
+    ls_data_settings *data = &session->settings.data;
+    ls_numbers mean = data->mean, deviation = data->std;
+    if (!(mean.count && deviation.count) && session->settings.model.weights)
+        LS_TRY(inherit_normalization(&mean, &deviation, session, err));
+    if (!(mean.count && deviation.count)) {
+        int64_t channels = session->network.input.shape.c;
+        double *values;
+        LS_TRY(LS_NEW(values, 2 * channels, &session->pool, err));
+        LS_TRY(ls_dataset_measure(values, values + channels, session->training, err));
+        mean = (ls_numbers){values, (int)channels};
+        deviation = (ls_numbers){values + channels, (int)channels};
+        pool_channels(&mean, &deviation, values);
+    }
+    if (!data->mean.count) data->mean = mean;
+    if (!data->std.count) data->std = deviation;
+    return agree(session, check_normalization(session, err), err);
+}
+
+/* ---- Using a model ---- */
+
+static int build_from_card(ls_session *session, lockstep_strings overrides, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    ls_settings trained = *settings;
+    LS_TRY(ls_settings_override(settings, overrides, &session->pool, err));
+    if (settings->model.classes != trained.model.classes || !settings->data.shape.count ||
+        settings->training.loss != trained.training.loss)
+        return LS_REFUSE(err, "classes, shape and loss come with the model; remove that override");
+    ls_sample_form form = ls_form_of(settings);
+    if (settings->data.image_size && settings->data.image_size != trained.data.image_size)
+        form.shape.h = form.shape.w = settings->data.image_size;
+    LS_TRY(record_shape(session, &form, err));
+    LS_TRY(ls_network_build(&session->network, &settings->model, &form, settings->model.classes,
+                            &session->pool, err));
+    return check_normalization(session, err);
+}
+
+/* The names and layout of the training files are a guide to other files, but do not bind them. */
+static int open_other_files(ls_session *session, const lockstep_model_request *request,
+                            ls_targets targets, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    ls_data_settings *data = &settings->data;
+    int status = open_inference(session, request->files, targets, err);
+    if (status != LOCKSTEP_BAD_INPUT || !(data->inputs || data->labels || data->layout))
+        return status;
+    ls_dataset_close(session->inference);
+    session->inference = NULL;
+    ls_data_settings resolved = *data;
+    data->inputs = data->labels = NULL;
+    data->layout = LS_ANY_LAYOUT;
+    LS_TRY(ls_settings_override(settings, request->overrides, &session->pool, err));
+    data->shape = resolved.shape;
+    ls_error second;
+    return open_inference(session, request->files, targets, &second) ? status : 0;
+}
+
+int ls_session_for_model(ls_session *session, const lockstep_model_request *request,
+                         bool needs_targets, ls_error *err) {
+    ls_card card;
+    LS_TRY(open_weights(session, request->model, err));
+    LS_TRY(ls_card_read(&card, &session->weights, request->model, session->job->comm,
+                        &session->pool, err));
+    session->settings = card.settings;
+    session->classes = card.classes;
+    LS_TRY(agree(session, build_from_card(session, request->overrides, err), err));
+    LS_TRY(check_weights(session, true, err));
+    if (request->files.count)
+        return open_other_files(
+            session, request, needs_targets ? targets_of(&session->settings) : LS_NO_TARGETS, err);
+    session->problem.inference = (ls_source){.form = session->network.input, .used = true};
+    session->problem.inference.form.stored = LS_F32;
+    return 0;
+}

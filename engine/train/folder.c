@@ -1,0 +1,116 @@
+/* folder.c: a run's output folder, which only rank 0 needs to see. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "train/trainer.h"
+
+static int on_first_rank(ls_trainer *trainer, int (*work)(ls_trainer *, ls_error *),
+                         ls_error *err) {
+    ls_comm *comm = trainer->session.job->comm;
+    return ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : work(trainer, err), err);
+}
+
+static int lock_folder(ls_trainer *trainer, ls_error *err) {
+    if (strlen(trainer->folder) > PATH_MAX / 2 || !*trainer->folder)
+        return LS_REFUSE(err, "output must be a path of 1 to %d bytes", PATH_MAX / 2);
+    ls_path path = ls_path_in(trainer->folder, ".lock");
+    LS_TRY(ls_make_parents(path.text, err));
+    trainer->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (trainer->lock < 0)
+        return LS_REFUSE(err,
+                         "cannot write in %s: %s; set output to a folder that you may write to",
+                         trainer->folder, strerror(errno));
+    if (!flock(trainer->lock, LOCK_EX | LOCK_NB)) return 0;
+    if (errno == EWOULDBLOCK)
+        return LS_REFUSE(err, "another job is writing to %s; let it end, or set another output",
+                         trainer->folder);
+    ls_say(&trainer->session.job->voice, LOCKSTEP_WARNING,
+           "%s cannot be locked (%s), so see that no other job writes there", trainer->folder,
+           strerror(errno));
+    return 0;
+}
+
+int ls_folder_claim(ls_trainer *trainer, ls_error *err) {
+    return on_first_rank(trainer, lock_folder, err);
+}
+
+static int open_checkpoint(ls_trainer *trainer, ls_error *err) {
+    ls_tensor_file *file = &trainer->session.weights;
+    LS_TRY(ls_checkpoint_find(file, trainer->folder, trainer->session.job, err));
+    if (!file->path) return 0;
+    ls_card card; /* reading it checks the format */
+    LS_TRY(ls_card_read(&card, file, file->path, NULL, &trainer->session.pool, err));
+    return ls_checkpoint_state(&trainer->state, file, err);
+}
+
+static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char *resolved_text,
+                        ls_error *err) {
+    ls_session *session = &trainer->session;
+    ls_settings asked, resolved;
+    ls_changes changes;
+    lockstep_strings none = {0};
+    LS_TRY(ls_settings_read(&asked, asked_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
+    LS_TRY(
+        ls_settings_read(&resolved, resolved_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
+    LS_TRY(ls_settings_compare(&changes, &asked, &resolved, &trainer->asked, &session->pool, err));
+    if (*changes.forbidden)
+        return LS_REFUSE(err,
+                         "%s holds a run with another recipe: %s. Use --restart to start over, or "
+                         "set another output",
+                         trainer->folder, changes.forbidden);
+    if (*changes.allowed)
+        ls_say(&session->job->voice, LOCKSTEP_NOTICE, "changed since the checkpoint: %s",
+               changes.allowed);
+    ls_settings_copy_recipe(&trainer->asked, &asked);
+    ls_settings_copy_recipe(&session->settings, &resolved);
+    trainer->earlier = (ls_choices){.micro_batch = resolved.training.micro_batch,
+                                    .workspace = resolved.memory.workspace};
+    trainer->earlier_threads = resolved.run.threads;
+    trainer->resumed = true;
+    return 0;
+}
+
+int ls_folder_resume(ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    ls_comm *comm = session->job->comm;
+    LS_TRY(on_first_rank(trainer, open_checkpoint, err));
+    const char *asked = ls_tensor_file_metadata(&session->weights, LS_ASKED_KEY);
+    const char *resolved = ls_tensor_file_metadata(&session->weights, LS_RESOLVED_KEY);
+    LS_TRY(ls_comm_share_text(comm, &asked, &session->pool, err));
+    LS_TRY(ls_comm_share_text(comm, &resolved, &session->pool, err));
+    if (!asked) return 0;
+    LS_TRY(ls_comm_broadcast(comm, &trainer->state, sizeof trainer->state, 0, err));
+    return ls_comm_agree(comm, adopt_recipe(trainer, asked, resolved, err), err);
+}
+
+static int remove_earlier_run(const char *folder, ls_error *err) {
+    static const char *const names[] = {
+        LS_PREVIOUS_CHECKPOINT_NAME,
+        LS_CHECKPOINT_NAME,
+        "model.safetensors",
+        "best.safetensors",
+        "summary.json",
+        "trace.json",
+        "report.html",
+    };
+    for (int i = 0; i < LS_COUNT(names); i++)
+        if (unlink(ls_path_in(folder, names[i]).text) && errno != ENOENT)
+            return LS_FAIL(err, "cannot remove %s/%s: %s", folder, names[i], strerror(errno));
+    return 0;
+}
+
+static int begin_files(ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    const char *folder = trainer->folder, *config;
+    if (!trainer->resumed) LS_TRY(remove_earlier_run(folder, err));
+    LS_TRY(ls_settings_write(&config, &session->settings, &session->pool, err));
+    LS_TRY(ls_file_write(ls_path_in(folder, "config.yaml").text, config, err));
+    return ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes, err);
+}
+
+int ls_folder_begin(ls_trainer *trainer, ls_error *err) {
+    return on_first_rank(trainer, begin_files, err);
+}

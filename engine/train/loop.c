@@ -1,0 +1,306 @@
+/* loop.c: steps, epochs and checkpoints. Nothing here allocates. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "kernels/random.h"
+#include "run/inference.h"
+#include "run/step.h"
+#include "train/trainer.h"
+
+enum { STEPS_TO_DOUBLE_LOSS_SCALE = 2000, STEPS_BETWEEN_PACE_CHECKS = 20 };
+
+typedef struct {
+    ls_batch *batch;
+    bool loaded;
+    ls_error failure; /* on this rank; its status is 0 if there is none */
+} batch_slot;
+
+typedef struct {
+    ls_trainer *trainer;
+    ls_runner *runner;
+    ls_run_state *state;
+    ls_voice *voice;
+    batch_slot slots[LS_SLOTS];
+    int64_t first_step, saved_step;
+    double started, saved_at, timed_at;
+    struct {
+        double at;
+        int64_t samples;
+    } since_log;
+    ls_error log_failure; /* it waits for the next step's sums to tell the other ranks */
+} loop;
+
+static int agree(const loop *run, int status, ls_error *err) {
+    return ls_comm_agree(run->runner->comm, status, err);
+}
+
+static void count_epoch_time(loop *run) {
+    double now = ls_now();
+    run->state->epoch.seconds += now - run->timed_at;
+    run->timed_at = now;
+}
+
+/* Time that is not training is left out of the rate. */
+static void count_pause(loop *run, ls_activity activity, double started) {
+    ls_profile_activity(&run->trainer->profile, activity, started);
+    run->since_log.at += ls_now() - started;
+}
+
+static int save(loop *run, ls_error *err) {
+    ls_trainer *trainer = run->trainer;
+    double started = ls_now();
+    count_epoch_time(run);
+    run->state->metrics_bytes = trainer->metrics.bytes;
+    if (run->log_failure.status) *err = run->log_failure;
+    LS_TRY(agree(
+        run, run->log_failure.status ? err->status : ls_metrics_sync(&trainer->metrics, err), err));
+    LS_TRY(ls_checkpoint_save(run->runner, &trainer->headers, run->state, trainer->folder, err));
+    run->saved_step = run->state->step;
+    run->saved_at = ls_now();
+    count_pause(run, LS_SAVING, started);
+    return 0;
+}
+
+static int stop(loop *run, ls_error *err) {
+    if (run->saved_step != run->state->step) LS_TRY(save(run, err));
+    return agree(run,
+                 LS_ERROR(err, LOCKSTEP_STOPPED,
+                          "stopped after step %" PRId64 " of %" PRId64
+                          ", with a checkpoint in %s; the same command resumes",
+                          run->state->step, run->trainer->schedule.steps, run->trainer->folder),
+                 err);
+}
+
+/* ---- A step ---- */
+
+static batch_slot *load(loop *run, int64_t step) {
+    const ls_trainer *trainer = run->trainer;
+    batch_slot *slot = &run->slots[run->runner->queues ? step % LS_SLOTS : 0];
+    if (slot->loaded) return slot;
+    double started = ls_now();
+    slot->failure.status =
+        ls_loader_next(slot->batch, trainer->session.training_loader, &slot->failure);
+    slot->loaded = true;
+    int64_t per_epoch = trainer->schedule.steps_per_epoch;
+    if ((step + 1) % per_epoch == 0 && step + 1 < trainer->schedule.steps)
+        ls_loader_seek(trainer->session.training_loader, (step + 1) / per_epoch, 0);
+    ls_profile_activity(run->runner->profile, LS_WAITING_FOR_DATA, started);
+    return slot;
+}
+
+static bool is_due(ls_interval interval, int64_t step, double since) {
+    return interval.steps ? step % interval.steps == 0
+                          : interval.seconds > 0 && ls_now() - since >= interval.seconds;
+}
+
+static ls_step describe_step(const loop *run, const batch_slot *slot) {
+    const ls_trainer *trainer = run->trainer;
+    const ls_settings *settings = &trainer->session.settings;
+    int64_t number = run->state->step, epoch = number / trainer->schedule.steps_per_epoch;
+    bool unfrozen = run->runner->plan->phases[LS_UNFROZEN_PHASE].micro_count &&
+                    epoch + 1 >= settings->model.unfreeze_epoch;
+    return (ls_step){
+        .batch = slot->batch,
+        .phase = unfrozen ? LS_UNFROZEN_PHASE : LS_FIRST_PHASE,
+        .key = ls_epoch_key(settings->training.seed, epoch),
+        .learning_rate = ls_learning_rate(&trainer->schedule, number),
+        .loss_scale = run->state->loss_scale,
+        .updates = run->state->updates,
+        .failed = slot->failure.status || run->log_failure.status,
+        .asks_stop = run->voice->stop_requested,
+        .asks_checkpoint = is_due(settings->run.checkpoint_every, number + 1, run->saved_at),
+    };
+}
+
+static int refuse_bad_step(const loop *run, const ls_step_outcome *outcome, ls_error *err) {
+    const char *layer = outcome->not_finite;
+    ls_error_set(err, LOCKSTEP_FAILED, "step %" PRId64 ": %s%s%s is not finite",
+                 run->state->step + 1,
+                 outcome->loss_is_finite ? ""
+                 : layer                 ? "the loss, and so "
+                                         : "the loss",
+                 layer ? "the gradient of layer " : "", layer ? layer : "");
+    ls_append(err->message, sizeof err->message,
+              "; lower learning_rate, or add warmup_epochs or clip_norm");
+    if (run->saved_step)
+        ls_append(err->message, sizeof err->message, ". The checkpoint of step %" PRId64 " is kept",
+                  run->saved_step);
+    return agree(run, LOCKSTEP_FAILED, err);
+}
+
+/* fp16 skips a step that overflows, until its loss scale can fall no further. */
+static int account_for(loop *run, const ls_step *step, const ls_step_outcome *outcome,
+                       ls_error *err) {
+    ls_run_state *state = run->state;
+    const ls_problem *problem = run->runner->problem;
+    if (!outcome->applied) {
+        if (state->loss_scale <= 1) return refuse_bad_step(run, outcome, err);
+        state->loss_scale /= 2;
+        state->steps_at_loss_scale = 0;
+    } else if (problem->settings->training.precision == LS_MIXED_FP16 &&
+               ++state->steps_at_loss_scale == STEPS_TO_DOUBLE_LOSS_SCALE) {
+        state->loss_scale = fmin(2 * state->loss_scale, 0x1p24);
+        state->steps_at_loss_scale = 0;
+    }
+    for (ls_phase learning = 0; learning <= step->phase; learning++)
+        state->updates[learning] += outcome->applied;
+    if (outcome->loss_is_finite) {
+        state->epoch.loss += outcome->loss;
+        state->epoch.weight += outcome->weight;
+    }
+    state->step++;
+    state->epoch.samples += step->batch->samples;
+    run->since_log.samples += step->batch->samples;
+    run->trainer->samples +=
+        ls_rank_samples(step->batch->samples, run->runner->plan->choices.micro_batch, problem->rank,
+                        problem->ranks);
+    return 0;
+}
+
+static void log_step(loop *run, const ls_step *step, const ls_step_outcome *outcome) {
+    const ls_schedule *schedule = &run->trainer->schedule;
+    int64_t done = run->state->step;
+    double now = ls_now();
+    lockstep_progress progress = {
+        .task = "train",
+        .done = done,
+        .total = schedule->steps,
+        .seconds_left = (now - run->started) / (double)(done - run->first_step) *
+                        (double)(schedule->steps - done),
+        .samples_per_second = (double)run->since_log.samples / (now - run->since_log.at),
+        .epoch = ls_ceil_div(done, schedule->steps_per_epoch),
+        .epochs = schedule->epochs,
+        .loss = outcome->loss_is_finite ? outcome->loss / outcome->weight : NAN,
+        .learning_rate = step->learning_rate,
+        .logged = is_due(run->trainer->session.settings.run.log_every, done, run->since_log.at),
+    };
+    if (progress.logged) {
+        (void)ls_metrics_step(&run->trainer->metrics, &progress, &run->log_failure);
+        run->since_log.at = now;
+        run->since_log.samples = 0;
+    }
+    ls_show_progress(run->voice, &progress);
+}
+
+static bool ends_epoch(const loop *run, int64_t steps_done) {
+    const ls_schedule *schedule = &run->trainer->schedule;
+    return steps_done % schedule->steps_per_epoch == 0 || steps_done >= schedule->steps;
+}
+
+static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
+    double started = ls_now();
+    int64_t number = run->state->step;
+    batch_slot *slot = load(run, number);
+    ls_step step = describe_step(run, slot);
+    LS_TRY(ls_step_begin(run->runner, &step, err));
+    if (run->runner->queues && !ends_epoch(run, number + 1)) load(run, number + 1);
+    LS_TRY(ls_step_finish(outcome, run->runner, &step, err));
+    slot->loaded = false;
+    if (outcome->failed) {
+        *err = slot->failure.status ? slot->failure : run->log_failure;
+        return agree(run, err->status, err);
+    }
+    LS_TRY(account_for(run, &step, outcome, err));
+    ls_profile_activity(run->runner->profile, LS_STEPPING, started);
+    log_step(run, &step, outcome);
+    return run->state->step % STEPS_BETWEEN_PACE_CHECKS ? 0
+                                                        : ls_watch_for_straggler(run->trainer, err);
+}
+
+/* ---- An epoch's end ---- */
+
+static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
+    ls_trainer *trainer = run->trainer;
+    ls_evaluation result = {0};
+    double started = ls_now();
+    run->runner->profile = NULL; /* the profile is of training steps */
+    LS_TRY(ls_evaluate(&result, run->runner, trainer->session.inference_loader, run->voice,
+                       "validate", err));
+    run->runner->profile = &trainer->profile;
+    count_pause(run, LS_VALIDATING, started);
+    record->validation_loss = result.loss;
+    record->validation_accuracy = result.accuracy;
+    record->validation_samples = result.samples;
+
+    if (!(result.loss < run->state->best_loss)) return 0;
+    run->state->best_loss = result.loss;
+    started = ls_now();
+    uint64_t digest;
+    LS_TRY(ls_model_save(&digest, run->runner, &trainer->headers, trainer->folder,
+                         "best.safetensors", err));
+    count_pause(run, LS_SAVING, started);
+    return 0;
+}
+
+static void say_epoch(const loop *run, const ls_epoch_record *record) {
+    char line[256] = "";
+    if (record->validation_samples)
+        ls_append(line, sizeof line, " validation_loss=%.4f", record->validation_loss);
+    if (record->validation_samples && !isnan(record->validation_accuracy))
+        ls_append(line, sizeof line, " validation_accuracy=%.4f", record->validation_accuracy);
+    ls_say(run->voice, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%.4f%s seconds=%.1f",
+           record->epoch, run->trainer->schedule.epochs, record->loss, line, record->seconds);
+}
+
+static int close_epoch(loop *run, ls_error *err) {
+    ls_run_state *state = run->state;
+    ls_epoch_record record = {
+        .epoch = ls_ceil_div(state->step, run->trainer->schedule.steps_per_epoch),
+        .step = state->step,
+        .samples = state->epoch.samples,
+        .loss = state->epoch.loss / state->epoch.weight,
+    };
+    if (run->trainer->session.inference_loader) LS_TRY(validate(&record, run, err));
+    count_epoch_time(run);
+    record.seconds = state->epoch.seconds;
+    LS_TRY(agree(run, ls_metrics_epoch(&run->trainer->metrics, &record, err), err));
+    say_epoch(run, &record);
+    state->closed_step = state->step;
+    state->epoch = (ls_run_state){0}.epoch;
+    return 0;
+}
+
+/* A run that ends inside an epoch is saved first, so that a longer one can go on with that epoch.
+ */
+static int end_epoch(loop *run, ls_error *err) {
+    bool partial = run->state->step % run->trainer->schedule.steps_per_epoch;
+    if (partial && run->saved_step != run->state->step) LS_TRY(save(run, err));
+    int status = close_epoch(run, err);
+    if (status == LOCKSTEP_STOPPED) return stop(run, err);
+    LS_TRY(status);
+    return !partial && run->state->step >= run->trainer->schedule.steps ? save(run, err) : 0;
+}
+
+int ls_train_loop(ls_trainer *trainer, ls_error *err) {
+    ls_run_state *state = &trainer->state;
+    ls_runner *runner = &trainer->session.runner;
+    int64_t per_epoch = trainer->schedule.steps_per_epoch;
+    double now = ls_now();
+    loop run = {trainer,
+                runner,
+                state,
+                &trainer->session.job->voice,
+                .first_step = state->step,
+                .saved_step = state->step,
+                .started = now,
+                .saved_at = now,
+                .timed_at = now,
+                .since_log = {now}};
+    for (int i = 0; i < LS_SLOTS; i++)
+        run.slots[i].batch = &runner->batches[i];
+    if (state->step < trainer->schedule.steps)
+        ls_loader_seek(trainer->session.training_loader, state->step / per_epoch,
+                       state->step % per_epoch);
+    if (state->closed_step < state->step && ends_epoch(&run, state->step))
+        LS_TRY(end_epoch(&run, err));
+
+    while (state->step < trainer->schedule.steps) {
+        ls_step_outcome outcome;
+        LS_TRY(take_step(&outcome, &run, err));
+        if (outcome.stop) return stop(&run, err);
+        if (ends_epoch(&run, state->step)) LS_TRY(end_epoch(&run, err));
+        if (outcome.checkpoint && run.saved_step != state->step) LS_TRY(save(&run, err));
+    }
+    return 0;
+}

@@ -1,0 +1,172 @@
+/* status.c: what a run says about its ranks, at the start, on the way and in summary.json. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/memory.h"
+#include "train/trainer.h"
+
+/* A rank is a straggler once it is this much slower than the median, and has cost this long. */
+#define STRAGGLER_RATIO 1.5
+#define STRAGGLER_SECONDS 2.0
+
+typedef struct {
+    char device[sizeof(((ls_device_facts *)NULL)->name)];
+    char identity[sizeof(((ls_device_facts *)NULL)->identity)];
+    int64_t samples, bytes_read, planned[LS_SIDES], peak[LS_SIDES];
+} rank_report;
+
+static int gather_reports(rank_report **all, ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    const ls_machine *machine = &session->machine;
+    rank_report mine = {
+        .samples = trainer->samples,
+        .bytes_read = ls_dataset_bytes_read(session->training) +
+                      (session->inference ? ls_dataset_bytes_read(session->inference) : 0),
+        .planned = {session->plan.bytes[LS_HOST], session->plan.bytes[LS_DEVICE]},
+        .peak = {ls_peak_resident_bytes()},
+    };
+    memcpy(mine.device, machine->facts.name, sizeof mine.device);
+    memcpy(mine.identity, machine->facts.identity, sizeof mine.identity);
+    if (session->runner.queues)
+        LS_TRY(session->runner.queues->used_bytes(&mine.peak[LS_DEVICE], machine->device, err));
+    LS_TRY(LS_NEW(*all, session->problem.ranks, &session->pool, err));
+    return ls_comm_gather(session->job->comm, *all, &mine, sizeof mine, err);
+}
+
+static void say_memory(const ls_session *session) {
+    const int64_t *bytes = session->plan.bytes, *caps = session->problem.caps;
+    char device[128] = "";
+    if (session->problem.arena_side == LS_DEVICE)
+        ls_append(device, sizeof device, ", and %s of %s on its GPU",
+                  ls_bytes_text(bytes[LS_DEVICE]).text, ls_bytes_text(caps[LS_DEVICE]).text);
+    ls_say(&session->job->voice, LOCKSTEP_INFO, "memory: each rank takes %s of %s on its host%s",
+           ls_bytes_text(bytes[LS_HOST]).text, ls_bytes_text(caps[LS_HOST]).text, device);
+}
+
+int ls_say_setup(ls_trainer *trainer, ls_error *err) {
+    const ls_session *session = &trainer->session;
+    const ls_voice *voice = &session->job->voice;
+    const ls_machine *machine = &session->machine;
+    const ls_choices *choices = &session->plan.choices;
+    rank_report *all;
+    LS_TRY(gather_reports(&all, trainer, err));
+    ls_say(voice, LOCKSTEP_INFO, "backend: %s (%s)%s%s", machine->backend->name,
+           machine->facts.versions, *machine->reason ? ", because " : "", machine->reason);
+    for (int rank = 0; rank < session->problem.ranks; rank++)
+        ls_say(voice, LOCKSTEP_INFO, "rank %d: %s, %s%s%s", rank,
+               ls_comm_host(session->job->comm, rank), all[rank].device,
+               *all[rank].identity ? ", " : "", all[rank].identity);
+    say_memory(session);
+    ls_say(
+        voice, LOCKSTEP_INFO,
+        "training: %s, %s, %d of %s busy; batch_size=%" PRId64 " micro_batch=%" PRId64
+        " norm_group=%" PRId64 " threads=%d workspace=%s",
+        ls_counted(ls_subset_samples(session->training, session->problem.training.subset), "sample")
+            .text,
+        ls_counted(trainer->schedule.steps, "step").text, session->plan.busy_ranks,
+        ls_counted(session->problem.ranks, "rank").text, session->settings.training.batch_size,
+        choices->micro_batch, choices->norm_group, session->problem.threads,
+        ls_bytes_text(choices->workspace).text);
+    if (trainer->resumed)
+        ls_say(voice, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
+               trainer->state.step,
+               trainer->state.step < trainer->schedule.steps
+                   ? ""
+                   : ", which ends it; raise epochs to go on, or use --restart to start over");
+    return 0;
+}
+
+static double seconds_per_sample(ls_pace pace) {
+    return pace.seconds / pace.samples;
+}
+
+/* The lower of the middle two, so that of two ranks it is the faster. */
+static double median_pace(const ls_pace *paces, int ranks) {
+    int busy = 0;
+    for (int rank = 0; rank < ranks; rank++)
+        busy += paces[rank].samples > 0;
+    double median = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        int faster = 0;
+        for (int other = 0; other < ranks; other++)
+            faster += seconds_per_sample(paces[other]) < seconds_per_sample(paces[rank]);
+        if (paces[rank].samples > 0 && 2 * faster < busy &&
+            seconds_per_sample(paces[rank]) > median)
+            median = seconds_per_sample(paces[rank]);
+    }
+    return median;
+}
+
+int ls_watch_for_straggler(ls_trainer *trainer, ls_error *err) {
+    ls_comm *comm = trainer->session.job->comm;
+    int ranks = ls_comm_ranks(comm);
+    ls_pace mine = {ls_profile_computing(&trainer->profile), (double)trainer->samples};
+    LS_TRY(ls_comm_gather(comm, trainer->paces, &mine, sizeof mine, err));
+    if (ls_comm_rank(comm) || trainer->warned_of_straggler) return 0;
+
+    double usual = median_pace(trainer->paces, ranks);
+    for (int rank = 0; rank < ranks; rank++) {
+        ls_pace pace = trainer->paces[rank];
+        double expected = usual * pace.samples;
+        if (expected <= 0 || pace.seconds < STRAGGLER_RATIO * expected ||
+            pace.seconds < expected + STRAGGLER_SECONDS)
+            continue;
+        ls_say(&trainer->session.job->voice, LOCKSTEP_WARNING,
+               "rank %d on %s is a straggler: it is %.1f times slower than most, and all wait for "
+               "it; check what else runs there",
+               rank, ls_comm_host(comm, rank), pace.seconds / expected);
+        trainer->warned_of_straggler = true;
+    }
+    return 0;
+}
+
+static json_t *ranks_json(const rank_report *all, const ls_comm *comm) {
+    json_t *ranks = json_array();
+    for (int rank = 0; rank < ls_comm_ranks(comm); rank++) {
+        const rank_report *report = &all[rank];
+        // clang-format off
+        json_array_append_new(ranks, json_pack("{ss ss sI sI sI sI sI sI}",
+            "host", ls_comm_host(comm, rank),
+            "device", report->device,
+            "samples", (json_int_t)report->samples,
+            "bytes_read", (json_int_t)report->bytes_read,
+            "planned_host_bytes", (json_int_t)report->planned[LS_HOST],
+            "peak_host_bytes", (json_int_t)report->peak[LS_HOST],
+            "planned_device_bytes", (json_int_t)report->planned[LS_DEVICE],
+            "peak_device_bytes", (json_int_t)report->peak[LS_DEVICE]));
+        // clang-format on
+    }
+    return ranks;
+}
+
+static int write_json(const ls_trainer *trainer, const rank_report *all, ls_error *err) {
+    const ls_session *session = &trainer->session;
+    ls_explanation subject = ls_session_explanation(session);
+    // clang-format off
+    json_t *summary = json_pack("{sI ss sI sI si ss so so so so}",
+        "steps", (json_int_t)trainer->state.step,
+        "backend", session->machine.backend->name,
+        "micro_batch", (json_int_t)session->plan.choices.micro_batch,
+        "norm_group", (json_int_t)session->plan.choices.norm_group,
+        "threads", session->problem.threads,
+        "weights_digest", ls_phrase_of("%016" PRIx64, trainer->digest).text,
+        "ranks", ranks_json(all, session->job->comm),
+        "plan", ls_explain_json(&subject),
+        "seconds", ls_profile_activities_json(&trainer->profile),
+        "kernel_seconds", ls_profile_kernels_json(&trainer->profile));
+    // clang-format on
+    char *text = json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    int status = text ? ls_file_write(ls_path_in(trainer->folder, "summary.json").text, text, err)
+                      : LS_FAIL(err, "no memory left for summary.json");
+    free(text);
+    json_decref(summary);
+    return status;
+}
+
+int ls_write_summary(ls_trainer *trainer, ls_error *err) {
+    ls_comm *comm = trainer->session.job->comm;
+    rank_report *all;
+    LS_TRY(gather_reports(&all, trainer, err));
+    return ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : write_json(trainer, all, err), err);
+}
