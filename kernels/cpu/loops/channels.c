@@ -29,18 +29,22 @@ channel_sums gather_sums(const ls_call *call, int block, int count, int64_t chan
     return total;
 }
 
+static element *if_given(void *array, int64_t first) {
+    return array ? elements_from(array, first) : NULL;
+}
+
 pixel_run run_of(const ls_call *call, ls_span pixels) {
     void *const *arguments = call->arguments;
     int64_t channels = call->desc->x.c, first = pixels.first * channels;
     uint8_t *mask = arguments[LS_MASK];
     bool pools = call->desc->kind == LS_NORM_POOL_GRAD;
     return (pixel_run){.pixels = pixels.end - pixels.first,
-                       .x = elements_from(arguments[LS_X], first),
-                       .residual = elements_from(arguments[LS_RESIDUAL], first),
-                       .dy = pools ? NULL : elements_from(arguments[LS_DY], first),
-                       .y = elements_from(arguments[LS_Y], first),
-                       .dx = elements_from(arguments[LS_DX], first),
-                       .dresidual = elements_from(arguments[LS_DRESIDUAL], first),
+                       .x = if_given(arguments[LS_X], first),
+                       .residual = if_given(arguments[LS_RESIDUAL], first),
+                       .dy = pools ? NULL : if_given(arguments[LS_DY], first),
+                       .y = if_given(arguments[LS_Y], first),
+                       .dx = if_given(arguments[LS_DX], first),
+                       .dresidual = if_given(arguments[LS_DRESIDUAL], first),
                        .mask = mask ? mask + pixels.first * ls_mask_pitch(channels) : NULL};
 }
 

@@ -320,10 +320,11 @@ static matrix_rows open_image(const direct_plan *plan, int part, int64_t sample)
 }
 
 static void close_image(const direct_plan *plan, matrix_rows image, int64_t sample) {
+    if (!LS_NARROW) return;
     const ls_shape *x = &plan->call->desc->x;
     element *dx = elements_from(plan->call->arguments[LS_DX],
                                 sample * ls_sample_elements(*x) + plan->group * plan->in);
-    for (int64_t pixel = 0; LS_NARROW && pixel < x->h * x->w; pixel++)
+    for (int64_t pixel = 0; pixel < x->h * x->w; pixel++)
         EACH_VECTOR(plan->in, narrow_vector, dx + pixel * x->c, image.first + pixel * image.pitch);
 }
 

@@ -43,9 +43,8 @@ static inline int64_t whole_lines(int64_t floats) {
     return ls_round_up(floats, LINE_FLOATS);
 }
 
-/* An optional array of activations, from element `first`. */
 static inline element *elements_from(void *array, int64_t first) {
-    return array ? (element *)array + first : NULL;
+    return (element *)array + first;
 }
 
 #endif

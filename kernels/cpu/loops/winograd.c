@@ -23,14 +23,16 @@ typedef struct {
     ls_pair padding, tiles;
     int64_t tile_count;
     int parts;
-    int64_t slab;  /* channels of `to` */
-    int64_t block; /* tiles */
+    bool shares_block; /* else each part has tiles and a block of its own */
+    int64_t slab;      /* channels of `to` */
+    int64_t block;     /* tiles */
     /* Each is a set of planes: the filters, and a block's inputs and outputs. */
     int64_t filter_plane, input_plane, output_plane;
     int64_t input_pitch, output_pitch;
     int64_t panel; /* the width of a panel of filters */
 
-    ls_span channels, shared_block; /* those in hand */
+    ls_span channels, tiles_in_hand;
+    int owner;
 } winograd_plan;
 
 /* A size in floats that spreads successive rows or planes over all sets of the cache. */
@@ -43,8 +45,8 @@ static int64_t row_pitch(int64_t channels) {
 }
 
 /* A row of zeros for padding, the filters, and each part's block or one that all share. */
-static int64_t winograd_floats(const winograd_plan *plan, ls_kernel_kind pass) {
-    int64_t blocks = pass == LS_CONV_GRAD_WEIGHTS ? 1 : plan->parts;
+static int64_t winograd_floats(const winograd_plan *plan) {
+    int64_t blocks = plan->shares_block ? 1 : plan->parts;
     return whole_lines(ls_max(plan->from.c, plan->to.c)) +
            PLANES * (plan->filter_plane + blocks * (plan->input_plane + plan->output_plane));
 }
@@ -73,19 +75,20 @@ static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
     plan.panel = ls_min(PANEL, ls_round_up(plan.to.c, LANES));
 
     int64_t panels = ls_ceil_div(plan.to.c, plan.panel);
-    int64_t slabs = ls_ceil_div(plan.from.c * panels * plan.panel * PLANES * 4, SLAB_BYTES);
+    int64_t slabs = 1 + plan.from.c * panels * plan.panel * PLANES * 4 / SLAB_BYTES;
     plan.slab = ls_ceil_div(panels, slabs) * plan.panel;
     plan.block = TILE_BLOCK_BYTES / ((plan.from.c + plan.slab) * PLANES * 4);
     /* Filters that have left the second cache need more tiles to pay for fetching them. */
     int64_t fewest = plan.from.c * plan.slab > 2048 ? 24 : 12;
-    if (pass == LS_CONV_GRAD_WEIGHTS)
-        plan.block = ls_min(ls_max(plan.block * plan.parts, 2 * fewest), plan.tile_count);
+    plan.shares_block = pass == LS_CONV_GRAD_WEIGHTS || plan.tile_count < plan.parts * fewest;
+    if (plan.shares_block)
+        plan.block = ls_min(ls_max(plan.block, 2 * fewest) * plan.parts, plan.tile_count);
     else
         plan.block = ls_min(ls_max(plan.block / TILE_ROWS * TILE_ROWS, fewest),
                             ls_ceil_div(plan.tile_count, plan.parts));
     for (;;) {
         size_planes(&plan, pass);
-        if (4 * winograd_floats(&plan, pass) <= call->workspace_limit) return plan;
+        if (4 * winograd_floats(&plan) <= call->workspace_limit) return plan;
         if (plan.block > ls_max(12, plan.slab / 2))
             plan.block /= 2;
         else if (plan.slab > ls_max(plan.panel, 32))
@@ -103,13 +106,13 @@ static float *filter_planes(const winograd_plan *plan) {
     return zero_pixel(plan) + whole_lines(ls_max(plan->from.c, plan->to.c));
 }
 
-static float *input_planes(const winograd_plan *plan, int part) {
+static float *input_planes(const winograd_plan *plan) {
     return filter_planes(plan) +
-           PLANES * (plan->filter_plane + part * (plan->input_plane + plan->output_plane));
+           PLANES * (plan->filter_plane + plan->owner * (plan->input_plane + plan->output_plane));
 }
 
-static float *output_planes(const winograd_plan *plan, int part) {
-    return input_planes(plan, part) + PLANES * plan->input_plane;
+static float *output_planes(const winograd_plan *plan) {
+    return input_planes(plan) + PLANES * plan->input_plane;
 }
 
 /* A tile's first output. */
@@ -126,11 +129,12 @@ static tile_corner corner_of(const winograd_plan *plan, int64_t tile) {
 /* The pixels of a square, row by row, with `zeros` for those outside the image. */
 INLINE void locate_square(const float **pixels, int side, const float *image, const ls_shape *shape,
                           tile_corner corner, const float *zeros) {
-    for (int64_t h = corner.top; h < corner.top + side; h++) {
-        int64_t row = (corner.sample * shape->h + h) * shape->w;
-        bool inside = h >= 0 && h < shape->h;
-        UNROLL for (int64_t w = corner.left; w < corner.left + side; w++) {
-            *pixels++ = inside && w >= 0 && w < shape->w ? image + (row + w) * shape->c : zeros;
+    for (int down = 0; down < side; down++) {
+        int64_t h = corner.top + down, row = (corner.sample * shape->h + h) * shape->w;
+        UNROLL for (int across = 0; across < side; across++) {
+            int64_t w = corner.left + across;
+            bool inside = h >= 0 && h < shape->h && w >= 0 && w < shape->w;
+            *pixels++ = inside ? image + (row + w) * shape->c : zeros;
         }
     }
 }
@@ -278,34 +282,62 @@ static void transform_outputs(const winograd_plan *plan, const float *row, int64
     EACH_VECTOR(plan->channels.end - plan->channels.first, write_outputs, &target, row, plane);
 }
 
-static void filter_block(const winograd_plan *plan, int part, ls_span tiles) {
-    float *inputs = input_planes(plan, part), *outputs = output_planes(plan, part);
-    int64_t count = tiles.end - tiles.first;
-    int64_t width = ls_round_up(plan->channels.end - plan->channels.first, LANES);
-    for (int64_t i = 0; i < count; i++)
-        transform_inputs(plan, inputs + i * plan->input_pitch, tiles.first + i);
-    for (int plane = 0; plane < PLANES; plane++)
-        for (int64_t to = 0; to < width; to += plan->panel)
-            multiply(&(matrix_product){.rows = count,
-                                       .columns = ls_min(plan->panel, width - to),
-                                       .depth = plan->from.c,
-                                       .a = inputs + plane * plan->input_plane,
-                                       .a_row = plan->input_pitch,
-                                       .a_step = 1,
-                                       .b = filter_planes(plan) + plane * plan->filter_plane +
-                                            to * plan->from.c,
-                                       .b_step = plan->panel,
-                                       .c = outputs + plane * plan->output_plane + to,
-                                       .c_row = plan->output_pitch});
-    for (int64_t i = 0; i < count; i++)
-        transform_outputs(plan, outputs + i * plan->output_pitch, tiles.first + i);
+/* Each step takes a share of the block in hand, which lies in the planes of `plan->owner`. */
+static ls_span block_share(const winograd_plan *plan, int part, int parts) {
+    return ls_share(plan->tiles_in_hand.end - plan->tiles_in_hand.first, part, parts);
 }
 
-static void filter_tiles_task(const void *context, int part, int parts) {
+static void transform_inputs_task(const void *context, int part, int parts) {
     const winograd_plan *plan = context;
-    ls_span tiles = ls_share(plan->tile_count, part, parts);
-    for (int64_t first = tiles.first; first < tiles.end; first += plan->block)
-        filter_block(plan, part, (ls_span){first, ls_min(first + plan->block, tiles.end)});
+    ls_span share = block_share(plan, part, parts);
+    for (int64_t i = share.first; i < share.end; i++)
+        transform_inputs(plan, input_planes(plan) + i * plan->input_pitch,
+                         plan->tiles_in_hand.first + i);
+}
+
+static void multiply_planes_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    int64_t width = ls_round_up(plan->channels.end - plan->channels.first, LANES);
+    int64_t panels = ls_ceil_div(width, plan->panel);
+    const float *inputs = input_planes(plan), *filters = filter_planes(plan);
+    float *outputs = output_planes(plan);
+    ls_span share = ls_share(PLANES * panels, part, parts);
+    for (int64_t item = share.first; item < share.end; item++) {
+        int64_t plane = item / panels, to = item % panels * plan->panel;
+        multiply(&(matrix_product){.rows = plan->tiles_in_hand.end - plan->tiles_in_hand.first,
+                                   .columns = ls_min(plan->panel, width - to),
+                                   .depth = plan->from.c,
+                                   .a = inputs + plane * plan->input_plane,
+                                   .a_row = plan->input_pitch,
+                                   .a_step = 1,
+                                   .b = filters + plane * plan->filter_plane + to * plan->from.c,
+                                   .b_step = plan->panel,
+                                   .c = outputs + plane * plan->output_plane + to,
+                                   .c_row = plan->output_pitch});
+    }
+}
+
+static void transform_outputs_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    ls_span share = block_share(plan, part, parts);
+    for (int64_t i = share.first; i < share.end; i++)
+        transform_outputs(plan, output_planes(plan) + i * plan->output_pitch,
+                          plan->tiles_in_hand.first + i);
+}
+
+static void filter_tiles(winograd_plan plan, ls_span tiles, int parts) {
+    for (int64_t first = tiles.first; first < tiles.end; first += plan.block) {
+        plan.tiles_in_hand = (ls_span){first, ls_min(first + plan.block, tiles.end)};
+        ls_parallel(parts, transform_inputs_task, &plan);
+        ls_parallel(parts, multiply_planes_task, &plan);
+        ls_parallel(parts, transform_outputs_task, &plan);
+    }
+}
+
+static void filter_own_tiles_task(const void *context, int part, int parts) {
+    winograd_plan plan = *(const winograd_plan *)context;
+    plan.owner = part;
+    filter_tiles(plan, ls_share(plan.tile_count, part, parts), 1);
 }
 
 static winograd_plan start_winograd(const ls_call *call) {
@@ -319,20 +351,23 @@ static void run_winograd(const ls_call *call) {
     for (int64_t first = 0; first < plan.to.c; first += plan.slab) {
         plan.channels = (ls_span){first, ls_min(first + plan.slab, plan.to.c)};
         ls_parallel(plan.parts, transform_filters_task, &plan);
-        ls_parallel(plan.parts, filter_tiles_task, &plan);
+        if (plan.shares_block)
+            filter_tiles(plan, (ls_span){0, plan.tile_count}, plan.parts);
+        else
+            ls_parallel(plan.parts, filter_own_tiles_task, &plan);
     }
 }
 
 static void transform_pairs_task(const void *context, int part, int parts) {
     const winograd_plan *plan = context;
     const float *dy = (const float *)plan->call->arguments[LS_DY] + plan->channels.first;
-    ls_span share = ls_share(plan->shared_block.end - plan->shared_block.first, part, parts);
+    ls_span share = block_share(plan, part, parts);
     for (int64_t i = share.first; i < share.end; i++) {
-        int64_t tile = plan->shared_block.first + i, plane = plan->output_plane;
-        transform_inputs(plan, input_planes(plan, 0) + i * plan->input_pitch, tile);
+        int64_t tile = plan->tiles_in_hand.first + i, plane = plan->output_plane;
+        transform_inputs(plan, input_planes(plan) + i * plan->input_pitch, tile);
         const float *pixels[OUTPUTS * OUTPUTS];
         locate_square(pixels, OUTPUTS, dy, &plan->to, corner_of(plan, tile), zero_pixel(plan));
-        float *row = output_planes(plan, 0) + i * plan->output_pitch;
+        float *row = output_planes(plan) + i * plan->output_pitch;
         EACH_VECTOR(plan->channels.end - plan->channels.first, stream_to_planes, outputs_to_points,
                     OUTPUTS, row, plane, pixels, plan->to.c);
     }
@@ -341,19 +376,24 @@ static void transform_pairs_task(const void *context, int part, int parts) {
 /* Here each plane of filters is a gradient, [channel of DY][channel of X]. */
 static void correlate_planes_task(const void *context, int part, int parts) {
     const winograd_plan *plan = context;
-    ls_span planes = ls_share(PLANES, part, parts);
-    for (int64_t plane = planes.first; plane < planes.end; plane++)
-        multiply(&(matrix_product){.rows = plan->channels.end - plan->channels.first,
+    int64_t width = plan->channels.end - plan->channels.first;
+    ls_span share = ls_share(PLANES * width, part, parts);
+    for (int64_t item = share.first, rows; item < share.end; item += rows) {
+        int64_t plane = item / width, row = item % width;
+        rows = ls_min(width - row, share.end - item);
+        multiply(&(matrix_product){.rows = rows,
                                    .columns = ls_round_up(plan->from.c, LANES),
-                                   .depth = plan->shared_block.end - plan->shared_block.first,
-                                   .a = output_planes(plan, 0) + plane * plan->output_plane,
+                                   .depth = plan->tiles_in_hand.end - plan->tiles_in_hand.first,
+                                   .a = output_planes(plan) + plane * plan->output_plane + row,
                                    .a_row = 1,
                                    .a_step = plan->output_pitch,
-                                   .b = input_planes(plan, 0) + plane * plan->input_plane,
+                                   .b = input_planes(plan) + plane * plan->input_plane,
                                    .b_step = plan->input_pitch,
-                                   .c = filter_planes(plan) + plane * plan->filter_plane,
+                                   .c = filter_planes(plan) + plane * plan->filter_plane +
+                                        row * plan->input_pitch,
                                    .c_row = plan->input_pitch,
-                                   .add = plan->shared_block.first > 0});
+                                   .add = plan->tiles_in_hand.first > 0});
+    }
 }
 
 static void write_filters_task(const void *context, int part, int parts) {
@@ -378,7 +418,7 @@ static void run_winograd_grad_weights(const ls_call *call) {
     for (int64_t first = 0; first < plan.to.c; first += plan.slab) {
         plan.channels = (ls_span){first, ls_min(first + plan.slab, plan.to.c)};
         for (int64_t tile = 0; tile < plan.tile_count; tile += plan.block) {
-            plan.shared_block = (ls_span){tile, ls_min(tile + plan.block, plan.tile_count)};
+            plan.tiles_in_hand = (ls_span){tile, ls_min(tile + plan.block, plan.tile_count)};
             ls_parallel(plan.parts, transform_pairs_task, &plan);
             ls_parallel(plan.parts, correlate_planes_task, &plan);
         }
@@ -389,7 +429,7 @@ static void run_winograd_grad_weights(const ls_call *call) {
 
 static int64_t winograd_workspace(const ls_call *call, ls_kernel_kind pass) {
     winograd_plan plan = plan_winograd(call, pass);
-    return 4 * winograd_floats(&plan, pass);
+    return 4 * winograd_floats(&plan);
 }
 
 static int64_t winograd_forward_workspace(const ls_call *call) {
