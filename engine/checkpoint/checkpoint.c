@@ -50,8 +50,14 @@ static void open_sink(ls_sink *sink, const ls_runner *runner, const char *folder
         (void)ls_draft_open(&sink->draft, ls_path_in(folder, name).text, &sink->failure);
 }
 
-/* If `older` is given, the file that had the name is kept under it. */
-static int publish(ls_sink *sink, const char *older, ls_error *err) {
+typedef struct {
+    ls_sink *sink;
+    const char *older; /* if given, the file that had the name is kept under it */
+} publication;
+
+static int publish(void *context, ls_error *err) {
+    ls_sink *sink = ((publication *)context)->sink;
+    const char *older = ((publication *)context)->older;
     if (sink->failure.status) {
         *err = sink->failure;
         return err->status;
@@ -63,7 +69,8 @@ static int publish(ls_sink *sink, const char *older, ls_error *err) {
 }
 
 static int close_sink(ls_sink *sink, int status, const char *older, ls_comm *comm, ls_error *err) {
-    if (!status) status = ls_comm_agree(comm, publish(sink, older, err), err);
+    publication what = {sink, older};
+    if (!status) status = ls_comm_agree(comm, ls_comm_run_errand(comm, publish, &what, err), err);
     ls_draft_close(&sink->draft);
     return status;
 }

@@ -71,5 +71,9 @@ void ls_comm_set_timeout(ls_comm *comm, double seconds);
 /* Says that this rank has got some work done. Long work on the main thread calls it often: it is
  * cheap, and keeps the other ranks from thinking this one dead. */
 void ls_comm_pulse(ls_comm *comm);
+/* For work that cannot pulse, such as fsync: runs it on another thread and waits for it. It may
+ * take ten timeouts, and must not use `comm`. */
+typedef int ls_errand(void *context, ls_error *err);
+int ls_comm_run_errand(ls_comm *comm, ls_errand *errand, void *context, ls_error *err);
 
 #endif

@@ -22,7 +22,8 @@
  */
 static const double DEPUTY_DELAY = 1.5, STALL_DELAY = 2, OTHERS_DELAY = 5, THREAD_DELAY = 6;
 
-/* MPI reads little at each call, and a beat may lie behind a window of gradients. */
+/* MPI reads little at each call, and a beat may lie behind a window of gradients. So one that is
+ * late is looked for this many times. Not always, since on a busy host each look costs the core. */
 enum { TRIES = 64 };
 enum { MOST_NAMED = 4 };
 static const double DISMISSAL_SECONDS = 0.25;
@@ -38,20 +39,20 @@ typedef struct {
 } sighting;
 
 struct ls_heartbeat {
-    double timeout;
     double now, sent_at;
+    double earliest_heard; /* of the ranks that this one listens to */
     bool stopping;
     beat message;
     MPI_Request request; /* rank 0 receives from anyone; the others send */
     sighting *seen;      /* of each rank */
 };
 
-static double interval(const ls_heartbeat *h) {
-    return fmin(h->timeout / 8, 1);
+static double interval(const ls_comm *comm) {
+    return fmin(comm->timeout / 8, 1);
 }
 
-static bool is_overdue(const ls_heartbeat *h, double since, double delay) {
-    return h->now - since > h->timeout + interval(h) + delay;
+static bool is_overdue(const ls_comm *comm, double since, double delay) {
+    return comm->heartbeat->now - since > comm->timeout + interval(comm) + delay;
 }
 
 static int awaited_here(const ls_comm *comm) {
@@ -59,25 +60,29 @@ static int awaited_here(const ls_comm *comm) {
 }
 
 static int test_beat(bool *complete, ls_comm *comm, MPI_Status *status, ls_error *err) {
-    int flag = 0;
-    for (int i = 0; i < TRIES && !flag; i++)
-        LS_TRY(LS_MPI(comm, err, MPI_Test, &comm->heartbeat->request, &flag, status));
+    ls_heartbeat *h = comm->heartbeat;
+    int flag = 0, tries = h->now - h->earliest_heard > comm->timeout / 2 ? TRIES : 1;
+    for (int i = 0; i < tries && !flag; i++)
+        LS_TRY(LS_MPI(comm, err, MPI_Test, &h->request, &flag, status));
     *complete = flag;
     return 0;
 }
 
 static int hear_beats(ls_comm *comm, ls_error *err) {
-    for (ls_heartbeat *h = comm->heartbeat;;) {
+    ls_heartbeat *h = comm->heartbeat;
+    for (int heard = 1; heard < comm->ranks; heard++) {
         MPI_Status status;
         bool arrived;
         if (h->request == MPI_REQUEST_NULL)
             LS_TRY(LS_MPI(comm, err, MPI_Irecv, &h->message, sizeof h->message, MPI_BYTE,
                           MPI_ANY_SOURCE, LS_BEAT_TAG, comm->world, &h->request));
         LS_TRY(test_beat(&arrived, comm, &status, err));
-        if (!arrived) return 0;
+        if (!arrived) break;
+        double now = ls_watchdog_feed(comm->watchdog);
         h->seen[status.MPI_SOURCE] =
-            (sighting){h->now, h->now - h->message.idle, (int)h->message.awaited};
+            (sighting){now, now - h->message.idle, (int)h->message.awaited};
     }
+    return 0;
 }
 
 static int send_beat(ls_comm *comm, ls_error *err) {
@@ -87,8 +92,8 @@ static int send_beat(ls_comm *comm, ls_error *err) {
         LS_TRY(test_beat(&taken, comm, MPI_STATUS_IGNORE, err));
         if (!taken) return 0;
     }
-    h->seen[0].heard_at = h->now;
-    if (h->stopping || h->now - h->sent_at < interval(h)) return 0;
+    h->earliest_heard = ls_watchdog_feed(comm->watchdog);
+    if (h->stopping || h->now - h->sent_at < interval(comm)) return 0;
     h->sent_at = h->now;
     h->message = (beat){h->now - h->seen[comm->rank].progressed_at, awaited_here(comm)};
     return LS_MPI(comm, err, MPI_Issend, &h->message, sizeof h->message, MPI_BYTE, 0, LS_BEAT_TAG,
@@ -99,7 +104,7 @@ static int send_beat(ls_comm *comm, ls_error *err) {
 static bool seems_lost(const ls_comm *comm, int rank) {
     const ls_heartbeat *h = comm->heartbeat;
     if (comm->rank) return rank == 0;
-    return rank && is_overdue(h, h->seen[rank].heard_at, -3 * interval(h));
+    return rank && is_overdue(comm, h->seen[rank].heard_at, -3 * interval(comm));
 }
 
 /* Tells the ranks that can hear to leave too. Errors no longer matter. */
@@ -155,8 +160,8 @@ static int describe_silence(const ls_comm *comm, ls_error *err) {
     return LS_FAIL(
         err,
         "%s %s been silent for %s: dead, frozen, or cut off from rank 0 on %s; " SILENCE_REMEDY,
-        finished(&silent), silent.count > 1 ? "have" : "has",
-        ls_duration_text(comm->heartbeat->timeout).text, comm->hosts[0]);
+        finished(&silent), silent.count > 1 ? "have" : "has", ls_duration_text(comm->timeout).text,
+        comm->hosts[0]);
 }
 
 static int describe_stall(const ls_comm *comm, ls_error *err) {
@@ -168,10 +173,10 @@ static int describe_stall(const ls_comm *comm, ls_error *err) {
         if (awaited >= 0)
             call_out(&waiting, comm, rank, ls_phrase_of(" waits for rank %d", awaited).text);
     }
-    ls_phrase span = ls_duration_text(h->timeout);
+    ls_phrase span = ls_duration_text(comm->timeout);
     if (blocked.count)
         return LS_FAIL(err,
-                       "%s %s waited %s for data or a device; check the disks and the device, "
+                       "%s %s waited %s for a disk or a device; check the disks and the device, "
                        "or raise timeout if they are that slow",
                        finished(&blocked), blocked.count > 1 ? "have" : "has", span.text);
     return LS_FAIL(err,
@@ -185,11 +190,13 @@ static int watch_all(ls_comm *comm, ls_error *err) {
     if (comm->ranks > 1) LS_TRY(hear_beats(comm, err));
     double progressed_at = h->seen[0].progressed_at;
     h->seen[0].awaited = awaited_here(comm);
+    h->earliest_heard = h->now;
     for (int rank = 1; rank < comm->ranks; rank++) {
-        if (is_overdue(h, h->seen[rank].heard_at, 0)) return describe_silence(comm, err);
+        h->earliest_heard = fmin(h->earliest_heard, h->seen[rank].heard_at);
         progressed_at = fmax(progressed_at, h->seen[rank].progressed_at);
     }
-    bool stalled = is_overdue(h, progressed_at, comm->ranks > 1 ? STALL_DELAY : 0);
+    if (is_overdue(comm, h->earliest_heard, 0)) return describe_silence(comm, err);
+    bool stalled = is_overdue(comm, progressed_at, comm->ranks > 1 ? STALL_DELAY : 0);
     return stalled ? describe_stall(comm, err) : 0;
 }
 
@@ -197,12 +204,12 @@ static int watch_rank_0(ls_comm *comm, ls_error *err) {
     const ls_heartbeat *h = comm->heartbeat;
     LS_TRY(leave_if_dismissed(comm, err));
     LS_TRY(send_beat(comm, err));
-    if (!is_overdue(h, h->seen[0].heard_at, comm->rank == 1 ? DEPUTY_DELAY : OTHERS_DELAY))
+    if (!is_overdue(comm, h->earliest_heard, comm->rank == 1 ? DEPUTY_DELAY : OTHERS_DELAY))
         return 0;
     return LS_FAIL(err,
                    "rank 0 on %s has been silent for %s: dead, frozen, or cut off from rank %d on "
                    "%s; " SILENCE_REMEDY,
-                   comm->hosts[0], ls_duration_text(h->timeout).text, comm->rank,
+                   comm->hosts[0], ls_duration_text(comm->timeout).text, comm->rank,
                    comm->hosts[comm->rank]);
 }
 
@@ -227,9 +234,10 @@ void ls_comm_pulse(ls_comm *comm) {
 void ls_comm_set_timeout(ls_comm *comm, double seconds) {
     ls_heartbeat *h = comm->heartbeat;
     if (!h) return;
-    h->timeout = seconds;
+    comm->timeout = seconds;
     ls_watchdog_set(comm->watchdog, comm->rank, seconds + (comm->ranks > 1 ? THREAD_DELAY : 0));
     double now = ls_watchdog_feed(comm->watchdog);
+    h->earliest_heard = now;
     for (int rank = 0; rank < comm->ranks; rank++)
         h->seen[rank] = (sighting){now, now, LS_ALL_RANKS};
 }

@@ -15,6 +15,7 @@ enum { LS_ALL_RANKS = -1, LS_OWN_WORK = -2 };
 
 typedef struct ls_ring ls_ring;
 typedef struct ls_heartbeat ls_heartbeat;
+typedef struct ls_errands ls_errands;
 
 struct ls_comm {
     int rank, ranks, local_rank, local_ranks;
@@ -32,8 +33,13 @@ struct ls_comm {
     int64_t most_pieces;
 
     ls_ring *ring;
-    ls_watchdog *watchdog;   /* NULL if the job has none, */
-    ls_heartbeat *heartbeat; /* and this too */
+
+    /* These are NULL in a job without a watchdog. */
+    ls_watchdog *watchdog;
+    ls_heartbeat *heartbeat;
+    ls_errands *errands;
+    double timeout;
+
     ls_pool pool, exchange_pool, ring_pool;
 };
 
@@ -54,5 +60,8 @@ int ls_heartbeat_start(ls_comm *comm, ls_error *err);
 void ls_heartbeat_attend(ls_comm *comm, bool progressed);
 /* Collective. Leaves no beat on its way. */
 int ls_heartbeat_stop(ls_comm *comm, ls_error *err);
+
+int ls_errands_start(ls_comm *comm, ls_error *err);
+void ls_errands_stop(ls_errands *self); /* accepts NULL */
 
 #endif

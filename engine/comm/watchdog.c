@@ -1,18 +1,15 @@
 #include "comm/watchdog.h"
 
-#include <errno.h>
-#include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "comm/ending.h"
+#include "comm/thread.h"
 
-enum { TICKS_PER_SECOND = 20, NANOSECONDS = 1000000000, STACK_BYTES = 256 * 1024 };
+enum { TICKS_PER_SECOND = 20, NANOSECONDS = 1000000000 };
 
 struct ls_watchdog {
     pthread_t thread;
@@ -53,29 +50,13 @@ static void *watch(void *context) {
     return NULL;
 }
 
-/* The thread takes no signals, which are for the program's own threads. Returns an errno. */
-static int start_thread(ls_watchdog *watchdog) {
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    int code = pthread_attr_init(&attributes);
-    if (code) return code;
-    code = pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (!code) code = pthread_attr_setsigmask_np(&attributes, &all);
-    if (!code) code = pthread_create(&watchdog->thread, &attributes, watch, watchdog);
-    pthread_attr_destroy(&attributes);
-    return code;
-}
-
 int ls_watchdog_start(ls_watchdog **watchdog, const char *host, ls_pool *pool, ls_error *err) {
     ls_watchdog *made;
     LS_TRY(LS_NEW(made, 1, pool, err));
     LS_TRY(LS_PRINT(made->host, pool, err, "%s", host));
     ls_watchdog_set(made, -1, LS_DEFAULT_TIMEOUT);
-    int code = sem_init(&made->dismissed, 0, 0) ? errno : start_thread(made);
-    if (code)
-        return LS_FAIL(err, "cannot start the watchdog's thread: %s; check ulimit -u",
-                       strerror(code));
+    sem_init(&made->dismissed, 0, 0);
+    LS_TRY(ls_thread_start(&made->thread, watch, made, err));
     *watchdog = made;
     return 0;
 }

@@ -19,10 +19,17 @@ static int never(bool *done, void *context, ls_error *err) {
     return 0;
 }
 
+static int sync_slowly(void *context, ls_error *err) {
+    (void)context;
+    usleep((useconds_t)(1e6 * LONG_WORK));
+    return LS_REFUSE(err, "the errand ran to its end");
+}
+
 static int go_wrong(ls_comm *comm, const char *how, ls_error *err) {
     if (!strcmp(how, "freeze")) raise(SIGSTOP);
     if (!strcmp(how, "block")) sleep(60);
     if (!strcmp(how, "starve")) return ls_comm_wait(comm, never, NULL, err);
+    if (!strcmp(how, "sync")) return ls_comm_run_errand(comm, sync_slowly, NULL, err);
     if (!strcmp(how, "deadlock")) {
         char byte;
         LS_TRY(ls_comm_reserve_exchange(comm, 1, err));
@@ -44,8 +51,7 @@ static int run(ls_comm *comm, const char *how, int culprit, ls_error *err) {
         fflush(stdout);
         how = "toil";
     }
-    if (ls_comm_rank(comm) == culprit) LS_TRY(go_wrong(comm, how, err));
-    return ls_comm_combine(comm, &barrier, 1, LS_SUM, err);
+    return ls_comm_agree(comm, ls_comm_rank(comm) == culprit ? go_wrong(comm, how, err) : 0, err);
 }
 
 int main(int argc, char **argv) {

@@ -48,6 +48,11 @@ def test_long_work_is_no_hang():
 
 
 @pytest.mark.slow
+def test_a_slow_disk_is_no_hang():
+    assert "the errand ran to its end" in run(*launcher(2), MISBEHAVE, "sync", 0, status=2).stderr
+
+
+@pytest.mark.slow
 def test_a_job_may_be_suspended_as_a_whole():
     command = [*launcher(2), MISBEHAVE, "suspend", "1"]
     with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as job:

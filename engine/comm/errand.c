@@ -1,0 +1,74 @@
+/* errand.c: a thread for calls that may block for long, so that the main one can go on beating. */
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#include "comm/state.h"
+#include "comm/thread.h"
+
+/* An errand counts as progress for this many timeouts. One more, and the job ends. */
+enum { TIMEOUTS_ALLOWED = 9 };
+
+struct ls_errands {
+    pthread_t thread;
+    sem_t asked;
+    ls_errand *errand; /* NULL dismisses the thread */
+    void *context;
+    int status;
+    ls_error err;
+    atomic_bool done;
+};
+
+static void *serve(void *context) {
+    for (ls_errands *self = context;;) {
+        if (sem_wait(&self->asked)) continue;
+        if (!self->errand) return NULL;
+        self->status = self->errand(self->context, &self->err);
+        self->done = true;
+    }
+}
+
+int ls_errands_start(ls_comm *comm, ls_error *err) {
+    ls_errands *self;
+    LS_TRY(LS_NEW(self, 1, &comm->pool, err));
+    sem_init(&self->asked, 0, 0);
+    LS_TRY(ls_thread_start(&self->thread, serve, self, err));
+    comm->errands = self;
+    return 0;
+}
+
+void ls_errands_stop(ls_errands *self) {
+    if (!self) return;
+    self->errand = NULL;
+    sem_post(&self->asked);
+    pthread_join(self->thread, NULL);
+    sem_destroy(&self->asked);
+}
+
+typedef struct {
+    ls_comm *comm;
+    double deadline;
+} patience;
+
+static int check_errand(bool *done, void *context, ls_error *err) {
+    (void)err;
+    const patience *p = context;
+    if (ls_watchdog_feed(p->comm->watchdog) < p->deadline) ls_comm_pulse(p->comm);
+    *done = p->comm->errands->done;
+    return 0;
+}
+
+int ls_comm_run_errand(ls_comm *comm, ls_errand *errand, void *context, ls_error *err) {
+    ls_errands *self = comm->errands;
+    if (!self) return errand(context, err);
+    self->errand = errand;
+    self->context = context;
+    self->done = false;
+    sem_post(&self->asked);
+    patience p = {comm, ls_watchdog_feed(comm->watchdog) + TIMEOUTS_ALLOWED * comm->timeout};
+    int status = ls_comm_wait(comm, check_errand, &p, err);
+    while (!self->done)
+        sched_yield(); /* if the wait failed, `context` is still in use */
+    if (status || !self->status) return status;
+    *err = self->err;
+    return self->status;
+}
