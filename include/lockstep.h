@@ -165,6 +165,14 @@ typedef struct {
 
 int lockstep_pack(lockstep_job *job, const lockstep_pack_request *request, lockstep_error *err);
 
+typedef struct {
+    lockstep_strings files; /* data, or one model or checkpoint */
+    lockstep_strings overrides;
+} lockstep_inspect_request;
+
+int lockstep_inspect(lockstep_answer *answer, lockstep_job *job,
+                     const lockstep_inspect_request *request, lockstep_error *err);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

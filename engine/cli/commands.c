@@ -47,6 +47,24 @@ static int predict(lockstep_answer *answer, lockstep_job *job, const cli_argumen
     return lockstep_predict(job, &request, arguments->options[OPTION_OUT], err);
 }
 
+static int pack(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                lockstep_error *err) {
+    (void)answer;
+    lockstep_pack_request request = {.sources = arguments->operands,
+                                     .overrides = arguments->overrides,
+                                     .labels = arguments->options[OPTION_LABELS],
+                                     .out = arguments->options[OPTION_OUT],
+                                     .shards = arguments->shards,
+                                     .shuffle = arguments->options[OPTION_SHUFFLE]};
+    return lockstep_pack(job, &request, err);
+}
+
+static int inspect(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                   lockstep_error *err) {
+    lockstep_inspect_request request = {arguments->operands, arguments->overrides};
+    return lockstep_inspect(answer, job, &request, err);
+}
+
 const cli_command cli_commands[] = {
     {
         .name = "train",
@@ -116,6 +134,46 @@ const cli_command cli_commands[] = {
         .takes_overrides = true,
         .stops_on_signal = true,
         .run = predict,
+    },
+    {
+        .name = "pack",
+        .usage = "SOURCE... --out F.h5 [--labels FILE] [--shards N] [--shuffle] [KEY=VALUE...]",
+        .summary = "Converts data into HDF5 that is fast to train from",
+        .details =
+            "A SOURCE is IDX, CIFAR binary, .npy or CSV, gzipped or not; a folder of class\n"
+            "folders of photos, which stay encoded; or HDF5. The keys are inputs, labels, shape,\n"
+            "layout, bad_files, seed, max_length and vocabulary.\n\n"
+            "  --labels FILE  the labels are in a file of their own\n"
+            "  --shards N     write N files, F-00000-of-0000N.h5 and so on\n"
+            "  --shuffle      put all the samples in a random order\n\n"
+            "Examples:\n"
+            "  lockstep pack train-images-idx3-ubyte.gz --labels train-labels-idx1-ubyte.gz \\\n"
+            "      --out train.h5\n"
+            "  lockstep pack digits.csv labels=digit 'shape=[1,28,28]' --out digits.h5\n"
+            "  lockstep pack photos/ --out shards/photos.h5 --shards 16 --shuffle\n",
+        .least_operands = 1,
+        .most_operands = -1,
+        .options = TAKES(OUT) | TAKES(LABELS) | TAKES(SHARDS) | TAKES(SHUFFLE),
+        .required_options = TAKES(OUT),
+        .takes_overrides = true,
+        .stops_on_signal = true,
+        .run = pack,
+    },
+    {
+        .name = "inspect",
+        .usage = "FILE... [KEY=VALUE...] [--json]",
+        .summary = "Says what data, a model or a checkpoint holds, and how it would be read",
+        .details = "For data it counts the classes, and says whether the layout will be slow or\n"
+                   "poorly mixed. It takes the keys of a config's data section.\n\n"
+                   "  --json  print JSON\n\n"
+                   "Examples:\n"
+                   "  lockstep inspect usps.h5:train shuffle_buffer=8MiB\n"
+                   "  lockstep inspect runs/fashion-mnist/model.safetensors\n",
+        .least_operands = 1,
+        .most_operands = -1,
+        .options = TAKES(JSON),
+        .takes_overrides = true,
+        .run = inspect,
     },
     {.name = NULL},
 };

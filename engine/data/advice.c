@@ -37,6 +37,10 @@ static void append_command(char *text, size_t size, const ls_dataset *dataset) {
     ls_append(text, size, " --out packed.h5 --shuffle");
 }
 
+static int64_t blocks_that_mix(const ls_dataset *dataset) {
+    return ls_min(4 * dataset->class_count, 128);
+}
+
 static bool find_poor_mixing(char *text, size_t size, const ls_dataset *dataset,
                              const ls_order *order) {
     if (!order->request.training || !dataset->sorted) return false;
@@ -45,8 +49,8 @@ static bool find_poor_mixing(char *text, size_t size, const ls_dataset *dataset,
         ls_append(text, size, "%s is sorted by class and shuffle is off, which trains badly", path);
         return true;
     }
-    int64_t enough = ls_min(4 * dataset->class_count, 128);
-    if (!order->mixed || order->windows == 1 || order->most_blocks >= enough) return false;
+    if (!order->mixed || order->windows == 1 || order->most_blocks >= blocks_that_mix(dataset))
+        return false;
     ls_append(text, size,
               "%s is sorted by class, and a shuffle_buffer of %s holds only %s of %s, so batches "
               "will be poorly mixed",
@@ -93,4 +97,22 @@ bool ls_loader_advice(char *advice, size_t size, const ls_dataset *dataset,
         found = find_slowness(advice, size, &dataset->catalog.parts[i], &order);
     if (found) append_command(advice, size, dataset);
     return found;
+}
+
+bool ls_layout_caution(char *advice, size_t size, const ls_dataset *dataset) {
+    const ls_catalog *catalog = &dataset->catalog;
+    const ls_contents *contents = catalog->parts->contents;
+    int64_t sample = ls_sample_bytes(&dataset->facts.form), whole = ls_times(catalog->rows, sample);
+    int64_t mixing = ls_times(blocks_that_mix(dataset) * catalog->block_rows, sample);
+    bool compressed = contents && contents->inputs.filtered && whole > LS_MIB;
+    bool sorted = dataset->sorted && catalog->block_rows > 1 && whole > LS_MIB;
+    *advice = '\0';
+    if (compressed)
+        ls_append(advice, size, "compressed, so it is slow unless shuffle_buffer holds all %s",
+                  ls_bytes_text(whole).text);
+    if (sorted)
+        ls_append(advice, size, "%ssorted, so it is poorly mixed with a shuffle_buffer under %s",
+                  compressed ? "; " : "", ls_bytes_text(ls_min(mixing, whole)).text);
+    if (*advice) append_command(advice, size, dataset);
+    return *advice;
 }

@@ -45,7 +45,7 @@ int64_t ls_array_chunk_bytes(const ls_array_facts *facts) {
 }
 
 int64_t ls_array_block_rows(const ls_array_facts *facts) {
-    if (facts->element.kind == LS_ENCODED) return 1;
+    if (ls_is_ragged(facts->element)) return 1;
     ls_row_form form = ls_array_row_form(facts);
     int64_t rows = ls_ceil_div(LS_BLOCK_BYTES, ls_max(ls_row_bytes(&form), 1));
     int64_t chunk_rows = facts->chunk[sample_axis(facts)];
@@ -102,10 +102,10 @@ void ls_array_close(ls_array *array) {
 /* HDF5 converts strings only within one character set, and not between fixed and variable. */
 static bool choose_memory_type(ls_array *array) {
     ls_element element = array->facts->element;
-    if (ls_is_number(element))
+    if (ls_is_number(element) || element.kind == LS_TOKENS)
         return (array->memory_type = ls_h5_memory_type(&array->scope, element)) >= 0;
     hid_t type = array->memory_type = ls_h5_keep(&array->scope, H5Dget_type(array->dataset));
-    if (type < 0 || element.kind == LS_ENCODED) return type >= 0;
+    if (type < 0 || ls_is_ragged(element)) return type >= 0;
     array->variable_strings = H5Tis_variable_str(type) > 0;
     return array->variable_strings ||
            (H5Tset_size(type, LS_NAME_BYTES) >= 0 && H5Tset_strpad(type, H5T_STR_NULLTERM) >= 0);
@@ -210,7 +210,7 @@ int ls_array_read_encoded(const void **bytes, int64_t *size, ls_array *array, in
     box one = rows_box(array->facts, row, 1);
     LS_TRY(read_box(&array->encoded, array, &one, err));
     *bytes = array->encoded.p;
-    *size = (int64_t)array->encoded.len;
+    *size = (int64_t)array->encoded.len * array->facts->element.bytes;
     return 0;
 }
 
@@ -239,7 +239,7 @@ int ls_array_digest(uint64_t *digest, ls_array *array, ls_error *err) {
         const void *bytes = values;
         int64_t row = (rows - 1) * third / 2, size = sizeof values;
         box part = glimpse(facts, row, size / form.element.bytes);
-        if (form.element.kind == LS_ENCODED) {
+        if (ls_is_ragged(form.element)) {
             LS_TRY(ls_array_read_encoded(&bytes, &size, array, row, err));
         } else if (form.element.kind == LS_STRING) {
             LS_TRY(ls_array_read(values, array, row, 1, err));

@@ -40,6 +40,9 @@ typedef struct {
     const ls_data_settings *settings;
     ls_label_need labels;
     bool as_listed; /* the names keep their order, instead of all files being sorted together */
+    /* A temporary file that was packed from the others, to read instead, or NULL. The dataset
+     * removes it and its folder. */
+    const char *staged;
 } ls_catalog_request;
 
 /* Collective. The catalog has at least one row, and is the same on every rank. */

@@ -7,6 +7,7 @@
 
 #include "data/digest.h"
 #include "data/storage.h"
+#include "data/vocabulary.h"
 
 enum { MOST_DATASETS = 1000, MOST_LISTED = 12 };
 
@@ -154,7 +155,7 @@ typedef int scorer(const ls_array_facts *array, const ls_array_facts *inputs);
 
 static int score_as_inputs(const ls_array_facts *array, const ls_array_facts *unused) {
     (void)unused;
-    if (array->element.kind == LS_ENCODED) return 4;
+    if (ls_is_ragged(array->element)) return 4;
     if (!ls_is_number(array->element) || array->rank < 2) return 0;
     if (is_named_like_labels(array) || long_axes(array) < 2) return 1 + (long_axes(array) > 1);
     return array->rank > 2 ? 4 : 3;
@@ -165,8 +166,8 @@ static bool has_rows(const ls_array_facts *array, int64_t rows) {
 }
 
 static int score_as_labels(const ls_array_facts *array, const ls_array_facts *inputs) {
-    if (!strcmp(array->name, inputs->name) || array->element.kind == LS_ENCODED ||
-        long_axes(array) > 2)
+    if (!strcmp(array->name, inputs->name) || !strcmp(array->name, LS_VOCABULARY_NAME) ||
+        ls_is_ragged(array->element) || long_axes(array) > 2)
         return 0;
     bool fits = has_rows(array, inputs->dims[0]) ||
                 (inputs->matlab && has_rows(array, inputs->dims[inputs->rank - 1]));
@@ -199,9 +200,10 @@ static int find_inputs(ls_array_facts *inputs, const listing *list, const char *
                 "name one with inputs=NAME, or a group with FILE:GROUP");
     }
     if (inputs->element.kind == LS_STRING ||
-        (inputs->element.kind == LS_ENCODED && elements(inputs) != inputs->dims[0]))
-        return refuse_with_list(list, "the inputs must be numbers, or one encoded image a row",
-                                "name them with inputs=NAME");
+        (ls_is_ragged(inputs->element) && elements(inputs) != inputs->dims[0]))
+        return refuse_with_list(
+            list, "the inputs must be numbers, or one encoded image or sequence a row",
+            "name them with inputs=NAME");
     return ls_examine_storage(inputs, list->file, list->path, list->err);
 }
 
@@ -223,7 +225,7 @@ static int find_labels(ls_array_facts *labels, const listing *list, const char *
                 "name them with labels=NAME, or their file with train_labels=FILE or "
                 "validation_labels=FILE");
     }
-    if (labels->element.kind == LS_ENCODED ||
+    if (ls_is_ragged(labels->element) ||
         (labels->element.kind == LS_STRING && long_axes(labels) > 1))
         return refuse_with_list(list, "the labels must be numbers, or one string a row",
                                 "name them with labels=NAME");
@@ -286,6 +288,7 @@ static int find_in_listing(ls_contents *contents, const listing *list, const ls_
     if (empty) return 0;
 
     LS_TRY(find_inputs(inputs, list, settings->inputs));
+    contents->has_vocabulary = H5Lexists(list->file, LS_VOCABULARY_NAME, H5P_DEFAULT) > 0;
     int status = apart ? find_labels_apart(labels, apart, settings->labels, inputs, err)
                        : find_labels(labels, list, settings->labels, inputs, need);
     if (status && need != LS_LABELS_IGNORED) return status;

@@ -18,6 +18,7 @@ typedef enum { LS_LABELS_IGNORED, LS_LABELS_OPTIONAL, LS_LABELS_REQUIRED } ls_la
 /* It holds no pointers. All zeros is a file with no samples. */
 typedef struct {
     ls_array_facts inputs, labels;
+    bool has_vocabulary;
     uint64_t digest; /* of sizes and a few values */
 } ls_contents;
 

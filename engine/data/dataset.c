@@ -1,6 +1,8 @@
 /* dataset.c: open a dataset, and settle the one form that all its samples are delivered in. */
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "data/form.h"
 #include "data/internals.h"
@@ -127,7 +129,12 @@ int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_re
     self->settings = request->settings;
     LS_TRY(copy_names(&self->files, request->files, &self->pool, err));
     LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
-    return ls_catalog_build(&self->catalog, job, request, &self->pool, err);
+    if (!request->staged) return ls_catalog_build(&self->catalog, job, request, &self->pool, err);
+    LS_TRY(LS_PRINT(self->staged, &self->pool, err, "%s", request->staged));
+    static const ls_data_settings as_packed;
+    ls_catalog_request instead = {
+        {&self->staged, 1}, .settings = &as_packed, .labels = request->labels};
+    return ls_catalog_build(&self->catalog, job, &instead, &self->pool, err);
 }
 
 int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
@@ -138,20 +145,34 @@ int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_re
     return ls_dataset_settle(*dataset, request, err);
 }
 
+static bool holds_tokens(const ls_dataset *self, const ls_dataset_request *request) {
+    bool tokens = request->tokens || (request->expected && request->expected->stored == LS_I32);
+    for (int64_t i = 0; i < self->catalog.count; i++) {
+        const ls_contents *contents = self->catalog.parts[i].contents;
+        tokens |= contents && contents->inputs.element.kind == LS_TOKENS;
+    }
+    return tokens;
+}
+
 int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err) {
-    ls_dataset *self = dataset;
-    lockstep_job *job = self->job;
-    self->targets = request->targets;
+    ls_comm *comm = dataset->job->comm;
     ls_sample_form set = {0};
     const ls_sample_form *wanted = request->expected;
-    if (!wanted && ls_form_of_setting(&set, request->settings->shape)) wanted = &set;
-    LS_TRY(ls_comm_agree(job->comm, settle_inputs(self, wanted, err), err));
-    if (self->facts.photos) LS_TRY(ls_survey_photos(self, wanted, err));
-    return ls_comm_agree(job->comm, settle_rest(self, err), err);
+    if (!wanted && ls_form_of_setting(&set, dataset->settings->shape)) wanted = &set;
+    dataset->targets = request->targets;
+    if (holds_tokens(dataset, request))
+        LS_TRY(ls_survey_tokens(dataset, wanted, request->vocabulary, err));
+    else
+        LS_TRY(ls_comm_agree(comm, settle_inputs(dataset, wanted, err), err));
+    if (dataset->facts.photos) LS_TRY(ls_survey_photos(dataset, wanted, err));
+    return ls_comm_agree(comm, settle_rest(dataset, err), err);
 }
 
 void ls_dataset_close(ls_dataset *dataset) {
-    if (dataset) ls_pool_free(&dataset->pool);
+    if (!dataset) return;
+    if (dataset->staged && lockstep_job_rank(dataset->job) == 0 && !unlink(dataset->staged))
+        rmdir(dirname((char *)dataset->staged));
+    ls_pool_free(&dataset->pool);
     free(dataset);
 }
 

@@ -17,7 +17,7 @@ typedef struct ls_dataset ls_dataset;
 typedef struct {
     ls_shape shape;  /* n is 1; a signal has h = 1, and a vector w = 1 too */
     int axes;        /* besides channels: 2 for an image, 1 for a signal, 0 for a vector */
-    ls_dtype stored; /* LS_U8, LS_U16 or LS_F32 */
+    ls_dtype stored; /* LS_U8, LS_U16 or LS_F32; LS_I32 for a signal of tokens, padded with 0 */
     bool planar;     /* channels first */
     int64_t values;  /* floats in a target for mse or bce; 0 if it is an int32 class */
 } ls_sample_form;
@@ -50,6 +50,9 @@ typedef struct {
     /* The shape and axes that the model takes, or NULL to go by `settings` and the files. It
      * settles an ambiguous layout; samples of another shape are refused. */
     const ls_sample_form *expected;
+    /* The model takes tokens. That also follows from `expected`, or from rows of varying length. */
+    bool tokens;
+    lockstep_strings vocabulary; /* the words that the model's tokens stand for, if it has any */
 } ls_dataset_request;
 
 typedef struct {
@@ -58,6 +61,8 @@ typedef struct {
     bool photos;          /* decoded from JPEG or PNG */
     bool named;           /* each sample is a file */
     uint64_t fingerprint; /* of counts, shapes and some content; not of paths, hosts or ranks */
+    int64_t greatest_token;
+    lockstep_strings vocabulary; /* of a file that was packed from text: token i is word i */
 } ls_dataset_facts;
 
 /* Sets `dataset` even if it fails, for closing. */
@@ -78,6 +83,8 @@ const int64_t *ls_dataset_class_counts(const ls_dataset *dataset);
 int ls_dataset_measure(double *mean, double *deviation, ls_dataset *dataset, ls_error *err);
 
 /* These are not collective. */
+/* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
+int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 /* "FILE, row 12", for a message. */
 void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample);
 const char *ls_dataset_sample_name(const ls_dataset *dataset, int64_t sample); /* if `named` */

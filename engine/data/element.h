@@ -31,6 +31,11 @@ static inline bool ls_is_number(ls_element element) {
     return element.kind <= LS_REAL;
 }
 
+/* One element is a whole row, of any length. */
+static inline bool ls_is_ragged(ls_element element) {
+    return element.kind >= LS_ENCODED;
+}
+
 int64_t ls_row_elements(const ls_row_form *form);
 int64_t ls_row_bytes(const ls_row_form *form);
 bool ls_same_row_form(const ls_row_form *a, const ls_row_form *b);

@@ -118,8 +118,8 @@ bool ls_h5_element(ls_element *element, hid_t type) {
     case H5T_STRING: *element = (ls_element){LS_STRING, LS_NAME_BYTES}; return true;
     case H5T_ENUM: return element_of_base(element, type);
     case H5T_VLEN:
-        if (!element_of_base(element, type) || element->bytes != 1) return false;
-        element->kind = LS_ENCODED;
+        if (!element_of_base(element, type) || element->kind > LS_SIGNED) return false;
+        *element = element->bytes == 1 ? (ls_element){LS_ENCODED, 1} : (ls_element){LS_TOKENS, 4};
         return true;
     default: return false;
     }

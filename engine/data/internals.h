@@ -12,6 +12,7 @@ struct ls_dataset {
     lockstep_job *job;
     const ls_data_settings *settings;
     lockstep_strings files, label_files; /* as they were named */
+    const char *staged;                  /* a temporary file that stands in for them, or NULL */
     ls_targets targets;
     ls_pool pool;
     ls_catalog catalog;
@@ -20,6 +21,7 @@ struct ls_dataset {
     ls_shape stored_shape; /* of arrays, before they are framed */
     ls_framing framing;
     ls_photo_needs photo_needs; /* the most that any photo surveyed needs */
+    int64_t greatest_token_at;
 
     int64_t class_count;
     ls_lexicon class_names; /* empty if labels are indexes */
@@ -39,5 +41,10 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
 int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err);
 /* Collective: settles the form of encoded photos, and takes out broken ones if asked to. */
 int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err);
+/* Collective: settles the form of sequences. */
+int ls_survey_tokens(ls_dataset *dataset, const ls_sample_form *wanted, lockstep_strings vocabulary,
+                     ls_error *err);
+/* Like ls_loader_advice, for what does no harm unless memory is short. */
+bool ls_layout_caution(char *advice, size_t size, const ls_dataset *dataset);
 
 #endif

@@ -170,6 +170,8 @@ int ls_predictions_open(ls_predictions **predictions, const char *path, const ls
     if (classes) self->classes = *classes;
     for (int64_t i = 0; !dataset->facts.named && i < dataset->catalog.count; i++)
         LS_TRY(ls_spare_input(path, dataset->catalog.parts[i].location.path, err));
+    for (int i = 0; i < dataset->files.count; i++)
+        LS_TRY(ls_spare_input(path, dataset->files.items[i], err));
     if (ls_ends_with(path, ".csv")) return start_csv(self, path, err);
     if (ls_ends_with(path, ".h5") || ls_ends_with(path, ".hdf5"))
         return start_hdf5(self, path, err);

@@ -115,7 +115,7 @@ static int fetch_rows(run *self, const char *path, const ls_array_facts *facts, 
         self->form = ls_array_row_form(facts);
     }
     int64_t row = ls_row_of(self->part, self->first);
-    if (facts->element.kind == LS_ENCODED)
+    if (ls_is_ragged(facts->element))
         return ls_array_read_encoded((const void **)&self->rows, &self->row_bytes, self->array, row,
                                      err);
     self->rows = self->buffer.bytes;
@@ -201,6 +201,30 @@ static int take_floats(float *floats, const run *from, int64_t sample, const cha
                                     : "too large for a 32-bit float");
 }
 
+int ls_take_tokens(int32_t *tokens, int64_t room, ls_sequence_facts *facts, ls_reader *reader,
+                   int64_t sample, ls_error *err) {
+    const run *inputs = &reader->inputs;
+    ls_element element = inputs->form.element;
+    if (element.kind == LS_TOKENS) element.kind = LS_SIGNED;
+    int64_t count = inputs->row_bytes / element.bytes;
+    *facts = (ls_sequence_facts){0};
+    for (int64_t i = 0; i < ls_max(count, room); i++) {
+        double token = i < count ? ls_element_value(element, row_of(inputs, sample), i) : 0;
+        /* HDF5 gives INT32_MAX for anything larger. */
+        if (!(token >= 0 && token < INT32_MAX && token == floor(token))) {
+            ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                         "%.10g is not a token; tokens are whole numbers from 1, and 0 pads",
+                         token);
+            ls_place_input(err, inputs->part, sample);
+            return LOCKSTEP_BAD_INPUT;
+        }
+        if (i < room) tokens[i] = (int32_t)token;
+        if (token > 0) facts->length = i + 1;
+        facts->greatest = ls_max(facts->greatest, (int64_t)token);
+    }
+    return 0;
+}
+
 static int take_framed(uint8_t *input, ls_reader *reader, int64_t sample, const uint64_t *key,
                        ls_error *err) {
     const ls_dataset *dataset = reader->dataset;
@@ -237,6 +261,9 @@ static int convert_input(void *input, ls_reader *reader, int64_t sample, const u
 
 int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t *crop_key,
                   ls_error *err) {
+    const ls_sample_form *form = &reader->dataset->facts.form;
+    if (form->stored == LS_I32)
+        return ls_take_tokens(input, form->shape.w, &(ls_sequence_facts){0}, reader, sample, err);
     uint64_t key = crop_key ? ls_key(*crop_key, LS_FOR_RESIZED_CROP, sample) : 0;
     int status = convert_input(input, reader, sample, crop_key ? &key : NULL, err);
     if (status) ls_place_input(err, reader->inputs.part, sample);

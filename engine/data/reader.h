@@ -28,6 +28,15 @@ int ls_fetch_labels(ls_reader *reader, int64_t first, int64_t count, ls_error *e
 /* `crop_key` is the epoch's key if the sample gets a resized crop, or else NULL. */
 int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t *crop_key,
                   ls_error *err);
+
+typedef struct {
+    int64_t length; /* without the zeros at its end */
+    int64_t greatest;
+} ls_sequence_facts;
+
+/* Checks the whole sequence, and gives its first `room` tokens, padded with 0. */
+int ls_take_tokens(int32_t *tokens, int64_t room, ls_sequence_facts *facts, ls_reader *reader,
+                   int64_t sample, ls_error *err);
 int ls_take_target(void *target, ls_reader *reader, int64_t sample, ls_error *err);
 int ls_take_label(ls_label label, ls_reader *reader, int64_t sample, ls_error *err);
 

@@ -41,7 +41,7 @@ static int check_size(const ls_array_header *header, const ls_byte_stream *strea
                      claimed > stream->size ? "cut off or damaged" : "damaged");
 }
 
-static int open_file(arrays *self, const ls_source *source, const char *path, ls_error *err) {
+static int open_file(arrays *self, const ls_pack_source *source, const char *path, ls_error *err) {
     ls_byte_stream *stream = &self->stream;
     ls_array_header *header = &self->header;
     char start[8];
@@ -146,7 +146,7 @@ static ls_row_form form_in_memory(const ls_array_header *header) {
     return (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
 }
 
-static int check_alike(const arrays *self, const ls_source *source, ls_error *err) {
+static int check_alike(const arrays *self, const ls_pack_source *source, ls_error *err) {
     ls_row_form its = form_in_memory(&self->header);
     const ls_row_form *firsts = source->request.wants_inputs ? &source->inputs : &source->labels;
     if (ls_same_row_form(&its, firsts) && (self->header.label_bytes > 0) == !!source->layout)
@@ -159,7 +159,7 @@ static int check_alike(const arrays *self, const ls_source *source, ls_error *er
         ls_row_text(firsts).text);
 }
 
-static int next(ls_record *record, ls_source *source, ls_error *err) {
+static int next(ls_record *record, ls_pack_source *source, ls_error *err) {
     arrays *self = source->state;
     const ls_array_header *header = &self->header;
     while (self->row == header->rows) {
@@ -182,14 +182,14 @@ static int next(ls_record *record, ls_source *source, ls_error *err) {
     return ++self->row == header->rows && self->stream.zipped ? check_end(self, err) : 0;
 }
 
-static void close_arrays(ls_source *source) {
+static void close_arrays(ls_pack_source *source) {
     arrays *self = source->state;
     ls_stream_close(&self->stream);
     ls_buffer_free(&self->stored);
     ls_buffer_free(&self->run);
 }
 
-int ls_open_arrays(ls_source *source, ls_error *err) {
+int ls_open_arrays(ls_pack_source *source, ls_error *err) {
     arrays *self;
     LS_TRY(LS_NEW(self, 1, &source->pool, err));
     source->state = self;

@@ -11,7 +11,7 @@ enum { MOST_GUESSED_CLASSES = 100, MOST_LISTED = 12, LONGEST_USUAL_LABEL = 30 };
 typedef struct {
     ls_columns *found;
     ls_sheet *sheet;
-    ls_source *source;
+    ls_pack_source *source;
     const char *path;
     bool *taken; /* by column */
 } chooser;
@@ -287,7 +287,7 @@ static void mention_left_out(const chooser *self) {
 }
 
 int ls_find_columns(ls_columns *columns, ls_sheet *sheet, ls_error *err) {
-    ls_source *source = sheet->source;
+    ls_pack_source *source = sheet->source;
     const ls_source_request *request = &source->request;
     const char *inputs = request->settings->inputs, *labels = request->settings->labels;
     chooser self = {columns, sheet, source, .path = source->paths.items[0]};

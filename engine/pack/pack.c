@@ -21,7 +21,7 @@ typedef struct {
     lockstep_job *job;
     const ls_pack_order *order;
     ls_pool pool;
-    ls_source samples, labels; /* the second is for a file of labels */
+    ls_pack_source samples, labels; /* the second is for a file of labels */
     ls_column columns[2];
     int column_count;
     ls_shuffler *shuffler;
@@ -129,7 +129,7 @@ static ls_layout reshape(ls_row_form *row, const ls_sample_form *form) {
 
 static int settle_columns(packing *self, ls_error *err) {
     const ls_data_settings *settings = self->order->settings;
-    const ls_source *samples = &self->samples;
+    const ls_pack_source *samples = &self->samples;
     ls_row_form inputs = samples->inputs;
     ls_layout layout = samples->layout ? samples->layout : settings->layout;
     ls_sample_form wanted = {0}, form;
@@ -142,7 +142,7 @@ static int settle_columns(packing *self, ls_error *err) {
     }
     self->columns[INPUTS] =
         (ls_column){"inputs", inputs, .layout = layout ? ls_layout_name(layout) : NULL};
-    const ls_source *labelled = samples->has_labels ? samples : &self->labels;
+    const ls_pack_source *labelled = samples->has_labels ? samples : &self->labels;
     self->columns[LABELS] = (ls_column){"labels", .form = labelled->labels};
     if (ls_row_elements(&labelled->labels) == 1) self->columns[LABELS].form.rank = 0;
     self->column_count = 1 + labelled->has_labels;

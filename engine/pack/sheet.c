@@ -122,7 +122,7 @@ static int match_columns(ls_sheet *self, ls_sheet_file *file, const char **names
     return 0;
 }
 
-int ls_sheet_open(ls_sheet *sheet, ls_source *source, ls_error *err) {
+int ls_sheet_open(ls_sheet *sheet, ls_pack_source *source, ls_error *err) {
     sheet->source = source;
     LS_TRY(LS_NEW(sheet->files, source->paths.count, &source->pool, err));
     for (int i = 0; i < source->paths.count; i++) {

@@ -13,7 +13,7 @@ typedef struct {
 } ls_sheet_file;
 
 typedef struct {
-    ls_source *source;
+    ls_pack_source *source;
     ls_sheet_file *files;
     int64_t width;
     const char **names; /* NULL if there is no header */
@@ -22,7 +22,7 @@ typedef struct {
 } ls_sheet;
 
 /* Its memory is the source's. Close the CSV even if this fails. */
-int ls_sheet_open(ls_sheet *sheet, ls_source *source, ls_error *err);
+int ls_sheet_open(ls_sheet *sheet, ls_pack_source *source, ls_error *err);
 void ls_sheet_rewind(ls_sheet *sheet);
 /* `found` is false after the last row. */
 int ls_sheet_next(bool *found, ls_sheet *sheet, ls_error *err);

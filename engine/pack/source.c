@@ -42,7 +42,9 @@ static int kind_of_bytes(kind *found, const char *path, const char *start, int64
     if (!size) return LS_REFUSE(err, "%s: the file is empty; export or download it again", path);
     *found = ls_header_parser_for(path, start, size) ? ARRAYS : TABLE;
     if (*found == ARRAYS) return 0;
-    if (!strncmp(start, "\x89HDF", 4) || !strncmp(start, "MATLAB", 6)) *found = STORED;
+    if (!strncmp(start, "\x89HDF", 4) || (size > 516 && !strncmp(start + 512, "\x89HDF", 4)) ||
+        !strncmp(start, "MATLAB", 6))
+        *found = STORED;
     if (*found == STORED) return 0;
     LS_TRY(refuse_known(path, start, size, err));
     if (!memchr(start, 0, (size_t)size) || ls_ends_with(path, ".csv")) return 0;
@@ -60,7 +62,7 @@ static int kind_of(kind *found, const char *path, ls_error *err) {
         ls_is_hdf5_name(path))
         return 0;
     ls_byte_stream stream = {0};
-    char start[513] = "";
+    char start[1024] = "";
     int64_t size;
     int status = ls_stream_open(&stream, path, err);
     if (!status) status = ls_stream_read(&size, start, sizeof start - 1, &stream, err);
@@ -84,7 +86,7 @@ static int add_matches(const char ***paths, int *count, const char *name, ls_poo
     return status;
 }
 
-static int find_kind(kind *found, ls_source *source, ls_error *err) {
+static int find_kind(kind *found, ls_pack_source *source, ls_error *err) {
     lockstep_strings names = source->request.names;
     const char **paths = NULL;
     int count = 0;
@@ -110,27 +112,31 @@ static int find_kind(kind *found, ls_source *source, ls_error *err) {
     return 0;
 }
 
-int ls_source_open(ls_source *source, const ls_source_request *request, ls_error *err) {
-    *source = (ls_source){.request = *request};
+int ls_source_open(ls_pack_source *source, const ls_source_request *request, ls_error *err) {
+    *source = (ls_pack_source){.request = *request};
     kind found;
     LS_TRY(find_kind(&found, source, err));
     if (found == ARRAYS) return ls_open_arrays(source, err);
     return found == TABLE ? ls_open_table(source, err) : ls_open_stored(source, err);
 }
 
-void ls_source_close(ls_source *source) {
+void ls_source_close(ls_pack_source *source) {
     if (source->close) source->close(source);
     ls_pool_free(&source->pool);
-    *source = (ls_source){0};
+    *source = (ls_pack_source){0};
 }
 
-bool ls_needs_packing(lockstep_strings names) {
-    ls_source source = {.request.names = names};
+int64_t ls_bytes_to_pack(lockstep_strings names) {
+    ls_pack_source source = {.request.names = names};
     ls_error unused;
-    kind found;
-    bool needs = !find_kind(&found, &source, &unused) && found != STORED;
+    kind found = STORED;
+    /* Packing will come upon the same fault, and name it. */
+    int64_t bytes = find_kind(&found, &source, &unused) || found != STORED ? 0 : -1;
+    struct stat info;
+    for (int i = 0; bytes >= 0 && i < source.paths.count; i++)
+        if (!stat(source.paths.items[i], &info)) bytes += info.st_size;
     ls_source_close(&source);
-    return needs;
+    return bytes;
 }
 
 int ls_pack_attend(lockstep_job *job, ls_error *err) {

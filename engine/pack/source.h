@@ -25,9 +25,9 @@ typedef struct {
     lockstep_strings vocabulary;     /* for text; if it has no words, the settings decide */
 } ls_source_request;
 
-typedef struct ls_source ls_source;
+typedef struct ls_pack_source ls_pack_source;
 
-struct ls_source {
+struct ls_pack_source {
     ls_source_request request;
     ls_pool pool;
     lockstep_strings paths; /* what the names stand for */
@@ -39,22 +39,22 @@ struct ls_source {
     ls_layout layout;
     lockstep_strings vocabulary;
     void *state;
-    int (*next)(ls_record *record, ls_source *source, ls_error *err);
-    void (*close)(ls_source *source);
+    int (*next)(ls_record *record, ls_pack_source *source, ls_error *err);
+    void (*close)(ls_pack_source *source);
 };
 
 /* The files' first bytes say which kind they are. Close `source` even if this fails. */
-int ls_source_open(ls_source *source, const ls_source_request *request, ls_error *err);
-void ls_source_close(ls_source *source); /* accepts a zeroed one */
+int ls_source_open(ls_pack_source *source, const ls_source_request *request, ls_error *err);
+void ls_source_close(ls_pack_source *source); /* accepts a zeroed one */
 
 /* The kinds: IDX, .npy and CIFAR; CSV; HDF5 and photos. */
-int ls_open_arrays(ls_source *source, ls_error *err);
-int ls_open_table(ls_source *source, ls_error *err);
-int ls_open_stored(ls_source *source, ls_error *err);
+int ls_open_arrays(ls_pack_source *source, ls_error *err);
+int ls_open_table(ls_pack_source *source, ls_error *err);
+int ls_open_stored(ls_pack_source *source, ls_error *err);
 
 /* Shows that long work goes on, and fails if the job has been asked to stop. */
 int ls_pack_attend(lockstep_job *job, ls_error *err);
-/* Whether the names stand for files that train cannot read as they are. Not collective. */
-bool ls_needs_packing(lockstep_strings names);
+/* The size of the files, if they are of a kind that only pack reads, or else -1. */
+int64_t ls_bytes_to_pack(lockstep_strings names);
 
 #endif

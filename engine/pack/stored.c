@@ -23,7 +23,7 @@ static ls_field label_field(const void *row, const ls_row_form *form) {
     return (ls_field){row, text ? (int64_t)strlen(row) + 1 : ls_row_bytes(form)};
 }
 
-static int fetch(stored *self, const ls_source *source, ls_error *err) {
+static int fetch(stored *self, const ls_pack_source *source, ls_error *err) {
     const ls_part *part = ls_part_with_row(&self->dataset->catalog, self->sample);
     int64_t row = self->sample - part->first;
     int64_t count = ls_min(part->block_rows - row % part->block_rows, part->rows - row);
@@ -33,7 +33,7 @@ static int fetch(stored *self, const ls_source *source, ls_error *err) {
     return source->has_labels ? ls_fetch_labels(self->reader, self->sample, count, err) : 0;
 }
 
-static int next_sample(ls_record *record, ls_source *source, ls_error *err) {
+static int next_sample(ls_record *record, ls_pack_source *source, ls_error *err) {
     stored *self = source->state;
     if (self->sample == self->fetched.end) LS_TRY(fetch(self, source, err));
     int64_t sample = self->sample++;
@@ -48,7 +48,7 @@ static int next_sample(ls_record *record, ls_source *source, ls_error *err) {
     return status;
 }
 
-static int next_label(ls_record *record, ls_source *source, ls_error *err) {
+static int next_label(ls_record *record, ls_pack_source *source, ls_error *err) {
     stored *self = source->state;
     if (self->sample == self->fetched.end) {
         int64_t count = ls_min(self->most_rows, source->rows - self->sample);
@@ -60,7 +60,7 @@ static int next_label(ls_record *record, ls_source *source, ls_error *err) {
     return 0;
 }
 
-static int open_labels(stored *self, ls_source *source, ls_error *err) {
+static int open_labels(stored *self, ls_pack_source *source, ls_error *err) {
     const ls_source_request *request = &source->request;
     ls_location where;
     if (source->paths.count > 1)
@@ -87,7 +87,7 @@ static int check_alike(const ls_part *part, const ls_part *first, const char *wh
                      ls_row_text(firsts).text);
 }
 
-static int settle_forms(ls_source *source, const ls_catalog *catalog, ls_error *err) {
+static int settle_forms(ls_pack_source *source, const ls_catalog *catalog, ls_error *err) {
     const ls_part *first = catalog->parts;
     source->has_labels = source->request.wants_labels && ls_part_has_labels(first);
     source->layout = first->contents ? first->contents->inputs.layout : LS_ANY_LAYOUT;
@@ -108,7 +108,7 @@ static int settle_forms(ls_source *source, const ls_catalog *catalog, ls_error *
     return 0;
 }
 
-static int open_samples(stored *self, ls_source *source, ls_error *err) {
+static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
     const ls_source_request *request = &source->request;
     ls_catalog_request wish = {request->names, .settings = request->settings, .as_listed = true,
                                .labels =
@@ -119,6 +119,10 @@ static int open_samples(stored *self, ls_source *source, ls_error *err) {
     if (source->inputs.element.kind == LS_ENCODED &&
         request->settings->bad_files == LS_BAD_FILES_SKIP)
         LS_TRY(ls_skip_broken_photos(self->dataset, err));
+    if (catalog->parts->contents && catalog->parts->contents->has_vocabulary) {
+        LS_TRY(ls_survey_tokens(self->dataset, NULL, (lockstep_strings){0}, err));
+        source->vocabulary = self->dataset->facts.vocabulary;
+    }
     const char **paths;
     LS_TRY(LS_NEW(paths, catalog->count, &source->pool, err));
     for (int64_t i = 0; i < catalog->count; i++)
@@ -133,7 +137,7 @@ static int open_samples(stored *self, ls_source *source, ls_error *err) {
     return ls_reader_open(&self->reader, self->dataset, limits, err);
 }
 
-static void close_stored(ls_source *source) {
+static void close_stored(ls_pack_source *source) {
     stored *self = source->state;
     ls_array_close(self->array);
     ls_reader_close(self->reader);
@@ -142,7 +146,7 @@ static void close_stored(ls_source *source) {
     ls_buffer_free(&self->decoder.pixels);
 }
 
-int ls_open_stored(ls_source *source, ls_error *err) {
+int ls_open_stored(ls_pack_source *source, ls_error *err) {
     stored *self;
     LS_TRY(LS_NEW(self, 1, &source->pool, err));
     source->state = self;

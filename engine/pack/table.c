@@ -88,7 +88,7 @@ static int read_text(ls_field *field, table *self, ls_error *err) {
     return 0;
 }
 
-static int next(ls_record *record, ls_source *source, ls_error *err) {
+static int next(ls_record *record, ls_pack_source *source, ls_error *err) {
     table *self = source->state;
     const ls_columns *columns = &self->columns;
     ls_element input = source->inputs.element, label = source->labels.element;
@@ -101,7 +101,7 @@ static int next(ls_record *record, ls_source *source, ls_error *err) {
     return read_numbers(&record->label, &self->label, self, columns->labels, label, err);
 }
 
-static int build_vocabulary(table *self, ls_source *source, int64_t size, ls_error *err) {
+static int build_vocabulary(table *self, ls_pack_source *source, int64_t size, ls_error *err) {
     int64_t column = *self->columns.inputs.items;
     ls_lexicon counts = {0};
     ls_sheet_rewind(&self->sheet);
@@ -115,7 +115,7 @@ static int build_vocabulary(table *self, ls_source *source, int64_t size, ls_err
     return ls_choose_vocabulary(&source->vocabulary, &counts, size, &source->pool, err);
 }
 
-static int settle_vocabulary(table *self, ls_source *source, ls_error *err) {
+static int settle_vocabulary(table *self, ls_pack_source *source, ls_error *err) {
     const ls_data_settings *settings = source->request.settings;
     const char *setting = settings->vocabulary;
     int64_t size = USUAL_VOCABULARY;
@@ -144,7 +144,7 @@ static bool all_whole_within(const ls_columns *columns, ls_column_list list, dou
     return true;
 }
 
-static int settle_inputs(table *self, ls_source *source, ls_error *err) {
+static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
     const ls_columns *columns = &self->columns;
     ls_column_list inputs = columns->inputs;
     if (inputs.count == 1 && ls_holds_text(&columns->facts[*inputs.items])) {
@@ -171,14 +171,14 @@ static ls_row_form form_of_labels(const ls_columns *columns) {
     return (ls_row_form){{whole ? LS_SIGNED : LS_REAL, whole ? 8 : 4}, 1, {labels.count}};
 }
 
-static void close_table(ls_source *source) {
+static void close_table(ls_pack_source *source) {
     table *self = source->state;
     ls_csv_close(&self->sheet.csv);
     ls_buffer_free(&self->input);
     ls_buffer_free(&self->label);
 }
 
-int ls_open_table(ls_source *source, ls_error *err) {
+int ls_open_table(ls_pack_source *source, ls_error *err) {
     table *self;
     LS_TRY(LS_NEW(self, 1, &source->pool, err));
     source->state = self;

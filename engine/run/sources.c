@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "checkpoint/weights.h"
+#include "pack/stage.h"
 #include "run/session.h"
 
 static int agree(const ls_session *session, int status, ls_error *err) {
@@ -24,8 +25,8 @@ static int open_inference(ls_session *session, lockstep_strings files, ls_target
                           ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
     ls_dataset_request request = {data, files, data->validation_labels, targets,
-                                  &session->network.input};
-    LS_TRY(ls_dataset_open(&session->inference, session->job, &request, err));
+                                  .expected = &session->network.input};
+    LS_TRY(ls_dataset_open_any(&session->inference, session->job, &request, err));
     session->problem.inference = source_of(session->inference, LS_ALL_SAMPLES);
     if (targets == LS_CLASS_TARGETS)
         return ls_dataset_adopt_classes(session->inference, &session->classes, err);
@@ -95,9 +96,9 @@ static int open_training(ls_session *session, ls_error *err) {
                      LS_REFUSE(err, "the config names no data; set data.train, or add "
                                     "train=FILE to the command"),
                      err);
-    ls_dataset_request request = {data, data->train, data->train_labels, targets_of(settings),
-                                  NULL};
-    LS_TRY(ls_dataset_open(&session->training, session->job, &request, err));
+    ls_dataset_request request = {data, data->train, data->train_labels,
+                                  .targets = targets_of(settings)};
+    LS_TRY(ls_dataset_open_any(&session->training, session->job, &request, err));
     session->problem.training =
         source_of(session->training, data->validation_split > 0 ? LS_KEPT_SAMPLES : LS_ALL_SAMPLES);
     if (request.targets == LS_VALUE_TARGETS) {

@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "data/loader.h"
+#include "pack/stage.h"
 
 typedef struct {
     lockstep_job *job;
@@ -35,8 +36,9 @@ static void print_message(void *context, lockstep_level level, const char *line)
 
 static int open_dataset(probe *self, ls_error *err) {
     const ls_data_settings *data = &self->settings.data;
-    ls_dataset_request request = {data, data->train, data->train_labels, .targets = self->targets};
-    LS_TRY(ls_dataset_open(&self->dataset, self->job, &request, err));
+    ls_dataset_request request = {data, data->train, data->train_labels, .targets = self->targets,
+                                  .tokens = data->max_length > 0};
+    LS_TRY(ls_dataset_open_any(&self->dataset, self->job, &request, err));
     if (self->targets != LS_CLASS_TARGETS) return 0;
     return ls_dataset_find_classes(&self->classes, self->dataset, self->settings.model.classes,
                                    err);
