@@ -50,6 +50,9 @@ typedef struct {
 
 void lockstep_answer_free(lockstep_answer *answer);
 
+/* The version of the library, of its back ends and of the libraries that it uses. */
+int lockstep_version(lockstep_answer *answer, lockstep_error *err);
+
 /* ---- Jobs ---- */
 
 typedef enum { LOCKSTEP_INFO, LOCKSTEP_NOTICE, LOCKSTEP_WARNING } lockstep_level;
@@ -92,6 +95,11 @@ int lockstep_job_ranks(const lockstep_job *job);
 void lockstep_job_stop(lockstep_job *job);
 /* Ends every rank with `status`. Returns only in a job of one process. */
 void lockstep_job_abort(lockstep_job *job, int status);
+
+/* Each rank's host, memory, device and versions, and a self-test of kernels and collectives. Fills
+ * `answer` also when that fails. `overrides` may set backend, threads, timeout and the caps. */
+int lockstep_doctor(lockstep_answer *answer, lockstep_job *job, lockstep_strings overrides,
+                    lockstep_error *err);
 
 /* ---- Training ---- */
 

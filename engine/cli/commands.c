@@ -65,6 +65,11 @@ static int inspect(lockstep_answer *answer, lockstep_job *job, const cli_argumen
     return lockstep_inspect(answer, job, &request, err);
 }
 
+static int doctor(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                  lockstep_error *err) {
+    return lockstep_doctor(answer, job, arguments->overrides, err);
+}
+
 const cli_command cli_commands[] = {
     {
         .name = "train",
@@ -174,6 +179,22 @@ const cli_command cli_commands[] = {
         .options = TAKES(JSON),
         .takes_overrides = true,
         .run = inspect,
+    },
+    {
+        .name = "doctor",
+        .usage = "[KEY=VALUE...] [--json]",
+        .summary = "Shows each rank's memory, device and versions, and tests them",
+        .details =
+            "Start it as you would start training. The self-test holds a training step to the\n"
+            "reference kernels, and sums over the ranks. The keys are backend, threads, timeout,\n"
+            "memory.host and memory.device.\n\n"
+            "  --json  print JSON\n\n"
+            "Examples:\n"
+            "  lockstep doctor\n"
+            "  mpirun --host gpu1,gpu2 lockstep doctor backend=cuda\n",
+        .options = TAKES(JSON),
+        .takes_overrides = true,
+        .run = doctor,
     },
     {.name = NULL},
 };

@@ -46,6 +46,14 @@ static int run_command(lockstep_job *job, cli_console *console, const cli_comman
     return status;
 }
 
+static int print_version(lockstep_error *err) {
+    lockstep_answer answer;
+    int status = lockstep_version(&answer, err);
+    if (!status) (void)fputs(answer.text, stdout);
+    lockstep_answer_free(&answer);
+    return status;
+}
+
 static int dispatch(lockstep_job *job, cli_console *console, int argc, char **argv,
                     lockstep_error *err) {
     bool prints = lockstep_job_rank(job) == 0;
@@ -53,10 +61,7 @@ static int dispatch(lockstep_job *job, cli_console *console, int argc, char **ar
         if (prints) cli_print_help(stderr, NULL);
         return cli_bad_usage(err, "name a command");
     }
-    if (!strcmp(argv[1], "--version")) {
-        if (prints) (void)printf("lockstep %s\n", LOCKSTEP_VERSION);
-        return 0;
-    }
+    if (!strcmp(argv[1], "--version")) return prints ? print_version(err) : 0;
     if (is_help(argv[1]) || !strcmp(argv[1], "help")) {
         if (prints) cli_print_help(stdout, argc > 2 ? cli_find_command(argv[2]) : NULL);
         return 0;

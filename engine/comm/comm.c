@@ -16,6 +16,13 @@ int ls_mpi_status(ls_comm *comm, int code, const char *function, ls_error *err) 
                    comm->rank, cause);
 }
 
+ls_phrase ls_comm_library(void) {
+    char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    if (MPI_Get_library_version(text, &length) != MPI_SUCCESS) return ls_phrase_of("MPI");
+    return ls_phrase_of("%.*s", (int)strcspn(text, ",\n"), text);
+}
+
 static long number_in(const char *variable) {
     const char *text = getenv(variable);
     return text ? strtol(text, NULL, 10) : 0;

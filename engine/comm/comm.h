@@ -8,6 +8,7 @@
 #define LS_COMM_COMM_H
 
 #include "base/pool.h"
+#include "base/text.h"
 #include "kernels/backend.h"
 
 typedef struct ls_comm ls_comm;
@@ -22,6 +23,7 @@ int ls_comm_ranks(const ls_comm *comm);
 int ls_comm_local_rank(const ls_comm *comm); /* among the ranks on this host */
 int ls_comm_local_ranks(const ls_comm *comm);
 const char *ls_comm_host(const ls_comm *comm, int rank);
+ls_phrase ls_comm_library(void); /* "Open MPI v4.1.4" */
 /* Memory that MPI takes on a rank of a job of `ranks`, estimated. */
 int64_t ls_comm_library_bytes(int ranks);
 

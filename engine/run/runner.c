@@ -184,6 +184,29 @@ int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset,
     return 0;
 }
 
+int ls_runner_put_all(ls_runner *runner, ls_region region, const void *from, int64_t bytes,
+                      ls_error *err) {
+    int64_t room = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING);
+    for (int64_t done = 0; done < bytes; done += room) {
+        int64_t piece = ls_min(room, bytes - done);
+        memcpy(runner->transfers[LS_FOR_STAGING], (const char *)from + done, (size_t)piece);
+        LS_TRY(ls_runner_put(runner, region, done, runner->transfers[LS_FOR_STAGING], piece, err));
+        LS_TRY(ls_runner_wait(runner, err));
+    }
+    return 0;
+}
+
+int ls_runner_get_all(ls_runner *runner, void *to, ls_region region, int64_t bytes, ls_error *err) {
+    int64_t room = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING);
+    for (int64_t done = 0; done < bytes; done += room) {
+        int64_t piece = ls_min(room, bytes - done);
+        LS_TRY(ls_runner_get(runner, runner->transfers[LS_FOR_STAGING], region, done, piece, err));
+        LS_TRY(ls_runner_wait(runner, err));
+        memcpy((char *)to + done, runner->transfers[LS_FOR_STAGING], (size_t)piece);
+    }
+    return 0;
+}
+
 /* ---- Running ---- */
 
 static int launch(ls_runner *runner, const ls_graph *graph, const ls_node *node, ls_error *err) {

@@ -60,6 +60,10 @@ int ls_runner_put(ls_runner *runner, ls_region region, int64_t offset, const voi
                   int64_t bytes, ls_error *err);
 int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset, int64_t bytes,
                   ls_error *err);
+/* The same for any host memory and a region's start, through the staging buffer. These wait. */
+int ls_runner_put_all(ls_runner *runner, ls_region region, const void *from, int64_t bytes,
+                      ls_error *err);
+int ls_runner_get_all(ls_runner *runner, void *to, ls_region region, int64_t bytes, ls_error *err);
 
 /* Collectives queued after the first call see all the work before it, and the work after the
  * second sees their results. */

@@ -48,19 +48,6 @@ static void pin_choices(ls_session *session) {
     settings->run.backend = session->machine.kind;
 }
 
-/* Copies a table into the arena through the staging buffer. */
-static int put_table(ls_runner *runner, ls_region region, const void *table, int64_t bytes,
-                     ls_error *err) {
-    int64_t room = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING);
-    for (int64_t done = 0; done < bytes; done += room) {
-        int64_t piece = ls_min(room, bytes - done);
-        memcpy(runner->transfers[LS_FOR_STAGING], (const char *)table + done, (size_t)piece);
-        LS_TRY(ls_runner_put(runner, region, done, runner->transfers[LS_FOR_STAGING], piece, err));
-        LS_TRY(ls_runner_wait(runner, err));
-    }
-    return 0;
-}
-
 static int put_class_weights(ls_session *session, ls_error *err) {
     const ls_class_weights *asked = &session->settings.training.class_weights;
     if (!asked->balanced && !asked->given.count) return 0;
@@ -73,14 +60,14 @@ static int put_class_weights(ls_session *session, ls_error *err) {
         weights[c] = (float)(!asked->balanced ? asked->given.items[c]
                              : counts[c]      ? even_share / (double)counts[c]
                                               : 0);
-    return put_table(&session->runner, LS_IN_CLASS_WEIGHTS, weights, 4 * classes, err);
+    return ls_runner_put_all(&session->runner, LS_IN_CLASS_WEIGHTS, weights, 4 * classes, err);
 }
 
 static int fill_arena(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     ls_runner *runner = &session->runner;
-    LS_TRY(put_table(runner, LS_IN_BLOCKS, session->plan.blocks,
-                     session->plan.block_count * LS_SIZEOF(ls_block), err));
+    LS_TRY(ls_runner_put_all(runner, LS_IN_BLOCKS, session->plan.blocks,
+                             session->plan.block_count * LS_SIZEOF(ls_block), err));
     LS_TRY(put_class_weights(session, err));
     LS_TRY(trainer->resumed
                ? ls_checkpoint_load(runner, &session->weights, err)
