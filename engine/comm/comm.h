@@ -67,6 +67,9 @@ int ls_comm_collectives(ls_collectives *collectives, ls_comm *comm, int64_t most
 /* Waits, with MPI and the watchdog attended to, until `check` sets `done` or fails. */
 typedef int ls_check(bool *done, void *context, ls_error *err);
 int ls_comm_wait(ls_comm *comm, ls_check *check, void *context, ls_error *err);
+/* The same with the shortest of sleeps, for a GPU, which idles until the host sees that it is done.
+ */
+int ls_comm_wait_alertly(ls_comm *comm, ls_check *check, void *context, ls_error *err);
 
 /* How long a rank may be silent before the watchdog ends the job. */
 void ls_comm_set_timeout(ls_comm *comm, double seconds);

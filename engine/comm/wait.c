@@ -12,17 +12,20 @@
 
 static const double YIELDING_SECONDS = 200e-6, LONGEST_SLEEP = 1e-3, SHARE_SLEPT = 1.0 / 16;
 
-static void rest(double idle_seconds) {
+static const double LONGEST_ALERT_SLEEP = 10e-6;
+
+static void rest(double idle_seconds, double longest_sleep) {
     if (idle_seconds < YIELDING_SECONDS) {
         sched_yield();
         return;
     }
     struct timespec nap = {.tv_nsec =
-                               (long)(1e9 * fmin(idle_seconds * SHARE_SLEPT, LONGEST_SLEEP))};
+                               (long)(1e9 * fmin(idle_seconds * SHARE_SLEPT, longest_sleep))};
     nanosleep(&nap, NULL);
 }
 
-int ls_comm_wait(ls_comm *comm, ls_check *check, void *context, ls_error *err) {
+static int wait_for(ls_comm *comm, ls_check *check, void *context, double longest_sleep,
+                    ls_error *err) {
     double moved_at = ls_now();
     for (bool done = false;;) {
         int64_t moves = comm->moves;
@@ -34,8 +37,16 @@ int ls_comm_wait(ls_comm *comm, ls_check *check, void *context, ls_error *err) {
         if (moved)
             moved_at = ls_now();
         else
-            rest(ls_now() - moved_at);
+            rest(ls_now() - moved_at, longest_sleep);
     }
+}
+
+int ls_comm_wait(ls_comm *comm, ls_check *check, void *context, ls_error *err) {
+    return wait_for(comm, check, context, LONGEST_SLEEP, err);
+}
+
+int ls_comm_wait_alertly(ls_comm *comm, ls_check *check, void *context, ls_error *err) {
+    return wait_for(comm, check, context, LONGEST_ALERT_SLEEP, err);
 }
 
 typedef struct {

@@ -117,7 +117,7 @@ static int device_is_drained(bool *drained, void *context, ls_error *err) {
 int ls_runner_wait(ls_runner *runner, ls_error *err) {
     if (!runner->queues) return 0;
     LS_TRY(runner->queues->signal(runner->machine->device, LS_COMPUTE_STREAM, DRAINED, err));
-    return ls_comm_wait(runner->comm, device_is_drained, runner, err);
+    return ls_comm_wait_alertly(runner->comm, device_is_drained, runner, err);
 }
 
 int ls_runner_connect(ls_runner *runner, ls_error *err) {
@@ -270,12 +270,9 @@ int ls_runner_run(ls_runner *runner, const ls_program *program, ls_error *err) {
     return ls_runner_run_span(runner, program, 0, program->graph.node_count, err);
 }
 
-int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch *batch,
-                   const ls_sample_form *form, int64_t first_sample, ls_error *err) {
-    if (runner->primed != program)
-        LS_TRY(ls_runner_run_span(runner, program, 0, program->graph.prologue, err));
-    runner->primed = program;
-
+/* Points the input regions at the samples: where they are, or in the slot that they are sent to. */
+static int stage(ls_runner *runner, const ls_batch *batch, const ls_sample_form *form,
+                 int64_t first_sample, int64_t samples, ls_error *err) {
     ls_device *device = runner->machine->device;
     if (runner->queues)
         LS_TRY(runner->queues->wait(device, LS_COPY_STREAM, SLOT_FREE + runner->slot, err));
@@ -295,8 +292,29 @@ int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch 
         runner->regions[parts[i].region] = runner->queues ? slot : from;
         if (runner->queues)
             LS_TRY(runner->queues->upload(device, LS_COPY_STREAM, slot, from,
-                                          program->samples * parts[i].size, err));
+                                          samples * parts[i].size, err));
     }
+    return 0;
+}
+
+int ls_runner_send_ahead(ls_runner *runner, const ls_batch *batch, ls_error *err) {
+    const ls_problem *problem = runner->problem;
+    int64_t micro_batch = runner->plan->choices.micro_batch;
+    int64_t mine = ls_rank_samples(batch->samples, micro_batch, problem->rank, problem->ranks);
+    if (!mine) return 0;
+    runner->sent_ahead = batch;
+    return stage(runner, batch, &problem->training.form, 0, ls_min(mine, micro_batch), err);
+}
+
+int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch *batch,
+                   const ls_sample_form *form, int64_t first_sample, ls_error *err) {
+    if (runner->primed != program)
+        LS_TRY(ls_runner_run_span(runner, program, 0, program->graph.prologue, err));
+    runner->primed = program;
+
+    if (runner->sent_ahead != batch)
+        LS_TRY(stage(runner, batch, form, first_sample, program->samples, err));
+    runner->sent_ahead = NULL;
     return runner->queues ? order_streams(runner, LS_COPY_STREAM, LS_COMPUTE_STREAM, COPIED, err)
                           : 0;
 }

@@ -35,6 +35,7 @@ typedef struct {
     const ls_program *primed; /* whose prologue's results are in scratch */
     bool summing;             /* collectives on the host are waiting to be polled */
     int slot;
+    const ls_batch *sent_ahead; /* whose first micro-batch is in that slot already */
     ls_segment *segments;
     int segment_count;
 } ls_runner;
@@ -52,6 +53,8 @@ int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch 
 int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, int end,
                        ls_error *err);
 int ls_runner_release(ls_runner *runner, ls_error *err);
+/* Starts to copy the next training batch to a device, while the current step still runs. */
+int ls_runner_send_ahead(ls_runner *runner, const ls_batch *batch, ls_error *err);
 /* Runs a program that takes no samples. */
 int ls_runner_run(ls_runner *runner, const ls_program *program, ls_error *err);
 

@@ -194,7 +194,10 @@ static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
     batch_slot *slot = load(run, number);
     ls_step step = describe_step(run, slot);
     LS_TRY(ls_step_begin(run->runner, &step, err));
-    if (run->runner->queues && !ends_epoch(run, number + 1)) load(run, number + 1);
+    if (run->runner->queues && !ends_epoch(run, number + 1)) {
+        const batch_slot *next = load(run, number + 1);
+        if (!next->failure.status) LS_TRY(ls_runner_send_ahead(run->runner, next->batch, err));
+    }
     LS_TRY(ls_step_finish(outcome, run->runner, &step, err));
     slot->loaded = false;
     if (outcome->failed) {
