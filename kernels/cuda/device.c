@@ -67,14 +67,16 @@ static int pin(ls_device_facts *facts, const ls_device_request *request, ls_erro
     return ls_cuda_check(cudaSetDevice(index), "use the GPU", err);
 }
 
-/* Asking takes a context, whose size CUDA does not tell: it is taken to be what is in use, up to
- * the usual size of one. The rest belongs to other processes. */
+/* What the process holds with no device open: its context, and the kernels loaded into it. Asking
+ * takes a context, whose size CUDA does not tell, so at first this is the usual size of one. */
+static int64_t lasting_bytes = LS_CONTEXT_BYTES;
+
 static int measure_memory(ls_device *device, ls_device_facts *facts, ls_error *err) {
     size_t free_bytes, total_bytes;
     LS_TRY(
         ls_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory", err));
     facts->total_bytes = (int64_t)total_bytes;
-    facts->free_bytes = ls_min((int64_t)free_bytes + LS_CONTEXT_BYTES, facts->total_bytes);
+    facts->free_bytes = ls_min((int64_t)free_bytes + lasting_bytes, facts->total_bytes);
     device->free_at_start = facts->free_bytes;
     return 0;
 }
@@ -146,5 +148,7 @@ void ls_cuda_close(ls_device *device) {
         (void)cudaStreamDestroy(device->streams[i]);
     if (device->arena) (void)cudaFree(device->arena);
     if (device->pinned) (void)cudaFreeHost(device->pinned);
+ls_error ignored;
+if (device->free_at_start) (void)ls_cuda_queues.used_bytes(&lasting_bytes, device, &ignored);
     free(device);
 }

@@ -74,6 +74,19 @@ static void test_depthwise_windows_span_several_patches(void **state) {
             check(bench, conv_desc(kind, &layers[i], &random), &random);
 }
 
+/* Padded channels, so the workspace holds the weights' gradient as well as cuDNN's own part. */
+static void test_a_workspace_is_shared_with_cudnn(void **state) {
+    static const conv_case stem = {2, 20, 20, 3, 16, 7, 2, 3, 1};
+    rig *bench = bench_of(state);
+    dice random = {.key = 5};
+    for (ls_kernel_kind kind = LS_CONV; kind <= LS_CONV_GRAD_WEIGHTS; kind++) {
+        ls_kernel_desc desc = conv_desc(kind, &stem, &random);
+        desc.x.c = 4;
+        if (kind == LS_CONV_GRAD_WEIGHTS) desc.roles |= ROLE(DB);
+        check(bench, desc, &random);
+    }
+}
+
 static void test_one_block_covers_more_values_than_it_has_threads(void **state) {
     rig *bench = bench_of(state);
     dice random = {.key = 4};
@@ -179,6 +192,7 @@ int main(void) {
         cmocka_unit_test_prestate(test_channels_span_several_tiles, bench),
         cmocka_unit_test_prestate(test_sums_span_many_tables, bench),
         cmocka_unit_test_prestate(test_depthwise_windows_span_several_patches, bench),
+        cmocka_unit_test_prestate(test_a_workspace_is_shared_with_cudnn, bench),
         cmocka_unit_test_prestate(test_one_block_covers_more_values_than_it_has_threads, bench),
         cmocka_unit_test_prestate(test_a_tensor_past_32_bits_does_not_fit, bench),
         cmocka_unit_test_prestate(test_a_recording_replays_on_new_values, bench),

@@ -151,7 +151,8 @@ struct Convolution {
         for (int i = 0; i < LS_CONV_TENSORS; i++)
             touch(tensors[i].range(), i == written ? Use::WRITE : Use::READ);
         touch(workspace, Use::WRITE);
-        if (workspace.bytes) memset(const_cast<void *>(workspace.start), 0xff, workspace.bytes);
+        /* NaN in every type, yet not the bytes that new memory and the tests' guards hold. */
+std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)), workspace.bytes / 2, 0x7fff);
 
         const Tensor &filter = tensors[LS_CONV_FILTER];
         std::vector<float> weights(ls_elements(filter.shape));

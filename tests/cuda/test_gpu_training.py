@@ -1,0 +1,81 @@
+"""Whole runs through the CUDA back end: on the stand-in, and on real GPUs where there are any."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import lockstep, metrics, read_safetensors, train
+
+
+def flat_weights(output):
+    tensors, _ = read_safetensors(output / "model.safetensors")
+    return np.concatenate([tensors[name].ravel() for name in sorted(tensors)])
+
+
+@pytest.fixture(scope="module")
+def expected(every_layer, tmp_path_factory):
+    """The reference's run, and how far it moved the weights."""
+    start, end = tmp_path_factory.mktemp("start"), tmp_path_factory.mktemp("end")
+    train(every_layer, start, backend="reference", steps=1, learning_rate=1e-30)
+    train(every_layer, end, backend="reference")
+    return end, np.linalg.norm(flat_weights(end) - flat_weights(start))
+
+
+@pytest.fixture(scope="module")
+def one_rank(gpu, every_layer, tmp_path_factory):
+    output = tmp_path_factory.mktemp("one_rank")
+    return output, gpu.train(every_layer, output)
+
+
+def assert_agrees(output, expected, tolerance):
+    reference, moved = expected
+    assert np.linalg.norm(flat_weights(output) - flat_weights(reference)) < tolerance * moved
+    for event, key in [("step", "loss"), ("epoch", "validation_loss")]:
+        got, want = ([line[key] for line in metrics(run, event)] for run in (output, reference))
+        assert got == pytest.approx(want, rel=tolerance)
+
+
+def test_training_agrees_with_the_reference(one_rank, expected):
+    output, summary = one_rank
+    assert summary["backend"] == "cuda" and summary["steps"] == 6
+    assert_agrees(output, expected, 1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.02), ("bf16", 0.08)])
+def test_mixed_precision_follows_fp32(gpu, every_layer, expected, tmp_path, precision, tolerance):
+    gpu.require(precision)
+    gpu.train(every_layer, tmp_path, precision=precision)
+    assert_agrees(tmp_path, expected, tolerance)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param({"ranks": 1, "recompute": True}, marks=pytest.mark.slow),
+        pytest.param({"ranks": 2}, marks=pytest.mark.slow),
+        {"ranks": 3, "shard_optimizer": True},
+    ],
+    ids=str,
+)
+def test_the_bits_stay_the_same(gpu, every_layer, one_rank, tmp_path, settings):
+    summary = gpu.train(every_layer, tmp_path, **settings)
+    assert summary["weights_digest"] == one_rank[1]["weights_digest"]
+    assert len({rank["device"] for rank in summary["ranks"]}) == settings["ranks"]
+
+
+@pytest.mark.slow
+def test_a_resumed_run_has_the_same_bits(gpu, every_layer, one_rank, tmp_path):
+    gpu.train(every_layer, tmp_path, steps=2, ranks=min(2, gpu.count), shard_optimizer=True)
+    assert gpu.train(every_layer, tmp_path)["weights_digest"] == one_rank[1]["weights_digest"]
+
+
+@pytest.mark.slow
+def test_a_model_gives_the_reference_its_answers(gpu, every_layer, one_rank):
+    def evaluate(backend):
+        words = [one_rank[0] / "model.safetensors", every_layer.parent / "train.h5", "--json"]
+        return json.loads(lockstep("eval", *words, f"backend={backend}", env=gpu.env).stdout)
+
+    got, want = evaluate("cuda"), evaluate("reference")
+    assert got["accuracy"] == want["accuracy"]
+    assert got["loss"] == pytest.approx(want["loss"], rel=1e-5)
