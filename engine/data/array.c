@@ -104,7 +104,8 @@ static bool choose_memory_type(ls_array *array) {
     ls_element element = array->facts->element;
     if (ls_is_number(element) || element.kind == LS_TOKENS)
         return (array->memory_type = ls_h5_memory_type(&array->scope, element)) >= 0;
-    hid_t type = array->memory_type = ls_h5_keep(&array->scope, H5Dget_type(array->dataset));
+    hid_t stored = ls_h5_keep(&array->scope, H5Dget_type(array->dataset));
+    hid_t type = array->memory_type = ls_h5_keep(&array->scope, H5Tcopy(stored));
     if (type < 0 || ls_is_ragged(element)) return type >= 0;
     array->variable_strings = H5Tis_variable_str(type) > 0;
     return array->variable_strings ||

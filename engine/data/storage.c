@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "data/form.h"
+#include "data/lzf.h"
 
 enum { DEEPEST_SOURCE = 8 };
 
@@ -30,7 +31,6 @@ static int missing_filter(const examination *self, H5Z_filter_t id, ls_error *er
         const char *name, *package;
     } known[] = {
         {307, "bzip2", "hdf5-filter-plugin"},
-        {32000, "LZF", "hdf5-plugin-lzf"},
         {32001, "Blosc", "hdf5-filter-plugin-blosc-serial"},
         {32004, "LZ4", "hdf5-filter-plugin"},
         {32008, "bitshuffle", "bitshuffle"},
@@ -56,7 +56,8 @@ static int examine_chunks(const examination *self, ls_error *err) {
     for (unsigned i = 0; i < (unsigned)filters; i++) {
         H5Z_filter_t id = H5Pget_filter2(self->creation, i, NULL, NULL, NULL, 0, NULL, NULL);
         if (id < 0) return damaged(self, err);
-        if (H5Zfilter_avail(id) <= 0) return missing_filter(self, id, err);
+        if (H5Zfilter_avail(id) <= 0 && !(id == LS_LZF_FILTER && ls_register_lzf()))
+            return missing_filter(self, id, err);
     }
     self->facts->filtered |= filters > 0;
     /* A virtual dataset goes by the largest chunks of its sources. */
