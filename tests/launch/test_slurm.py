@@ -22,7 +22,6 @@ def test_a_job_requeues_itself_and_resumes(job):
     reached=$(grep -c '"event":"step"' run/metrics.jsonl)
     sed -i "s/steps: 10000000/steps: $((reached + 9))/" job.yaml
     cp run/metrics.jsonl before.jsonl
-    scontrol update JobId=1 StartTime=now
     await in_state 1 COMPLETED
     """
     beside("with-slurm", "", SUBMIT + script)
