@@ -61,7 +61,9 @@ static sacrifices list_sacrifices(const ls_explanation *subject) {
              ls_bytes_text(had->workspace).text, ls_bytes_text(wanted->workspace).text);
     if (had->shard)
         NOTE(&list, false, "the optimizer is sharded, so ranks wait for each other's new weights");
-    if (had->recompute)
+    if (had->recompute && repeated_work(subject->plan) < 0.005)
+        NOTE(&list, false, "cheap activations are recomputed, in a few more passes over memory");
+    else if (had->recompute)
         NOTE(&list, false, "activations are recomputed, for %.0f%% more arithmetic",
              100 * repeated_work(subject->plan));
     if (had->shuffle_buffer < wanted->shuffle_buffer)

@@ -143,32 +143,44 @@ static int try_rungs(outcome *result, const search *state, ls_error *err) {
     return 0;
 }
 
-/* Goes to the leanest rung that the back end supports, unless that is worse. */
-static int give_up(outcome *now, search *state, int which, ls_error *err) {
-    for (int rung = ladder_of(state, which).count - 1; rung > 0; rung--) {
-        outcome leaner;
-        /* A smaller norm group later lengthens the ladder of micro-batches. */
-        state->rungs[which] = which == MICRO_BATCH ? MOST_RUNGS : rung;
-        LS_TRY(try_rungs(&leaner, state, err));
-        if (leaner.unsupported && which == WORKSPACE) continue;
-        if (leaner.excess > now->excess) break;
-        *now = leaner;
-        return 0;
+/* Tries `state` with one rung changed, and with more workspace if some kernel then needs it. */
+static int try_change(outcome *result, search *trial, const search *state, int which, int rung,
+                      ls_error *err) {
+    *trial = *state;
+    trial->rungs[which] = rung;
+    for (;; trial->rungs[WORKSPACE]--) {
+        LS_TRY(try_rungs(result, trial, err));
+        if (!result->unsupported || !trial->rungs[WORKSPACE]) return 0;
     }
-    state->rungs[which] = 0;
+}
+
+/* Goes to the leanest rung, unless that is worse. */
+static int give_up(outcome *now, search *state, int which, ls_error *err) {
+    /* A smaller norm group may lengthen the ladder of micro-batches later. */
+    int leanest = which == MICRO_BATCH ? MOST_RUNGS : ladder_of(state, which).count - 1;
+    if (!leanest) return 0;
+    outcome leaner;
+    search trial;
+    LS_TRY(try_change(&leaner, &trial, state, which, leanest, err));
+    if (leaner.excess > now->excess) return 0;
+    *now = leaner;
+    *state = trial;
     return 0;
 }
 
 /* From a rung that fits, climbs as far as still fits. */
 static int take_back(search *state, int which, ls_error *err) {
-    int fitting = (int)ls_min(state->rungs[which], ladder_of(state, which).count - 1);
-    for (int failing = -1; fitting - failing > 1;) {
+    state->rungs[which] = (int)ls_min(state->rungs[which], ladder_of(state, which).count - 1);
+    for (int failing = -1; state->rungs[which] - failing > 1;) {
+        int rung = failing < 0 ? 0 : (failing + state->rungs[which]) / 2;
         outcome result;
-        state->rungs[which] = failing < 0 ? 0 : (failing + fitting) / 2;
-        LS_TRY(try_rungs(&result, state, err));
-        *(result.excess ? &failing : &fitting) = state->rungs[which];
+        search trial;
+        LS_TRY(try_change(&result, &trial, state, which, rung, err));
+        if (result.excess)
+            failing = rung;
+        else
+            *state = trial;
     }
-    state->rungs[which] = fitting;
     return 0;
 }
 
@@ -190,11 +202,11 @@ static int find_enough_ranks(int *enough, const search *leanest, ls_error *err) 
     ls_problem larger = *leanest->problem;
     search state = *leanest;
     state.problem = &larger;
-    state.rungs[SHARD] = 1;
     *enough = 0;
     for (larger.ranks *= 2; !*enough && larger.ranks <= MOST_RANKS_SUGGESTED; larger.ranks *= 2) {
         outcome result;
-        LS_TRY(try_rungs(&result, &state, err));
+        search trial;
+        LS_TRY(try_change(&result, &trial, &state, SHARD, 1, err));
         if (!result.excess) *enough = larger.ranks;
     }
     return 0;
