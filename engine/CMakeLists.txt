@@ -8,6 +8,7 @@ target_link_libraries(lockstep_engine PUBLIC lockstep_kernels PkgConfig::JANSSON
 add_subdirectory(comm)
 add_subdirectory(config)
 add_subdirectory(data)
+add_subdirectory(doctor)
 add_subdirectory(pack)
 add_subdirectory(graph)
 add_subdirectory(passes)
