@@ -1,0 +1,19 @@
+/* fuzz.h: what the fuzz targets share. Each may refuse its input, but only with a message. */
+#ifndef LS_TESTS_FUZZ_H
+#define LS_TESTS_FUZZ_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Writes the bytes to a file of this name in the working directory, and returns the name. */
+const char *fuzz_file(const char *name, const uint8_t *data, size_t size);
+/* Aborts unless the status is success or a refusal with a message. */
+void fuzz_check(int status, const ls_error *err);
+/* Reads every byte of every record of a file, as pack's inputs and then as its labels. */
+void fuzz_source(const char *path);
+
+#endif

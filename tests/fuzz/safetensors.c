@@ -1,0 +1,28 @@
+/* safetensors.c: files of weights: the header, the tensors, and a model's metadata. */
+#include "checkpoint/safetensors.h"
+
+#include "checkpoint/describe.h"
+#include "fuzz.h"
+
+static int read_all(ls_tensor_file *file, const char *path, ls_error *err) {
+    LS_TRY(ls_tensor_file_open(file, path, err));
+    for (int i = 0; i < file->tensor_count; i++) {
+        float values[64];
+        int64_t count = file->tensors[i].count;
+        ls_span last = {ls_max(count - LS_COUNT(values), 0), count};
+        LS_TRY(ls_tensor_file_read_floats(values, file, &file->tensors[i], last, err));
+    }
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    const char *path = fuzz_file("input.safetensors", data, size);
+    ls_tensor_file file = {0};
+    lockstep_answer answer = {0};
+    ls_error err = {0};
+    fuzz_check(read_all(&file, path, &err), &err);
+    ls_tensor_file_close(&file);
+    fuzz_check(ls_describe_weights(&answer, path, &err), &err);
+    lockstep_answer_free(&answer);
+    return 0;
+}
