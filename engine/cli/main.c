@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -88,8 +89,17 @@ static void report(lockstep_job *job, int status, const lockstep_error *err) {
     lockstep_job_abort(job, status);
 }
 
+/* OpenMP's threads spin for milliseconds at each barrier, which starves other ranks and each other
+ * on a busy host. It reads its settings before main, so changing them means starting again. */
+static void limit_spinning(char **argv) {
+    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY")) return;
+    const char *program = (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
+    if (program && !setenv("GOMP_SPINCOUNT", "1000", 1)) execv(program, argv);
+}
+
 int main(int argc, char **argv) {
     const cli_command *command = argc > 1 ? cli_find_command(argv[1]) : NULL;
+    if (command) limit_spinning(argv);
     if (command && command->stops_on_signal) catch_signals();
     (void)signal(SIGXFSZ, SIG_IGN); /* so that a write past ulimit -f is an error like any other */
 

@@ -51,6 +51,7 @@ INLINE void list_outputs(tap_list *taps, const ls_kernel_desc *desc, const int64
 }
 
 typedef struct {
+    bool correlates; /* X with DY, for the gradient of the weights */
     const element *other, *dy;
     float *weights; /* or the sums of their gradient */
     element *out;
@@ -104,9 +105,9 @@ INLINE void correlate_vector(int length, const tap_list *taps, const depthwise_p
 }
 
 static void take_run(const depthwise_pass *pass, const tap_list *taps, int64_t channels) {
-    if (pass->dy && taps->count == USUAL_TAPS)
+    if (pass->correlates && taps->count == USUAL_TAPS)
         EACH_VECTOR(channels, correlate_vector, USUAL_TAPS, taps, pass);
-    else if (pass->dy)
+    else if (pass->correlates)
         EACH_VECTOR(channels, correlate_vector, taps->count, taps, pass);
     else if (taps->count == USUAL_TAPS)
         EACH_VECTOR(channels, filter_vector, USUAL_TAPS, taps, pass);
@@ -197,8 +198,10 @@ static void depthwise_grad_weights_task(const void *context, int part, int parts
     int64_t size = filter_floats(desc), rows_per_sum = ls_ceil_div(4096, desc->y.w);
     float *total = part_total(call, part), *sums = total + size;
     memset(total, 0, 2 * (size_t)size * sizeof *total);
-    depthwise_pass pass = {
-        .other = call->arguments[LS_X], .dy = call->arguments[LS_DY], .weights = sums};
+    depthwise_pass pass = {.correlates = true,
+                           .other = call->arguments[LS_X],
+                           .dy = call->arguments[LS_DY],
+                           .weights = sums};
     ls_span rows = ls_share(desc->y.n * desc->y.h, part, parts);
     for (int64_t row = rows.first; row < rows.end; row++) {
         take_output_row(&pass, desc, row);

@@ -72,7 +72,7 @@ static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
     plan.tiles = (ls_pair){ls_ceil_div(plan.to.h, OUTPUTS), ls_ceil_div(plan.to.w, OUTPUTS)};
     plan.tile_count = plan.to.n * plan.tiles.h * plan.tiles.w;
     plan.parts = ls_parts(call->threads, ls_times(plan.tile_count * plan.from.c, plan.to.c));
-    plan.panel = ls_min(PANEL, ls_round_up(plan.to.c, LANES));
+    plan.panel = plan.to.c < PANEL ? ls_max(LANES, ls_round_up(plan.to.c, LANES)) : PANEL;
 
     int64_t panels = ls_ceil_div(plan.to.c, plan.panel);
     int64_t slabs = 1 + plan.from.c * panels * plan.panel * PLANES * 4 / SLAB_BYTES;
