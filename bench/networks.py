@@ -82,12 +82,16 @@ class Network(nn.Module):
             options = given or {}
             name = parent + str(options.get("name", f"{prefix}{number}"))
             if kind == "residual":
-                shortcut, _ = self.make_chain(options.get("shortcut") or [], f"{name}.", "shortcut.", x)
+                shortcut, _ = self.make_chain(
+                    options.get("shortcut") or [], f"{name}.", "shortcut.", x
+                )
                 body, x = self.make_chain(options["layers"], f"{name}.", "layers.", x)
                 steps.append(Residual(body, shortcut))
                 continue
             # In place only where it is safe: after a layer whose gradient does not need its output.
-            after_norm = bool(steps) and isinstance(steps[-1], nn.modules.batchnorm._BatchNorm | Residual)
+            after_norm = bool(steps) and isinstance(
+                steps[-1], nn.modules.batchnorm._BatchNorm | Residual
+            )
             module = self.make_layer(kind, options, x, after_norm).eval()
             self.adopt(name, module)
             steps.append(module)
@@ -104,7 +108,9 @@ class Network(nn.Module):
             owner = getattr(owner, part)
         owner.add_module(last, module)
 
-    def make_layer(self, kind: str, options: dict[str, Any], x: torch.Tensor, inplace: bool) -> nn.Module:
+    def make_layer(
+        self, kind: str, options: dict[str, Any], x: torch.Tensor, inplace: bool
+    ) -> nn.Module:
         def pick(*keys: str) -> dict[str, Any]:
             return {key: options[key] for key in keys if key in options}
 
@@ -146,5 +152,7 @@ def build(config: dict[str, Any], norm_group: int = 0) -> nn.Module:
     Batch norm is PyTorch's own unless `norm_group` is given.
     """
     model = config["model"]
-    layers = model.get("layers") or yaml.safe_load((PRESETS / f"{model['preset']}.yaml").read_text())
+    layers = model.get("layers") or yaml.safe_load(
+        (PRESETS / f"{model['preset']}.yaml").read_text()
+    )
     return Network(layers, config["data"]["shape"], model.get("classes", 0), norm_group)

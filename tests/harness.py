@@ -46,7 +46,9 @@ def run(*command, status=0, env=None, timeout=300, **options):
         check=False,
         **options,
     )
-    assert status in (None, result.returncode), f"{result.returncode}\n{result.stdout}{result.stderr}"
+    assert status in (None, result.returncode), (
+        f"{result.returncode}\n{result.stdout}{result.stderr}"
+    )
     return result
 
 
@@ -103,14 +105,18 @@ def read_safetensors(path):
     for name, entry in header.items():
         assert entry["dtype"] == "F32"
         first, end = entry["data_offsets"]
-        tensors[name] = np.frombuffer(raw[start + first : start + end], "<f4").reshape(entry["shape"])
+        tensors[name] = np.frombuffer(raw[start + first : start + end], "<f4").reshape(
+            entry["shape"]
+        )
     return tensors, metadata
 
 
 def write_safetensors(path, tensors, metadata=None):
     header, data = ({"__metadata__": metadata} if metadata else {}), b""
     for name, tensor in tensors.items():
-        dtype = {"float32": "F32", "float16": "F16", "uint16": "BF16", "int64": "I64"}[tensor.dtype.name]
+        dtype = {"float32": "F32", "float16": "F16", "uint16": "BF16", "int64": "I64"}[
+            tensor.dtype.name
+        ]
         offsets = [len(data), len(data) + tensor.nbytes]
         header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": offsets}
         data += tensor.tobytes()

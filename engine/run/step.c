@@ -175,6 +175,7 @@ int ls_step_finish(ls_step_outcome *outcome, ls_runner *runner, const ls_step *s
     for (bool redone = false;; redone = true) {
         LS_TRY(ls_runner_wait(runner, err));
         *outcome = read_outcome(runner);
+        outcome->redone = redone;
         if (outcome->failed || outcome->not_finite || !outcome->loss_is_finite) return 0;
         follow_bounds(runner);
         if (outcome->applied) return 0;

@@ -15,7 +15,7 @@ typedef struct {
 } ls_step;
 
 typedef struct {
-    bool applied;
+    bool applied, redone;
     bool failed, stop, checkpoint; /* on some rank */
     double loss, weight;           /* sums over the batch */
     bool loss_is_finite;

@@ -150,6 +150,8 @@ static int account_for(loop *run, const ls_step *step, const ls_step_outcome *ou
         state->epoch.weight += outcome->weight;
     }
     state->step++;
+    run->trainer->redone_steps += outcome->redone;
+    run->trainer->skipped_steps += !outcome->applied;
     state->epoch.samples += step->batch->samples;
     run->since_log.samples += step->batch->samples;
     run->trainer->samples +=

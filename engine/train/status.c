@@ -144,8 +144,10 @@ static int write_json(const ls_trainer *trainer, const rank_report *all, ls_erro
     const ls_session *session = &trainer->session;
     ls_explanation subject = ls_session_explanation(session);
     // clang-format off
-    json_t *summary = json_pack("{sI ss sI sI si ss so so so so}",
+    json_t *summary = json_pack("{sI sI sI ss sI sI si ss so so so so}",
         "steps", (json_int_t)trainer->state.step,
+        "redone_steps", (json_int_t)trainer->redone_steps,
+        "skipped_steps", (json_int_t)trainer->skipped_steps,
         "backend", session->machine.backend->name,
         "micro_batch", (json_int_t)session->plan.choices.micro_batch,
         "norm_group", (json_int_t)session->plan.choices.norm_group,

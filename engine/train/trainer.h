@@ -27,8 +27,9 @@ typedef struct {
     ls_metrics metrics;
     ls_profile profile;
 
-    int64_t samples; /* that this rank has trained on since it started */
-    ls_pace *paces;  /* one for each rank */
+    int64_t samples;                     /* that this rank has trained on since it started */
+    int64_t redone_steps, skipped_steps; /* likewise */
+    ls_pace *paces;                      /* one for each rank */
     bool warned_of_straggler;
     uint64_t digest;
 } ls_trainer;

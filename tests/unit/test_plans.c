@@ -1,0 +1,255 @@
+/* test_plans.c: random networks under random caps. No plan may overwrite a tensor that is still to
+ * be read, send a bucket before it is whole, or exceed its cap. */
+// clang-format off
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <cmocka.h>
+// clang-format on
+
+#include "base/text.h"
+#include "kernels/random.h"
+#include "plan/search.h"
+
+enum { NETWORKS = 150, LONGEST_CONFIG = 16384 };
+
+typedef struct {
+    uint64_t key;
+    int64_t drawn;
+    char text[LONGEST_CONFIG];
+} author;
+
+static int draw(author *from, int limit) {
+    return (int)ls_below(from->key, from->drawn++, limit);
+}
+
+#define WRITE(from, ...) ls_append((from)->text, sizeof(from)->text, __VA_ARGS__)
+
+/* Layers that keep the shape, so that any of them may follow any other. */
+static void write_layers(author *from, int channels, int count, int depth) {
+    static const char *const plain[] = {"batchnorm",
+                                        "batchnorm",
+                                        "relu",
+                                        "relu",
+                                        "relu6",
+                                        "gelu",
+                                        "dropout: {p: 0.5}",
+                                        "groupnorm: {groups: 2}",
+                                        "maxpool: {kernel: 3, stride: 1, padding: 1}",
+                                        "avgpool: {kernel: 3, stride: 1, padding: 1}"};
+    for (int i = 0; i < count; i++) {
+        int kind = draw(from, LS_COUNT(plain) + (depth < 2 ? 7 : 4));
+        if (kind < LS_COUNT(plain)) {
+            WRITE(from, "%s, ", plain[kind]);
+        } else if (kind < LS_COUNT(plain) + 4) {
+            int reach = draw(from, 2);
+            WRITE(from, "conv: {out: %d, kernel: %d, padding: %d, groups: %d}, ", channels,
+                  2 * reach + 1, reach, draw(from, 3) ? 1 : channels);
+        } else {
+            WRITE(from, "residual: {layers: [");
+            write_layers(from, channels, 1 + draw(from, 4), depth + 1);
+            WRITE(from, "], shortcut: [");
+            write_layers(from, channels, draw(from, 2), depth + 1);
+            WRITE(from, "]}, ");
+        }
+    }
+}
+
+static void write_config(author *from) {
+    WRITE(from, "model:\n  layers: [");
+    for (int stage = 1 + draw(from, 3); stage > 0; stage--) {
+        int channels = 2 + 2 * draw(from, 24);
+        WRITE(from, "conv: {out: %d, kernel: 3, padding: 1, stride: %d}, ", channels,
+              1 + draw(from, 2));
+        write_layers(from, channels, draw(from, 8), 0);
+    }
+    WRITE(from, "%s, linear: {out: classes}]\n",
+          draw(from, 2) ? "global_avgpool" : "flatten, batchnorm");
+    if (!draw(from, 3))
+        WRITE(from, "  freeze: ['0']\n  unfreeze_epoch: %s\n", draw(from, 2) ? "2" : "none");
+    WRITE(from, "training: {batch_size: %d, optimizer: %s, clip_norm: %d}\n", 1 + draw(from, 200),
+          draw(from, 2) ? "adam" : "sgd", draw(from, 2));
+    WRITE(from, "data: {shuffle_buffer: 1MiB}\n");
+}
+
+static bool meet(const ls_tensor *a, const ls_tensor *b) {
+    return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+}
+
+static bool may_overlay(const ls_graph *graph, const ls_node *node, int output, int input) {
+    const ls_kernel_facts *facts = &ls_kernel_table[node->desc.kind];
+    for (int i = 0; i < facts->overlay_count; i++)
+        if ((int)facts->overlays[i].output == output && (int)facts->overlays[i].input == input)
+            return graph->tensors[node->arguments[output]].offset ==
+                   graph->tensors[node->arguments[input]].offset;
+    return false;
+}
+
+/* Plays a node, keeping track of which tensors are intact. */
+static void play(const ls_graph *graph, const ls_node *node, bool *intact, int64_t scratch_bytes) {
+    for (int role = 0; role < LS_ROLES; role++) {
+        int id = ls_scratch_argument(graph, node, role);
+        if (id && !ls_node_writes(node, role) && !intact[id])
+            fail_msg("%s of layer %s reads a tensor that was overwritten",
+                     ls_kernel_table[node->desc.kind].name, node->layer);
+    }
+    for (int role = 0; role < LS_ROLES; role++) {
+        int id = ls_scratch_argument(graph, node, role);
+        if (!id || !ls_node_writes(node, role)) continue;
+        const ls_tensor *written = &graph->tensors[id];
+        assert_true(written->bytes > 0 && written->offset % LS_ALIGNMENT == 0);
+        assert_true(written->offset >= 0 && written->offset + written->bytes <= scratch_bytes);
+        for (int other = 0; other < LS_ROLES; other++) {
+            int beside = ls_scratch_argument(graph, node, other);
+            if (other != role && beside && meet(written, &graph->tensors[beside]))
+                assert_true(may_overlay(graph, node, role, other));
+        }
+        for (int any = 1; any < graph->tensor_count; any++)
+            if (meet(written, &graph->tensors[any])) intact[any] = any == id;
+    }
+}
+
+static void check_program(const ls_program *program, const ls_plan *plan) {
+    const ls_graph *graph = &program->graph;
+    ls_span scratch = plan->regions[LS_IN_SCRATCH];
+    bool *intact = test_calloc((size_t)graph->tensor_count + 1, sizeof *intact);
+    for (int round = 0; round < 2; round++) /* the second micro-batch skips the prologue */
+        for (int i = round ? graph->prologue : 0; i < graph->node_count; i++)
+            play(graph, &graph->nodes[i], intact, scratch.end - scratch.first);
+    assert_true(!graph->output || intact[graph->output]);
+    test_free(intact);
+}
+
+static void check_buckets(const ls_phase_plan *phase, const ls_program *program, int64_t extent) {
+    const ls_graph *graph = &program->graph;
+    int64_t covered = 0;
+    for (int b = 0; b < phase->bucket_count; b++) {
+        ls_span span = phase->buckets[b].span;
+        assert_int_equal(span.first, covered);
+        covered = span.end;
+        for (int i = program->bucket_ends[b]; i < graph->node_count; i++)
+            if (graph->nodes[i].desc.kind == LS_ACCUMULATE)
+                assert_true(graph->tensors[graph->nodes[i].arguments[LS_SUMS]].offset >=
+                            4 * span.end);
+    }
+    assert_int_equal(covered, extent);
+}
+
+static void check_plan(const ls_plan *plan, const ls_problem *problem) {
+    for (ls_phase number = 0; number < LS_TRAINING_PHASES; number++) {
+        const ls_phase_plan *phase = &plan->phases[number];
+        for (int i = 0; i < phase->micro_count; i++) {
+            check_program(&phase->micro[i], plan);
+            check_buckets(phase, &phase->micro[i], problem->network->learned[number]);
+        }
+    }
+    check_program(&plan->inference, plan);
+    for (ls_region a = 0; a < LS_REGIONS; a++)
+        for (ls_region b = 0; b < a; b++)
+            assert_true(plan->regions[a].end <= plan->regions[b].first ||
+                        plan->regions[b].end <= plan->regions[a].first);
+    assert_true(plan->arena_bytes < plan->bytes[problem->arena_side]);
+}
+
+#define MUST(call) \
+    if (call) fail_msg("%s\n%s", err.message, from.text)
+
+typedef struct {
+    int fitted, recomputed, sharded;
+} coverage;
+
+static void try_network(coverage *seen, ls_comm *comm, int number) {
+    author from = {.key = ls_random(2026, number)};
+    write_config(&from);
+    ls_pool pool = {0};
+    ls_error err;
+    ls_settings settings;
+    ls_network network;
+    ls_sample_form form = {{1, 8 + draw(&from, 40), 8 + draw(&from, 40), 3}, 2, .stored = LS_U8};
+    MUST(ls_settings_read(&settings, from.text, "random", (lockstep_strings){0}, &pool, &err));
+    MUST(ls_network_build(&network, &settings.model, &form, 10, &pool, &err));
+
+    bool on_gpu = number % 2;
+    ls_device_facts facts = {0};
+    ls_kernel_cache kernels = {on_gpu ? &ls_imagined_backend : &ls_cpu_backend, .facts = &facts};
+    ls_device_request request = {.threads = 1, .local_ranks = 1, .imagined = on_gpu ? "t4" : NULL};
+    MUST(kernels.backend->open(&kernels.device, &facts, &request, &err));
+    ls_source source = {.form = form, .used = true};
+    ls_problem problem = {&settings,
+                          &network,
+                          source,
+                          source,
+                          .ranks = 1 + draw(&from, 4),
+                          .threads = 1,
+                          .kernels = &kernels,
+                          .arena_side = on_gpu ? LS_DEVICE : LS_HOST,
+                          .caps = {LS_TOO_LARGE, LS_TOO_LARGE}};
+    problem.rank = draw(&from, problem.ranks);
+    ls_plan plan = {0};
+    ls_finding finding;
+    MUST(ls_plan_search(&plan, &finding, &problem, NULL, comm, &err));
+    assert_true(finding.fits);
+    check_plan(&plan, &problem);
+
+    int64_t *cap = &problem.caps[problem.arena_side];
+    *cap = plan.bytes[problem.arena_side] - plan.arena_bytes * draw(&from, 110) / 100;
+    MUST(ls_plan_search(&plan, &finding, &problem, NULL, comm, &err));
+    check_plan(&plan, &problem);
+    assert_int_equal(finding.fits, plan.bytes[problem.arena_side] <= *cap);
+    seen->fitted += finding.fits;
+    seen->recomputed += finding.fits && plan.choices.recompute;
+    seen->sharded += finding.fits && plan.choices.shard;
+
+    ls_plan_free(&plan);
+    ls_kernel_cache_free(&kernels);
+    kernels.backend->close(kernels.device);
+    ls_pool_free(&pool);
+}
+
+static void test_random_networks_and_caps(void **state) {
+    (void)state;
+    ls_comm *comm;
+    ls_error err;
+    coverage seen = {0};
+    assert_int_equal(ls_comm_open(&comm, NULL, false, &err), 0);
+    for (int number = 0; number < NETWORKS; number++)
+        try_network(&seen, comm, number);
+    ls_comm_close(comm);
+    assert_in_range(seen.fitted, NETWORKS / 2, NETWORKS - 1);
+    assert_true(seen.recomputed > NETWORKS / 20 && seen.sharded > 0);
+}
+
+static void test_random_buffers_never_overlap(void **state) {
+    (void)state;
+    enum { COUNT = 120 };
+    for (int seed = 0; seed < 40; seed++) {
+        author from = {.key = ls_random(7, seed)};
+        ls_buffer buffers[COUNT];
+        for (ls_buffer *each = buffers; each < buffers + COUNT; each++) {
+            *each = (ls_buffer){(int64_t)(1 + draw(&from, 9)) << draw(&from, 34),
+                                .first = draw(&from, 60)};
+            each->last = each->first + draw(&from, 1 + seed);
+        }
+        ls_pool pool = {0};
+        ls_error err;
+        ls_packing packing;
+        assert_int_equal(ls_pack_buffers(&packing, buffers, COUNT, 0, &pool, &err), 0);
+        assert_true(packing.lower_bound <= packing.bytes);
+        for (const ls_buffer *a = buffers; a < buffers + COUNT; a++) {
+            assert_true(a->offset >= 0 && a->offset + a->bytes <= packing.bytes);
+            for (const ls_buffer *b = buffers; b < a; b++)
+                assert_true(a->last < b->first || b->last < a->first ||
+                            a->offset + a->bytes <= b->offset || b->offset + b->bytes <= a->offset);
+        }
+        ls_pool_free(&pool);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_random_buffers_never_overlap),
+        cmocka_unit_test(test_random_networks_and_caps),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
