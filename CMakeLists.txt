@@ -21,6 +21,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+include(cmake/protobuf.cmake)
 
 # What every target of the project is compiled with.
 add_library(lockstep_flags INTERFACE)

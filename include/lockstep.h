@@ -181,6 +181,12 @@ typedef struct {
 int lockstep_inspect(lockstep_answer *answer, lockstep_job *job,
                      const lockstep_inspect_request *request, lockstep_error *err);
 
+/* Writes a model.safetensors as ONNX. `out` ends in .onnx. */
+int lockstep_export(lockstep_job *job, const char *model, const char *out, lockstep_error *err);
+
+/* Writes one HTML page about the run in `folder`. A NULL `out` means report.html there. */
+int lockstep_report(lockstep_job *job, const char *folder, const char *out, lockstep_error *err);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

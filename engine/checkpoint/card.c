@@ -1,5 +1,6 @@
 #include "checkpoint/card.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,10 +8,16 @@
 #define MODEL_KEY "lockstep.model"
 #define CLASSES_KEY "lockstep.classes"
 
+json_t *ls_class_names_json(const ls_classes *classes) {
+    json_t *names = json_array();
+    for (int64_t i = 0; i < classes->count; i++)
+        json_array_append_new(names, classes->names ? json_string(classes->names[i])
+                                                    : json_sprintf("%" PRId64, i));
+    return names;
+}
+
 static json_t *classes_text(const ls_classes *classes) {
-    json_t *names = classes->names ? json_array() : json_null();
-    for (int64_t i = 0; classes->names && i < classes->count; i++)
-        json_array_append_new(names, json_string(classes->names[i]));
+    json_t *names = classes->names ? ls_class_names_json(classes) : json_null();
     json_t *described = json_pack("{so sb}", "names", names, "numeric", classes->numeric);
     char *text = json_dumps(described, JSON_COMPACT);
     json_t *string = json_string(text);

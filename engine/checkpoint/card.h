@@ -21,6 +21,9 @@ bool ls_has_card(const ls_tensor_file *file);
 int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls_comm *comm,
                  ls_pool *pool, ls_error *err);
 
+/* A list of strings, in which a class with no name has its number. */
+json_t *ls_class_names_json(const ls_classes *classes);
+
 /* The form that `shape` describes, as bytes in NHWC. */
 ls_sample_form ls_form_of(const ls_settings *settings);
 

@@ -28,6 +28,7 @@ typedef struct {
         int64_t samples;
         double loss, weight, seconds;
     } epoch; /* sums over this one so far */
+    int64_t events_bytes;
 } ls_run_state;
 
 typedef struct {

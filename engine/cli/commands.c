@@ -65,6 +65,18 @@ static int inspect(lockstep_answer *answer, lockstep_job *job, const cli_argumen
     return lockstep_inspect(answer, job, &request, err);
 }
 
+static int export(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                  lockstep_error *err) {
+    (void)answer;
+    return lockstep_export(job, arguments->operands.items[0], arguments->options[OPTION_OUT], err);
+}
+
+static int report(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
+                  lockstep_error *err) {
+    (void)answer;
+    return lockstep_report(job, arguments->operands.items[0], arguments->options[OPTION_OUT], err);
+}
+
 static int doctor(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
                   lockstep_error *err) {
     return lockstep_doctor(answer, job, arguments->overrides, err);
@@ -179,6 +191,35 @@ const cli_command cli_commands[] = {
         .options = TAKES(JSON),
         .takes_overrides = true,
         .run = inspect,
+    },
+    {
+        .name = "export",
+        .usage = "MODEL --out F.onnx",
+        .summary = "Writes a model as ONNX, for other runtimes",
+        .details =
+            "Its input is float32 with channels first and pixels in 0...1; mean and std are\n"
+            "inside. Its metadata holds the class names.\n\n"
+            "Example:\n"
+            "  lockstep export runs/finetune/best.safetensors --out pets.onnx\n",
+        .least_operands = 1,
+        .most_operands = 1,
+        .options = TAKES(OUT),
+        .required_options = TAKES(OUT),
+        .run = export,
+    },
+    {
+        .name = "report",
+        .usage = "RUN_DIR [--out F.html]",
+        .summary = "Writes one page with a run's curves, mistakes, memory and time",
+        .details =
+            "The page needs no network. A run that has not ended gives its curves so far.\n\n"
+            "  --out F.html  where to write it, instead of RUN_DIR/report.html\n\n"
+            "Example:\n"
+            "  lockstep report runs/fashion-mnist\n",
+        .least_operands = 1,
+        .most_operands = 1,
+        .options = TAKES(OUT),
+        .run = report,
     },
     {
         .name = "doctor",

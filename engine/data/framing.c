@@ -40,7 +40,7 @@ ls_frame ls_frame_for(const ls_framing *framing, int64_t height, int64_t width,
     if (framing->spares_fitting && height == shape.h && width == shape.w)
         return (ls_frame){cropped(0, height, height), cropped(0, width, width)};
     int64_t side = ls_min(shape.h, shape.w);
-    int64_t resize = framing->resize ? framing->resize : (side * 8 + 3) / 7;
+    int64_t resize = ls_framing_resize(framing);
     /* The image, with its proportions kept, just covers the sample enlarged by resize / side. */
     int64_t h = shape.h * resize / side, w = shape.w * resize / side;
     if (h * width > w * height)

@@ -27,6 +27,11 @@ static inline bool ls_same_size(ls_shape a, ls_shape b) {
     return a.h == b.h && a.w == b.w;
 }
 
+static inline int64_t ls_framing_resize(const ls_framing *framing) {
+    int64_t side = ls_min(framing->shape.h, framing->shape.w);
+    return framing->resize ? framing->resize : (side * 8 + 3) / 7;
+}
+
 /* A resized crop drawn with `key`, or if that is NULL, the centre. */
 ls_frame ls_frame_for(const ls_framing *framing, int64_t height, int64_t width,
                       const uint64_t *key);

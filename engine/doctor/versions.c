@@ -1,5 +1,6 @@
 #include "doctor/versions.h"
 
+#include <protobuf-c/protobuf-c.h>
 #include <yaml.h>
 #include <zlib.h>
 
@@ -9,9 +10,9 @@
 
 void ls_library_versions(char *text, size_t size) {
     *text = 0;
-    ls_append(text, size, "%s, %s, libyaml %s, jansson %s, zlib %s", ls_comm_library().text,
-              ls_data_libraries().text, yaml_get_version_string(), jansson_version_str(),
-              zlibVersion());
+    ls_append(text, size, "%s, %s, libyaml %s, jansson %s, zlib %s, protobuf-c %s",
+              ls_comm_library().text, ls_data_libraries().text, yaml_get_version_string(),
+              jansson_version_str(), zlibVersion(), protobuf_c_version());
 }
 
 /* A GPU is imagined, so that none is needed and none is disturbed. */

@@ -14,14 +14,16 @@ static int cannot_write(const ls_metrics *metrics, ls_error *err) {
     return LS_FAIL(err, "cannot write %s: %s", metrics->path, strerror(errno));
 }
 
-int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, ls_error *err) {
+int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, int64_t keep_events,
+                    ls_error *err) {
     *metrics = (ls_metrics){0};
     ls_append(metrics->path, sizeof metrics->path, "%s/metrics.jsonl", folder);
     metrics->fd = open(metrics->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (metrics->fd < 0) return cannot_write(metrics, err);
     metrics->open = true;
     metrics->bytes = ls_min(keep, lseek(metrics->fd, 0, SEEK_END));
-    return ftruncate(metrics->fd, metrics->bytes) ? cannot_write(metrics, err) : 0;
+    if (ftruncate(metrics->fd, metrics->bytes)) return cannot_write(metrics, err);
+    return ls_events_open(&metrics->events, folder, keep_events, err);
 }
 
 /* Lines are printed, not built with jansson, because nothing may be allocated during a run. */
@@ -42,7 +44,12 @@ int ls_metrics_step(ls_metrics *metrics, const lockstep_progress *progress, ls_e
               ",\"loss\":%s,\"learning_rate\":%s,\"samples_per_second\":%s}\n",
               progress->done, progress->epoch, number(progress->loss).text,
               number(progress->learning_rate).text, number(progress->samples_per_second).text);
-    return append(metrics, line, err);
+    LS_TRY(append(metrics, line, err));
+    ls_scalar scalars[LS_MOST_SCALARS] = {
+        {"train/loss", progress->loss},
+        {"train/learning_rate", progress->learning_rate},
+        {"train/samples_per_second", progress->samples_per_second}};
+    return ls_events_add(&metrics->events, progress->done, scalars, err);
 }
 
 int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_error *err) {
@@ -58,14 +65,22 @@ int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_erro
             number(record->validation_loss).text, number(record->validation_accuracy).text,
             record->validation_samples);
     ls_append(line, sizeof line, ",\"seconds\":%.3f}\n", record->seconds);
-    return append(metrics, line, err);
+    LS_TRY(append(metrics, line, err));
+    ls_scalar scalars[LS_MOST_SCALARS] = {
+        {"epoch/loss", record->loss},
+        {"epoch/seconds", record->seconds},
+        {"validation/loss", record->validation_samples ? record->validation_loss : NAN},
+        {"validation/accuracy", record->validation_samples ? record->validation_accuracy : NAN}};
+    return ls_events_add(&metrics->events, record->step, scalars, err);
 }
 
 int ls_metrics_sync(ls_metrics *metrics, ls_error *err) {
-    return metrics->open && fdatasync(metrics->fd) ? cannot_write(metrics, err) : 0;
+    if (metrics->open && fdatasync(metrics->fd)) return cannot_write(metrics, err);
+    return ls_events_sync(&metrics->events, err);
 }
 
 void ls_metrics_close(ls_metrics *metrics) {
     if (metrics->open) close(metrics->fd);
     metrics->open = false;
+    ls_events_close(&metrics->events);
 }

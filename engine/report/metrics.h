@@ -1,14 +1,16 @@
-/* metrics.h: a run's metrics.jsonl. A log that was never opened takes lines and drops them. */
+/* metrics.h: a run's metrics.jsonl and TensorBoard file. Unopened, they take lines and drop them.
+ */
 #ifndef LS_REPORT_METRICS_H
 #define LS_REPORT_METRICS_H
 
-#include "base/file.h"
+#include "report/events.h"
 
 typedef struct {
     char path[PATH_MAX];
     int fd;
     bool open;
     int64_t bytes;
+    ls_events events;
 } ls_metrics;
 
 /* A value that a run does not have is NaN. */
@@ -17,8 +19,9 @@ typedef struct {
     double loss, validation_loss, validation_accuracy, seconds;
 } ls_epoch_record;
 
-/* Keeps the first `keep` bytes, which is what the checkpoint being resumed had seen. */
-int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, ls_error *err);
+/* Keeps the first so many bytes of each, which is what the checkpoint being resumed had seen. */
+int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, int64_t keep_events,
+                    ls_error *err);
 int ls_metrics_step(ls_metrics *metrics, const lockstep_progress *progress, ls_error *err);
 int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_error *err);
 /* Makes the lines so far as durable as the checkpoint that will count them. */

@@ -19,6 +19,7 @@ typedef struct {
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */
     ls_classes classes;
     ls_network network;
+    int64_t confusion_cells; /* 0 unless validation counts a confusion matrix */
 
     ls_machine machine;
     ls_problem problem;

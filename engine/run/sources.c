@@ -128,6 +128,16 @@ static int imagine_training(ls_session *session, ls_error *err) {
     return 0;
 }
 
+static void plan_confusion_matrix(ls_session *session) {
+    enum { MOST_CLASSES = 128, BYTES_PER_CELL = 96 }; /* as a number, in a JSON tree and in text */
+    const ls_settings *settings = &session->settings;
+    int64_t classes = settings->model.classes;
+    bool validates = settings->data.validation.count || settings->data.validation_split > 0;
+    if (!validates || targets_of(settings) != LS_CLASS_TARGETS || classes > MOST_CLASSES) return;
+    session->confusion_cells = classes * classes;
+    session->problem.result_bytes = session->confusion_cells * BYTES_PER_CELL;
+}
+
 int ls_session_for_training(ls_session *session, bool only_planning, ls_error *err) {
     ls_settings *settings = &session->settings;
     ls_problem *problem = &session->problem;
@@ -144,6 +154,7 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     status = ls_network_build(&session->network, &settings->model, &problem->training.form,
                               settings->model.classes, &session->pool, err);
     LS_TRY(agree(session, status ? status : check_against_data(session, err), err));
+    plan_confusion_matrix(session);
 
     if (session->training && settings->data.validation.count)
         return open_inference(session, settings->data.validation, targets_of(settings), err);

@@ -108,7 +108,8 @@ static int begin_files(ls_trainer *trainer, ls_error *err) {
     if (!trainer->resumed) LS_TRY(remove_earlier_run(folder, err));
     LS_TRY(ls_settings_write(&config, &session->settings, &session->pool, err));
     LS_TRY(ls_file_write(ls_path_in(folder, "config.yaml").text, config, err));
-    return ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes, err);
+    return ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes,
+                           trainer->state.events_bytes, err);
 }
 
 int ls_folder_begin(ls_trainer *trainer, ls_error *err) {

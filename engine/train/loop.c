@@ -28,6 +28,7 @@ typedef struct {
         double at;
         int64_t samples;
     } since_log;
+    bool evaluated;
     ls_error log_failure; /* it waits for the next step's sums to tell the other ranks */
 } loop;
 
@@ -52,6 +53,7 @@ static int save(loop *run, ls_error *err) {
     double started = ls_now();
     count_epoch_time(run);
     run->state->metrics_bytes = trainer->metrics.bytes;
+    run->state->events_bytes = trainer->metrics.events.bytes;
     if (run->log_failure.status) *err = run->log_failure;
     LS_TRY(agree(
         run, run->log_failure.status ? err->status : ls_metrics_sync(&trainer->metrics, err), err));
@@ -215,22 +217,32 @@ static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
 
 /* ---- An epoch's end ---- */
 
-static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
+static int evaluate(ls_evaluation *result, loop *run, ls_error *err) {
     ls_trainer *trainer = run->trainer;
-    ls_evaluation result = {0};
+    *result = (ls_evaluation){.confusion = trainer->confusion};
+    for (int64_t cell = 0; cell < trainer->session.confusion_cells; cell++)
+        result->confusion[cell] = 0;
     double started = ls_now();
     run->runner->profile = NULL; /* the profile is of training steps */
-    LS_TRY(ls_evaluate(&result, run->runner, trainer->session.inference_loader, run->voice,
+    LS_TRY(ls_evaluate(result, run->runner, trainer->session.inference_loader, run->voice,
                        "validate", err));
     run->runner->profile = &trainer->profile;
     count_pause(run, LS_VALIDATING, started);
+    run->evaluated = true;
+    return 0;
+}
+
+static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
+    ls_trainer *trainer = run->trainer;
+    ls_evaluation result;
+    LS_TRY(evaluate(&result, run, err));
     record->validation_loss = result.loss;
     record->validation_accuracy = result.accuracy;
     record->validation_samples = result.samples;
 
     if (!(result.loss < run->state->best_loss)) return 0;
     run->state->best_loss = result.loss;
-    started = ls_now();
+    double started = ls_now();
     uint64_t digest;
     LS_TRY(ls_model_save(&digest, run->runner, &trainer->headers, trainer->folder,
                          "best.safetensors", err));
@@ -307,5 +319,7 @@ int ls_train_loop(ls_trainer *trainer, ls_error *err) {
         if (ends_epoch(&run, state->step)) LS_TRY(end_epoch(&run, err));
         if (outcome.checkpoint && run.saved_step != state->step) LS_TRY(save(&run, err));
     }
-    return 0;
+    /* A run that had already ended writes its summary again, which needs the matrix. */
+    ls_evaluation result;
+    return trainer->confusion && !run.evaluated ? evaluate(&result, &run, err) : 0;
 }

@@ -140,6 +140,20 @@ static json_t *ranks_json(const rank_report *all, const ls_comm *comm) {
     return ranks;
 }
 
+static void add_confusion(json_t *summary, const ls_trainer *trainer) {
+    const ls_classes *classes = &trainer->session.classes;
+    json_t *rows = json_array();
+    for (int64_t truth = 0; truth < classes->count; truth++) {
+        json_t *row = json_array();
+        for (int64_t answer = 0; answer < classes->count; answer++)
+            json_array_append_new(
+                row, json_integer(trainer->confusion[truth * classes->count + answer]));
+        json_array_append_new(rows, row);
+    }
+    json_object_set_new(summary, "classes", ls_class_names_json(classes));
+    json_object_set_new(summary, "confusion", rows);
+}
+
 static int write_json(const ls_trainer *trainer, const rank_report *all, ls_error *err) {
     const ls_session *session = &trainer->session;
     ls_explanation subject = ls_session_explanation(session);
@@ -158,6 +172,7 @@ static int write_json(const ls_trainer *trainer, const rank_report *all, ls_erro
         "seconds", ls_profile_activities_json(&trainer->profile),
         "kernel_seconds", ls_profile_kernels_json(&trainer->profile));
     // clang-format on
+    if (trainer->confusion) add_confusion(summary, trainer);
     char *text = json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     int status = text ? ls_file_write(ls_path_in(trainer->folder, "summary.json").text, text, err)
                       : LS_FAIL(err, "no memory left for summary.json");

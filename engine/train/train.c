@@ -84,6 +84,8 @@ static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
                                          &session->classes, &session->pool, err),
                          err));
     LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(comm), &session->pool, err));
+    if (session->confusion_cells)
+        LS_TRY(LS_NEW(trainer->confusion, session->confusion_cells, &session->pool, err));
     LS_TRY(ls_folder_begin(trainer, err));
     LS_TRY(ls_say_setup(trainer, err));
     bool fine = session->settings.run.profile;

@@ -31,6 +31,7 @@ typedef struct {
     int64_t redone_steps, skipped_steps; /* likewise */
     ls_pace *paces;                      /* one for each rank */
     bool warned_of_straggler;
+    int64_t *confusion; /* of the last validation, if the session counts one */
     uint64_t digest;
 } ls_trainer;
 

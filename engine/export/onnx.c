@@ -1,0 +1,200 @@
+#include "export/onnx.h"
+
+#include <onnx.pb-c.h>
+#include <string.h>
+
+#include "base/file.h"
+
+enum { IR_VERSION = 7 }; /* the one that came with this opset */
+
+struct ls_onnx {
+    Onnx__ModelProto model;
+    Onnx__GraphProto graph;
+    Onnx__OperatorSetIdProto opset, *opsets[1];
+    ls_pool *pool;
+    const char *layer;
+    int names_made;
+    ls_error failure;
+};
+
+/* protobuf-c's messages have no const pointers, although packing one changes nothing. */
+#define TEXT(string) ((char *)(string))
+
+/* Adds `item` to a repeated field of pointers. */
+#define APPEND(onnx, message, field, item)                                                        \
+    do {                                                                                          \
+        void *grown = ls_pool_grow((onnx)->pool, (message)->field, (int64_t)(message)->n_##field, \
+                                   LS_SIZEOF(void *), &(onnx)->failure);                          \
+        if (grown) (message)->field = grown;                                                      \
+        if (grown) (message)->field[(message)->n_##field++] = (item);                             \
+    } while (0)
+
+/* A copy of `bytes`, or NULL if the model has failed. */
+static void *keep(ls_onnx *onnx, const void *bytes, size_t size) {
+    void *copy =
+        onnx->failure.status ? NULL : ls_pool_take(onnx->pool, 1, (int64_t)size, &onnx->failure);
+    return copy ? memcpy(copy, bytes, size) : NULL;
+}
+
+#define KEEP(onnx, value) keep(onnx, &(value), sizeof(value))
+
+static const char *make_name(ls_onnx *onnx, const char *kind) {
+    const char *name = ls_pool_print(onnx->pool, &onnx->failure, "/%s/%s_%d", onnx->layer, kind,
+                                     onnx->names_made++);
+    return name ? name : "";
+}
+
+int ls_onnx_begin(ls_onnx **model, ls_pool *pool, ls_error *err) {
+    LS_TRY(LS_NEW(*model, 1, pool, err));
+    ls_onnx *onnx = *model;
+    *onnx = (ls_onnx){ONNX__MODEL_PROTO__INIT,
+                      ONNX__GRAPH_PROTO__INIT,
+                      ONNX__OPERATOR_SET_ID_PROTO__INIT,
+                      {&onnx->opset},
+                      pool,
+                      .layer = ""};
+    onnx->opset.domain = TEXT("");
+    onnx->opset.has_version = true;
+    onnx->opset.version = LS_ONNX_OPSET;
+    onnx->graph.name = TEXT("lockstep");
+    onnx->model.has_ir_version = true;
+    onnx->model.ir_version = IR_VERSION;
+    onnx->model.n_opset_import = 1;
+    onnx->model.opset_import = onnx->opsets;
+    onnx->model.producer_name = TEXT("lockstep");
+    onnx->model.producer_version = TEXT(LOCKSTEP_VERSION);
+    onnx->model.graph = &onnx->graph;
+    return 0;
+}
+
+void ls_onnx_enter(ls_onnx *model, const char *layer) {
+    model->layer = layer;
+}
+
+static Onnx__AttributeProto *make_attribute(ls_onnx *onnx, const ls_onnx_attribute *given) {
+    static const Onnx__AttributeProto__AttributeType types[] = {
+        [LS_ONNX_INT] = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT,
+        [LS_ONNX_FLOAT] = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT,
+        [LS_ONNX_INTS] = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS,
+    };
+    Onnx__AttributeProto attribute = ONNX__ATTRIBUTE_PROTO__INIT;
+    attribute.name = TEXT(given->name);
+    attribute.has_type = true;
+    attribute.type = types[given->type];
+    attribute.has_i = given->type == LS_ONNX_INT;
+    attribute.i = given->integer;
+    attribute.has_f = given->type == LS_ONNX_FLOAT;
+    attribute.f = given->real;
+    attribute.n_ints = (size_t)given->ints.count;
+    attribute.ints = KEEP(onnx, given->ints.items);
+    return KEEP(onnx, attribute);
+}
+
+const char *ls_onnx_apply(ls_onnx *model, ls_onnx_operator operation) {
+    Onnx__NodeProto node = ONNX__NODE_PROTO__INIT;
+    node.op_type = TEXT(operation.type);
+    node.name = TEXT(make_name(model, operation.type));
+    const char *output = operation.output ? operation.output : node.name;
+    APPEND(model, &node, output, TEXT(output));
+    for (int i = 0; i < LS_COUNT(operation.inputs) && operation.inputs[i]; i++)
+        APPEND(model, &node, input, TEXT(operation.inputs[i]));
+    for (int i = 0; i < LS_COUNT(operation.attributes) && operation.attributes[i].name; i++)
+        APPEND(model, &node, attribute, make_attribute(model, &operation.attributes[i]));
+    APPEND(model, &model->graph, node, KEEP(model, node));
+    return output;
+}
+
+/* `data` is little-endian, as the hosts that Lockstep runs on are. */
+static const char *add_tensor(ls_onnx *onnx, const char *name, Onnx__TensorProto__DataType type,
+                              const void *data, ls_onnx_ints shape) {
+    size_t bytes = type == ONNX__TENSOR_PROTO__DATA_TYPE__INT64 ? sizeof(int64_t) : sizeof(float);
+    for (int axis = 0; axis < shape.count; axis++)
+        bytes *= (size_t)shape.items[axis];
+    Onnx__TensorProto tensor = ONNX__TENSOR_PROTO__INIT;
+    tensor.name = TEXT(name ? name : make_name(onnx, "Constant"));
+    tensor.n_dims = (size_t)shape.count;
+    tensor.dims = KEEP(onnx, shape.items);
+    tensor.has_data_type = tensor.has_raw_data = true;
+    tensor.data_type = type;
+    tensor.raw_data = (ProtobufCBinaryData){bytes, (uint8_t *)data};
+    APPEND(onnx, &onnx->graph, initializer, KEEP(onnx, tensor));
+    return tensor.name;
+}
+
+const char *ls_onnx_floats(ls_onnx *model, const char *name, const float *values,
+                           ls_onnx_ints shape) {
+    return add_tensor(model, name, ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT, values, shape);
+}
+
+const char *ls_onnx_scalar(ls_onnx *model, float value) {
+    return ls_onnx_floats(model, NULL, KEEP(model, value), (ls_onnx_ints){0});
+}
+
+const char *ls_onnx_list(ls_onnx *model, ls_onnx_ints values) {
+    return add_tensor(model, NULL, ONNX__TENSOR_PROTO__DATA_TYPE__INT64, KEEP(model, values.items),
+                      (ls_onnx_ints){1, {values.count}});
+}
+
+static Onnx__ValueInfoProto *describe_value(ls_onnx *onnx, const char *name, ls_onnx_ints sizes,
+                                            const char *meaning) {
+    Onnx__TensorShapeProto shape = ONNX__TENSOR_SHAPE_PROTO__INIT;
+    Onnx__TensorShapeProto__Dimension axis = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__INIT;
+    axis.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+    axis.dim_param = TEXT("batch");
+    APPEND(onnx, &shape, dim, KEEP(onnx, axis));
+    axis.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+    for (int i = 0; i < sizes.count; i++) {
+        axis.dim_value = sizes.items[i];
+        APPEND(onnx, &shape, dim, KEEP(onnx, axis));
+    }
+    Onnx__TypeProto__Tensor tensor = ONNX__TYPE_PROTO__TENSOR__INIT;
+    tensor.has_elem_type = true;
+    tensor.elem_type = ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT;
+    tensor.shape = KEEP(onnx, shape);
+    Onnx__TypeProto type = ONNX__TYPE_PROTO__INIT;
+    type.value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    type.tensor_type = KEEP(onnx, tensor);
+    Onnx__ValueInfoProto value = ONNX__VALUE_INFO_PROTO__INIT;
+    value.name = TEXT(name);
+    value.doc_string = TEXT(meaning);
+    value.type = KEEP(onnx, type);
+    return KEEP(onnx, value);
+}
+
+void ls_onnx_input(ls_onnx *model, const char *name, ls_onnx_ints shape, const char *meaning) {
+    APPEND(model, &model->graph, input, describe_value(model, name, shape, meaning));
+}
+
+void ls_onnx_output(ls_onnx *model, const char *name, ls_onnx_ints shape, const char *meaning) {
+    APPEND(model, &model->graph, output, describe_value(model, name, shape, meaning));
+}
+
+void ls_onnx_metadata(ls_onnx *model, const char *key, const char *value) {
+    Onnx__StringStringEntryProto entry = ONNX__STRING_STRING_ENTRY_PROTO__INIT;
+    entry.key = TEXT(key);
+    entry.value = keep(model, value, strlen(value) + 1);
+    APPEND(model, &model->model, metadata_props, KEEP(model, entry));
+}
+
+typedef struct {
+    ProtobufCBuffer base;
+    ls_draft draft;
+    ls_error *failure;
+} file_buffer;
+
+static void append_to_file(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
+    file_buffer *file = (file_buffer *)buffer;
+    if (!file->failure->status)
+        (void)ls_draft_write(&file->draft, bytes, (int64_t)size, file->failure);
+}
+
+int ls_onnx_write(ls_onnx *model, const char *path, ls_error *err) {
+    ls_error *failure = &model->failure;
+    file_buffer file = {{append_to_file}, .failure = failure};
+    if (!failure->status) (void)ls_draft_open(&file.draft, path, failure);
+    if (!failure->status) (void)onnx__model_proto__pack_to_buffer(&model->model, &file.base);
+    if (!failure->status) (void)ls_draft_publish(&file.draft, failure);
+    ls_draft_close(&file.draft);
+    if (failure->status) *err = *failure;
+    return failure->status;
+}

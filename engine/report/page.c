@@ -1,0 +1,146 @@
+/* page.c: lockstep_report, which makes one page of a run's folder, with no script and no link. */
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/job.h"
+#include "base/embedded.h"
+#include "base/file.h"
+#include "config/value.h"
+#include "report/chart.h"
+#include "report/sections.h"
+
+extern const ls_embedded ls_page_styles[];
+
+typedef struct {
+    const char *folder;
+    ls_history *history;
+    json_t *summary; /* NULL until the run has ended once */
+    char *config;
+    ls_pool pool;
+} run_files;
+
+static const ls_chart charts[] = {
+    {"Loss", .lines = {{LS_STEP_LOSS, "step", "faint"},
+                       {LS_EPOCH_LOSS, "epoch mean", "c0"},
+                       {LS_VALIDATION_LOSS, "validation", "c1"}}},
+    {"Accuracy", .lines = {{LS_VALIDATION_ACCURACY, "validation", "c1"}}, .is_share = true},
+    {"Learning rate", .lines = {{LS_LEARNING_RATE, "step", "c0"}}},
+    {"Samples per second", .lines = {{LS_SAMPLES_PER_SECOND, "all ranks", "c0"}}},
+};
+
+static int read_run(run_files *run, ls_error *err) {
+    LS_TRY(LS_NEW(run->history, 1, &run->pool, err));
+    LS_TRY(ls_history_read(run->history, run->folder, err));
+    ls_path config = ls_path_in(run->folder, "config.yaml");
+    int64_t size;
+    if (!access(config.text, F_OK))
+        LS_TRY(ls_file_read(&run->config, &size, config.text, LS_LARGEST_CONFIG, &run->pool, err));
+
+    ls_path summary = ls_path_in(run->folder, "summary.json");
+    json_error_t cause;
+    if (access(summary.text, F_OK) || (run->summary = json_load_file(summary.text, 0, &cause)))
+        return 0;
+    return LS_REFUSE(err, "%s, line %d: %s; repeat the train command to write it again",
+                     summary.text, cause.line, cause.text);
+}
+
+static void put_head(FILE *out, const run_files *run) {
+    ls_markup(out, "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
+                   "<meta name=viewport content='width=device-width, initial-scale=1'>\n"
+                   "<meta http-equiv=Content-Security-Policy "
+                   "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<title>");
+    ls_markup_text(out, run->folder);
+    ls_markup(out, " &middot; Lockstep</title>\n<style>\n%s</style>\n<h1>", ls_page_styles->text);
+    ls_markup_text(out, run->folder);
+    ls_markup(out, "</h1>\n<p class=note>");
+    if (!run->summary) {
+        ls_markup(out, "This run has not ended. Memory, time and the confusion matrix appear "
+                       "once it has.</p>\n");
+        return;
+    }
+    int64_t ranks = (int64_t)json_array_size(json_object_get(run->summary, "ranks"));
+    ls_markup(out, "Trained on %s with the ", ls_counted(ranks, "rank").text);
+    ls_markup_text(out, ls_json_text(run->summary, "backend"));
+    ls_markup(out, " back end. Weights digest <code>");
+    ls_markup_text(out, ls_json_text(run->summary, "weights_digest"));
+    ls_markup(out, "</code>.");
+    double ended = ls_json_number(run->summary, "steps");
+    if (ended < run->history->steps)
+        ls_markup(out, " That was at step %s; only the curves show the steps since.",
+                  ls_grouped_text(ended).text);
+    ls_markup(out, "</p>\n");
+}
+
+static void put_tile(FILE *out, ls_phrase figure, const char *meaning) {
+    ls_markup(out, "<li><b>%s</b>%s\n", figure.text, meaning);
+}
+
+static void put_tiles(FILE *out, const ls_history *history) {
+    const ls_curve *accuracy = &history->curves[LS_VALIDATION_ACCURACY];
+    const ls_curve *validation = &history->curves[LS_VALIDATION_LOSS];
+    const ls_curve *loss = &history->curves[LS_EPOCH_LOSS];
+    double seconds = history->curves[LS_EPOCH_SECONDS].sum;
+    ls_markup(out, "<ul class=tiles>\n");
+    if (accuracy->count)
+        put_tile(out, ls_figure_text(accuracy->latest.value, true), "last validation accuracy");
+    if (validation->count)
+        put_tile(out, ls_figure_text(validation->lowest.value, false),
+                 ls_phrase_of("lowest validation loss, at step %s",
+                              ls_grouped_text(validation->lowest.step).text)
+                     .text);
+    if (loss->count) put_tile(out, ls_figure_text(loss->latest.value, false), "last epoch's loss");
+    put_tile(out, ls_grouped_text(history->steps),
+             ls_phrase_of("steps, to epoch %s", ls_grouped_text(history->epochs).text).text);
+    if (seconds > 0 && seconds < 1e12)
+        put_tile(out, ls_duration_text(seconds),
+                 ls_phrase_of("for %s samples",
+                              ls_grouped_text(history->curves[LS_EPOCH_SAMPLES].sum).text)
+                     .text);
+    ls_markup(out, "</ul>\n");
+}
+
+static void put_page(FILE *out, const run_files *run) {
+    put_head(out, run);
+    put_tiles(out, run->history);
+    ls_markup(out, "<div class=columns>\n");
+    for (int i = 0; i < LS_COUNT(charts); i++)
+        ls_chart_draw(out, &charts[i], run->history);
+    ls_markup(out, "</div>\n");
+    ls_section_confusion(out, run->summary);
+    ls_section_memory(out, run->summary);
+    ls_section_time(out, run->summary);
+    ls_section_ranks(out, run->summary);
+    if (!run->config) return;
+    ls_markup(out, "<details><summary>config.yaml</summary><pre>");
+    ls_markup_text(out, run->config);
+    ls_markup(out, "</pre></details>\n");
+}
+
+static int write_page(const run_files *run, const char *path, ls_error *err) {
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (out) put_page(out, run);
+    bool whole = out && !ferror(out);
+    if (out && fclose(out)) whole = false;
+    int status =
+        whole ? ls_file_write(path, text, err) : LS_FAIL(err, "no memory left for the report");
+    free(text);
+    return status;
+}
+
+int lockstep_report(lockstep_job *job, const char *folder, const char *out, lockstep_error *err) {
+    LS_TRY(ls_job_require_alone(job, "report", err));
+    ls_path usual = ls_path_in(folder, "report.html");
+    if (!out) out = usual.text;
+    if (!ls_ends_with(out, ".html") && !ls_ends_with(out, ".htm"))
+        return LS_REFUSE(err, "%s: report writes HTML; give a name that ends in .html", out);
+    run_files run = {.folder = folder};
+    int status = read_run(&run, err);
+    if (!status) status = write_page(&run, out, err);
+    if (!status) ls_say(&job->voice, LOCKSTEP_INFO, "wrote %s", out);
+    json_decref(run.summary);
+    ls_pool_free(&run.pool);
+    return status;
+}
