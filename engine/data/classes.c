@@ -5,7 +5,6 @@
 
 #include "data/parcel.h"
 #include "data/reader.h"
-#include "data/unicode.h"
 
 enum { MOST_CLASSES = 1 << 20, LONGEST_RUN = 8192 };
 
@@ -185,35 +184,12 @@ static int name_classes(ls_classes *classes, census *self, ls_error *err) {
     return 0;
 }
 
-/* Single letters are left alone: in handwriting, a and A are classes of their own. */
-static int mention_lookalikes(census *self, ls_error *err) {
-    ls_lexicon seen = {0};
-    LS_TRY(ls_load_unicode(err));
-    for (int64_t i = 0; i < self->all.count; i++) {
-        const ls_word *word = &self->all.words[i];
-        ls_label folded;
-        ls_label_fold(folded, word->text);
-        int64_t other = strlen(folded) > 2 ? ls_lexicon_find(&seen, folded) : -1;
-        if (other >= 0) {
-            const ls_word *first = &self->all.words[seen.words[other].first];
-            ls_say(
-                &self->dataset->job->voice, LOCKSTEP_WARNING,
-                "the labels '%s' (%s) and '%s' (%s) are taken for different classes; if they are "
-                "one, spell them alike",
-                first->text, ls_counted(first->count, "sample").text, word->text,
-                ls_counted(word->count, "sample").text);
-            break;
-        }
-        LS_TRY(ls_lexicon_add(&seen, (ls_word){folded, .first = i}, &self->pool, err));
-    }
-    return 0;
-}
-
 static int work_out(ls_classes *classes, census *self, int64_t declared, ls_error *err) {
     int64_t distinct = self->all.count;
     *classes = (ls_classes){.count = declared ? declared : ls_max(self->one_hot_width, distinct)};
     const ls_word *outside = rarest_outside(&self->all, classes->count);
-    if (outside) LS_TRY(mention_lookalikes(self, err));
+    if (outside)
+        LS_TRY(ls_mention_lookalikes(&self->dataset->job->voice, &self->all, &self->pool, err));
     if (outside && distinct != classes->count) {
         ls_error_set(
             err, LOCKSTEP_BAD_INPUT,

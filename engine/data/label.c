@@ -32,9 +32,11 @@ static int label_of_text(ls_label label, const char *text, ls_error *err) {
         return LS_REFUSE(err, "the label '%.40s...' is over %d bytes long; check data.labels", text,
                          LS_NAME_BYTES - 2);
     LS_TRY(ls_load_unicode(err));
-    if (!ls_is_utf8(text)) return LS_REFUSE(err, "the label is not UTF-8 text; save it in UTF-8");
-    memcpy(label, text, length + 1);
-    return 0;
+    wchar_t letter;
+    while ((letter = ls_take_letter(&text)) > 0)
+        label += ls_put_letter(label, letter);
+    *label = '\0';
+    return letter ? LS_REFUSE(err, "the label is not UTF-8 text; save it in UTF-8") : 0;
 }
 
 int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls_error *err) {
@@ -64,21 +66,37 @@ bool ls_label_number(int64_t *number, const char *label) {
     return true;
 }
 
-/* Accented Latin letters all become a star, as macOS stores an accent apart from its letter and
- * other systems join them. */
-void ls_label_fold(ls_label folded, const char *label) {
-    int length = 0, last = 0;
-    for (wchar_t letter; (letter = ls_take_letter(&label)) > 0;) {
-        bool accent = letter >= 0x300 && letter <= 0x36f;
-        bool accented =
-            (letter >= 0xc0 && letter <= 0x24f) || (letter >= 0x1e00 && letter <= 0x1eff);
-        if (accent) length = last;
-        last = length;
+static void fold(ls_label folded, const char *label) {
+    int length = 0;
+    for (wchar_t letter; (letter = ls_take_letter(&label)) > 0;)
         if (length + LS_LONGEST_LETTER < LS_NAME_BYTES && (length || letter != ' '))
-            length +=
-                ls_put_letter(folded + length, accent || accented ? '*' : ls_plain_letter(letter));
-    }
+            length += ls_put_letter(folded + length, ls_plain_letter(letter));
     while (length && strchr(" .", folded[length - 1]))
         length--;
     folded[length] = '\0';
+}
+
+int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
+                          ls_error *err) {
+    ls_lexicon seen = {0};
+    LS_TRY(ls_load_unicode(err));
+    for (int64_t i = 0; i < labels->count; i++) {
+        const ls_word *word = &labels->words[i];
+        ls_label folded;
+        fold(folded, word->text);
+        /* In handwriting, a and A are classes of their own. */
+        int64_t other = strlen(folded) > 2 ? ls_lexicon_find(&seen, folded) : -1;
+        if (other < 0) {
+            LS_TRY(ls_lexicon_add(&seen, (ls_word){folded, .first = i}, pool, err));
+            continue;
+        }
+        const ls_word *first = &labels->words[seen.words[other].first];
+        ls_say(voice, LOCKSTEP_WARNING,
+               "the labels '%s' (%s) and '%s' (%s) are taken for different classes; if they are "
+               "one, spell them alike",
+               first->text, ls_counted(first->count, "sample").text, word->text,
+               ls_counted(word->count, "sample").text);
+        break;
+    }
+    return 0;
 }

@@ -2,7 +2,9 @@
 #ifndef LS_DATA_LABEL_H
 #define LS_DATA_LABEL_H
 
+#include "base/voice.h"
 #include "data/element.h"
+#include "data/lexicon.h"
 
 typedef char ls_label[LS_NAME_BYTES];
 
@@ -10,7 +12,8 @@ typedef char ls_label[LS_NAME_BYTES];
 int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls_error *err);
 /* Whether the label is a whole number in that one spelling: "7", but not "07" or "7.0". */
 bool ls_label_number(int64_t *number, const char *label);
-/* Labels that were probably meant to be the same fold to the same text. */
-void ls_label_fold(ls_label folded, const char *label);
+/* Warns of two labels that differ only in letter case, width or a final stop. */
+int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
+                          ls_error *err);
 
 #endif

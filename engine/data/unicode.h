@@ -11,7 +11,8 @@ enum { LS_LONGEST_LETTER = 4 }; /* in bytes */
 /* The functions after this one need it to have succeeded. */
 int ls_load_unicode(ls_error *err);
 
-/* Moves `text` past a letter. Returns 0 at its end, and -1 for what is not UTF-8. */
+/* Moves `text` past a letter. Returns 0 at its end, and -1 for what is not UTF-8. macOS
+ * stores an accent apart from its letter; this joins them, as other systems do. */
 wchar_t ls_take_letter(const char **text);
 /* Returns the bytes written, or 0 if there is no such letter. */
 int ls_put_letter(char *text, wchar_t letter);

@@ -37,6 +37,11 @@ static bool is_total(const ls_sheet *sheet) {
                                                                       "grand total", "sum", NULL});
 }
 
+/* 1.234 is taken at its word, except between semicolons, which go with decimal commas. */
+static bool may_mislead(const ls_sheet *sheet, const char *cell) {
+    return strchr(cell, ',') || sheet->csv.dialect.separator == ';';
+}
+
 /* Each cell is read in both notations, and the one that makes more numbers wins. */
 static int take_stock(chooser *self, ls_error *err) {
     ls_sheet *sheet = self->sheet;
@@ -58,13 +63,12 @@ static int take_stock(chooser *self, ls_error *err) {
             numbers[LS_DECIMAL_POINT] += by_point;
             numbers[LS_DECIMAL_COMMA] += by_comma;
             if (doubt.status || !by_point || !by_comma || values[0] == values[1] ||
-                !strchr(cell, ','))
+                !may_mislead(sheet, cell))
                 continue;
-            ls_error_set(
-                &doubt, LOCKSTEP_BAD_INPUT,
-                "'%s' may mean %g or %g, and no other cell settles it; save the numbers with a "
-                "decimal point and nothing between thousands",
-                cell, values[0], values[1]);
+            ls_error_set(&doubt, LOCKSTEP_BAD_INPUT,
+                         "'%s' may mean %g or %g, and no other cell settles it; save the file with "
+                         "commas between cells, decimal points, and nothing between thousands",
+                         cell, values[0], values[1]);
             ls_sheet_place(&doubt, sheet, i);
         }
         if (is_total(sheet) && !totals++) {

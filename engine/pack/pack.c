@@ -10,12 +10,13 @@
 #include "base/file.h"
 #include "data/files.h"
 #include "data/form.h"
+#include "data/label.h"
 #include "data/writer.h"
 #include "pack/pack.h"
 #include "pack/shuffler.h"
 
 #define SHUFFLE_MEMORY (16 * LS_MIB)
-enum { INPUTS, LABELS, MOST_SHARDS = 99999 };
+enum { INPUTS, LABELS, MOST_SHARDS = 99999, MOST_NAMES_COMPARED = 30000 };
 
 typedef struct {
     lockstep_job *job;
@@ -24,6 +25,7 @@ typedef struct {
     ls_pack_source samples, labels; /* the second is for a file of labels */
     ls_column columns[2];
     int column_count;
+    ls_lexicon class_names;
     ls_shuffler *shuffler;
     const char **names;
     ls_writer **writers;
@@ -79,12 +81,20 @@ static int write_record(const ls_record *record, void *context, ls_error *err) {
     return show_progress(self, err);
 }
 
+static int note_name(packing *self, const char *name, ls_error *err) {
+    if (self->order->quiet || self->class_names.count == MOST_NAMES_COMPARED) return 0;
+    return ls_lexicon_add(&self->class_names, (ls_word){name, .count = 1}, &self->pool, err);
+}
+
 static int copy_records(packing *self, ls_error *err) {
+    bool named =
+        self->column_count > LABELS && self->columns[LABELS].form.element.kind == LS_STRING;
     for (int64_t row = 0; row < self->samples.rows; row++) {
         ls_record record = {0}, apart = {0};
         LS_TRY(self->samples.next(&record, &self->samples, err));
         if (self->labels.next) LS_TRY(self->labels.next(&apart, &self->labels, err));
         if (!self->samples.has_labels) record.label = apart.label;
+        if (named) LS_TRY(note_name(self, record.label.bytes, err));
         if (self->shuffler) LS_TRY(ls_shuffler_add(self->shuffler, &record, err));
         LS_TRY(self->shuffler ? show_progress(self, err) : write_record(&record, self, err));
     }
@@ -194,6 +204,7 @@ static int report(packing *self, ls_error *err) {
            ls_counted(self->samples.rows, "sample").text,
            ls_row_text(&self->columns[INPUTS].form).text,
            self->column_count > LABELS ? "with" : "without", where);
+    LS_TRY(ls_mention_lookalikes(&self->job->voice, &self->class_names, &self->pool, err));
     return mention_leftovers(self, err);
 }
 

@@ -75,6 +75,7 @@ FAULTS = {
     "line 5, column 'label': this looks like a row of totals": CLEAN + "Total,3,69,4314.75",
     "line 2, column 'x': '1,234' may mean 1234 or 1.234": "label;x\n0;1,234\n1;7\n",
     "'2.25' does not have the decimal comma": CONTINENTAL.replace("2,25", "2.25"),
+    "'2.550' may mean 2.55 or 2550": "label;x\n0;2.550\n1;7\n",
     "1e39 is too large": CLEAN.replace("2100", "1e39"),
     "line 3, column 'label': the value is missing ('?')": "label,x\n0,1\n?,2\n1,3\n",
     "cannot tell whether column 1 or 3": "0,5,1\n1,6,0\n",
@@ -95,6 +96,11 @@ def test_faults_are_named(message):
 def test_other_encodings_are_refused(encoding):
     Path("a.csv").write_text(CLEAN.replace("dog", "dögg"), encoding=encoding)
     assert "UTF-8" in refusal("pack", "a.csv", "--out", "a.h5")
+
+
+def test_labels_that_look_alike_are_mentioned():
+    Path("a.csv").write_text(CLEAN.replace("cat", "Cat.", 1))
+    assert "'Cat.' (1 sample) and 'cat'" in lockstep("pack", "a.csv", "--out", "a.h5").stderr
 
 
 def test_columns_can_be_named():

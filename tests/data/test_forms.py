@@ -95,6 +95,7 @@ def test_axes(tmp_path, name):
 
 
 NAMES = ["ant", "bee", "café", "dog", "eel"]
+TWO_WAYS = np.where((LABELS == 2) & (np.arange(60) < 30), 5, LABELS)
 LABEL_FORMS = {
     "floats": (LABELS.astype(">f4"), []),
     "(N,1,1,1)": (LABELS.reshape(-1, 1, 1, 1), []),
@@ -105,6 +106,7 @@ LABEL_FORMS = {
     "from 1": (LABELS + 1, ["1", "2", "3", "4", "5"]),
     "sparse": (np.array([-1, 2, 9, 10, 300])[LABELS], ["-1", "2", "9", "10", "300"]),
     "strings": (np.array(NAMES, h5py.string_dtype())[LABELS], NAMES),
+    "accents apart": (np.array([*NAMES, "cafe\u0301"], h5py.string_dtype())[TWO_WAYS], NAMES),
     "fixed strings": (np.array([name.encode() for name in NAMES])[LABELS], NAMES),
 }
 
@@ -124,7 +126,7 @@ def test_booleans_unused_classes_and_targets(tmp_path):
     assert_delivers(deliver(path, targets="values", labels="at"), targets=PIXELS[:, 0, 0] / 8)
 
 
-@pytest.mark.parametrize("twin", ["Café", "café.", "cafe\u0301", "ｃafé"])
+@pytest.mark.parametrize("twin", ["Café", "café.", "ｃafé"])
 def test_labels_that_look_alike_are_mentioned(tmp_path, twin):
     names = np.array([*NAMES[:4], twin], h5py.string_dtype())
     said = deliver(save(tmp_path / "a.h5", inputs=PIXELS, labels=names[LABELS])).said
