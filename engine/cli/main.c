@@ -90,16 +90,19 @@ static void report(lockstep_job *job, int status, const lockstep_error *err) {
 }
 
 /* OpenMP's threads spin for milliseconds at each barrier, which starves other ranks and each other
- * on a busy host. It reads its settings before main, so changing them means starting again. */
-static void limit_spinning(char **argv) {
-    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY")) return;
+ * on a busy host, and each has a stack of 8 MiB that counts against `ulimit -d`. OpenMP reads its
+ * settings before main, so changing them means starting again. The user's own settings stand. */
+static void restart_with_modest_threads(char **argv) {
+    bool sets_spin = !getenv("GOMP_SPINCOUNT") && !getenv("OMP_WAIT_POLICY") &&
+                     !setenv("GOMP_SPINCOUNT", "1000", 1);
+    bool sets_stack = !getenv("OMP_STACKSIZE") && !setenv("OMP_STACKSIZE", "1M", 1);
     const char *program = (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
-    if (program && !setenv("GOMP_SPINCOUNT", "1000", 1)) execv(program, argv);
+    if (program && (sets_spin || sets_stack)) execv(program, argv);
 }
 
 int main(int argc, char **argv) {
     const cli_command *command = argc > 1 ? cli_find_command(argv[1]) : NULL;
-    if (command) limit_spinning(argv);
+    if (command) restart_with_modest_threads(argv);
     if (command && command->stops_on_signal) catch_signals();
     (void)signal(SIGXFSZ, SIG_IGN); /* so that a write past ulimit -f is an error like any other */
 

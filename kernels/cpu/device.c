@@ -1,14 +1,14 @@
 /* device.c: what this processor can do, and what using it costs. */
 #include "kernels/cpu/device.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define ONEDNN_BYTES (12 * LS_MIB)         /* its tables, and the pages of its code that get used */
-#define ONEDNN_KERNEL_BYTES (256 * LS_KIB) /* generated code */
-#define THREAD_BYTES (256 * LS_KIB)        /* the part of a stack that is touched */
+#define LIBRARY_BYTES (4 * LS_MIB) /* oneDNN's tables, and the pages of code that get used */
+#define THREAD_BYTES LS_MIB        /* the stack that the program asks OpenMP for */
+/* oneDNN generates about 200 KiB of code for a convolution. Without AVX-512 it is given few. */
+#define KERNEL_BYTES(isa) ((isa) >= LS_ISA_AVX512 ? 200 * LS_KIB : 16 * LS_KIB)
 
 static const ls_loops *loops_for(ls_isa isa, ls_precision precision) {
     bool bf16 = precision == LS_MIXED_BF16;
@@ -52,8 +52,8 @@ int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_requ
                               "lacks; use fp32");
 
     int threads = (int)ls_max(request->threads, 1);
-    *facts = (ls_device_facts){.host_library_bytes = ONEDNN_BYTES + threads * THREAD_BYTES,
-                               .host_kernel_bytes = ONEDNN_KERNEL_BYTES,
+    *facts = (ls_device_facts){.host_library_bytes = LIBRARY_BYTES + (threads - 1) * THREAD_BYTES,
+                               .host_kernel_bytes = KERNEL_BYTES(isa),
                                .channel_multiple = 1};
     read_name(facts->name, sizeof facts->name);
     char version[64];
