@@ -14,4 +14,5 @@ training:
 memory:
   host: 128MiB
 run:
+  backend: cpu
   log_every: 100

@@ -29,3 +29,5 @@ training:
 memory:
   host: 7GiB
   shard_optimizer: true
+run:
+  backend: cpu

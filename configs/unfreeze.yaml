@@ -13,3 +13,5 @@ training:
   learning_rate: 0.0001
 memory:
   host: 2GiB
+run:
+  backend: cpu

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-enum { COPIED, COMPUTED, SUMMED, DRAINED, SLOT_FREE /* and one more for each slot */ };
+enum { COPIED, COMPUTED, SUMMED, SHARE_DONE, DRAINED, SLOT_FREE /* and one more for each slot */ };
 _Static_assert(SLOT_FREE + LS_SLOTS <= LS_EVENTS, "a device has too few events");
 
 static int map_pages(char **block, int64_t bytes, ls_error *err) {
@@ -118,6 +118,26 @@ int ls_runner_wait(ls_runner *runner, ls_error *err) {
     if (!runner->queues) return 0;
     LS_TRY(runner->queues->signal(runner->machine->device, LS_COMPUTE_STREAM, DRAINED, err));
     return ls_comm_wait_alertly(runner->comm, device_is_drained, runner, err);
+}
+
+int ls_runner_end_share(ls_runner *runner, ls_error *err) {
+    if (!runner->queues) return 0;
+    return runner->queues->signal(runner->machine->device, LS_COMPUTE_STREAM, SHARE_DONE, err);
+}
+
+static int share_is_done(bool *done, void *context, ls_error *err) {
+    const ls_runner *runner = context;
+    LS_TRY(collectives_are_idle(done, context, err));
+    return runner->queues->query(done, runner->machine->device, SHARE_DONE, err);
+}
+
+int ls_runner_wait_for_step(ls_runner *runner, ls_error *err) {
+    if (!runner->queues || !runner->collectives.poll) return ls_runner_wait(runner, err);
+    LS_TRY(ls_comm_wait_alertly(runner->comm, share_is_done, runner, err));
+    double started = ls_now();
+    LS_TRY(ls_runner_wait(runner, err));
+    ls_profile_activity(runner->profile, LS_WAITING_FOR_RANKS, started);
+    return 0;
 }
 
 int ls_runner_connect(ls_runner *runner, ls_error *err) {

@@ -75,5 +75,8 @@ int ls_runner_end_sums(ls_runner *runner, ls_error *err);
 
 /* Waits until everything queued is done. */
 int ls_runner_wait(ls_runner *runner, ls_error *err);
+/* The same, counting the time after the end of this rank's share as waiting for the others. */
+int ls_runner_end_share(ls_runner *runner, ls_error *err);
+int ls_runner_wait_for_step(ls_runner *runner, ls_error *err);
 
 #endif

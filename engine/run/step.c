@@ -131,6 +131,7 @@ int ls_step_begin(ls_runner *runner, const ls_step *step, ls_error *err) {
     LS_TRY(steer(runner, step, err));
     LS_TRY(ls_runner_run(runner, &phase->clear, err));
     LS_TRY(run_share(runner, step, err));
+    LS_TRY(ls_runner_end_share(runner, err));
     LS_TRY(total_up(runner, step, err));
     LS_TRY(ls_runner_run(runner, &phase->judge, err));
     LS_TRY(runner->plan->choices.shard ? update_shard(runner, step->phase, err)
@@ -173,7 +174,7 @@ static void follow_bounds(ls_runner *runner) {
 int ls_step_finish(ls_step_outcome *outcome, ls_runner *runner, const ls_step *step,
                    ls_error *err) {
     for (bool redone = false;; redone = true) {
-        LS_TRY(ls_runner_wait(runner, err));
+        LS_TRY(ls_runner_wait_for_step(runner, err));
         *outcome = read_outcome(runner);
         outcome->redone = redone;
         if (outcome->failed || outcome->not_finite || !outcome->loss_is_finite) return 0;

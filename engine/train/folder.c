@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "train/trainer.h"
@@ -86,7 +87,14 @@ int ls_folder_resume(ls_trainer *trainer, ls_error *err) {
     return ls_comm_agree(comm, adopt_recipe(trainer, asked, resolved, err), err);
 }
 
-static int remove_earlier_run(const char *folder, ls_error *err) {
+static bool is_same_file(const char *one, const char *other) {
+    struct stat a, b;
+    return other && !stat(one, &a) && !stat(other, &b) && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+/* The weights that the new run starts from are spared, in case it fails. */
+static int remove_earlier_run(const char *folder, const char *weights, ls_error *err) {
     static const char *const names[] = {
         LS_PREVIOUS_CHECKPOINT_NAME,
         LS_CHECKPOINT_NAME,
@@ -96,20 +104,37 @@ static int remove_earlier_run(const char *folder, ls_error *err) {
         "trace.json",
         "report.html",
     };
-    for (int i = 0; i < LS_COUNT(names); i++)
-        if (unlink(ls_path_in(folder, names[i]).text) && errno != ENOENT)
-            return LS_FAIL(err, "cannot remove %s/%s: %s", folder, names[i], strerror(errno));
+    for (int i = 0; i < LS_COUNT(names); i++) {
+        ls_path path = ls_path_in(folder, names[i]);
+        if (!is_same_file(path.text, weights) && unlink(path.text) && errno != ENOENT)
+            return LS_FAIL(err, "cannot remove %s: %s", path.text, strerror(errno));
+    }
+    return 0;
+}
+
+/* A config.yaml in a folder where nothing has run is the user's own. */
+static int set_aside_config(const ls_trainer *trainer, ls_error *err) {
+    ls_path config = ls_path_in(trainer->folder, "config.yaml");
+    ls_path aside = ls_path_in(trainer->folder, "config.original.yaml");
+    if (access(config.text, F_OK) ||
+        !access(ls_path_in(trainer->folder, "metrics.jsonl").text, F_OK))
+        return 0;
+    if (rename(config.text, aside.text))
+        return LS_FAIL(err, "cannot rename %s: %s", config.text, strerror(errno));
+    ls_say(&trainer->session.job->voice, LOCKSTEP_NOTICE,
+           "a run writes its own config.yaml, so yours is now %s", aside.text);
     return 0;
 }
 
 static int begin_files(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     const char *folder = trainer->folder, *config;
-    if (!trainer->resumed) LS_TRY(remove_earlier_run(folder, err));
+    if (trainer->restarts) LS_TRY(remove_earlier_run(folder, session->settings.model.weights, err));
+    if (!trainer->resumed) LS_TRY(set_aside_config(trainer, err));
+    LS_TRY(ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes,
+                           trainer->state.events_bytes, err));
     LS_TRY(ls_settings_write(&config, &session->settings, &session->pool, err));
-    LS_TRY(ls_file_write(ls_path_in(folder, "config.yaml").text, config, err));
-    return ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes,
-                           trainer->state.events_bytes, err);
+    return ls_file_write(ls_path_in(folder, "config.yaml").text, config, err);
 }
 
 int ls_folder_begin(ls_trainer *trainer, ls_error *err) {

@@ -97,11 +97,11 @@ static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
                          err);
 }
 
-static int set_up(ls_trainer *trainer, bool restart, ls_error *err) {
+static int set_up(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     ls_comm_set_timeout(session->job->comm, session->settings.run.timeout);
     LS_TRY(ls_folder_claim(trainer, err));
-    if (!restart) LS_TRY(ls_folder_resume(trainer, err));
+    if (!trainer->restarts) LS_TRY(ls_folder_resume(trainer, err));
     LS_TRY(ls_session_for_training(session, false, err));
     LS_TRY(ls_comm_agree(session->job->comm, check_data(trainer, err), err));
     if (trainer->resumed)
@@ -138,11 +138,12 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
         .asked = *settings,
         .folder = settings->run.output,
         .lock = -1,
+        .restarts = request->restart,
         .state = {.best_loss = INFINITY,
                   .loss_scale =
                       settings->training.precision == LS_MIXED_FP16 ? FIRST_LOSS_SCALE : 1},
     };
-    int status = set_up(&trainer, request->restart, err);
+    int status = set_up(&trainer, err);
     if (!status) status = ls_train_loop(&trainer, err);
     if (!status) status = finish(&trainer, err);
     if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;

@@ -18,7 +18,7 @@ typedef struct {
     const char *folder;
     int lock; /* a descriptor, or -1 */
 
-    bool resumed;
+    bool restarts, resumed;
     ls_choices earlier;
     int64_t earlier_threads;
     ls_run_state state;
@@ -41,7 +41,7 @@ typedef struct {
 int ls_folder_claim(ls_trainer *trainer, ls_error *err);
 /* If there is a checkpoint, takes its recipe and state, and leaves it open as the weights. */
 int ls_folder_resume(ls_trainer *trainer, ls_error *err);
-/* Removes an earlier run's files unless it is resumed, and starts this run's. */
+/* Removes an earlier run's files if this one restarts, and starts this run's. */
 int ls_folder_begin(ls_trainer *trainer, ls_error *err);
 
 /* ---- loop.c ---- */

@@ -45,4 +45,6 @@ def test_each_shipped_config_plans_by_name(tmp_path, path):
     if "shape" not in written.get("data", {}):
         is_text = "embedding" in path.read_text()
         words.append("shape=[1,100]" if is_text else "shape=[3,32,32]")
-    assert "It fits." in lockstep("plan", path.stem, *words, "--gpu", "t4", cwd=tmp_path).stdout
+    if written.get("run", {}).get("backend") != "cpu":
+        words += ["--gpu", "t4", "host=16GiB"]
+    assert "It fits." in lockstep("plan", path.stem, *words, cwd=tmp_path).stdout

@@ -100,6 +100,15 @@ def test_restart_starts_over_but_only_once_the_new_run_can_start(copy, config):
     assert not (copy / "checkpoint.previous.safetensors").exists()
 
 
+def test_a_new_run_loses_neither_its_config_nor_its_starting_weights(tmp_path, config, whole):
+    shutil.copy(config, tmp_path / "config.yaml")
+    shutil.copy(whole / "best.safetensors", tmp_path)
+    words = ["output=.", "weights=best.safetensors", "validation=null", "steps=1", "--restart"]
+    lockstep("train", "config.yaml", *words, cwd=tmp_path)
+    assert (tmp_path / "config.original.yaml").read_text() == config.read_text()
+    assert (tmp_path / "best.safetensors").read_bytes() == (whole / "best.safetensors").read_bytes()
+
+
 @pytest.mark.parametrize("version", FORMATS, ids=lambda path: path.name)
 def test_files_of_each_format_version_still_open(tmp_path, version):
     for path in version.iterdir():
