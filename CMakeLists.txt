@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(Lockstep VERSION 0.1.0 LANGUAGES C)
+project(Lockstep VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "Trains neural networks on any number of MPI ranks, within a memory cap")
 
 option(LOCKSTEP_TESTS "Build the tests" OFF)
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
@@ -38,6 +39,7 @@ endif()
 
 add_subdirectory(kernels)
 add_subdirectory(engine)
+add_subdirectory(packaging)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

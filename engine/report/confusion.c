@@ -3,7 +3,7 @@
 
 #include "report/sections.h"
 
-enum { MOST_CLASSES_WITH_COUNTS = 24, MISTAKES_LISTED = 8 };
+enum { MOST_CLASSES_WITH_COUNTS = 24, LONGEST_LEVEL_NAME = 4, MISTAKES_LISTED = 8 };
 
 typedef struct {
     const json_t *rows, *names;
@@ -43,9 +43,17 @@ static void put_cell(FILE *out, const matrix *m, size_t truth, size_t answer) {
               m->classes <= MOST_CLASSES_WITH_COUNTS ? ls_grouped_text(count).text : "");
 }
 
+static bool has_long_name(const matrix *m) {
+    for (size_t number = 0; number < m->classes; number++)
+        if (json_string_length(json_array_get(m->names, number)) > LONGEST_LEVEL_NAME) return true;
+    return false;
+}
+
 static void put_table(FILE *out, const matrix *m) {
-    ls_markup(out, "<div class=scrolls><table class='matrix%s'>\n<tr><th>",
-              m->classes <= MOST_CLASSES_WITH_COUNTS ? "" : " dense");
+    ls_markup(out, "<div class=scrolls><table class='matrix %s'>\n<tr><th>",
+              m->classes > MOST_CLASSES_WITH_COUNTS ? "dense turned"
+              : has_long_name(m)                    ? "turned"
+                                                    : "");
     for (size_t answer = 0; answer < m->classes; answer++) {
         ls_markup(out, "<th scope=col><span>");
         put_name(out, m, answer);
