@@ -126,6 +126,21 @@ static int set_aside_config(const ls_trainer *trainer, ls_error *err) {
     return 0;
 }
 
+typedef struct {
+    const char *path, *text;
+} document;
+
+static int write_document(void *context, ls_error *err) {
+    const document *file = context;
+    return ls_file_write(file->path, file->text, err);
+}
+
+int ls_folder_write(const ls_trainer *trainer, const char *name, const char *text, ls_error *err) {
+    ls_path path = ls_path_in(trainer->folder, name);
+    return ls_comm_run_errand(trainer->session.job->comm, write_document,
+                              &(document){path.text, text}, err);
+}
+
 static int begin_files(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     const char *folder = trainer->folder, *config;
@@ -134,7 +149,7 @@ static int begin_files(ls_trainer *trainer, ls_error *err) {
     LS_TRY(ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes,
                            trainer->state.events_bytes, err));
     LS_TRY(ls_settings_write(&config, &session->settings, &session->pool, err));
-    return ls_file_write(ls_path_in(folder, "config.yaml").text, config, err);
+    return ls_folder_write(trainer, "config.yaml", config, err);
 }
 
 int ls_folder_begin(ls_trainer *trainer, ls_error *err) {

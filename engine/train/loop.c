@@ -48,6 +48,10 @@ static void count_pause(loop *run, ls_activity activity, double started) {
     run->since_log.at += ls_now() - started;
 }
 
+static int sync_metrics(void *metrics, ls_error *err) {
+    return ls_metrics_sync(metrics, err);
+}
+
 static int save(loop *run, ls_error *err) {
     ls_trainer *trainer = run->trainer;
     double started = ls_now();
@@ -55,8 +59,11 @@ static int save(loop *run, ls_error *err) {
     run->state->metrics_bytes = trainer->metrics.bytes;
     run->state->events_bytes = trainer->metrics.events.bytes;
     if (run->log_failure.status) *err = run->log_failure;
-    LS_TRY(agree(
-        run, run->log_failure.status ? err->status : ls_metrics_sync(&trainer->metrics, err), err));
+    LS_TRY(agree(run,
+                 run->log_failure.status
+                     ? err->status
+                     : ls_comm_run_errand(run->runner->comm, sync_metrics, &trainer->metrics, err),
+                 err));
     LS_TRY(ls_checkpoint_save(run->runner, &trainer->headers, run->state, trainer->folder, err));
     run->saved_step = run->state->step;
     run->saved_at = ls_now();

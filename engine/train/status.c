@@ -174,7 +174,7 @@ static int write_json(const ls_trainer *trainer, const rank_report *all, ls_erro
     // clang-format on
     if (trainer->confusion) add_confusion(summary, trainer);
     char *text = json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-    int status = text ? ls_file_write(ls_path_in(trainer->folder, "summary.json").text, text, err)
+    int status = text ? ls_folder_write(trainer, "summary.json", text, err)
                       : LS_FAIL(err, "no memory left for summary.json");
     free(text);
     json_decref(summary);

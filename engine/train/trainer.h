@@ -43,6 +43,8 @@ int ls_folder_claim(ls_trainer *trainer, ls_error *err);
 int ls_folder_resume(ls_trainer *trainer, ls_error *err);
 /* Removes an earlier run's files if this one restarts, and starts this run's. */
 int ls_folder_begin(ls_trainer *trainer, ls_error *err);
+/* Not collective. Writes a whole file in the folder, however slow the disk. */
+int ls_folder_write(const ls_trainer *trainer, const char *name, const char *text, ls_error *err);
 
 /* ---- loop.c ---- */
 

@@ -1,15 +1,17 @@
-"""Jobs that are killed, frozen and cut off."""
+"""Jobs that are killed, frozen, slowed and cut off, or whose disk fails them."""
 
 import os
 import random
+import re
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from clusters import assert_as_unbroken, beside, needs_hosts, steps_logged
-from harness import ENVIRONMENT, PROGRAM, launcher, lockstep
+from harness import BUILD, ENVIRONMENT, PROGRAM, launcher, lockstep, refusal, run
 
 pytestmark = pytest.mark.slow
 
@@ -83,3 +85,80 @@ def test_thirty_kills_at_random_moments_change_nothing(job):
     lockstep("train", "job.yaml", f"steps={reached + 5}", ranks=2)
     assert steps_logged("run")[-1] == reached + 5
     assert_as_unbroken("run")
+
+
+@needs_hosts
+def test_a_full_disk_leaves_the_last_checkpoint_whole(job):
+    script = """
+    mkdir disk
+    mount -t tmpfs -o size=1m tmpfs disk
+    train() { mpirun --oversubscribe -n 2 lockstep train job.yaml output=disk/run "$@"; }
+    train steps=5
+    cp disk/run/checkpoint.safetensors good
+    cat /dev/zero >disk/filler 2>/dev/null || truncate --size -8K disk/filler
+    train steps=10 2>stderr || echo $? >status
+    cmp good disk/run/checkpoint.safetensors
+    ls disk/run >left
+    rm disk/filler
+    train steps=10
+    cp -r disk/run .
+    """
+    assert "after step 5" in beside("with-hosts", "-n 1", script).stderr
+    stderr = Path("stderr").read_text()
+    assert Path("status").read_text() == "1\n" and stderr.count("lockstep: error: ") == 1, stderr
+    assert "checkpoint.safetensors: cannot write: No space left on device; free some" in stderr
+    assert "partial" not in Path("left").read_text()
+    assert_as_unbroken("run")
+
+
+def test_a_slow_checkpoint_is_no_hang(job):
+    slowed = ["env", f"LD_PRELOAD={BUILD}/tests/launch/libslow_disk.so", PROGRAM]
+    result = run(*launcher(2), *slowed, "train", "job.yaml", "steps=2", "timeout=1s")
+    assert result.stderr.count("syncing slowly") >= 2
+
+
+@contextmanager
+def training(ranks, *words):
+    """A job that has taken its first step."""
+    command = [*launcher(ranks), PROGRAM, "train", "job.yaml", *words]
+    with open("stdout", "w") as stdout, open("stderr", "w") as stderr:
+        process = subprocess.Popen(command, env=ENVIRONMENT, stdout=stdout, stderr=stderr)
+    try:
+        while "\nstep " not in Path("stdout").read_text():
+            assert process.poll() is None, Path("stderr").read_text()
+            time.sleep(0.05)
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def test_two_jobs_cannot_write_one_folder(job):
+    with training(1) as first:
+        assert "another job is writing to run" in refusal("train", "job.yaml", "--restart", ranks=2)
+    assert first.returncode == 75
+    assert steps_logged("run")[0] == 1
+
+
+def test_a_second_interrupt_ends_a_job_that_cannot_stop(job):
+    with training(2) as mpirun:
+        rank, frozen = descendants(mpirun.pid)
+        os.kill(frozen, signal.SIGSTOP)
+        os.kill(rank, signal.SIGINT)
+        time.sleep(0.5)
+        assert is_running(rank)
+        os.kill(rank, signal.SIGINT)
+        assert mpirun.wait(30) == 130
+
+
+def test_a_straggler_is_named(job):
+    with training(2, "batch_size=512", "shuffle=false") as mpirun:
+        slow = max(descendants(mpirun.pid))
+        deadline = time.monotonic() + 60
+        while "straggler" not in Path("stderr").read_text() and time.monotonic() < deadline:
+            os.kill(slow, signal.SIGSTOP)
+            time.sleep(0.05)
+            os.kill(slow, signal.SIGCONT)
+            time.sleep(0.003)
+        rank = re.search(rb"OMPI_COMM_WORLD_RANK=(.)", Path(f"/proc/{slow}/environ").read_bytes())
+        assert f"warning: rank {int(rank[1])} on " in Path("stderr").read_text()
