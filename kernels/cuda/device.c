@@ -32,7 +32,7 @@ int ls_cuda_check(cudaError_t result, const char *doing, ls_error *err) {
 static int count_gpus(int *count, ls_error *err) {
     int driver = 0;
     LS_TRY(ls_cuda_check(cudaDriverGetVersion(&driver), "tell the driver's version", err));
-    if (!driver) return LS_REFUSE(err, "no NVIDIA driver is loaded on this host");
+    if (!driver) return LS_REFUSE(err, "no NVIDIA driver is loaded on this host; use backend=cpu, or plan with --gpu NAME");
     cudaError_t result = cudaGetDeviceCount(count);
     if (result == cudaErrorStubLibrary)
         return LS_REFUSE(err, "no NVIDIA driver is loaded on this host, only its stub");
