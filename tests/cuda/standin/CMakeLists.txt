@@ -1,5 +1,6 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_FLAGS_RELEASE -O1) # half the time to compile, and the tests are short
 set(CMAKE_CXX_FLAGS_RELWITHDEBINFO -O1)
@@ -43,6 +44,9 @@ function(standin_module name replaced)
 endfunction()
 
 standin_module(standin none)
+if(LOCKSTEP_SANITIZE)
+  return() # the planted faults are tried in the other build
+endif()
 
 # The stand-in with one fault planted in a copy of one of the back end's files.
 function(plant name file right wrong)
