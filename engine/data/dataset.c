@@ -160,6 +160,7 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     const ls_sample_form *wanted = request->expected;
     if (!wanted && ls_form_of_setting(&set, dataset->settings->shape)) wanted = &set;
     dataset->targets = request->targets;
+    dataset->wants_colour = request->wants_colour;
     if (holds_tokens(dataset, request))
         LS_TRY(ls_survey_tokens(dataset, wanted, request->vocabulary, err));
     else

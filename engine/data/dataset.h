@@ -53,6 +53,7 @@ typedef struct {
     /* The model takes tokens. That also follows from `expected`, or from rows of varying length. */
     bool tokens;
     lockstep_strings vocabulary; /* the words that the model's tokens stand for, if it has any */
+    bool wants_colour;           /* photos get three channels even if all are grey */
 } ls_dataset_request;
 
 typedef struct {

@@ -11,6 +11,7 @@
 struct ls_dataset {
     lockstep_job *job;
     const ls_data_settings *settings;
+    bool wants_colour;
     lockstep_strings files, label_files; /* as they were named */
     const char *staged;                  /* a temporary file that stands in for them, or NULL */
     ls_targets targets;

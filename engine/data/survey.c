@@ -157,7 +157,10 @@ static int settle_shape(ls_shape *shape, const survey *self, const ls_sample_for
                          "width], and agree with image_size",
                          dataset->files.items[0], ls_form_shape_text(wanted).text);
     }
-    *shape = (ls_shape){.n = 1, .h = found[HEIGHT], .w = found[WIDTH], .c = found[COLOUR] ? 3 : 1};
+    *shape = (ls_shape){.n = 1,
+                        .h = found[HEIGHT],
+                        .w = found[WIDTH],
+                        .c = found[COLOUR] || dataset->wants_colour ? 3 : 1};
     bool alike = shape->h == -found[MINUS_HEIGHT] && shape->w == -found[MINUS_WIDTH];
     if (!size && alike && ls_max(shape->h, shape->w) <= LARGEST_KEPT_SIZE) return 0;
     shape->h = shape->w = size ? size : USUAL_SIZE;

@@ -88,6 +88,17 @@ static int record_shape(ls_session *session, const ls_sample_form *form, ls_erro
     return 0;
 }
 
+/* What is wrong with the file is reported later, when the weights are needed. */
+static bool has_colour_filters(const char *path) {
+    ls_tensor_file file = {0};
+    ls_error ignored;
+    bool readable = !ls_tensor_file_open(&file, path, &ignored), found = false;
+    for (int i = 0; readable && i < file.tensor_count; i++)
+        found |= file.tensors[i].axes == 4 && file.tensors[i].shape[1] == 3;
+    ls_tensor_file_close(&file);
+    return found;
+}
+
 static int open_training(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
     ls_data_settings *data = &settings->data;
@@ -98,6 +109,9 @@ static int open_training(ls_session *session, ls_error *err) {
                      err);
     ls_dataset_request request = {data, data->train, data->train_labels,
                                   .targets = targets_of(settings)};
+    if (settings->model.weights && lockstep_job_rank(session->job) == 0)
+        request.wants_colour = has_colour_filters(settings->model.weights);
+    LS_TRY(ls_comm_broadcast(session->job->comm, &request.wants_colour, sizeof(bool), 0, err));
     LS_TRY(ls_dataset_open_any(&session->training, session->job, &request, err));
     session->problem.training =
         source_of(session->training, data->validation_split > 0 ? LS_KEPT_SAMPLES : LS_ALL_SAMPLES);

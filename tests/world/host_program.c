@@ -1,0 +1,94 @@
+/* host_program.c: an MPI program that uses the shared library. If all is well it prints nothing.
+ *
+ *   mpirun -np 3 host_program CONFIG
+ *
+ * Ranks 0 and 2 are one job, and rank 1 is another. Each trains into job0 or job1, stopping once on
+ * the way, and its first rank answers the floats in `samples` with those in its folder's `answers`.
+ */
+#include <lockstep.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { STOP_AT = 3, MOST_FLOATS = 1 << 18 };
+
+static lockstep_error err;
+
+static void check(bool holds, int line) {
+    if (holds) return;
+    (void)fprintf(stderr, "line %d failed; the last error was: %s\n", line, err.message);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+    abort();
+}
+#define CHECK(condition) check(condition, __LINE__)
+
+static bool on_progress(void *context, const lockstep_progress *progress) {
+    if (strcmp(progress->task, "train") != 0) return true;
+    int64_t *steps_heard = context;
+    CHECK(progress->done == ++*steps_heard);
+    return progress->done != STOP_AT;
+}
+
+static void refuse_a_bad_key(lockstep_job *job, const char *name) {
+    const char *typo = "epoch=2";
+    lockstep_config *config;
+    CHECK(lockstep_config_load(&config, job, name, (lockstep_strings){&typo, 1}, &err) ==
+          LOCKSTEP_BAD_INPUT);
+    CHECK(!config && err.shared && strstr(err.message, "epochs"));
+}
+
+static void train(lockstep_job *job, const char *name, const char *output) {
+    lockstep_config *config;
+    lockstep_answer answer;
+    CHECK(!lockstep_config_load(&config, job, name, (lockstep_strings){&output, 1}, &err));
+    CHECK(!lockstep_plan(&answer, job, &(lockstep_plan_request){.config = config}, &err));
+    CHECK(strstr(answer.json, "\"fits\": true") && strstr(answer.text, "It fits."));
+    lockstep_answer_free(&answer);
+    lockstep_train_request request = {.config = config};
+    CHECK(lockstep_train(job, &request, &err) == LOCKSTEP_STOPPED);
+    CHECK(!lockstep_train(job, &request, &err));
+    lockstep_config_free(config);
+}
+
+static void answer_samples(lockstep_predictor *predictor, const char *path) {
+    static float inputs[MOST_FLOATS], outputs[MOST_FLOATS];
+    const lockstep_predictor_facts *facts = lockstep_predictor_describe(predictor);
+    size_t sample = (size_t)(facts->height * facts->width * facts->channels);
+    FILE *in = fopen("samples", "rbe"), *out = fopen(path, "wbe");
+    CHECK(in && out);
+    size_t count = fread(inputs, sample * sizeof *inputs, MOST_FLOATS / sample, in);
+    CHECK(!lockstep_predictor_run(outputs, predictor, inputs, (int64_t)count, &err));
+    CHECK(fwrite(outputs, (size_t)facts->outputs * sizeof *outputs, count, out) == count);
+    CHECK(!fclose(in) && !fclose(out));
+}
+
+int main(int argc, char **argv) {
+    int rank, level;
+    MPI_Comm group;
+    CHECK(!MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level) && argc == 2);
+    CHECK(!MPI_Comm_rank(MPI_COMM_WORLD, &rank));
+    CHECK(!MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &group));
+
+    int handle = MPI_Comm_c2f(group);
+    int64_t steps_heard = 0;
+    lockstep_job_options options = {&handle, .no_watchdog = true, .on_progress = on_progress,
+                                    .context = &steps_heard};
+    lockstep_job *job;
+    CHECK(!lockstep_job_open(&job, &options, &err));
+    CHECK(lockstep_job_rank(job) == rank / 2 && lockstep_job_ranks(job) == 2 - rank % 2);
+    bool first = lockstep_job_rank(job) == 0;
+    refuse_a_bad_key(job, argv[1]);
+    train(job, argv[1], rank % 2 ? "output=job1" : "output=job0");
+    CHECK(first ? steps_heard > STOP_AT : !steps_heard);
+
+    lockstep_predictor *predictor;
+    const char *model = rank % 2 ? "job1/model.safetensors" : "job0/model.safetensors";
+    CHECK(!lockstep_predictor_open(&predictor, job, model, (lockstep_strings){0}, &err));
+    if (first) answer_samples(predictor, rank % 2 ? "job1/answers" : "job0/answers");
+    lockstep_predictor_close(predictor);
+    lockstep_job_close(job);
+
+    CHECK(!MPI_Barrier(group) && !MPI_Comm_free(&group)); /* MPI is still the caller's */
+    return MPI_Finalize();
+}
