@@ -13,8 +13,8 @@
 
 /* Optional arguments are in brackets; one after the arrow may be added to, not overwritten. */
 typedef enum {
-    /* X (as stored), TABLE (x.c scales, then x.c shifts), IDS, CONTROL -> Y. Augments, then
-     * scales and shifts. Channels of Y past x.c are zero. */
+    /* X (as stored), TABLE (x.c scales, then x.c shifts), IDS, CONTROL -> Y. Augments, divides
+     * by ls_full_scale, then scales and shifts. Channels of Y past x.c are zero. */
     LS_INPUT,
     /* W -> PACKED: the weights in the form that the convolution with this descriptor reads. */
     LS_PACK_FOR_CONV,
@@ -198,6 +198,12 @@ extern const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS];
 /* The extent of an argument. Not for PACKED and WORKSPACE, which are the back end's to size, nor
  * for the flat arrays that a table of blocks indexes: these give 0. */
 int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role);
+
+/* What a stored value is divided by, before `mean` and `std`. That is a step of its own, so that
+ * pixels give the same bits whether they are stored as integers or as floats. */
+LS_INLINE float ls_full_scale(ls_dtype stored) {
+    return stored == LS_U8 ? 255.0F : stored == LS_U16 ? 65535.0F : 1.0F;
+}
 
 LS_INLINE int64_t ls_dtype_bytes(ls_dtype dtype) {
     return dtype == LS_U8 ? 1 : dtype == LS_F32 || dtype == LS_I32 ? 4 : 2;

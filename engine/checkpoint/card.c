@@ -7,6 +7,7 @@
 #define FORMAT_KEY "lockstep.format"
 #define MODEL_KEY "lockstep.model"
 #define CLASSES_KEY "lockstep.classes"
+#define COLUMNS_KEY "lockstep.columns"
 
 json_t *ls_class_names_json(const ls_classes *classes) {
     json_t *names = json_array();
@@ -27,7 +28,7 @@ static json_t *classes_text(const ls_classes *classes) {
 }
 
 int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_classes *classes,
-                  ls_pool *pool, ls_error *err) {
+                  int64_t columns, ls_pool *pool, ls_error *err) {
     ls_settings kept;
     LS_TRY(ls_settings_read(&kept, NULL, NULL, (lockstep_strings){0}, pool, err));
     kept.model.layers = settings->model.layers;
@@ -48,6 +49,7 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_class
     *metadata = json_pack("{ss ss ss so}", "format", "pt", FORMAT_KEY,
                           ls_phrase_of("%d", LS_MODEL_FORMAT).text, MODEL_KEY, text, CLASSES_KEY,
                           classes_text(classes));
+    if (columns) json_object_set_new(*metadata, COLUMNS_KEY, json_sprintf("%" PRId64, columns));
     return 0;
 }
 
@@ -104,11 +106,12 @@ static int parse(ls_card *card, const char *format, const char *model, const cha
 int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls_comm *comm,
                  ls_pool *pool, ls_error *err) {
     *card = (ls_card){0};
-    const char *texts[] = {FORMAT_KEY, MODEL_KEY, CLASSES_KEY};
+    const char *texts[] = {FORMAT_KEY, MODEL_KEY, CLASSES_KEY, COLUMNS_KEY};
     for (int i = 0; i < LS_COUNT(texts); i++) {
         texts[i] = ls_tensor_file_metadata(file, texts[i]);
         if (comm) LS_TRY(ls_comm_share_text(comm, &texts[i], pool, err));
     }
+    if (texts[3]) card->columns = strtoll(texts[3], NULL, 10);
     int status = parse(card, texts[0], texts[1], texts[2], path, pool, err);
     return comm ? ls_comm_agree(comm, status, err) : status;
 }

@@ -26,6 +26,8 @@ typedef struct {
     int anchor_count;
     ls_pool *pool;
     ls_error *err;
+    const char *text;
+    size_t size;
 } reader;
 
 static int next_event(reader *r) {
@@ -37,6 +39,11 @@ static int next_event(reader *r) {
     if (r->parser.error == YAML_READER_ERROR)
         return LS_REFUSE(r->err, "%s: not YAML text (%s at byte %zu); save it as UTF-8",
                          r->here.origin, r->parser.problem, r->parser.problem_offset);
+    if (r->size >= 3 && !memcmp(r->text, "```", 3))
+        return LS_REFUSE_VALUE(r->err, &r->here, "not valid YAML: take out the lines of ```");
+    if (memmem(r->text, r->size, ":\xc2\xa0", 3))
+        return LS_REFUSE_VALUE(
+            r->err, &r->here, "not valid YAML: a no-break space follows a colon; type a plain one");
     return LS_REFUSE_VALUE(r->err, &r->here,
                            "not valid YAML: %s; indent with spaces, not tabs, put a space after "
                            "each colon, and close every bracket and quote",
@@ -165,7 +172,12 @@ static int read_stream(const ls_value **root, reader *r) {
 
 int ls_value_parse(const ls_value **root, const char *text, int64_t size, const char *origin,
                    bool has_lines, ls_pool *pool, ls_error *err) {
-    reader r = {.here.text = "", .has_lines = has_lines, .pool = pool, .err = err};
+    reader r = {.here.text = "",
+                .text = text,
+                .size = (size_t)size,
+                .has_lines = has_lines,
+                .pool = pool,
+                .err = err};
     LS_TRY(LS_PRINT(r.here.origin, pool, err, "%s", origin));
     if (!yaml_parser_initialize(&r.parser))
         return LS_FAIL(err, "no memory left to read %s", origin);

@@ -94,17 +94,26 @@ static int list_group(listing *list) {
                      list->group, ls_h5_reason().text);
 }
 
-static int check_format(listing *list) {
-    if (H5Aexists(list->file, LS_FORMAT_ATTRIBUTE) <= 0) return 0;
-    hid_t attribute =
-        ls_h5_keep(&list->scope, H5Aopen(list->file, LS_FORMAT_ATTRIBUTE, H5P_DEFAULT));
-    int format = 0;
-    if (H5Sget_simple_extent_npoints(ls_h5_keep(&list->scope, H5Aget_space(attribute))) == 1 &&
-        H5Aread(attribute, H5T_NATIVE_INT, &format) >= 0 && format <= LS_PACKED_FORMAT)
-        return 0;
-    return LS_REFUSE(
-        list->err, "%s: is packed in format %d, and this Lockstep reads up to %d; update Lockstep",
-        list->path, format, LS_PACKED_FORMAT);
+/* Returns 0 if the file has no such attribute. */
+static int64_t number_noted(hid_t file, const char *name) {
+    if (H5Aexists(file, name) <= 0) return 0;
+    ls_h5_scope scope = {0};
+    hid_t attribute = ls_h5_keep(&scope, H5Aopen(file, name, H5P_DEFAULT));
+    int64_t number;
+    if (H5Sget_simple_extent_npoints(ls_h5_keep(&scope, H5Aget_space(attribute))) != 1 ||
+        H5Aread(attribute, H5T_NATIVE_INT64, &number) < 0)
+        number = 0;
+    ls_h5_release(&scope);
+    return number;
+}
+
+static int check_format(const listing *list) {
+    int64_t format = number_noted(list->file, LS_FORMAT_ATTRIBUTE);
+    if (format <= LS_PACKED_FORMAT) return 0;
+    return LS_REFUSE(list->err,
+                     "%s: is packed in format %" PRId64
+                     ", and this Lockstep reads up to %d; update Lockstep",
+                     list->path, format, LS_PACKED_FORMAT);
 }
 
 static int open_listing(listing *list, const ls_location *where, ls_error *err) {
@@ -288,6 +297,7 @@ static int find_in_listing(ls_contents *contents, const listing *list, const ls_
     if (empty) return 0;
 
     LS_TRY(find_inputs(inputs, list, settings->inputs));
+    contents->columns = number_noted(list->file, LS_COLUMNS_ATTRIBUTE);
     contents->has_vocabulary = H5Lexists(list->file, LS_VOCABULARY_NAME, H5P_DEFAULT) > 0;
     int status = apart ? find_labels_apart(labels, apart, settings->labels, inputs, err)
                        : find_labels(labels, list, settings->labels, inputs, need);

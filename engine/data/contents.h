@@ -7,6 +7,8 @@
 /* An attribute of the files that pack writes, and its value. */
 #define LS_FORMAT_ATTRIBUTE "lockstep_format"
 enum { LS_PACKED_FORMAT = 1 };
+/* Another, for inputs from named columns: a digest of the set of names, over one of their order. */
+#define LS_COLUMNS_ATTRIBUTE "lockstep_columns"
 
 /* FILE:GROUP, taken apart. `inside` may also name one dataset, or be empty. */
 typedef struct {
@@ -18,6 +20,7 @@ typedef enum { LS_LABELS_IGNORED, LS_LABELS_OPTIONAL, LS_LABELS_REQUIRED } ls_la
 /* It holds no pointers. All zeros is a file with no samples. */
 typedef struct {
     ls_array_facts inputs, labels;
+    int64_t columns; /* that attribute, or 0 */
     bool has_vocabulary;
     uint64_t digest; /* of sizes and a few values */
 } ls_contents;

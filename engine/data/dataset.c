@@ -103,7 +103,25 @@ static int check_resize(const ls_dataset *self, ls_error *err) {
                      resize, side);
 }
 
-static int settle_rest(ls_dataset *self, ls_error *err) {
+int ls_settle_columns(ls_dataset *dataset, int64_t trained, ls_error *err) {
+    const ls_part *first = dataset->catalog.parts;
+    if (!first->contents) return 0;
+    dataset->facts.columns = first->contents->columns;
+    int64_t wanted = trained ? trained : dataset->facts.columns;
+    for (const ls_part *part = first; part < first + dataset->catalog.count; part++) {
+        int64_t its = part->contents ? part->contents->columns : 0;
+        if (its != wanted && its >> 32 == wanted >> 32)
+            return LS_REFUSE(err,
+                             "%s: has the columns of %s in another order; name them in that order "
+                             "with inputs=A,B,C when the CSV is read or packed",
+                             dataset->staged ? dataset->files.items[0] : part->location.path,
+                             trained ? "the training data" : first->location.path);
+    }
+    return 0;
+}
+
+static int settle_rest(ls_dataset *self, const ls_dataset_request *request, ls_error *err) {
+    LS_TRY(ls_settle_columns(self, request->columns, err));
     LS_TRY(check_resize(self, err));
     if (self->targets == LS_VALUE_TARGETS) LS_TRY(settle_values(self, err));
     self->facts.samples = self->catalog.rows;
@@ -166,7 +184,7 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     else
         LS_TRY(ls_comm_agree(comm, settle_inputs(dataset, wanted, err), err));
     if (dataset->facts.photos) LS_TRY(ls_survey_photos(dataset, wanted, err));
-    return ls_comm_agree(comm, settle_rest(dataset, err), err);
+    return ls_comm_agree(comm, settle_rest(dataset, request, err), err);
 }
 
 void ls_dataset_close(ls_dataset *dataset) {

@@ -22,11 +22,6 @@ typedef struct {
     int64_t values;  /* floats in a target for mse or bce; 0 if it is an int32 class */
 } ls_sample_form;
 
-/* What a stored value is divided by, before `mean` and `std`. */
-static inline double ls_full_scale(ls_dtype stored) {
-    return stored == LS_U8 ? 255 : stored == LS_U16 ? 65535 : 1;
-}
-
 static inline int64_t ls_sample_bytes(const ls_sample_form *form) {
     return ls_times(ls_sample_elements(form->shape), ls_dtype_bytes(form->stored));
 }
@@ -54,6 +49,7 @@ typedef struct {
     bool tokens;
     lockstep_strings vocabulary; /* the words that the model's tokens stand for, if it has any */
     bool wants_colour;           /* photos get three channels even if all are grey */
+    int64_t columns;             /* as in the facts of the data that the model was trained on */
 } ls_dataset_request;
 
 typedef struct {
@@ -64,6 +60,7 @@ typedef struct {
     uint64_t fingerprint; /* of counts, shapes and some content; not of paths, hosts or ranks */
     int64_t greatest_token;
     lockstep_strings vocabulary; /* of a file that was packed from text: token i is word i */
+    int64_t columns;             /* a digest of the names and order of a CSV's inputs, or 0 */
 } ls_dataset_facts;
 
 /* Sets `dataset` even if it fails, for closing. */

@@ -33,7 +33,7 @@ static void merge(moments *into, moments more) {
 
 static void add_sample(moments *channels, const void *input, const ls_sample_form *form) {
     int64_t places = form->shape.h * form->shape.w, step = form->planar ? 1 : form->shape.c;
-    float scale = (float)ls_full_scale(form->stored);
+    float scale = ls_full_scale(form->stored);
     for (int64_t c = 0; c < form->shape.c; c++) {
         int64_t first = form->planar ? c * places : c;
         double origin = ls_load(input, first, form->stored) / scale, sum = 0, squares = 0;

@@ -63,6 +63,8 @@ static int begin_shard(packing *self, ls_error *err) {
     LS_TRY(ls_writer_open(&self->writers[shard], self->names[shard], err));
     ls_writer *writer = self->writers[shard];
     LS_TRY(ls_writer_note(writer, LS_FORMAT_ATTRIBUTE, LS_PACKED_FORMAT, err));
+    if (self->samples.columns)
+        LS_TRY(ls_writer_note(writer, LS_COLUMNS_ATTRIBUTE, self->samples.columns, err));
     for (int i = 0; i < self->column_count; i++) {
         self->columns[i].rows = span.end - span.first;
         LS_TRY(ls_writer_add(writer, &self->columns[i], err));

@@ -123,6 +123,8 @@ static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
         LS_TRY(ls_survey_tokens(self->dataset, NULL, (lockstep_strings){0}, err));
         source->vocabulary = self->dataset->facts.vocabulary;
     }
+    LS_TRY(ls_settle_columns(self->dataset, 0, err));
+    source->columns = self->dataset->facts.columns;
     const char **paths;
     LS_TRY(LS_NEW(paths, catalog->count, &source->pool, err));
     for (int64_t i = 0; i < catalog->count; i++)

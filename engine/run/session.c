@@ -119,12 +119,11 @@ static int rehearse(bool *fits, ls_session *session, ls_error *err) {
 /* Each value becomes value * scale + shift. */
 static int put_input_table(ls_session *session, bool training, ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
-    const ls_source *source = training ? &session->problem.training : &session->problem.inference;
     int64_t channels = session->network.input.shape.c;
     float *table = session->runner.transfers[LS_FOR_STAGING];
     for (int64_t c = 0; c < channels; c++) {
         double deviation = data->std.items[c % data->std.count];
-        table[c] = (float)(1 / (ls_full_scale(source->form.stored) * deviation));
+        table[c] = (float)(1 / deviation);
         table[channels + c] = (float)(-data->mean.items[c % data->mean.count] / deviation);
     }
     LS_TRY(ls_runner_put(&session->runner, LS_IN_INPUT_TABLE,

@@ -24,8 +24,12 @@ static ls_source source_of(const ls_dataset *dataset, ls_subset subset) {
 static int open_inference(ls_session *session, lockstep_strings files, ls_targets targets,
                           ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
-    ls_dataset_request request = {data, files, data->validation_labels, targets,
-                                  .expected = &session->network.input};
+    ls_dataset_request request = {data,
+                                  files,
+                                  data->validation_labels,
+                                  targets,
+                                  .expected = &session->network.input,
+                                  .columns = session->columns};
     LS_TRY(ls_dataset_open_any(&session->inference, session->job, &request, err));
     session->problem.inference = source_of(session->inference, LS_ALL_SAMPLES);
     if (targets == LS_CLASS_TARGETS)
@@ -113,6 +117,7 @@ static int open_training(ls_session *session, ls_error *err) {
         request.wants_colour = has_colour_filters(settings->model.weights);
     LS_TRY(ls_comm_broadcast(session->job->comm, &request.wants_colour, sizeof(bool), 0, err));
     LS_TRY(ls_dataset_open_any(&session->training, session->job, &request, err));
+    session->columns = ls_dataset_describe(session->training)->columns;
     session->problem.training =
         source_of(session->training, data->validation_split > 0 ? LS_KEPT_SAMPLES : LS_ALL_SAMPLES);
     if (request.targets == LS_VALUE_TARGETS) {
@@ -306,6 +311,7 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
                         &session->pool, err));
     session->settings = card.settings;
     session->classes = card.classes;
+    session->columns = card.columns;
     LS_TRY(agree(session, build_from_card(session, request->overrides, err), err));
     LS_TRY(check_weights(session, true, err));
     if (request->files.count)

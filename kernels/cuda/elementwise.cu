@@ -5,7 +5,7 @@
 
 LS_DEVICE float load_stored(const ls_work &work, uint32_t i, ls_dtype stored) {
     if (stored == LS_F16) return __half2float(argument<__half>(work, LS_X)[i]);
-    return ls_load(work.arguments[LS_X], i, stored);
+    return ls_load(work.arguments[LS_X], i, stored) / ls_full_scale(stored);
 }
 
 /* A block lies within one sample, so one thread makes its draw. */

@@ -18,7 +18,7 @@ void ls_reference_input(const ls_kernel_desc *desc, void *const arguments[LS_ROL
                     int64_t from = n * pixels * x->c +
                                    (desc->input.planar ? c * pixels + source : source * x->c + c);
                     if (source >= 0) value = ls_load(arguments[LS_X], from, desc->input.stored);
-                    value = value * scale[c] + shift[c];
+                    value = value / ls_full_scale(desc->input.stored) * scale[c] + shift[c];
                 }
                 ls_put(desc, arguments[LS_Y], to++, value);
             }

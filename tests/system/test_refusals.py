@@ -87,6 +87,15 @@ def test_bad_usage(tmp_path, words, expected):
     assert expected in refusal(*words, cwd=tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("```yaml\nmodel:\n```\n", "```"), ("data:\n  mean:\u00a01\n  std: 2\n", "no-break space")],
+)
+def test_a_config_pasted_from_a_page(tmp_path, text, cause):
+    (tmp_path / "c.yaml").write_text(text)
+    assert cause in refusal("plan", tmp_path / "c.yaml")
+
+
 def test_an_error_in_a_file_gives_its_line(tmp_path):
     (tmp_path / "c.yaml").write_text("model:\n  layers:\n    - flatten\n    - linear: {out: -1}\n")
     assert "c.yaml, line 4" in refusal("plan", tmp_path / "c.yaml").replace(":4", ", line 4")

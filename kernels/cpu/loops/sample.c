@@ -13,7 +13,9 @@ typedef struct {
 INLINE void convert_as(input_run run, const void *stored, ls_dtype dtype) {
     for (int64_t i = 0; i < run.count; i++)
         ls_store(run.to, i * run.to_step, ELEMENT_DTYPE,
-                 ls_load(stored, run.from + i * run.from_step, dtype) * run.scale + run.shift);
+                 ls_load(stored, run.from + i * run.from_step, dtype) / ls_full_scale(dtype) *
+                         run.scale +
+                     run.shift);
 }
 
 static void convert_run(input_run run, const void *stored, ls_dtype dtype) {
