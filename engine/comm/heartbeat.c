@@ -100,21 +100,14 @@ static int send_beat(ls_comm *comm, ls_error *err) {
                   comm->world, &h->request);
 }
 
-/* Ranks that fell silent together were last heard up to a few beats apart. */
-static bool seems_lost(const ls_comm *comm, int rank) {
-    const ls_heartbeat *h = comm->heartbeat;
-    if (comm->rank) return rank == 0;
-    return rank && is_overdue(comm, h->seen[rank].heard_at, -3 * interval(comm));
-}
-
-/* Tells the ranks that can hear to leave too. Errors no longer matter. */
+/* Tells the others to leave too, even a frozen one, which the launcher may wake. Errors no longer
+ * matter. */
 static _Noreturn void end_job(const ls_comm *comm) {
     ls_release_mpirun();
     for (int rank = 0; rank < comm->ranks; rank++) {
         MPI_Request request;
-        if (rank != comm->rank && !seems_lost(comm, rank) &&
-            MPI_Isend(NULL, 0, MPI_BYTE, rank, LS_DISMISSAL_TAG, comm->world, &request) ==
-                MPI_SUCCESS)
+        if (rank != comm->rank && MPI_Isend(NULL, 0, MPI_BYTE, rank, LS_DISMISSAL_TAG, comm->world,
+                                            &request) == MPI_SUCCESS)
             MPI_Request_free(&request);
     }
     for (double end = ls_now() + DISMISSAL_SECONDS; comm->ranks > 1 && ls_now() < end; usleep(1000))
@@ -155,8 +148,10 @@ static const char *finished(roll *names) {
 
 static int describe_silence(const ls_comm *comm, ls_error *err) {
     roll silent = {0};
+    /* Ranks that fell silent together were last heard up to a few beats apart. */
     for (int rank = 1; rank < comm->ranks; rank++)
-        if (seems_lost(comm, rank)) call_out(&silent, comm, rank, "");
+        if (is_overdue(comm, comm->heartbeat->seen[rank].heard_at, -3 * interval(comm)))
+            call_out(&silent, comm, rank, "");
     return LS_FAIL(
         err,
         "%s %s been silent for %s: dead, frozen, or cut off from rank 0 on %s; " SILENCE_REMEDY,
@@ -202,7 +197,6 @@ static int watch_all(ls_comm *comm, ls_error *err) {
 
 static int watch_rank_0(ls_comm *comm, ls_error *err) {
     const ls_heartbeat *h = comm->heartbeat;
-    LS_TRY(leave_if_dismissed(comm, err));
     LS_TRY(send_beat(comm, err));
     if (!is_overdue(comm, h->earliest_heard, comm->rank == 1 ? DEPUTY_DELAY : OTHERS_DELAY))
         return 0;
@@ -222,7 +216,9 @@ void ls_heartbeat_attend(ls_comm *comm, bool progressed) {
     h->now = now;
 
     ls_error err;
-    if (!(comm->rank ? watch_rank_0(comm, &err) : watch_all(comm, &err))) return;
+    int status = comm->ranks > 1 ? leave_if_dismissed(comm, &err) : 0;
+    if (!status) status = comm->rank ? watch_rank_0(comm, &err) : watch_all(comm, &err);
+    if (!status) return;
     ls_last_words("%s", err.message);
     end_job(comm);
 }

@@ -62,7 +62,7 @@ def is_running(pid):
 
 
 def test_thirty_kills_at_random_moments_change_nothing(job):
-    chance, ranks = random.Random(5), 0
+    chance, ranks, saved = random.Random(5), 0, 0
     for _ in range(30):
         ranks = chance.choice([count for count in (1, 2, 3, 4) if count != ranks])
         command = [*launcher(ranks), PROGRAM, "train", "job.yaml", "checkpoint_every=1"]
@@ -71,7 +71,9 @@ def test_thirty_kills_at_random_moments_change_nothing(job):
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
             # One kill in four falls while it starts or resumes.
             if chance.random() > 0.25:
-                assert any(line.startswith("step ") for line in process.stdout)
+                for _ in range(2):  # by the second, the first is saved
+                    assert any(line.startswith("step ") for line in process.stdout)
+                saved += 1
             time.sleep(chance.uniform(0, 0.15))
             assert process.poll() is None
             process.send_signal(signal.SIGSTOP)  # so that mpirun starts no more
@@ -81,7 +83,7 @@ def test_thirty_kills_at_random_moments_change_nothing(job):
         while any(map(is_running, victims)):
             time.sleep(0.01)
     reached = Path("run/metrics.jsonl").read_text().count('"event":"step"')
-    assert reached > 30
+    assert reached >= saved > 15
     lockstep("train", "job.yaml", f"steps={reached + 5}", ranks=2)
     assert steps_logged("run")[-1] == reached + 5
     assert_as_unbroken("run")

@@ -118,3 +118,18 @@ def test_hosts_without_a_shared_disk_resume(job):
     summary = assert_as_unbroken("hosts/algo-1/ml/run")
     assert [rank["host"] for rank in summary["ranks"]] == ["algo-1", "algo-2", "algo-2"]
     assert not list(Path("hosts/algo-2/ml").rglob("*.safetensors"))
+
+
+@needs_hosts
+@pytest.mark.slow
+def test_a_stop_while_hosts_are_being_reached_is_not_success(job):
+    script = """
+    # The first call is the launcher's survey, and the second starts the job.
+    printf '%s\\n' '#!/bin/sh' 'mkdir surveyed || { touch called; sleep 1; }' 'exec ssh "$@"' >slow
+    chmod +x slow
+    on algo-1 "$LAUNCH/mpirun" -H algo-1,algo-2 --ssh "$PWD/slow" train job.yaml &
+    await test -e called
+    kill -TERM $!
+    wait $! || echo $?
+    """
+    assert beside("with-hosts", "--sshd", script).stdout == "75\n"
