@@ -18,9 +18,11 @@ add_library(standin_runtime OBJECT cudnn.cc gpu.cc launch.cc
 target_link_libraries(standin_runtime PUBLIC standin_flags)
 set_source_files_properties(threads.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
-# A GPU faults on a vector load that is not aligned, so here too every one is checked.
+# A GPU faults on a vector load that is not aligned, so here too every one is checked. The rest of
+# UndefinedBehaviorSanitizer would double the time that these templates take to compile.
 set(device_code -xc++ -include ${CMAKE_CURRENT_SOURCE_DIR}/device_code.h
-  -Wno-unknown-pragmas -fno-strict-aliasing -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error)
+  -Wno-unknown-pragmas -fno-strict-aliasing
+  -fno-sanitize=undefined -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error)
 
 get_target_property(kernel_sources lockstep_cuda_host KERNEL_SOURCES)
 list(TRANSFORM kernel_sources PREPEND ${cuda_dir}/)
