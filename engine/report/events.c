@@ -1,7 +1,8 @@
 /* events.c: a record is a length, its checksum, an Event of that length, and its checksum.
  *
- * A folder has one file of these. Each start cuts it back to the checkpoint and gives it a later
- * name, so that a TensorBoard that is watching reads it afresh.
+ * The newest file holds the whole run. Each start copies it, up to the checkpoint, to a later name,
+ * so that a TensorBoard that is watching reads it afresh. The old file is emptied but stays until
+ * the next start, as TensorBoard's Python reader never gets past a file that vanishes under it.
  */
 #include "report/events.h"
 
@@ -71,7 +72,6 @@ static int64_t stamp_of(const char *name) {
     return strcmp(rest, SUFFIX) == 0 && stamp > 0 && stamp < LS_TOO_LARGE ? stamp : 0;
 }
 
-/* There are several only if the folder was restored from a copy that misses deletions. */
 static int64_t keep_newest(const char *folder) {
     int64_t newest = 0;
     DIR *listing = opendir(folder);
@@ -84,16 +84,24 @@ static int64_t keep_newest(const char *folder) {
     return newest;
 }
 
-/* Where the last whole record within `limit` ends. A reader cannot get past a torn one. */
-static int64_t end_of_records(int fd, int64_t limit) {
-    int64_t end = 0;
-    for (uint64_t length; pread(fd, &length, sizeof length, end) == sizeof length;) {
+/* Copies the whole records within `limit`, since a reader cannot get past a torn one. Then cuts the
+ * old file back to its first, which gives the format's version. */
+static int take_over(ls_events *events, int old, int64_t limit, ls_error *err) {
+    uint8_t record[HEAD_BYTES + LARGEST_EVENT + TAIL_BYTES];
+    int64_t first_size = 0;
+    for (int64_t got; (got = pread(old, record, sizeof record, events->bytes)) >= HEAD_BYTES;) {
+        uint64_t length;
+        memcpy(&length, record, sizeof length);
         if (!length || length > LARGEST_EVENT) break;
-        int64_t next = end + HEAD_BYTES + (int64_t)length + TAIL_BYTES;
-        if (next > limit) break;
-        end = next;
+        int64_t size = HEAD_BYTES + (int64_t)length + TAIL_BYTES;
+        if (size > got) break;
+        if (!first_size) first_size = size;
+        if (events->bytes + size > limit) break;
+        LS_TRY(ls_write_all(events->fd, events->path.text, record, size, err));
+        events->bytes += size;
     }
-    return end;
+    LS_TRY(ls_events_sync(events, err));
+    return ftruncate(old, first_size) ? cannot_write(events, err) : 0;
 }
 
 static int write_preamble(ls_events *events, ls_error *err) {
@@ -109,13 +117,13 @@ static int write_preamble(ls_events *events, ls_error *err) {
 int ls_events_open(ls_events *events, const char *folder, int64_t keep, ls_error *err) {
     int64_t earlier = keep_newest(folder);
     *events = (ls_events){.path = path_for(folder, ls_max(time(NULL), earlier + 1))};
-    if (earlier && rename(path_for(folder, earlier).text, events->path.text))
-        return cannot_write(events, err);
-    events->fd = open(events->path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    events->fd = open(events->path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (events->fd < 0) return cannot_write(events, err);
     events->open = true;
-    events->bytes = end_of_records(events->fd, ls_min(keep, lseek(events->fd, 0, SEEK_END)));
-    if (ftruncate(events->fd, events->bytes)) return cannot_write(events, err);
+    int old = earlier ? open(path_for(folder, earlier).text, O_RDWR | O_CLOEXEC) : -1;
+    int status = old < 0 ? 0 : take_over(events, old, keep, err);
+    if (old >= 0) close(old);
+    LS_TRY(status);
     return events->bytes ? 0 : write_preamble(events, err);
 }
 

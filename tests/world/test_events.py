@@ -49,8 +49,9 @@ def fields(message):
 
 def read_records(folder):
     assert crc32c(b"123456789") == 0xE3069283
-    (path,) = folder.glob("*tfevents*")
-    data, events, scalars = path.read_bytes(), [], defaultdict(list)
+    paths = sorted(folder.glob("*tfevents*"))
+    assert len(paths) <= 2
+    data, events, scalars = b"".join(path.read_bytes() for path in paths), [], defaultdict(list)
     while data:
         end = 12 + int.from_bytes(data[:8], "little")
         assert data[: end + 4] == with_checksum(data[:8]) + with_checksum(data[12:end])
@@ -81,10 +82,10 @@ def check(request, tmp_path):
     folder = tmp_path / "run"
     read = tensorboard_reader(folder) if request.param == "tensorboard" else None
 
-    def compare(after=0):
+    def compare():
         scalars = read() if read else read_records(folder)
         for tag, (event, key) in TAGS.items():
-            lines = [line for line in metrics(folder, event) if line["step"] > after]
+            lines = metrics(folder, event)
             expected = [(line["step"], line[key]) for line in lines if line.get(key) is not None]
             got = scalars.get(tag, [])
             np.testing.assert_allclose(got, expected, rtol=1e-6, atol=6e-4 * (key == "seconds"))
@@ -118,10 +119,10 @@ def test_a_torn_or_lost_file_does_not_hide_later_steps(tmp_path):
     train(config, folder)
     (path,) = folder.glob("*tfevents*")
     path.write_bytes(path.read_bytes()[:-5])
-    shutil.copy(path, folder / "events.out.tfevents.0000000001.lockstep")  # a stale copy
+    shutil.copy(path, folder / "events.out.tfevents.0000000001.lockstep")  # restored from a backup
     train(config, folder, epochs=2)
     assert [step for step, _ in read_records(folder)["train/loss"]] == [2, 4, 6, 8, 10]
-    next(folder.glob("*tfevents*")).unlink()
+    max(folder.glob("*tfevents*")).unlink()
     train(config, folder, epochs=3)
     assert [step for step, _ in read_records(folder)["train/loss"]] == [12, 14]
 
