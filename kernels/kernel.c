@@ -1,5 +1,7 @@
 #include "kernels/kernel.h"
 
+#include "kernels/sequence.h"
+
 #define R(role) LS_ROLE_BIT(LS_##role)
 
 const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
@@ -29,6 +31,16 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_AVGPOOL_GRAD] = {.name = "avgpool_grad", .writes = R(DX)},
     [LS_DROPOUT] = {"dropout", R(Y), 1, {{LS_Y, LS_X}}},
     [LS_TRANSPOSE] = {.name = "transpose", .writes = R(Y)},
+    [LS_FIND_LENGTHS] = {.name = "find_lengths", .writes = R(LENGTHS)},
+    [LS_EMBEDDING] = {.name = "embedding", .writes = R(Y)},
+    [LS_EMBEDDING_GRAD] = {.name = "embedding_grad", .writes = R(DW)},
+    [LS_PACK_FOR_LSTM] = {.name = "pack_for_lstm", .writes = R(PACKED)},
+    [LS_PACK_FOR_LSTM_GRAD] = {.name = "pack_for_lstm_grad", .writes = R(PACKED)},
+    [LS_LSTM] = {.name = "lstm", .writes = R(Y) | R(GATES) | R(NEXT_STATE)},
+    [LS_LSTM_GRAD] = {.name = "lstm_grad", .writes = R(DX) | R(DSTATE) | R(DW) | R(DU) | R(DB)},
+    [LS_SEQUENCE_POOL] = {.name = "sequence_pool", .writes = R(Y) | R(NEXT_STATE)},
+    [LS_SEQUENCE_POOL_GRAD] = {.name = "sequence_pool_grad", .writes = R(DX)},
+    [LS_ADD_PART] = {.name = "add_part", .writes = R(DW)},
     [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY) | R(BOUNDS)},
     [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS)},
     [LS_CLEAR] = {.name = "clear", .writes = R(SUMS)},
@@ -41,7 +53,7 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
 
 /* Values in W or DW. */
 static int64_t weight_count(const ls_kernel_desc *desc) {
-    if (desc->kind == LS_ACCUMULATE) return desc->count;
+    if (desc->kind == LS_ACCUMULATE || desc->kind == LS_ADD_PART) return desc->count;
     if (desc->kind == LS_UPDATE) return 0;
     if (!desc->conv.groups) return desc->x.c;
     ls_pair size = desc->window.size;
@@ -57,6 +69,8 @@ static int64_t tally_bytes(const ls_kernel_desc *desc) {
 int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     int64_t element = ls_dtype_bytes(ls_activation_dtype(desc->precision));
     ls_kernel_kind kind = desc->kind;
+    int64_t bytes = ls_is_sequence_kernel(kind) ? ls_sequence_argument_bytes(desc, role) : -1;
+    if (bytes >= 0) return bytes;
     switch (role) {
     case LS_X:
     case LS_DX:
@@ -67,6 +81,7 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_RESIDUAL:
     case LS_DRESIDUAL: return ls_times(ls_elements(desc->y), element);
     case LS_W:
+    case LS_PART:
     case LS_DW: return 4 * weight_count(desc);
     case LS_NORM_W:
     case LS_NORM_B:
@@ -97,9 +112,6 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
                ls_moment_count(&desc->optimizer);
     case LS_SQUARES: return 8 * desc->count;
     case LS_VERDICT: return sizeof(ls_verdict);
-    case LS_PACKED:
-    case LS_WORKSPACE:
-    case LS_ROLES: break;
+    default: return 0;
     }
-    return 0;
 }

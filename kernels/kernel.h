@@ -53,6 +53,27 @@ typedef enum {
     LS_AVGPOOL_GRAD,    /* DY -> DX */
     LS_DROPOUT,         /* X, IDS, CONTROL -> Y. Its own gradient. */
     LS_TRANSPOSE,       /* X -> Y: each sample from [h * w][c] to [c][h * w] */
+
+    /* These see some steps of each sequence: x.w of them, from sequence.first. Their activations
+     * are zero at the steps past a sample's length, and such steps of their inputs are not read.
+     * TOKENS is X, as int32 rows of sequence.length. A STATE that is not given is zero. */
+    LS_FIND_LENGTHS,   /* TOKENS -> LENGTHS: the tokens before each sample's trailing zeros */
+    LS_EMBEDDING,      /* TOKENS, LENGTHS, W (`count` rows) -> Y */
+    LS_EMBEDDING_GRAD, /* TOKENS, LENGTHS, DY -> DW, of which row 0 is zero */
+    /* W, U -> PACKED, which the kernel with this descriptor also gets if it is not empty. */
+    LS_PACK_FOR_LSTM,
+    LS_PACK_FOR_LSTM_GRAD,
+    /* X, LENGTHS, W, U, B, UB, [STATE] -> Y, GATES, [NEXT_STATE]. A sample's state is y.c hidden
+     * values and then y.c of the cell; it is zero after a step of padding. */
+    LS_LSTM,
+    /* DY, X, LENGTHS, W, U, GATES, [STATE], [DNEXT_STATE] -> [DX], [DSTATE], [DW, DU, DB]. DB is
+     * the gradient of both biases. */
+    LS_LSTM_GRAD,
+    /* X, LENGTHS, [STATE] -> NEXT_STATE (x.c values so far, then their x.c steps), [Y] */
+    LS_SEQUENCE_POOL,
+    LS_SEQUENCE_POOL_GRAD, /* DY, LENGTHS, NEXT_STATE (after the last step of all) -> DX */
+    LS_ADD_PART,           /* PART (`count` floats) -> DW, which is added to */
+
     /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (the summed loss, then
      * the summed weight of the targets, each 1 without TABLE), BOUNDS (the largest loss). For mse
      * and bce (on logits), a sample's loss is the mean over its x.c values. */
@@ -105,6 +126,16 @@ typedef enum {
     LS_MOMENTS,
     LS_SQUARES, /* double */
     LS_VERDICT,
+    LS_LENGTHS, /* int32 */
+    LS_U,       /* an LSTM's recurrent weights; W and U have rows for the gates i, f, g and o */
+    LS_UB,
+    LS_DU,
+    LS_GATES, /* what an LSTM notes for its gradient, in an order of the back end's own */
+    LS_STATE, /* these four are always fp32 */
+    LS_NEXT_STATE,
+    LS_DSTATE,
+    LS_DNEXT_STATE,
+    LS_PART,
     LS_WORKSPACE,
     LS_ROLES
 } ls_role;
@@ -115,6 +146,7 @@ typedef enum { LS_F32, LS_BF16, LS_F16, LS_U8, LS_U16, LS_I32 } ls_dtype;
 typedef enum { LS_FP32, LS_TF32, LS_MIXED_BF16, LS_MIXED_FP16 } ls_precision;
 typedef enum { LS_IDENTITY, LS_RELU, LS_RELU6, LS_GELU, LS_SILU } ls_activation;
 typedef enum { LS_CROSS_ENTROPY, LS_MSE, LS_BCE } ls_loss_kind;
+typedef enum { LS_POOL_LAST, LS_POOL_MEAN, LS_POOL_MAX } ls_pooling;
 typedef enum { LS_SGD, LS_ADAM, LS_ADAMW } ls_optimizer_kind;
 
 /* Descriptors are compared as bytes, so they must have no padding. */
@@ -159,6 +191,12 @@ typedef struct {
         int64_t group; /* samples that share statistics; 0 if STATS are constants */
         float eps, momentum;
     } norm;
+    struct {
+        int64_t first, length; /* steps: before this kernel's, and in a row of tokens */
+        int64_t truncation;    /* if not 0, no gradient passes back from a multiple of it */
+        ls_pooling pooling;
+        int32_t adds; /* to DW, DU and DB, which hold the gradients of later steps */
+    } sequence;
     struct {
         ls_dtype stored;
         int32_t planar; /* X is NCHW */

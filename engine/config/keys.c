@@ -64,6 +64,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, label_smoothing, number, "0"), FROM(0, 1)},
     {KEY(training, class_weights, class_weights, "none"), FROM(0, 1e6)},
     {KEY(training, clip_norm, number, "none"), FROM(0, INFINITY)},
+    {KEY(training, bptt, integer, "none"), FROM(1, 1 << 24)},
     {KEY(training, seed, integer, "0"), FROM(0, 0x1p53 - 1)},
     {KEY(training, precision, choice, "fp32"), WORDS("fp32", "tf32", "bf16", "fp16")},
 

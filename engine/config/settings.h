@@ -74,7 +74,7 @@ typedef struct {
     ls_loss_kind loss;
     double label_smoothing, clip_norm;
     ls_class_weights class_weights;
-    int64_t seed;
+    int64_t bptt, seed;
     ls_precision precision;
 } ls_training_settings;
 

@@ -15,11 +15,12 @@ typedef struct ls_dataset ls_dataset;
 
 /* A sample as a loader delivers it. */
 typedef struct {
-    ls_shape shape;  /* n is 1; a signal has h = 1, and a vector w = 1 too */
-    int axes;        /* besides channels: 2 for an image, 1 for a signal, 0 for a vector */
-    ls_dtype stored; /* LS_U8, LS_U16 or LS_F32; LS_I32 for a signal of tokens, padded with 0 */
-    bool planar;     /* channels first */
-    int64_t values;  /* floats in a target for mse or bce; 0 if it is an int32 class */
+    ls_shape shape;     /* n is 1; a signal has h = 1, and a vector w = 1 too */
+    int axes;           /* besides channels: 2 for an image, 1 for a signal, 0 for a vector */
+    ls_dtype stored;    /* LS_U8, LS_U16 or LS_F32; LS_I32 for a signal of tokens, padded with 0 */
+    bool planar;        /* channels first */
+    int64_t values;     /* floats in a target for mse or bce; 0 if it is an int32 class */
+    int64_t vocabulary; /* every token is below it; 0 if that is left to the model */
 } ls_sample_form;
 
 static inline int64_t ls_sample_bytes(const ls_sample_form *form) {

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/sequence.h"
+
 void ls_layer_complain(ls_error *err, const ls_layer *layer, const char *format, ...) {
     char cause[512];
     va_list arguments;
@@ -84,6 +86,18 @@ int ls_builder_parameter(int *tensor, ls_builder *builder, const ls_layer *layer
     return ls_graph_add_tensor(tensor, builder->graph, weights, err);
 }
 
+int ls_builder_dropout(ls_builder *builder, const ls_layer *layer, float p, ls_error *err) {
+    if (p == 0) return 0;
+    ls_node node = ls_builder_node(builder, layer, LS_DROPOUT);
+    node.desc.dropout.p = p;
+    node.desc.dropout.layer = builder->dropouts++;
+    ls_graph *graph = builder->graph;
+    LS_TRY(ls_graph_add_argument(graph, &node, LS_IDS, (ls_tensor){.region = LS_IN_IDS}, err));
+    LS_TRY(
+        ls_graph_add_argument(graph, &node, LS_CONTROL, (ls_tensor){.region = LS_IN_CONTROL}, err));
+    return ls_builder_emit(builder, layer, &node, err);
+}
+
 int ls_builder_reorder(ls_builder *builder, const ls_layer *layer, ls_error *err) {
     ls_shape shape = builder->flow.shape, vector = {1, 1, 1, ls_sample_elements(shape)};
     if (builder->flow.axes || shape.h * shape.w == 1) return 0;
@@ -153,6 +167,7 @@ int ls_build_layers(ls_builder *builder, const ls_value *layers, const char *par
         ls_layer layer;
         LS_TRY(read_layer(&layer, layers->entries[i].value, err));
         LS_TRY(name_layer(&layer, builder, parent, list, i, err));
+        LS_TRY(ls_check_token_reader(builder, &layer, err));
         LS_TRY(layer.type->build(builder, &layer, err));
     }
     return 0;

@@ -20,6 +20,7 @@ typedef struct {
     ls_graph *graph;
     ls_flow flow;
     int dropouts;
+    int lengths; /* the tensor of each sample's length, in a network that takes tokens */
 } ls_builder;
 
 typedef struct ls_layer_type ls_layer_type;
@@ -51,6 +52,7 @@ int ls_builder_emit(ls_builder *builder, const ls_layer *layer, ls_node *node, l
 /* Needs the parameter's `name` after the layer's, axes, shape and initializer. */
 int ls_builder_parameter(int *tensor, ls_builder *builder, const ls_layer *layer,
                          ls_parameter parameter, ls_error *err);
+int ls_builder_dropout(ls_builder *builder, const ls_layer *layer, float p, ls_error *err);
 /* Puts a flattened flow into PyTorch's order. */
 int ls_builder_reorder(ls_builder *builder, const ls_layer *layer, ls_error *err);
 

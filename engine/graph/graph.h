@@ -1,6 +1,7 @@
 /* graph.h: kernels in the order that they run, and the tensors that pass between them.
  *
- * A scratch tensor is written by one node. Tensors are numbered from 1, so that 0 is "not given".
+ * A scratch tensor is written by one node, though later ones may add to a weight's gradient.
+ * Tensors are numbered from 1, so that 0 is "not given".
  */
 #ifndef LS_GRAPH_GRAPH_H
 #define LS_GRAPH_GRAPH_H

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "graph/builder.h"
+#include "graph/sequence.h"
 
 /* ---- Windows ---- */
 
@@ -140,18 +140,20 @@ static int build_conv(ls_builder *builder, const ls_layer *layer, ls_error *err)
 
 static int build_linear(ls_builder *builder, const ls_layer *layer, ls_error *err) {
     ls_shape in = builder->flow.shape;
+    bool each_step = builder->lengths && builder->flow.axes;
+    if (each_step) in.w = 1;
     if (builder->flow.axes && in.h * in.w > 1)
         return LS_REFUSE_LAYER(
             err, layer, "needs a vector, but gets %s; put flatten or global_avgpool before it",
             ls_flow_text(&builder->flow).text);
     ls_node node = ls_builder_node(builder, layer, LS_CONV);
     ls_kernel_desc *desc = &node.desc;
-    desc->x = desc->y = (ls_shape){1, 1, 1, ls_sample_elements(in)};
+    desc->x = desc->y = (ls_shape){1, 1, each_step ? desc->x.w : 1, ls_sample_elements(in)};
     desc->window = (ls_window){.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
     desc->conv.groups = 1;
     desc->conv.channels = desc->x.c;
     LS_TRY(read_out(&desc->y.c, builder, layer, err));
-    builder->flow.axes = 0;
+    builder->flow.axes = each_step;
     ls_parameter weight = {
         .axes = 2, .shape = {desc->y.c, desc->x.c}, .channels = in.c, .pixels = in.h * in.w};
     return add_weights(builder, layer, &node, weight, err);
@@ -226,16 +228,10 @@ static int build_flatten(ls_builder *builder, const ls_layer *layer, ls_error *e
 }
 
 static int build_dropout(ls_builder *builder, const ls_layer *layer, ls_error *err) {
-    ls_node node = ls_builder_node(builder, layer, LS_DROPOUT);
+    float p = 0;
     LS_TRY(ls_layer_require(layer, "p", "0.5", err));
-    LS_TRY(ls_layer_number(&node.desc.dropout.p, layer, "p", (ls_range){.most = 0.999}, err));
-    if (node.desc.dropout.p == 0) return 0;
-    node.desc.dropout.layer = builder->dropouts++;
-    ls_graph *graph = builder->graph;
-    LS_TRY(ls_graph_add_argument(graph, &node, LS_IDS, (ls_tensor){.region = LS_IN_IDS}, err));
-    LS_TRY(
-        ls_graph_add_argument(graph, &node, LS_CONTROL, (ls_tensor){.region = LS_IN_CONTROL}, err));
-    return ls_builder_emit(builder, layer, &node, err);
+    LS_TRY(ls_layer_number(&p, layer, "p", (ls_range){.most = 0.999}, err));
+    return ls_builder_dropout(builder, layer, p, err);
 }
 
 static int build_branch(ls_flow *end, ls_builder *builder, const ls_layer *layer, const char *key,
@@ -285,6 +281,9 @@ const ls_layer_type ls_layer_types[] = {
     {"flatten", build_flatten, OPTIONS("name"), 0},
     {"dropout", build_dropout, OPTIONS("p", "name"), 0},
     {"residual", build_residual, OPTIONS("layers", "shortcut", "name"), 0},
+    {"embedding", ls_build_embedding, OPTIONS("vocabulary", "out", "name"), 0},
+    {"lstm", ls_build_lstm, OPTIONS("hidden", "layers", "dropout", "name"), 0},
+    {"sequence_pool", ls_build_sequence_pool, OPTIONS("mode", "name"), 0},
 };
 
 const int ls_layer_type_count = LS_COUNT(ls_layer_types);

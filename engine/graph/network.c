@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/embedded.h"
-#include "graph/builder.h"
+#include "graph/sequence.h"
 #include "kernels/random.h"
 
 extern const ls_embedded ls_presets[];
@@ -78,8 +78,9 @@ static int add_output(ls_builder *builder, const ls_value *layers, ls_error *err
         (builder->flow.axes && shape.h * shape.w > 1))
         return LS_REFUSE_VALUE(err, layers->entries[layers->count - 1].value,
                                "the last layer gives %s, but the targets need [%" PRId64
-                               "]; end the model with flatten and '- linear: {out: classes}'",
-                               ls_flow_text(&builder->flow).text, network->outputs);
+                               "]; end the model with %s and '- linear: {out: classes}'",
+                               ls_flow_text(&builder->flow).text, network->outputs,
+                               builder->lengths ? "sequence_pool" : "flatten");
     ls_layer end = {.name = "output"};
     LS_TRY(ls_builder_reorder(builder, &end, err));
     network->graph.output = builder->flow.tensor;
@@ -163,7 +164,8 @@ int ls_network_build(ls_network *network, const ls_model_settings *model,
     ls_builder builder = {.network = network, .graph = &network->graph};
     const ls_value *layers;
     LS_TRY(ls_network_layers(&layers, model, pool, err));
-    LS_TRY(add_input(&builder, err));
+    LS_TRY(input->stored == LS_I32 ? ls_build_token_input(&builder, err)
+                                   : add_input(&builder, err));
     LS_TRY(ls_build_layers(&builder, layers, "", "", err));
     LS_TRY(add_output(&builder, layers, err));
     LS_TRY(freeze(network, model, err));
@@ -179,6 +181,7 @@ void ls_parameter_initialize(float *values, const ls_network *network, int param
         if (initial.distribution == LS_UNIFORM) unit = 2 * u - 1;
         if (initial.distribution == LS_NORMAL)
             unit = sqrtf(-2 * logf(1 - u)) * cosf(2 * (float)M_PI * ls_uniform(key, 2 * i + 1));
-        *values++ = unit * (float)initial.size;
+        *values++ =
+            i < network->parameters[parameter].leading_zeros ? 0 : unit * (float)initial.size;
     }
 }

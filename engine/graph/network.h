@@ -26,6 +26,7 @@ typedef struct {
     int64_t channels, pixels;
     int64_t first, count; /* in the flat parameters */
     ls_initializer initial;
+    int64_t leading_zeros; /* elements that start as zero whatever that says */
     ls_learning learning;
     bool statistic; /* a running mean or variance */
     bool packed;    /* starts where the parameter before it ends */
@@ -44,6 +45,7 @@ typedef struct {
     int64_t learned[LS_TRAINING_PHASES]; /* the first so many of them */
     int64_t tally_bytes;
     bool measures_norms; /* some batch norm is not frozen for good */
+    bool recurrent;
 
     const char **layer_names;
     int layer_count;
@@ -52,6 +54,8 @@ typedef struct {
 /* The model's layers, from its preset if it has one. */
 int ls_network_layers(const ls_value **layers, const ls_model_settings *model, ls_pool *pool,
                       ls_error *err);
+/* Whether they start with an embedding. Accepts NULL. */
+bool ls_network_takes_tokens(const ls_value *layers);
 /* What `classes` or a numeric last `out` says, or 0 if it is left to the data. */
 int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
                                 ls_error *err);

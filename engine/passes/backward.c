@@ -59,7 +59,7 @@ static int emit(tape *state, const ls_node *forward, ls_kernel_kind kind, uint64
                 uint64_t writes, ls_error *err) {
     if (!wants(state, forward, LS_X)) writes &= ~R(DX);
     if (!wants(state, forward, LS_RESIDUAL)) writes &= ~R(DRESIDUAL);
-    if (!forward->learns) writes &= ~(R(DW) | R(DB));
+    if (!forward->learns) writes &= ~(R(DW) | R(DB) | R(DU));
     if (!forward->arguments[LS_B]) writes &= ~R(DB);
     if (!writes) return 0;
 
@@ -70,6 +70,10 @@ static int emit(tape *state, const ls_node *forward, ls_kernel_kind kind, uint64
         if (writes & LS_ROLE_BIT(role)) LS_TRY(ls_graph_add_output(state->graph, &node, role, err));
     LS_TRY(ls_graph_append(state->graph, &node, err));
 
+    if (made[LS_DU]) {
+        LS_TRY(accumulate(state, forward, LS_UB, made[LS_DB], err));
+        LS_TRY(accumulate(state, forward, LS_U, made[LS_DU], err));
+    }
     if (made[LS_DB]) LS_TRY(accumulate(state, forward, LS_B, made[LS_DB], err));
     if (made[LS_DW]) LS_TRY(accumulate(state, forward, LS_W, made[LS_DW], err));
     if (made[LS_DRESIDUAL])
@@ -105,6 +109,11 @@ static int activation_rule(tape *state, const ls_node *forward, ls_error *err) {
     return contribute(state, forward, LS_X, gradient, err);
 }
 
+static int lstm_rule(tape *state, const ls_node *forward, ls_error *err) {
+    return emit(state, forward, LS_LSTM_GRAD, R(X) | R(LENGTHS) | R(W) | R(U) | R(GATES),
+                R(DX) | R(DW) | R(DU) | R(DB), err);
+}
+
 /* Dropout and transposition are linear, and their own kernels serve for their gradients. */
 static int own_kernel_rule(tape *state, const ls_node *forward, ls_error *err) {
     ls_node node = *forward;
@@ -125,12 +134,15 @@ static const struct {
     [LS_CONV] = {.apply = conv_rule},
     [LS_NORM] = {.apply = norm_rule},
     [LS_ACTIVATION] = {.apply = activation_rule},
+    [LS_LSTM] = {.apply = lstm_rule},
     [LS_DROPOUT] = {.apply = own_kernel_rule},
     [LS_TRANSPOSE] = {.apply = own_kernel_rule},
     [LS_NORM_POOL] = {NULL, LS_NORM_POOL_GRAD, R(INDEX) | R(X) | R(STATS) | R(W) | R(B)},
     [LS_GROUPNORM] = {NULL, LS_GROUPNORM_GRAD, R(X) | R(STATS) | R(W)},
     [LS_MAXPOOL] = {NULL, LS_MAXPOOL_GRAD, R(INDEX)},
     [LS_AVGPOOL] = {NULL, LS_AVGPOOL_GRAD, 0},
+    [LS_EMBEDDING] = {NULL, LS_EMBEDDING_GRAD, R(X) | R(LENGTHS)},
+    [LS_SEQUENCE_POOL] = {NULL, LS_SEQUENCE_POOL_GRAD, R(LENGTHS) | R(NEXT_STATE)},
 };
 
 /* Has a forward node note what its gradient needs, where that is smaller than its input. */

@@ -4,8 +4,9 @@
 /* Sets `packed` to the weights themselves if the back end reads them as they are. */
 static int add_packing(int *packed, ls_graph *graph, const ls_node *conv, ls_kernel_kind kind,
                        ls_kernel_cache *kernels, int64_t workspace_limit, ls_error *err) {
-    ls_node node = ls_node_like(conv, kind, LS_ROLE_BIT(LS_W));
+    ls_node node = ls_node_like(conv, kind, LS_ROLE_BIT(LS_W) | LS_ROLE_BIT(LS_U));
     node.desc.roles = LS_ROLE_BIT(LS_W) | LS_ROLE_BIT(LS_PACKED);
+    if (node.arguments[LS_U]) node.desc.roles |= LS_ROLE_BIT(LS_U);
     const ls_cached_kernel *found;
     LS_TRY(ls_kernel_cache_get(&found, kernels, &node.desc, workspace_limit, err));
     *packed = conv->arguments[LS_W];
@@ -18,7 +19,7 @@ static int add_packing(int *packed, ls_graph *graph, const ls_node *conv, ls_ker
 static bool follows_from_weights(const ls_node *node) {
     ls_kernel_kind kind = node->desc.kind;
     return kind == LS_PACK_FOR_CONV || kind == LS_PACK_FOR_CONV_GRAD || kind == LS_FOLD ||
-           kind == LS_NORM_RECALL;
+           kind == LS_NORM_RECALL || kind == LS_PACK_FOR_LSTM || kind == LS_PACK_FOR_LSTM_GRAD;
 }
 
 static int gather_prologue(ls_graph *graph, ls_error *err) {
@@ -52,6 +53,15 @@ int ls_pack_weights(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace
                                    workspace_limit, err));
             node.arguments[LS_PACKED] = *packed;
             node.arguments[LS_W] = 0;
+        } else if (node.arguments[LS_U]) { /* every segment of time shares one packing */
+            bool for_grad = node.desc.kind == LS_LSTM_GRAD;
+            int weights = node.arguments[LS_W];
+            int *packed = for_grad ? &packings[weights].for_grad : &packings[weights].for_conv;
+            if (!*packed)
+                LS_TRY(add_packing(packed, graph, &node,
+                                   for_grad ? LS_PACK_FOR_LSTM_GRAD : LS_PACK_FOR_LSTM, kernels,
+                                   workspace_limit, err));
+            if (*packed != weights) node.arguments[LS_PACKED] = *packed;
         }
         LS_TRY(ls_graph_append(graph, &node, err));
     }

@@ -15,8 +15,9 @@ typedef struct {
     int64_t bytes;       /* of Y */
     int64_t saved_bytes; /* that the backward pass reads */
     int last_reader;     /* of Y, in the forward pass */
+    int state_reader;    /* likewise of NEXT_STATE, which a cut can keep without the rest */
     bool cheap;          /* one pass over a tensor that is saved anyway makes it */
-    bool kept;
+    bool kept, state_kept;
 } result;
 
 typedef struct {
@@ -34,7 +35,7 @@ typedef struct {
 } planner;
 
 static bool is_repeatable(const ls_node *node) {
-    return node->arguments[LS_Y];
+    return node->arguments[LS_Y] && node->desc.kind != LS_SEQUENCE_POOL;
 }
 
 static int survey(planner *state, ls_error *err) {
@@ -49,6 +50,8 @@ static int survey(planner *state, ls_error *err) {
                 saved[id] = true;
             else if (id && ls_node_writes(node, role))
                 state->writer[id] = i + 1;
+            else if (id && role == LS_STATE)
+                state->results[state->writer[id] - 1].state_reader = i;
             else if (id)
                 state->results[state->writer[id] - 1].last_reader = i;
         }
@@ -60,11 +63,15 @@ static int survey(planner *state, ls_error *err) {
         for (ls_role role = 0; role < LS_ROLES; role++)
             if (ls_node_writes(node, role) && saved[node->arguments[role]])
                 made->saved_bytes += ls_argument_bytes(&node->desc, role);
-        made->cheap = node->desc.kind == LS_INPUT ||
-                      (node->desc.kind != LS_CONV && !node->arguments[LS_RESIDUAL] &&
+        ls_kernel_kind kind = node->desc.kind;
+        made->cheap = kind == LS_INPUT || kind == LS_EMBEDDING ||
+                      (kind != LS_CONV && kind != LS_LSTM && !node->arguments[LS_RESIDUAL] &&
                        saved[node->arguments[LS_X]]);
         for (int cut = i + 1; cut <= made->last_reader; cut++)
-            state->crossing[cut] += made->bytes;
+            state->crossing[cut] +=
+                made->bytes + (kind == LS_LSTM ? ls_argument_bytes(&node->desc, LS_GATES) : 0);
+        for (int cut = i + 1; cut <= made->state_reader; cut++)
+            state->crossing[cut] += ls_argument_bytes(&node->desc, LS_NEXT_STATE);
     }
     while (!state->nodes.items[state->first].learns)
         state->first++;
@@ -111,8 +118,10 @@ static void choose(planner *state, int level) {
         state->results[i].kept =
             !is_repeatable(&state->nodes.items[i]) || (i >= last && !state->results[i].cheap);
     for (int cut = last;; cut = state->previous[cut]) {
-        for (int i = 0; i < cut; i++)
+        for (int i = 0; i < cut; i++) {
             state->results[i].kept |= state->results[i].last_reader >= cut;
+            state->results[i].state_kept |= state->results[i].state_reader >= cut;
+        }
         if (cut == state->first) break;
     }
 }
@@ -122,7 +131,8 @@ static int append_with_inputs(planner *state, ls_node *node, ls_error *err) {
     for (int role = 0; role < LS_ROLES; role++) {
         int id = node->arguments[role];
         if (ls_node_writes(node, role) || !state->writer[id]) continue;
-        if (state->results[state->writer[id] - 1].kept) continue;
+        const result *made = &state->results[state->writer[id] - 1];
+        if (made->kept || (made->state_kept && role == LS_STATE)) continue;
         if (!state->repeat[id]) {
             ls_node again = state->nodes.items[state->writer[id] - 1];
             again.repeated = true;

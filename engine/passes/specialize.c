@@ -48,8 +48,10 @@ int ls_specialize(ls_graph *graph, const ls_network *network, const ls_program_r
                   ls_error *err) {
     for (int i = 0; !request->training && i < graph->node_count; i++)
         if (graph->nodes[i].desc.kind == LS_DROPOUT) bypass(graph, &graph->nodes[i]);
-    adapt_input(graph, network, request);
-    if (request->channel_multiple > 1) pad_input(graph, request->channel_multiple);
+    if (graph->nodes[0].desc.kind == LS_INPUT) {
+        adapt_input(graph, network, request);
+        if (request->channel_multiple > 1) pad_input(graph, request->channel_multiple);
+    }
 
     ls_nodes forward = ls_graph_rewrite(graph);
     for (int i = 0; i < forward.count; i++) {
@@ -62,6 +64,7 @@ int ls_specialize(ls_graph *graph, const ls_network *network, const ls_program_r
             int parameter = graph->tensors[node.arguments[LS_W]].parameter;
             node.learns = (int)network->parameters[parameter].learning <= (int)request->phase;
         }
+        if (kind == LS_LSTM) node.desc.sequence.truncation = request->settings->training.bptt;
         if (kind == LS_NORM) LS_TRY(split_off_statistics(graph, &node, request->norm_group, err));
         LS_TRY(ls_graph_append(graph, &node, err));
     }

@@ -16,10 +16,10 @@ static int run_passes(ls_program *program, ls_plan *plan, const ls_problem *prob
     LS_TRY(ls_graph_copy(graph, &problem->network->graph, drafts, err));
     LS_TRY(ls_specialize(graph, problem->network, request, err));
     LS_TRY(ls_fuse(graph, err));
-    if (request->training) {
+    if (request->training)
         LS_TRY(ls_differentiate(graph, problem->network, problem->settings, err));
-        LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
-    }
+    LS_TRY(ls_unroll(graph, err));
+    if (request->training) LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
     LS_TRY(ls_pack_weights(graph, problem->kernels, plan->choices.workspace, plan->choices.hoist,
                            err));
     LS_TRY(finish_program(program, plan, problem, err));

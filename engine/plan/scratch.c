@@ -60,7 +60,7 @@ int ls_place_scratch(ls_scratch *scratch, ls_graph *graph, int64_t good_enough, 
     for (int i = 0; i < graph->node_count; i++)
         for (int role = LS_ROLES - 1; role >= 0; role--) { /* DRESIDUAL chooses before DX */
             int id = ls_scratch_argument(graph, &graph->nodes[i], role);
-            if (!id || !ls_node_writes(&graph->nodes[i], role)) continue;
+            if (!id || !ls_node_writes(&graph->nodes[i], role) || lives[id].buffer) continue;
             int input = find_overlay(graph, i, role, lives, buffers);
             lives[id].buffer = input ? lives[input].buffer : count++;
             ls_buffer *buffer = &buffers[lives[id].buffer];

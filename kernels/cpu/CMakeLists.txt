@@ -10,8 +10,8 @@ target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
 # Compiles loops/ into `target` as ls_VARIANT_loops, with `lanes` floats in a vector, for bf16
 # activations if `narrow` is 1. Further arguments are compiler options.
 function(lockstep_add_loops target variant label lanes narrow)
-  set(sources activation.c channels.c depthwise.c direct.c groupnorm.c matrix.c norm.c pool.c
-    sample.c step.c variant.c winograd.c)
+  set(sources activation.c channels.c depthwise.c direct.c groupnorm.c lstm.c matrix.c norm.c pool.c
+    sample.c sequence.c step.c variant.c winograd.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/loops/)
   set(objects lockstep_loops_${variant})
   add_library(${objects} OBJECT ${sources})

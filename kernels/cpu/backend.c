@@ -90,6 +90,8 @@ static int choose(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device *de
     } else if (routine) {
         kernel->own = routine->run;
         needs->workspace = workspace_of(routine, &call);
+        if (kind == LS_PACK_FOR_LSTM || kind == LS_PACK_FOR_LSTM_GRAD)
+            needs->packed = device->loops->packed_lstm_bytes(&kernel->desc);
     }
     if (needs->workspace <= kernel->workspace_limit) return 0;
     return LS_ERROR(err, LOCKSTEP_NO_FIT, "%s needs a workspace of at least %lld bytes",

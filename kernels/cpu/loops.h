@@ -38,6 +38,7 @@ typedef struct {
     bool (*prefers_direct)(const ls_kernel_desc *desc);
     /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */
     const ls_routine *finish_conv, *bias_grad;
+    int64_t (*packed_lstm_bytes)(const ls_kernel_desc *desc);
 } ls_loops;
 
 extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_avx512_bf16_loops;

@@ -27,7 +27,8 @@ target_link_libraries(lockstep_cuda_host PUBLIC lockstep_kernels)
 target_include_directories(lockstep_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 
-set(kernel_sources depthwise.cu elementwise.cu loss.cu norm.cu norm_grad.cu pool.cu step.cu weights.cu)
+set(kernel_sources depthwise.cu elementwise.cu loss.cu lstm.cu norm.cu norm_grad.cu pool.cu
+  sequence.cu step.cu weights.cu)
 set_target_properties(lockstep_cuda_host PROPERTIES KERNEL_SOURCES "${kernel_sources}")
 
 if(LOCKSTEP_SANITIZE)

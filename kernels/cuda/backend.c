@@ -30,6 +30,14 @@ static ls_chooser *const choosers[LS_KERNEL_KINDS] = {
     [LS_AVGPOOL_GRAD] = ls_cuda_pool_grad,
     [LS_DROPOUT] = ls_cuda_dropout,
     [LS_TRANSPOSE] = ls_cuda_transpose,
+    [LS_FIND_LENGTHS] = ls_cuda_sequence,
+    [LS_EMBEDDING] = ls_cuda_sequence,
+    [LS_EMBEDDING_GRAD] = ls_cuda_sequence,
+    [LS_LSTM] = ls_cuda_lstm,
+    [LS_LSTM_GRAD] = ls_cuda_lstm_grad,
+    [LS_SEQUENCE_POOL] = ls_cuda_sequence,
+    [LS_SEQUENCE_POOL_GRAD] = ls_cuda_sequence,
+    [LS_ADD_PART] = ls_cuda_sequence,
     [LS_LOSS] = ls_cuda_loss,
     [LS_ACCUMULATE] = ls_cuda_accumulate,
     [LS_JUDGE] = ls_cuda_judge,
@@ -122,6 +130,8 @@ static int queue(ls_device *device, const ls_kernel *kernel, ls_work *work, ls_e
         const void *entry = (const void *)kernel->launches.at[i].entry;
         LS_TRY(ls_cuda_check(cudaLaunchKernel(entry, grid, block, (void *[]){work}, 0, stream),
                              "launch a kernel", err));
+        if (i + 1 == kernel->launches.repeated_end && ++work->turn < kernel->launches.turns)
+            i = kernel->launches.repeated_first - 1;
     }
     return 0;
 }

@@ -40,6 +40,7 @@ typedef struct {
     ls_kernel_desc desc;
     ls_tiling tiling;
     ls_divisors by_x, by_y, by_stride;
+    uint32_t turn; /* of launches that are repeated, from 0 */
 } ls_work;
 
 typedef void ls_entry(ls_work work);
@@ -49,6 +50,8 @@ enum { LS_MOST_LAUNCHES = 5 };
 /* Kernels that run one after another. */
 typedef struct {
     int count;
+    int repeated_first, repeated_end; /* these run `turns` times over */
+    uint32_t turns;
     struct {
         ls_entry *entry;
         uint32_t blocks;
@@ -61,6 +64,13 @@ static inline void ls_add_launch(ls_launches *launches, ls_entry *entry, int64_t
     launches->at[launches->count++].blocks = (uint32_t)blocks;
 }
 
+/* Makes a loop of the last `count` launches. */
+static inline void ls_repeat_launches(ls_launches *launches, int count, int64_t turns) {
+    launches->repeated_first = launches->count - count;
+    launches->repeated_end = launches->count;
+    launches->turns = (uint32_t)turns;
+}
+
 /* Adds what one kind of kernel needs. The work's arguments are not known yet. */
 typedef void ls_chooser(ls_launches *launches, const ls_work *work);
 
@@ -71,6 +81,7 @@ ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_grou
     ls_cuda_norm_commit;
 ls_chooser ls_cuda_norm_grad;
 ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
+ls_chooser ls_cuda_sequence, ls_cuda_lstm, ls_cuda_lstm_grad;
 ls_chooser ls_cuda_loss;
 ls_chooser ls_cuda_accumulate, ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
 

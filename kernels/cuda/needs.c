@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kernels/cuda/tiling.h"
+#include "kernels/sequence.h"
 
 /* cuDNN and the kernels here count a tensor's elements in 32 bits. */
 #define MOST_ELEMENTS INT32_MAX
@@ -52,6 +53,10 @@ int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_
     case LS_NORM_POOL_GRAD:
     case LS_GROUPNORM:
     case LS_GROUPNORM_GRAD: needs->workspace = reduction_bytes(desc, 1); break;
+    case LS_LSTM: needs->workspace = ls_argument_bytes(desc, LS_STATE); break;
+    case LS_LSTM_GRAD: /* five floats for each unit of each row, and of each sample */
+        needs->workspace = (desc->x.w + 1) * desc->x.n * desc->y.c * 4 * LS_NOTES_PER_UNIT;
+        break;
     default: break;
     }
     if (needs->workspace <= workspace_limit) return 0;

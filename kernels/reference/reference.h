@@ -20,6 +20,9 @@ ls_loop ls_reference_maxpool, ls_reference_maxpool_grad, ls_reference_avgpool,
     ls_reference_avgpool_grad;
 ls_loop ls_reference_input, ls_reference_activation, ls_reference_activation_grad,
     ls_reference_dropout, ls_reference_transpose;
+ls_loop ls_reference_find_lengths, ls_reference_embedding, ls_reference_embedding_grad,
+    ls_reference_lstm, ls_reference_lstm_grad, ls_reference_sequence_pool,
+    ls_reference_sequence_pool_grad, ls_reference_add_part;
 ls_loop ls_reference_loss;
 ls_loop ls_reference_accumulate, ls_reference_clear, ls_reference_judge, ls_reference_block_squares,
     ls_reference_clip, ls_reference_update;

@@ -1,6 +1,9 @@
 /* cases.c: seeded descriptors that keep the rules of kernel.h. */
 #include "tests/kernels/cases.h"
 
+#include "kernels/sequence.h"
+#include "tests/kernels/sequence_cases.h"
+
 static uint64_t maybe(dice *random, uint64_t roles) {
     return roll(random, 0, 1) ? roles : 0;
 }
@@ -172,12 +175,13 @@ static void roll_update(ls_kernel_desc *desc, dice *random) {
 static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
     static const uint64_t roles[LS_KERNEL_KINDS] = {
         [LS_ACCUMULATE] = ROLE(DW) | ROLE(SCALES) | ROLE(CONTROL) | ROLE(SUMS) | ROLE(BOUNDS),
+        [LS_ADD_PART] = ROLE(PART) | ROLE(DW),
         [LS_CLEAR] = ROLE(SUMS),
         [LS_JUDGE] = ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
         [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(SQUARES),
         [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT)};
     ls_kernel_desc desc = {.kind = kind, .roles = roles[kind]};
-    if (kind == LS_ACCUMULATE || kind == LS_CLEAR)
+    if (kind == LS_ACCUMULATE || kind == LS_CLEAR || kind == LS_ADD_PART)
         desc.count = roll(random, 1, 200) + (large ? 40000 : 0);
     else
         desc.count = roll(random, 1, 3) + (large ? 8 : 0);
@@ -187,7 +191,9 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
 }
 
 ls_kernel_desc random_desc(ls_kernel_kind kind, bool large, dice *random) {
-    if (kind >= LS_ACCUMULATE && kind != LS_NORM_COMMIT) return roll_flat(kind, large, random);
+    if (ls_is_sequence_kernel(kind)) return random_sequence_desc(kind, large, random);
+    if (kind == LS_ADD_PART || (kind >= LS_ACCUMULATE && kind != LS_NORM_COMMIT))
+        return roll_flat(kind, large, random);
     ls_kernel_desc desc = {.kind = kind, .x.n = roll(random, 1, 5)};
     ls_pair size = roll(random, 0, 5) ? roll_pair(random, 1, 9) : (ls_pair){1, 1};
     desc.x = (ls_shape){desc.x.n, size.h, size.w, roll_channels(random)};

@@ -133,7 +133,11 @@ bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned ov
     pack.kind = desc->kind == LS_CONV || bench->facts.one_packing ? LS_PACK_FOR_CONV
                                                                   : LS_PACK_FOR_CONV_GRAD;
     pack.roles = ROLE(W) | ROLE(PACKED);
-    if (ls_has_role(desc, LS_PACKED))
+    if (ls_has_role(desc, LS_U)) {
+        pack.kind = desc->kind == LS_LSTM ? LS_PACK_FOR_LSTM : LS_PACK_FOR_LSTM_GRAD;
+        pack.roles |= ROLE(U);
+    }
+    if (ls_has_role(desc, LS_PACKED) || ls_has_role(desc, LS_U))
         assert_true(prepare(&packer, &packing, bench, &pack, workspace_limit));
 
     placement places = {0};
@@ -161,7 +165,7 @@ bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned ov
 
     send_image(bench, &places, bytes);
     if (packing.packed) launch(bench, packer, &places, pack.roles);
-    launch(bench, kernel, &places, desc->roles);
+    launch(bench, kernel, &places, desc->roles | ROLE(PACKED));
     fetch_image(bench, bytes);
     collect(subject, bench->image, &places, bytes);
     bench->backend->release(packer);

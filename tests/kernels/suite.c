@@ -6,6 +6,7 @@
 
 #include "kernels/random.h"
 #include "tests/kernels/cases.h"
+#include "tests/kernels/sequence_cases.h"
 
 #define AMPLE_WORKSPACE (64 * LS_MIB)
 
@@ -53,6 +54,7 @@ static bool overlays_are_legal(const ls_kernel_desc *desc, unsigned overlays) {
 
 /* It is close to the reference, and has the same bits again, in place or not. Frees the trial. */
 static void check(setting *test, trial start) {
+    if (start.desc.kind == LS_LSTM_GRAD) note_gates(&start, test->bench);
     trial got = result_of(test, &start, 0);
     for (unsigned overlays = 0; overlays < 1U << ls_kernel_table[start.desc.kind].overlay_count;
          overlays++) {
@@ -61,6 +63,7 @@ static void check(setting *test, trial start) {
         expect_same_bits(&again, &got);
         free_trial(&again);
     }
+    if (start.desc.kind == LS_LSTM_GRAD) note_gates(&start, NULL);
     run_reference(&start);
     expect_close(&got, &start);
     free_trial(&got);
@@ -172,7 +175,7 @@ static void test_samples_do_not_mix(void **state) {
 }
 
 int run_kernel_suite(const char *name, rig *bench, uint64_t seed) {
-    enum { PROPERTIES = 5, PACKINGS = 2, TESTS = PROPERTIES + LS_KERNEL_KINDS - PACKINGS };
+    enum { PROPERTIES = 5, PACKINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - PACKINGS };
     struct CMUnitTest tests[TESTS] = {
         cmocka_unit_test(test_real_layers_in_any_workspace),
         cmocka_unit_test(test_variance_survives_a_large_mean),
@@ -182,7 +185,7 @@ int run_kernel_suite(const char *name, rig *bench, uint64_t seed) {
     setting settings[TESTS] = {0};
     int count = PROPERTIES;
     for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++) {
-        if (kind == LS_PACK_FOR_CONV || kind == LS_PACK_FOR_CONV_GRAD) continue;
+        if (ls_kernel_table[kind].writes == ROLE(PACKED)) continue;
         settings[count].kind = kind;
         tests[count++] =
             (struct CMUnitTest){.name = ls_kernel_table[kind].name, .test_func = test_kind};

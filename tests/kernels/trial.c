@@ -7,6 +7,8 @@
 #include "kernels/fixed_point.h"
 #include "kernels/random.h"
 #include "kernels/reference/reference.h"
+#include "kernels/sequence.h"
+#include "tests/kernels/sequence_cases.h"
 
 enum { PARAMETERS = 3 }; /* that the blocks of a table belong to */
 
@@ -31,7 +33,9 @@ bool holds_reals(const ls_kernel_desc *desc, ls_role role) {
     if (role == LS_TABLE) return !takes_blocks(desc);
     if (role == LS_TARGETS) return desc->loss.kind != LS_CROSS_ENTROPY;
     uint64_t floats = ROLE(W) | ROLE(B) | ROLE(DW) | ROLE(DB) | ROLE(NORM_W) | ROLE(NORM_B) |
-                      ROLE(PACKED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS);
+                      ROLE(PACKED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS) | ROLE(U) |
+                      ROLE(UB) | ROLE(DU) | ROLE(STATE) | ROLE(NEXT_STATE) | ROLE(DSTATE) |
+                      ROLE(DNEXT_STATE) | ROLE(PART);
     return is_activation(role) || LS_ROLE_BIT(role) & floats;
 }
 
@@ -186,6 +190,8 @@ static void fill(trial *subject, ls_role role, dice *random) {
 static bool is_read(const ls_kernel_desc *desc, ls_role role) {
     uint64_t moved = ROLE(TALLY) | ROLE(BOUNDS) | ROLE(W) | ROLE(MOMENTS) | ROLE(RUNNING);
     if (desc->kind == LS_ACCUMULATE) moved |= ROLE(SUMS);
+    if (desc->kind == LS_ADD_PART || desc->sequence.adds) moved |= ROLE(DW) | ROLE(DU) | ROLE(DB);
+    if (role == LS_LENGTHS || role == LS_GATES) return false; /* sequence_cases.c fills these */
     if (desc->kind == LS_CLIP) moved |= ROLE(VERDICT);
     return LS_ROLE_BIT(role) & (moved | ~ls_kernel_table[desc->kind].writes);
 }
@@ -200,6 +206,7 @@ trial make_trial(const ls_kernel_desc *desc, dice *random) {
         memset(made.data[role], 0xff, (size_t)made.bytes[role]);
         if (is_read(desc, role)) fill(&made, role, random);
     }
+    if (ls_is_sequence_kernel(desc->kind)) fill_sequences(&made, random);
     return made;
 }
 

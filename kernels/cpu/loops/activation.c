@@ -1,24 +1,6 @@
 /* activation.c: activations alone, after a sum, or after a convolution. */
 #include "kernels/cpu/loops/activation.h"
 
-/* e^x as 2^n e^r with |r| under ln(2) / 2, to about one part in 10^7. NaN stays NaN. */
-INLINE vec exponential(vec x) {
-    x = smaller(splat(87), larger(splat(-87), x));
-    ivec n = nearest_int(larger(x * (float)M_LOG2E, splat(-126)));
-    vec whole = __builtin_convertvector(n, vec);
-    /* ln(2) in two parts, the first short enough for its product to be exact. */
-    vec r = x - whole * 0.693359375F - whole * (float)(M_LN2 - 0.693359375);
-    vec series = splat(1);
-    UNROLL for (int term = 7; term > 0; term--) {
-        series = fused(series, r * (1.0F / (float)term), splat(1));
-    }
-    return series * (vec)((n + 127) << 23);
-}
-
-INLINE vec sigmoid(vec x) {
-    return 1 / (1 + exponential(-x));
-}
-
 /* By formula 7.1.26 of Abramowitz and Stegun, within 10^-7. `bell` is exp(-x^2 / 2). */
 INLINE vec normal_below(vec x, vec bell) {
     static const float terms[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,

@@ -16,6 +16,24 @@ INLINE curve curve_of(ls_activation kind) {
                    splat(kind == LS_RELU6 ? 6 : NAN), kind};
 }
 
+/* e^x as 2^n e^r with |r| under ln(2) / 2, to about one part in 10^7. NaN stays NaN. */
+INLINE vec exponential(vec x) {
+    x = smaller(splat(87), larger(splat(-87), x));
+    ivec n = nearest_int(larger(x * (float)M_LOG2E, splat(-126)));
+    vec whole = __builtin_convertvector(n, vec);
+    /* ln(2) in two parts, the first short enough for its product to be exact. */
+    vec r = x - whole * 0.693359375F - whole * (float)(M_LN2 - 0.693359375);
+    vec series = splat(1);
+    UNROLL for (int term = 7; term > 0; term--) {
+        series = fused(series, r * (1.0F / (float)term), splat(1));
+    }
+    return series * (vec)((n + 127) << 23);
+}
+
+INLINE vec sigmoid(vec x) {
+    return 1 / (1 + exponential(-x));
+}
+
 vec smooth_value(ls_activation kind, vec x) PER_VARIANT(smooth_value) __attribute__((const));
 vec smooth_slope(ls_activation kind, vec x) PER_VARIANT(smooth_slope) __attribute__((const));
 

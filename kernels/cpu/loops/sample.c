@@ -78,10 +78,14 @@ static void dropout_sample(const ls_call *call, int64_t n) {
     vec kept = splat(p < 1 ? 1 / (1 - p) : 0);
     for (int64_t i = 0; i < size; i += LANES) {
         int count = lanes_below(size, i);
-        float draws[LANES];
-        for (int lane = 0; lane < LANES; lane++)
-            draws[lane] = ls_uniform(key, i + lane);
-        store(y + i, where(load_floats(draws, LANES) >= p, kept) * load(x + i, count), count);
+        vec value = load(x + i, count);
+        if (mask_bits(value != 0)) { /* the padding of a sequence needs no draws */
+            float draws[LANES];
+            for (int lane = 0; lane < LANES; lane++)
+                draws[lane] = ls_uniform(key, i + lane);
+            value *= where(load_floats(draws, LANES) >= p, kept);
+        }
+        store(y + i, value, count);
     }
 }
 

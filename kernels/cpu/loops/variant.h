@@ -22,6 +22,14 @@ ROUTINE(groupnorm_grad);
 ROUTINE(maxpool);
 ROUTINE(avgpool);
 ROUTINE(pool_grad);
+ROUTINE(embedding);
+ROUTINE(embedding_grad);
+ROUTINE(pack_for_lstm);
+ROUTINE(pack_for_lstm_grad);
+ROUTINE(lstm);
+ROUTINE(lstm_grad);
+ROUTINE(sequence_pool);
+ROUTINE(sequence_pool_grad);
 ROUTINE(accumulate);
 ROUTINE(block_squares);
 ROUTINE(update);
@@ -29,6 +37,8 @@ ROUTINE(update);
 extern const ls_conv_method depthwise_method PER_VARIANT(depthwise);
 extern const ls_conv_method winograd_method PER_VARIANT(winograd);
 extern const ls_conv_method direct_method PER_VARIANT(direct);
+
+int64_t packed_lstm_bytes(const ls_kernel_desc *desc) PER_VARIANT(packed_lstm_bytes);
 
 #define ELEMENT_DTYPE (LS_NARROW ? LS_BF16 : LS_F32)
 
