@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import sequences
 import torch
 import yaml
 from torch import nn
@@ -66,6 +67,7 @@ class Network(nn.Module):
     def __init__(self, layers: list[Any], shape: list[int], classes: int, group: int) -> None:
         super().__init__()
         self.classes, self.group = classes, group
+        self.padding = sequences.Padding()
         self.chain, _ = self.make_chain(layers, "", "", torch.zeros(2, *shape))
         self.train()
 
@@ -124,6 +126,14 @@ class Network(nn.Module):
             case "conv":
                 window = pick("stride", "padding", "dilation", "groups", "bias")
                 return sized("Conv")(channels, out, options["kernel"], **window)
+            case "embedding":
+                return sequences.Embedding(self.padding, options)
+            case "lstm":
+                return sequences.Lstm(self.padding, channels, options)
+            case "sequence_pool":
+                return sequences.SequencePool(self.padding, options["mode"])
+            case "linear" if x.dim() == 3:
+                return sequences.StepLinear(channels, out, **pick("bias"))
             case "linear":
                 return nn.Linear(channels, out, **pick("bias"))
             case "batchnorm" if self.group:

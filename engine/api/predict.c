@@ -1,4 +1,6 @@
 /* predict.c: lockstep_predict, from files to a file, and the predictor, from memory to memory. */
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,6 +99,19 @@ const lockstep_predictor_facts *lockstep_predictor_describe(const lockstep_predi
     return &predictor->facts;
 }
 
+static int read_tokens(int32_t *tokens, const ls_sample_form *form, const float *inputs,
+                       ls_span rows, ls_error *err) {
+    for (int64_t i = rows.first * form->shape.w; i < rows.end * form->shape.w; i++) {
+        double token = inputs[i];
+        if (!(token >= 0 && token < (double)form->vocabulary && token == floor(token)))
+            return LS_REFUSE(err,
+                             "sample %" PRId64 ": %g is not one of the model's %" PRId64 " tokens",
+                             i / form->shape.w, token, form->vocabulary);
+        *tokens++ = (int32_t)token;
+    }
+    return 0;
+}
+
 int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const float *inputs,
                            int64_t count, lockstep_error *err) {
     ls_session *session = &predictor->session;
@@ -104,8 +119,12 @@ int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const 
     int64_t in = ls_sample_elements(session->network.input.shape), out = session->network.outputs;
     for (int64_t first = 0; first < count; first += session->plan.rank_samples) {
         int64_t rows = ls_min(session->plan.rank_samples, count - first);
-        memcpy(runner->batches[0].inputs, inputs + first * in,
-               (size_t)(rows * in) * sizeof *inputs);
+        if (session->network.input.stored == LS_I32)
+            LS_TRY(read_tokens(runner->batches[0].inputs, &session->network.input, inputs,
+                               (ls_span){first, first + rows}, err));
+        else
+            memcpy(runner->batches[0].inputs, inputs + first * in,
+                   (size_t)(rows * in) * sizeof *inputs);
         LS_TRY(ls_infer(runner, &runner->batches[0], rows, err));
         float *answers = outputs + first * out;
         memcpy(answers, runner->transfers[LS_FOR_SCORES], (size_t)(rows * out) * sizeof *answers);

@@ -8,6 +8,7 @@
 #define MODEL_KEY "lockstep.model"
 #define CLASSES_KEY "lockstep.classes"
 #define COLUMNS_KEY "lockstep.columns"
+#define WORDS_KEY "lockstep.vocabulary"
 
 json_t *ls_class_names_json(const ls_classes *classes) {
     json_t *names = json_array();
@@ -27,8 +28,23 @@ static json_t *classes_text(const ls_classes *classes) {
     return string;
 }
 
-int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_classes *classes,
-                  int64_t columns, ls_pool *pool, ls_error *err) {
+static int add_words(json_t *metadata, lockstep_strings words, ls_error *err) {
+    if (!words.count) return 0;
+    json_t *list = json_array();
+    bool failed = false;
+    for (int i = 0; i < words.count; i++)
+        failed |= json_array_append_new(list, json_string(words.items[i])) != 0;
+    char *text = failed ? NULL : json_dumps(list, JSON_COMPACT);
+    failed = json_object_set_new(metadata, WORDS_KEY, json_string(text));
+    free(text);
+    json_decref(list);
+    if (!failed) return 0;
+    json_decref(metadata);
+    return LS_REFUSE(err, "the data's vocabulary has a word that is not UTF-8; pack it again");
+}
+
+int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_network *network,
+                  const ls_classes *classes, int64_t columns, ls_pool *pool, ls_error *err) {
     ls_settings kept;
     LS_TRY(ls_settings_read(&kept, NULL, NULL, (lockstep_strings){0}, pool, err));
     kept.model.layers = settings->model.layers;
@@ -40,6 +56,9 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_class
     kept.data.layout = settings->data.layout;
     kept.data.image_size = settings->data.image_size;
     kept.data.resize = settings->data.resize;
+    kept.data.max_length = settings->data.max_length;
+    if (network->input.stored == LS_I32)
+        LS_TRY(LS_PRINT(kept.data.vocabulary, pool, err, "%" PRId64, network->input.vocabulary));
     kept.data.mean = settings->data.mean;
     kept.data.std = settings->data.std;
     kept.training.loss = settings->training.loss;
@@ -50,7 +69,7 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_class
                           ls_phrase_of("%d", LS_MODEL_FORMAT).text, MODEL_KEY, text, CLASSES_KEY,
                           classes_text(classes));
     if (columns) json_object_set_new(*metadata, COLUMNS_KEY, json_sprintf("%" PRId64, columns));
-    return 0;
+    return add_words(*metadata, network->words, err);
 }
 
 bool ls_has_card(const ls_tensor_file *file) {
@@ -81,6 +100,18 @@ static int copy_classes(ls_card *card, json_t *described, const char *path, ls_p
     return 0;
 }
 
+static int copy_words(ls_card *card, json_t *list, const char *path, ls_pool *pool, ls_error *err) {
+    const char **words;
+    if (!json_array_size(list)) return damaged(path, err);
+    LS_TRY(LS_NEW(words, (int64_t)json_array_size(list), pool, err));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *word = json_string_value(json_array_get(list, i));
+        LS_TRY(word ? LS_PRINT(words[i], pool, err, "%s", word) : damaged(path, err));
+    }
+    card->words = (lockstep_strings){words, (int)json_array_size(list)};
+    return 0;
+}
+
 static int parse(ls_card *card, const char *format, const char *model, const char *classes,
                  const char *path, ls_pool *pool, ls_error *err) {
     if (!format)
@@ -106,25 +137,43 @@ static int parse(ls_card *card, const char *format, const char *model, const cha
 int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls_comm *comm,
                  ls_pool *pool, ls_error *err) {
     *card = (ls_card){0};
-    const char *texts[] = {FORMAT_KEY, MODEL_KEY, CLASSES_KEY, COLUMNS_KEY};
+    const char *texts[] = {FORMAT_KEY, MODEL_KEY, CLASSES_KEY, COLUMNS_KEY, WORDS_KEY};
     for (int i = 0; i < LS_COUNT(texts); i++) {
         texts[i] = ls_tensor_file_metadata(file, texts[i]);
         if (comm) LS_TRY(ls_comm_share_text(comm, &texts[i], pool, err));
     }
     if (texts[3]) card->columns = strtoll(texts[3], NULL, 10);
     int status = parse(card, texts[0], texts[1], texts[2], path, pool, err);
+    if (!status && texts[4]) {
+        json_t *words = json_loads(texts[4], 0, NULL);
+        status = copy_words(card, words, path, pool, err);
+        json_decref(words);
+    }
     return comm ? ls_comm_agree(comm, status, err) : status;
 }
 
+static ls_sample_form form_of_tokens(const ls_data_settings *data, int64_t values) {
+    int64_t length =
+        data->max_length ? data->max_length : (int64_t)data->shape.items[data->shape.count - 1];
+    int64_t vocabulary = data->vocabulary ? strtoll(data->vocabulary, NULL, 10) : 0;
+    return (ls_sample_form){{1, 1, length, 1},
+                            1,
+                            LS_I32,
+                            .values = values,
+                            .vocabulary = ls_min(ls_max(vocabulary, 0), INT32_MAX)};
+}
+
 ls_sample_form ls_form_of(const ls_settings *settings) {
+    int64_t values = settings->training.loss == LS_CROSS_ENTROPY ? 0 : settings->model.classes;
+    if (ls_network_takes_tokens(settings->model.layers))
+        return form_of_tokens(&settings->data, values);
     ls_numbers shape = settings->data.shape;
     int axes = shape.count - 1;
-    return (ls_sample_form){
-        .shape = {.n = 1,
-                  .h = axes == 2 ? (int64_t)shape.items[1] : 1,
-                  .w = axes ? (int64_t)shape.items[axes] : 1,
-                  .c = (int64_t)shape.items[0]},
-        .axes = axes,
-        .stored = LS_U8,
-        .values = settings->training.loss == LS_CROSS_ENTROPY ? 0 : settings->model.classes};
+    return (ls_sample_form){.shape = {.n = 1,
+                                      .h = axes == 2 ? (int64_t)shape.items[1] : 1,
+                                      .w = axes ? (int64_t)shape.items[axes] : 1,
+                                      .c = (int64_t)shape.items[0]},
+                            .axes = axes,
+                            .stored = LS_U8,
+                            .values = values};
 }

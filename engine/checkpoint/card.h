@@ -3,19 +3,20 @@
 #define LS_CHECKPOINT_CARD_H
 
 #include "checkpoint/safetensors.h"
-#include "data/dataset.h"
+#include "graph/network.h"
 
 enum { LS_MODEL_FORMAT = 1 };
 
 typedef struct {
-    ls_settings settings; /* the layers, outputs, input shape, preprocessing and loss */
-    ls_classes classes;   /* empty for mse and bce */
-    int64_t columns;      /* from the facts of the training data */
+    ls_settings settings;   /* the layers, outputs, input shape, preprocessing and loss */
+    ls_classes classes;     /* empty for mse and bce */
+    lockstep_strings words; /* that tokens stand for, in a model that was trained on text */
+    int64_t columns;        /* from the facts of the training data */
 } ls_card;
 
 /* It leaves out how the model was trained, so that equal weights make equal files. */
-int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_classes *classes,
-                  int64_t columns, ls_pool *pool, ls_error *err);
+int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_network *network,
+                  const ls_classes *classes, int64_t columns, ls_pool *pool, ls_error *err);
 
 bool ls_has_card(const ls_tensor_file *file);
 /* With a `comm` it is collective, and only rank 0 needs the file open. */
@@ -25,7 +26,7 @@ int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls
 /* A list of strings, in which a class with no name has its number. */
 json_t *ls_class_names_json(const ls_classes *classes);
 
-/* The form that `shape` describes, as bytes in NHWC. */
+/* The form that `shape` describes, as bytes in NHWC, or as tokens if the layers take those. */
 ls_sample_form ls_form_of(const ls_settings *settings);
 
 #endif

@@ -17,7 +17,8 @@ static int64_t columns_of(const ls_problem *problem) {
 static int make_model_header(ls_headers *headers, const ls_problem *problem,
                              const ls_classes *classes, ls_pool *pool, ls_error *err) {
     json_t *metadata;
-    LS_TRY(ls_card_write(&metadata, problem->settings, classes, columns_of(problem), pool, err));
+    LS_TRY(ls_card_write(&metadata, problem->settings, problem->network, classes,
+                         columns_of(problem), pool, err));
     ls_header header = ls_header_begin(metadata);
     ls_weights_declare(&header, problem->network);
     return ls_header_finish(&headers->model.bytes, &headers->model.size, &header, pool, err);
@@ -31,7 +32,8 @@ int ls_headers_make(ls_headers *headers, const ls_runner *runner, const ls_setti
     LS_TRY(make_model_header(headers, problem, classes, pool, err));
     LS_TRY(ls_settings_write(&asked_text, asked, pool, err));
     LS_TRY(ls_settings_write(&resolved_text, problem->settings, pool, err));
-    LS_TRY(ls_card_write(&metadata, problem->settings, classes, columns_of(problem), pool, err));
+    LS_TRY(ls_card_write(&metadata, problem->settings, problem->network, classes,
+                         columns_of(problem), pool, err));
     bool failed = json_object_set_new(metadata, LS_ASKED_KEY, json_string(asked_text)) ||
                   json_object_set_new(metadata, LS_RESOLVED_KEY, json_string(resolved_text));
     ls_header header = ls_header_begin(metadata);

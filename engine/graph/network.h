@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     ls_graph graph;
     ls_sample_form input;
+    lockstep_strings words; /* that its tokens stand for, if they are known */
     int64_t outputs;
 
     ls_parameter *parameters; /* in the order of the layers */
@@ -56,6 +57,10 @@ int ls_network_layers(const ls_value **layers, const ls_model_settings *model, l
                       ls_error *err);
 /* Whether they start with an embedding. Accepts NULL. */
 bool ls_network_takes_tokens(const ls_value *layers);
+/* For such layers, the embedding's `vocabulary`, or 0 if it is left to the data. */
+int64_t ls_network_declared_vocabulary(const ls_value *layers);
+/* The index of the node that pools a sequence, if all before it work a step at a time. Else 0. */
+int ls_find_sequence_end(const ls_graph *graph);
 /* What `classes` or a numeric last `out` says, or 0 if it is left to the data. */
 int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
                                 ls_error *err);

@@ -12,6 +12,43 @@ bool ls_network_takes_tokens(const ls_value *layers) {
     return first && ls_value_is(first, "embedding");
 }
 
+int64_t ls_network_declared_vocabulary(const ls_value *layers) {
+    const ls_value *first = layers->entries[0].value;
+    int64_t rows = 0;
+    ls_error reported_later;
+    if (first->kind == LS_MAP)
+        (void)ls_layer_count(&rows, &(ls_layer){.options = first->entries[0].value}, "vocabulary",
+                             &reported_later);
+    return rows;
+}
+
+static bool is_stepwise(const ls_node *node) {
+    const ls_window *window = &node->desc.window;
+    switch (node->desc.kind) {
+    case LS_EMBEDDING:
+    case LS_LSTM:
+    case LS_DROPOUT:
+    case LS_ACTIVATION: return true;
+    case LS_CONV: return window->size.w == 1 && window->stride.w == 1 && !window->padding.w;
+    default: return false;
+    }
+}
+
+int ls_find_sequence_end(const ls_graph *graph) {
+    int pool = 1;
+    if (graph->nodes[0].desc.kind != LS_FIND_LENGTHS) return 0;
+    while (pool < graph->node_count && is_stepwise(&graph->nodes[pool]))
+        pool++;
+    if (pool == graph->node_count || graph->nodes[pool].desc.kind != LS_SEQUENCE_POOL) return 0;
+    for (int later = pool + 1; later < graph->node_count; later++) {
+        const ls_node *node = &graph->nodes[later];
+        if (node->desc.kind == LS_LOSS) break;
+        for (int i = 1; i < pool; i++)
+            if (node->arguments[LS_X] == graph->nodes[i].arguments[LS_Y]) return 0;
+    }
+    return pool;
+}
+
 static ls_node sequence_node(const ls_builder *builder, const ls_layer *layer,
                              ls_kernel_kind kind) {
     ls_node node = ls_builder_node(builder, layer, kind);

@@ -25,8 +25,9 @@ int ls_fuse(ls_graph *graph, ls_error *err);
 /* Adds the loss, the backward pass, and the sum of each gradient as soon as it is whole. */
 int ls_differentiate(ls_graph *graph, const ls_network *network, const ls_settings *settings,
                      ls_error *err);
-/* Cuts the layers that go along a sequence into segments of time, in both directions. */
-int ls_unroll(ls_graph *graph, ls_error *err);
+/* Cuts the layers that go along a sequence into segments of time, in both directions, for rows
+ * of `length` tokens. */
+int ls_unroll(ls_graph *graph, int64_t length, ls_error *err);
 
 /* Drops activations from the forward pass and makes them again for the backward one. Level 0
  * drops none, 1 only the cheap ones, and each level after it aims at less memory. The last levels

@@ -15,41 +15,14 @@ enum { FEWEST_STEPS = 16, MOST_SEGMENTS = 256 };
 
 typedef struct {
     ls_graph *graph;
-    int64_t steps; /* in each segment; the last may reach past the longest sequence */
+    int64_t length; /* of a row of tokens */
+    int64_t steps;  /* in each segment; the last may reach past the longest sequence */
     int segments, whole_tensors;
     int *pieces;  /* [segment][tensor]: what stands for a whole sequence's tensor, or 0 */
     int *states;  /* likewise, by an LSTM's GATES: its state before the segment */
     int *carried; /* [tensor], by an LSTM's GATES or the pool's Y: the latest state, or its gradient
                    */
 } unroller;
-
-static bool is_stepwise(const ls_node *node) {
-    const ls_window *window = &node->desc.window;
-    switch (node->desc.kind) {
-    case LS_EMBEDDING:
-    case LS_LSTM:
-    case LS_DROPOUT:
-    case LS_ACTIVATION: return true;
-    case LS_CONV: return window->size.w == 1 && window->stride.w == 1 && !window->padding.w;
-    default: return false;
-    }
-}
-
-/* The index of the pool that ends the sequence, or 0 if something needs the sequence whole. */
-static int find_pool(const ls_graph *graph) {
-    int pool = 1;
-    if (graph->nodes[0].desc.kind != LS_FIND_LENGTHS) return 0;
-    while (pool < graph->node_count && is_stepwise(&graph->nodes[pool]))
-        pool++;
-    if (pool == graph->node_count || graph->nodes[pool].desc.kind != LS_SEQUENCE_POOL) return 0;
-    for (int later = pool + 1; later < graph->node_count; later++) {
-        const ls_node *node = &graph->nodes[later];
-        if (node->desc.kind == LS_LOSS) break;
-        for (int i = 1; i < pool; i++)
-            if (node->arguments[LS_X] == graph->nodes[i].arguments[LS_Y]) return 0;
-    }
-    return pool;
-}
 
 static int *slot(const unroller *state, int *table, int segment, int tensor) {
     return table + (ptrdiff_t)segment * state->whole_tensors + tensor;
@@ -65,7 +38,10 @@ static void narrow(ls_kernel_desc *desc, const unroller *state, int segment) {
     desc->x.w = state->steps;
     if (desc->kind != LS_SEQUENCE_POOL && desc->kind != LS_SEQUENCE_POOL_GRAD)
         desc->y.w = desc->x.w;
-    if (ls_is_sequence_kernel(desc->kind)) desc->sequence.first = segment * state->steps;
+    if (ls_is_sequence_kernel(desc->kind)) {
+        desc->sequence.first = segment * state->steps;
+        desc->sequence.length = state->length;
+    }
     if (desc->kind == LS_DROPOUT) desc->dropout.layer |= segment << 20; /* masks of its own */
 }
 
@@ -137,11 +113,11 @@ static int append_piece(unroller *state, const ls_node *whole, int segment, ls_e
     return ls_graph_append(state->graph, &node, err);
 }
 
-int ls_unroll(ls_graph *graph, ls_error *err) {
-    int pool = find_pool(graph);
+int ls_unroll(ls_graph *graph, int64_t length, ls_error *err) {
+    int pool = ls_find_sequence_end(graph);
     if (!pool) return 0;
-    unroller state = {graph, .whole_tensors = graph->tensor_count};
-    int64_t length = graph->nodes[0].desc.x.w, root = (int64_t)ceil(sqrt((double)length));
+    unroller state = {graph, length, .whole_tensors = graph->tensor_count};
+    int64_t root = (int64_t)ceil(sqrt((double)length));
     state.segments = (int)ls_min(ls_min(root, MOST_SEGMENTS), ls_ceil_div(length, FEWEST_STEPS));
     state.steps = ls_ceil_div(length, state.segments);
     LS_TRY(LS_NEW(state.pieces, (int64_t)state.segments * state.whole_tensors, graph->pool, err));
@@ -149,7 +125,7 @@ int ls_unroll(ls_graph *graph, ls_error *err) {
     LS_TRY(LS_NEW(state.carried, state.whole_tensors, graph->pool, err));
 
     ls_nodes nodes = ls_graph_rewrite(graph);
-    LS_TRY(ls_graph_append(graph, &nodes.items[0], err));
+    LS_TRY(append_piece(&state, &nodes.items[0], 0, err));
     for (int segment = 0; segment < state.segments; segment++)
         for (int i = 1; i <= pool; i++)
             LS_TRY(append_piece(&state, &nodes.items[i], segment, err));

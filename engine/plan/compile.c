@@ -18,7 +18,7 @@ static int run_passes(ls_program *program, ls_plan *plan, const ls_problem *prob
     LS_TRY(ls_fuse(graph, err));
     if (request->training)
         LS_TRY(ls_differentiate(graph, problem->network, problem->settings, err));
-    LS_TRY(ls_unroll(graph, err));
+    LS_TRY(ls_unroll(graph, request->form->shape.w, err));
     if (request->training) LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
     LS_TRY(ls_pack_weights(graph, problem->kernels, plan->choices.workspace, plan->choices.hoist,
                            err));

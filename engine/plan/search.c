@@ -187,12 +187,16 @@ static int take_back(search *state, int which, ls_error *err) {
 static int find_rungs(bool *fits, search *state, ls_error *err) {
     outcome now;
     LS_TRY(try_rungs(&now, state, err));
+    /* An LSTM reads all its weights at every step, so fewer samples cost more than recomputing. */
+    bool recurrent = state->problem->network->recurrent;
+    if (now.excess && recurrent) LS_TRY(give_up(&now, state, RECOMPUTE, err));
     for (int which = 0; now.excess && which < LADDERS; which++)
         LS_TRY(give_up(&now, state, which, err));
     *fits = !now.excess;
     /* A shuffle buffer that has to shrink at all is not worth slowing every step for. */
     static const int order[] = {NORM_GROUP,  RECOMPUTE,      SHARD, WORKSPACE,
                                 MICRO_BATCH, SHUFFLE_BUFFER, HOIST};
+    if (*fits && recurrent) LS_TRY(take_back(state, MICRO_BATCH, err));
     for (int i = 0; *fits && i < LS_COUNT(order); i++)
         LS_TRY(take_back(state, order[i], err));
     return 0;

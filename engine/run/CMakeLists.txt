@@ -1,2 +1,3 @@
-target_sources(lockstep_engine PRIVATE inference.c machine.c runner.c session.c sources.c step.c)
+target_sources(lockstep_engine PRIVATE
+  inference.c machine.c runner.c session.c sources.c step.c tokens.c)
 target_link_libraries(lockstep_engine PRIVATE ${CMAKE_DL_LIBS})

@@ -6,7 +6,7 @@
 
 #include "checkpoint/weights.h"
 #include "pack/stage.h"
-#include "run/session.h"
+#include "run/tokens.h"
 
 static int agree(const ls_session *session, int status, ls_error *err) {
     return ls_comm_agree(session->job->comm, status, err);
@@ -17,7 +17,10 @@ static ls_targets targets_of(const ls_settings *settings) {
 }
 
 static ls_source source_of(const ls_dataset *dataset, ls_subset subset) {
-    return (ls_source){dataset, subset, ls_dataset_describe(dataset)->form, .used = true};
+    const ls_dataset_facts *facts = ls_dataset_describe(dataset);
+    ls_source source = {dataset, subset, facts->form, .used = true};
+    source.form.vocabulary = ls_max(facts->vocabulary.count, facts->greatest_token + 1);
+    return source;
 }
 
 /* Opens data for the network as it stands. */
@@ -30,7 +33,9 @@ static int open_inference(ls_session *session, lockstep_strings files, ls_target
                                   targets,
                                   .expected = &session->network.input,
                                   .columns = session->columns};
+    LS_TRY(ls_tokens_ask_for_inference(&request, session, err));
     LS_TRY(ls_dataset_open_any(&session->inference, session->job, &request, err));
+    LS_TRY(ls_tokens_check_inference(session, err));
     session->problem.inference = source_of(session->inference, LS_ALL_SAMPLES);
     if (targets == LS_CLASS_TARGETS)
         return ls_dataset_adopt_classes(session->inference, &session->classes, err);
@@ -116,6 +121,7 @@ static int open_training(ls_session *session, ls_error *err) {
     if (settings->model.weights && lockstep_job_rank(session->job) == 0)
         request.wants_colour = has_colour_filters(settings->model.weights);
     LS_TRY(ls_comm_broadcast(session->job->comm, &request.wants_colour, sizeof(bool), 0, err));
+    LS_TRY(ls_tokens_ask_for_training(&request, session, err));
     LS_TRY(ls_dataset_open_any(&session->training, session->job, &request, err));
     session->columns = ls_dataset_describe(session->training)->columns;
     session->problem.training =
@@ -133,14 +139,18 @@ static int open_training(ls_session *session, ls_error *err) {
 /* A plan can do without the data. */
 static int imagine_training(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
-    if (!settings->data.shape.count || !settings->model.classes) {
+    bool tokens = ls_network_takes_tokens(settings->model.layers);
+    if (!(settings->data.shape.count || (tokens && settings->data.max_length)) ||
+        !settings->model.classes) {
         ls_append(err->message, sizeof err->message,
-                  ". To plan without data, give shape=[C,H,W] and classes=N");
+                  ". To plan without data, give %s and classes=N",
+                  tokens ? "max_length=L" : "shape=[C,H,W]");
         return err->status;
     }
     if (settings->data.train.count)
         ls_say(&session->job->voice, LOCKSTEP_NOTICE,
-               "planning for a large file of bytes, as the data cannot be read (%s)", err->message);
+               "planning for a large file of %s, as the data cannot be read (%s)",
+               tokens ? "tokens" : "bytes", err->message);
     ls_dataset_close(session->training);
     session->training = NULL;
     session->problem.training = (ls_source){.form = ls_form_of(settings), .used = true};
@@ -173,6 +183,7 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     status = ls_network_build(&session->network, &settings->model, &problem->training.form,
                               settings->model.classes, &session->pool, err);
     LS_TRY(agree(session, status ? status : check_against_data(session, err), err));
+    LS_TRY(ls_tokens_settle_training(session, err));
     plan_confusion_matrix(session);
 
     if (session->training && settings->data.validation.count)
@@ -276,6 +287,7 @@ static int build_from_card(ls_session *session, lockstep_strings overrides, ls_e
         settings->training.loss != trained.training.loss)
         return LS_REFUSE(err, "classes, shape and loss come with the model; remove that override");
     ls_sample_form form = ls_form_of(settings);
+    form.vocabulary = ls_form_of(&trained).vocabulary;
     if (settings->data.image_size && settings->data.image_size != trained.data.image_size)
         form.shape.h = form.shape.w = settings->data.image_size;
     LS_TRY(record_shape(session, &form, err));
@@ -313,11 +325,12 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
     session->classes = card.classes;
     session->columns = card.columns;
     LS_TRY(agree(session, build_from_card(session, request->overrides, err), err));
+    session->network.words = card.words;
     LS_TRY(check_weights(session, true, err));
     if (request->files.count)
         return open_other_files(
             session, request, needs_targets ? targets_of(&session->settings) : LS_NO_TARGETS, err);
     session->problem.inference = (ls_source){.form = session->network.input, .used = true};
-    session->problem.inference.form.stored = LS_F32;
+    if (session->network.input.stored != LS_I32) session->problem.inference.form.stored = LS_F32;
     return 0;
 }
