@@ -155,7 +155,8 @@ int lockstep_predictor_open(lockstep_predictor **predictor, lockstep_job *job, c
                             lockstep_strings overrides, lockstep_error *err);
 const lockstep_predictor_facts *lockstep_predictor_describe(const lockstep_predictor *predictor);
 /* Not collective. `inputs` is `count` samples in NHWC order, as they were before `mean` and `std`:
- * pixels lie in 0...1. `outputs` gets probabilities, or for mse the values. */
+ * pixels lie in 0...1. `outputs` gets probabilities, or for mse the values. For a model of
+ * text, a sample is a row of tokens, padded with 0. */
 int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const float *inputs,
                            int64_t count, lockstep_error *err);
 void lockstep_predictor_close(lockstep_predictor *predictor);

@@ -220,6 +220,7 @@ int ls_translate(ls_onnx *onnx, const ls_network *network, const ls_settings *se
     translator t = {onnx, network, &settings->data, .pool = pool};
     LS_TRY(LS_NEW(t.values, graph->tensor_count, pool, err));
     for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->desc.kind == LS_FIND_LENGTHS) continue; /* the embedding is the one to name */
         if (!translations[node->desc.kind])
             return LS_REFUSE(err,
                              "layer %s (%s) cannot be exported to ONNX; use 'lockstep predict', or "

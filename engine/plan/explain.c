@@ -39,10 +39,12 @@ static double repeated_work(const ls_plan *plan) {
     const ls_phase_plan *phase = &plan->phases[plan->phases[LS_UNFROZEN_PHASE].micro_count > 0];
     const ls_graph *graph = &phase->micro[0].graph;
     double work[2] = {1, 0};
-    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        if (ls_is_convolution(node->desc.kind))
-            work[node->repeated] += (double)ls_argument_bytes(&node->desc, LS_W) *
-                                    (double)(node->desc.y.h * node->desc.y.w);
+    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const ls_kernel_desc *desc = &node->desc;
+        int products = desc->kind == LS_LSTM_GRAD ? 1 + ls_has_role(desc, LS_DW) : ls_is_convolution(desc->kind) || desc->kind == LS_LSTM;
+        int64_t weights = ls_argument_bytes(desc, LS_W) + ls_argument_bytes(desc, LS_U);
+        work[node->repeated] += products * (double)weights * (double)(desc->y.h * desc->y.w);
+    }
     return work[1] / work[0];
 }
 

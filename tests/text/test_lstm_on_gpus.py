@@ -34,7 +34,9 @@ def config(tmp_path_factory):
 
 def assert_agrees(output, config, tolerance):
     start, end = config.parent / "start", config.parent / "end"
-    moved, error = (np.linalg.norm(flat_weights(end) - flat_weights(run)) for run in (start, output))
+    moved, error = (
+        np.linalg.norm(flat_weights(end) - flat_weights(run)) for run in (start, output)
+    )
     assert error < tolerance * moved
     got, want = (metrics(run, "epoch")[-1]["validation_loss"] for run in (output, end))
     assert got == pytest.approx(want, rel=tolerance)

@@ -19,7 +19,15 @@ def words_of(output):
 
 
 def predict(output, data, *words, **options):
-    lockstep("predict", output / "model.safetensors", data, "--out", data.with_suffix(".out.csv"), *words, **options)
+    lockstep(
+        "predict",
+        output / "model.safetensors",
+        data,
+        "--out",
+        data.with_suffix(".out.csv"),
+        *words,
+        **options,
+    )
     with open(data.with_suffix(".out.csv"), newline="") as file:
         return list(csv.DictReader(file))
 
@@ -134,3 +142,8 @@ def test_small_integers_are_tokens_and_not_pixels(tmp_path, config):
         for name, files in [("wide", {}), ("narrow", {"train": narrow})]
     ]
     assert runs[0] == runs[1]
+
+
+def test_export_names_the_layer_that_it_cannot_write(tmp_path, trained):
+    message = refusal("export", trained / "run" / "model.safetensors", "--out", tmp_path / "m.onnx")
+    assert "layer 0 (embedding) cannot be exported" in message

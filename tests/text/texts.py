@@ -24,7 +24,7 @@ def write_config(path, layers, **data):
 
 
 def sequences(count, longest, seed=0):
-    """Padded rows and labels. One row is empty, one is full, and some hold a zero before the end."""
+    """Padded rows and labels. One row is empty, one is full, and some hold an inner zero."""
     random = np.random.default_rng(seed)
     lengths = random.integers(1, longest + 1, count)
     lengths[1:3] = 0, longest
