@@ -96,6 +96,7 @@ static void give_back_memory(ls_session *session) {
 static int rehearse(bool *fits, ls_session *session, ls_error *err) {
     ls_runner *runner = &session->runner;
     ls_problem *problem = &session->problem;
+    int64_t earlier_peak = ls_peak_resident_bytes();
     LS_TRY(ls_comm_agree(runner->comm, take_memory(session, err), err));
     if (problem->training.used) {
         LS_TRY(ls_runner_connect(runner, err));
@@ -103,7 +104,9 @@ static int rehearse(bool *fits, ls_session *session, ls_error *err) {
     }
     if (problem->inference.used) LS_TRY(ls_infer_rehearse(runner, err));
 
-    int64_t used[LS_SIDES] = {ls_resident_bytes() + HEADROOM};
+    /* A new peak includes what a library takes for one call and then frees. */
+    int64_t peak = ls_peak_resident_bytes();
+    int64_t used[LS_SIDES] = {(peak > earlier_peak ? peak : ls_resident_bytes()) + HEADROOM};
     if (runner->queues)
         LS_TRY(runner->queues->used_bytes(&used[LS_DEVICE], session->machine.device, err));
     LS_TRY(ls_comm_combine(runner->comm, used, LS_SIDES, LS_GREATEST, err));
