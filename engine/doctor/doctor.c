@@ -39,18 +39,19 @@ static void add_device(rank_report *report, const ls_device_facts *facts) {
     memcpy(device->name, facts->name, sizeof device->name);
 }
 
-/* Local ranks are dealt the GPUs in turn, so the list ends when this rank's comes round again. */
+/* Local ranks are dealt the GPUs in turn, so the list ends when this rank's comes round again,
+ * which also makes it the current one. A GPU that another process has to itself is left out. */
 static void add_idle_gpus(rank_report *report, const ls_machine *machine) {
-    for (bool more = true; more && report->device_count < MOST_GPUS;) {
-        ls_device_request request = {1, report->device_count, report->device_count + 1, LS_FP32,
-                                     NULL};
+    bool other = true;
+    for (int index = 1; other; index++) {
+        ls_device_request request = {1, index, index + 1, LS_FP32, NULL};
         ls_device_facts facts;
         ls_device *device;
         ls_error ignored;
-        more = !machine->backend->open(&device, &facts, &request, &ignored) &&
-               strcmp(facts.identity, machine->facts.identity) != 0;
+        bool opened = !machine->backend->open(&device, &facts, &request, &ignored);
         machine->backend->close(device);
-        if (more) add_device(report, &facts);
+        other = *facts.identity && strcmp(facts.identity, machine->facts.identity) != 0;
+        if (opened && other && report->device_count < MOST_GPUS) add_device(report, &facts);
     }
 }
 

@@ -58,7 +58,8 @@ def test_it_refuses_a_key_that_it_would_ignore():
 @pytest.mark.slow
 @pytest.mark.parametrize(("ranks", "gpus_listed"), [(1, [4]), (2, [1, 1])])
 def test_gpus_on_the_stand_in(ranks, gpus_listed):
-    found = doctor("backend=cuda", ranks=ranks, env=standin().env)
+    env = standin().env | ({"LOCKSTEP_STANDIN_SURVEY": "1"} if ranks == 1 else {})
+    found = doctor("backend=cuda", ranks=ranks, env=env)
     assert found["passed"] and [len(rank["devices"]) for rank in found["ranks"]] == gpus_listed
     gpus = [gpu for rank in found["ranks"] for gpu in rank["devices"]]
     assert len({gpu["name"] for gpu in gpus}) == len(gpus)

@@ -118,7 +118,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
 
 cudaError_t cudaSetDevice(int device) {
     if (made_to_fail(__func__)) return cudaErrorDevicesUnavailable;
-    if (chosen >= 0 && chosen != visible_gpus().at(device)) fail("one process uses two GPUs");
+    if (chosen >= 0 && chosen != visible_gpus().at(device) && !getenv("LOCKSTEP_STANDIN_SURVEY"))
+        fail("one process uses two GPUs");
     chosen = visible_gpus().at(device);
     return cudaSuccess;
 }

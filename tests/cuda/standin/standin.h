@@ -6,6 +6,7 @@
  *   CUDA_VISIBLE_DEVICES       which of its four GPUs a process sees
  *   LOCKSTEP_STANDIN_GPU       their model, as for `plan --gpu` (a100)
  *   LOCKSTEP_STANDIN_MIB       their memory
+ *   LOCKSTEP_STANDIN_SURVEY    lets a process move between them, as `doctor` does
  *   LOCKSTEP_STANDIN_FAIL      CALL:N[:GPU] makes the Nth such call fail. CALL is a function's
  *                              name, or `kernel` for a fault while a kernel runs
  */
