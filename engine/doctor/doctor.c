@@ -39,9 +39,11 @@ static void add_device(rank_report *report, const ls_device_facts *facts) {
     memcpy(device->name, facts->name, sizeof device->name);
 }
 
-/* Local ranks are dealt the GPUs in turn, so the list ends when this rank's comes round again,
- * which also makes it the current one. A GPU that another process has to itself is left out. */
-static void add_idle_gpus(rank_report *report, const ls_machine *machine) {
+/* Local ranks are dealt the GPUs in turn, so the list ends when this rank's comes round again.
+ * A GPU that another process has to itself is left out. */
+static void add_idle_gpus(rank_report *report, ls_machine *machine) {
+    machine->backend->close(machine->device); /* a process has one device open at a time */
+    machine->device = NULL;
     bool other = true;
     for (int index = 1; other; index++) {
         ls_device_request request = {1, index, index + 1, LS_FP32, NULL};
