@@ -46,9 +46,10 @@ def run(*command, status=0, env=None, timeout=300, **options):
         check=False,
         **options,
     )
-    assert status in (None, result.returncode), (
-        f"{result.returncode}\n{result.stdout}{result.stderr}"
-    )
+    assert status in (
+        None,
+        result.returncode,
+    ), f"{result.returncode}\n{result.stdout}{result.stderr}"
     return result
 
 

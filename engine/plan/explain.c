@@ -41,7 +41,9 @@ static double repeated_work(const ls_plan *plan) {
     double work[2] = {1, 0};
     for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         const ls_kernel_desc *desc = &node->desc;
-        int products = desc->kind == LS_LSTM_GRAD ? 1 + ls_has_role(desc, LS_DW) : ls_is_convolution(desc->kind) || desc->kind == LS_LSTM;
+        int products = desc->kind == LS_LSTM_GRAD
+                           ? 1 + ls_has_role(desc, LS_DW)
+                           : ls_is_convolution(desc->kind) || desc->kind == LS_LSTM;
         int64_t weights = ls_argument_bytes(desc, LS_W) + ls_argument_bytes(desc, LS_U);
         work[node->repeated] += products * (double)weights * (double)(desc->y.h * desc->y.w);
     }

@@ -32,7 +32,10 @@ int ls_cuda_check(cudaError_t result, const char *doing, ls_error *err) {
 static int count_gpus(int *count, ls_error *err) {
     int driver = 0;
     LS_TRY(ls_cuda_check(cudaDriverGetVersion(&driver), "tell the driver's version", err));
-    if (!driver) return LS_REFUSE(err, "no NVIDIA driver is loaded on this host; use backend=cpu, or plan with --gpu NAME");
+    if (!driver)
+        return LS_REFUSE(
+            err,
+            "no NVIDIA driver is loaded on this host; use backend=cpu, or plan with --gpu NAME");
     cudaError_t result = cudaGetDeviceCount(count);
     if (result == cudaErrorStubLibrary)
         return LS_REFUSE(err, "no NVIDIA driver is loaded on this host, only its stub");
@@ -148,7 +151,7 @@ void ls_cuda_close(ls_device *device) {
         (void)cudaStreamDestroy(device->streams[i]);
     if (device->arena) (void)cudaFree(device->arena);
     if (device->pinned) (void)cudaFreeHost(device->pinned);
-ls_error ignored;
-if (device->free_at_start) (void)ls_cuda_queues.used_bytes(&lasting_bytes, device, &ignored);
+    ls_error ignored;
+    if (device->free_at_start) (void)ls_cuda_queues.used_bytes(&lasting_bytes, device, &ignored);
     free(device);
 }

@@ -29,7 +29,9 @@ def test_the_reference_marks_the_keys_that_may_change():
 
 def test_the_reference_lists_every_layer(config):
     known = refusal("plan", config, "layers=[nothing]").split("The layers are ")[1].strip()
-    assert sorted(re.findall(r"`(\w+)`", " ".join(first_column("Layers")))) == sorted(known.split(", "))
+    assert sorted(re.findall(r"`(\w+)`", " ".join(first_column("Layers")))) == sorted(
+        known.split(", ")
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -38,7 +40,9 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem
+)
 def test_each_shipped_config_plans_by_name(tmp_path, path):
     written = yaml.safe_load(path.read_text())
     words = [] if "classes" in written["model"] else ["classes=2"]

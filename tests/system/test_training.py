@@ -144,7 +144,15 @@ def test_divergence_names_the_step_and_keeps_the_last_good_checkpoint(tmp_path, 
 
 def test_fp16_skips_steps_until_its_loss_scale_serves(tmp_path, config):
     settings = {"backend": "reference", "precision": "fp16", "layers": RESIDUAL[:4] + LINEAR}
-    summary = train(config, tmp_path, batch_size=2, steps=16, class_weights=[20] * 5, learning_rate=0.001, **settings)
+    summary = train(
+        config,
+        tmp_path,
+        batch_size=2,
+        steps=16,
+        class_weights=[20] * 5,
+        learning_rate=0.001,
+        **settings,
+    )
     assert 0 < summary["skipped_steps"] < 10
     assert math.isfinite(metrics(tmp_path, "epoch")[0]["validation_loss"])
 

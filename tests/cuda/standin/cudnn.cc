@@ -152,7 +152,8 @@ struct Convolution {
             touch(tensors[i].range(), i == written ? Use::WRITE : Use::READ);
         touch(workspace, Use::WRITE);
         /* NaN in every type, yet not the bytes that new memory and the tests' guards hold. */
-std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)), workspace.bytes / 2, 0x7fff);
+        std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)),
+                    workspace.bytes / 2, 0x7fff);
 
         const Tensor &filter = tensors[LS_CONV_FILTER];
         std::vector<float> weights(ls_elements(filter.shape));

@@ -39,8 +39,10 @@ int64_t extent_of(const ls_kernel_desc &desc, ls_role role) {
     int64_t packed = ls_cuda_packed_bytes(&desc);
     if (role == LS_PACKED) return packed;
     bool after_cudnn = ls_runs_on_cudnn(&desc);
-if (role == LS_WORKSPACE) return needs.workspace - (after_cudnn && desc.kind != LS_CONV ? packed : 0);
-    return ls_argument_bytes(&desc, after_cudnn && desc.kind == LS_CONV && role == LS_X ? LS_Y : role);
+    if (role == LS_WORKSPACE)
+        return needs.workspace - (after_cudnn && desc.kind != LS_CONV ? packed : 0);
+    return ls_argument_bytes(&desc,
+                             after_cudnn && desc.kind == LS_CONV && role == LS_X ? LS_Y : role);
 }
 
 void use_arguments(const ls_work &work) {

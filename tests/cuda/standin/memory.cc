@@ -62,7 +62,7 @@ void *take(int64_t bytes, Space space) {
     if (mapped == MAP_FAILED) fail("the host has too little memory to stand in for this much");
     char *first = static_cast<char *>(mapped) + GUARD_BYTES;
     madvise(first, bytes, MADV_HUGEPAGE); /* so that protecting it is quick */
-protect(first, bytes, true);
+    protect(first, bytes, true);
     memset(first, 0xff, bytes);
     protect(first, bytes, space == Space::PINNED);
     blocks[first] = {bytes, space};
