@@ -22,7 +22,7 @@ static int plan(ls_reply *reply, ls_session *session, const lockstep_plan_reques
 
 int lockstep_plan(lockstep_answer *answer, lockstep_job *job, const lockstep_plan_request *request,
                   lockstep_error *err) {
-    ls_session session = {.job = job, .settings = request->config->settings};
+    ls_session session = {.job = job, .settings = request->config->settings, .only_planning = true};
     ls_reply reply;
     int status = ls_reply_open(&reply, answer, err);
     status = ls_reply_close(&reply, status ? status : plan(&reply, &session, request, err), err);

@@ -34,7 +34,8 @@ static inline int64_t ls_round_up(int64_t a, int64_t multiple) {
 
 /* The product of two sizes, or LS_TOO_LARGE. */
 static inline int64_t ls_times(int64_t a, int64_t b) {
-    return b && a > LS_TOO_LARGE / b ? LS_TOO_LARGE : a * b;
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? LS_TOO_LARGE : ls_min(product, LS_TOO_LARGE);
 }
 
 /* The indexes first, first + 1, ... up to but not including end. */

@@ -162,7 +162,8 @@ int ls_checkpoint_find(ls_tensor_file *file, const char *folder, lockstep_job *j
     ls_error second;
     if (!has_older || open_verified(file, older.text, job->comm, has_newest ? &second : err)) {
         ls_append(err->message, sizeof err->message,
-                  ". There is no sound checkpoint before it; use --restart to start over");
+                  ". There is no sound checkpoint before it; set another output, or use --restart, "
+                  "which also deletes any model there");
         return err->status;
     }
     if (!has_newest) return 0;

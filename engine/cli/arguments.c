@@ -104,7 +104,7 @@ static int check_complete(const cli_arguments *arguments, const cli_command *com
 
 int cli_parse(cli_arguments *arguments, const cli_command *command, char **words, int count,
               const char **room, lockstep_error *err) {
-    *arguments = (cli_arguments){.operands = {room}, .overrides = {room + count}};
+    *arguments = (cli_arguments){.operands.items = room, .overrides.items = room + count};
     int status = 0;
     for (int at = 0; !status && at < count; at++) {
         if (words[at][0] == '-')

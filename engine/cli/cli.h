@@ -67,7 +67,7 @@ typedef struct {
 
 cli_console cli_console_open(void);
 void cli_console_clear(cli_console *console);
-void cli_on_message(void *console, lockstep_level level, const char *line);
+void cli_on_message(void *context, lockstep_level level, const char *line);
 bool cli_on_progress(void *console, const lockstep_progress *progress);
 
 #endif

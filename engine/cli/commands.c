@@ -89,7 +89,10 @@ const cli_command cli_commands[] = {
         .summary = "Trains a model, or resumes its run",
         .details =
             "CONFIG is a YAML file, or the name of a shipped config. Each KEY=VALUE overrides it.\n"
-            "USR1, TERM or INT writes a checkpoint and exits with 75; the same command resumes.\n\n"
+            "The manual's config.md lists the keys, and an unknown name lists the shipped "
+            "configs.\n"
+            "USR1, TERM, HUP or INT writes a checkpoint and exits with 75; the same command "
+            "resumes.\n\n"
             "  --restart  start over, whatever the output folder holds\n\n"
             "Examples:\n"
             "  lockstep train fashion-mnist train=train.h5 validation=test.h5\n"

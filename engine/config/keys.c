@@ -7,9 +7,11 @@
     .words = (const char *const[]) { \
         __VA_ARGS__, NULL            \
     }
+// NOLINTBEGIN(bugprone-macro-parentheses): a member's name takes none
 #define KEY(section_, name_, type_, fallback_)                                             \
     .section = #section_, .name = #name_, .offset = offsetof(ls_settings, section_.name_), \
     .type = &ls_##type_##_key, .fallback = (fallback_)
+// NOLINTEND(bugprone-macro-parentheses)
 #define FROM(least_, most_) .range = {.least = (least_), .most = (most_)}
 #define COUNT FROM(1, LS_LARGEST_COUNT)
 #define POSITIVE .range = {.most = INFINITY, .open_below = true}

@@ -15,7 +15,7 @@ static const struct {
     {"optimizer", "momentum, or Adam's two moments"},
     {"activations", "what layers pass on, for one micro-batch"},
     {"weight copies", "laid out for the kernels"},
-    {"workspace", "scratch for one kernel"},
+    {"workspace", "the most that a kernel uses of the limit below"},
     {"data buffers", "batches, read-ahead and the shuffle window"},
     {"libraries", "an estimate; a run measures it before step 1"},
 };
@@ -108,9 +108,12 @@ void ls_explain_table(FILE *out, const ls_explanation *subject) {
     const ls_problem *problem = subject->problem;
     const ls_plan *plan = subject->plan;
     bool has_device = problem->arena_side == LS_DEVICE;
-    (void)fprintf(out, "Memory of the fullest of %s, on %s\n\n  %-14s %11s%s\n",
-                  ls_counted(problem->ranks, "rank").text, problem->kernels->facts->name, "",
-                  "host", has_device ? "      device" : "");
+    (void)fprintf(
+        out, "Memory of %s%s, on %s%s\n\n  %-14s %11s%s\n",
+        problem->ranks > 1 ? "the fullest of " : "", ls_counted(problem->ranks, "rank").text,
+        problem->kernels->facts->name,
+        plan->phases[LS_UNFROZEN_PHASE].micro_count ? ", with room for the layers to unfreeze" : "",
+        "", "host", has_device ? "      device" : "");
     for (ls_part part = 0; part < LS_PARTS; part++)
         print_row(out, subject, part_words[part].title, plan->parts[LS_HOST][part],
                   plan->parts[LS_DEVICE][part], part_words[part].meaning);
@@ -201,33 +204,63 @@ static void name_largest_parts(char *text, size_t size, const int64_t *parts) {
     }
 }
 
+static void describe_shortage(char *text, size_t size, const ls_explanation *subject,
+                              ls_side side) {
+    const char *origin = subject->cap_origins[side];
+    int64_t needed = subject->plan->bytes[side], cap = subject->problem->caps[side];
+    ls_append(text, size,
+              "a rank needs at least %s of %s memory, and may use %s (%s). The largest parts are ",
+              ls_bytes_text(needed).text, side_names[side], ls_bytes_text(cap).text, origin);
+    name_largest_parts(text, size, subject->plan->parts[side]);
+    ls_append(text, size, ". The smallest cap that would do is memory.%s=%" PRId64 "MiB",
+              side_names[side], ls_ceil_div(needed, LS_MIB));
+    if (strncmp(origin, "memory.", strlen("memory.")) != 0)
+        ls_append(text, size, ", but %s must first rise by %" PRId64 " MiB", origin,
+                  ls_ceil_div(needed - cap, LS_MIB));
+    ls_append(text, size, ". ");
+}
+
+/* Of the settings that the search could otherwise have lowered. */
+static void describe_fixed_settings(char *text, size_t size, const ls_explanation *subject) {
+    const ls_settings *settings = subject->problem->settings;
+    bool grouped = subject->problem->network->measures_norms, resumes = subject->finding->resumes;
+    const struct {
+        const char *key;
+        bool fixed;
+    } choices[] = {{"micro_batch", settings->training.micro_batch > 1},
+                   {"norm_group", !resumes && grouped && settings->model.norm_group > 2},
+                   {"recompute", settings->memory.recompute == LS_OFF},
+                   {"shuffle_buffer", !resumes && settings->data.shuffle_buffer}};
+    char keys[64] = "";
+    for (int i = 0; i < LS_COUNT(choices); i++)
+        if (choices[i].fixed) ls_append(keys, sizeof keys, " %s=auto", choices[i].key);
+    if (*keys) ls_append(text, size, "It may need less with%s. ", keys);
+    if (resumes)
+        ls_append(
+            text, size,
+            "A resumed run keeps its norm_group and shuffle_buffer; --restart may need less. ");
+}
+
 int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
-    const ls_problem *problem = subject->problem;
-    const ls_plan *plan = subject->plan;
-    const ls_settings *settings = problem->settings;
     char text[1536] = "";
-    for (ls_side side = 0; side < LS_SIDES; side++) {
-        if (plan->bytes[side] <= problem->caps[side]) continue;
-        ls_append(text, sizeof text, "a rank needs at least %s of %s memory, and may use %s (%s). ",
-                  ls_bytes_text(plan->bytes[side]).text, side_names[side],
-                  ls_bytes_text(problem->caps[side]).text, subject->cap_origins[side]);
-        ls_append(text, sizeof text, "The largest parts are ");
-        name_largest_parts(text, sizeof text, plan->parts[side]);
-        ls_append(text, sizeof text,
-                  ". The smallest cap that would do is memory.%s=%" PRId64 "MiB. ",
-                  side_names[side], ls_ceil_div(plan->bytes[side], LS_MIB));
-    }
+    for (ls_side side = 0; side < LS_SIDES; side++)
+        if (subject->plan->bytes[side] > subject->problem->caps[side])
+            describe_shortage(text, sizeof text, subject, side);
     if (!*text) ls_append(text, sizeof text, "another rank's kernels need more than its cap. ");
-    if (settings->training.micro_batch > 1 || settings->model.norm_group > 2 ||
-        settings->memory.recompute == LS_OFF || settings->data.shuffle_buffer)
+    int64_t group = subject->plan->choices.norm_group;
+    if (group < subject->finding->preferred.norm_group)
         ls_append(text, sizeof text,
-                  "It may need less with micro_batch, norm_group, recompute and shuffle_buffer "
-                  "left at auto. ");
+                  "That is with norm_group=%" PRId64
+                  ", which may cost accuracy; set norm_group=%" PRId64
+                  " to see the cap that keeps it. ",
+                  group, subject->finding->preferred.norm_group);
+    describe_fixed_settings(text, sizeof text, subject);
     if (subject->finding->enough_ranks)
         ls_append(text, sizeof text, "More ranks would help: it fits on %d.",
                   subject->finding->enough_ranks);
     else
-        ls_append(text, sizeof text, "More ranks would not help, as each holds the whole model.");
+        ls_append(text, sizeof text,
+                  "More ranks would not help enough, as each needs most of this for itself.");
     ls_error_set(err, LOCKSTEP_NO_FIT, "this does not fit: %s", text);
     err->shared = true;
     return LOCKSTEP_NO_FIT;

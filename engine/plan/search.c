@@ -241,14 +241,15 @@ int ls_plan_search(ls_plan *plan, ls_finding *finding, const ls_problem *problem
                     .comm = comm,
                     .micro_batch = problem->settings->training.micro_batch,
                     .workspace = problem->settings->memory.workspace};
-    *finding = (ls_finding){.preferred = choices_of(&state)};
+    *finding = (ls_finding){.preferred = choices_of(&state), .resumes = earlier};
     if (!holds_whole_groups(problem, state.micro_batch)) {
         int64_t group = finding->preferred.norm_group;
         int status = LS_REFUSE(err,
                                "micro_batch=%" PRId64 " is not a whole number of batch norm's "
                                "groups of %" PRId64 "; use a multiple of %" PRId64
-                               ", or add norm_group=%" PRId64 ", which changes the result",
-                               state.micro_batch, group, group, state.micro_batch);
+                               ", or add norm_group=%" PRId64 ", which changes the result%s",
+                               state.micro_batch, group, group, state.micro_batch,
+                               earlier ? " and needs --restart" : "");
         return ls_comm_agree(comm, status, err);
     }
     if (earlier) LS_TRY(try_earlier(&finding->fits, &state, earlier, err));

@@ -7,6 +7,7 @@
 typedef struct {
     ls_choices preferred; /* what it would have been with memory to spare */
     bool fits;
+    bool resumes;     /* so norm_group and shuffle_buffer are those of a checkpoint */
     int enough_ranks; /* if it does not fit: a number of ranks on which it would, or 0 */
 } ls_finding;
 

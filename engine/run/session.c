@@ -19,6 +19,9 @@ static int find_caps(ls_session *session, ls_error *err) {
     int64_t *caps = session->problem.caps, free_bytes = session->machine.facts.free_bytes;
     ls_host_memory memory = ls_read_host_memory("");
     ls_cap host = ls_host_cap(&memory, asked->host, ls_comm_local_ranks(comm), ls_resident_bytes());
+    /* A plan may be for a larger host. */
+    if (host.bytes > memory.total && !session->only_planning)
+        host = (ls_cap){memory.total, "the host's RAM"};
     bool within_free = asked->device && asked->device <= free_bytes;
     int64_t mine[LS_SIDES] = {host.bytes, within_free ? asked->device : free_bytes};
     session->cap_origins[LS_HOST] = host.origin;
@@ -59,7 +62,12 @@ int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, c
                machine->reason);
     if (*machine->facts.warning)
         ls_say(&session->job->voice, LOCKSTEP_WARNING, "%s", machine->facts.warning);
-    return search(session, earlier, err);
+    LS_TRY(search(session, earlier, err));
+    int64_t ram = ls_read_host_memory("").total;
+    if (session->finding.fits && session->plan.bytes[LS_HOST] > ram)
+        ls_say(&session->job->voice, LOCKSTEP_WARNING,
+               "this plan is for a larger host: this one has %s of RAM", ls_bytes_text(ram).text);
+    return 0;
 }
 
 ls_explanation ls_session_explanation(const ls_session *session) {

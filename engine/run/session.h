@@ -13,7 +13,8 @@
 typedef struct {
     lockstep_job *job;
     ls_pool pool;
-    ls_settings settings;   /* each `auto` is replaced as it is resolved */
+    ls_settings settings; /* each `auto` is replaced as it is resolved */
+    bool only_planning;
     ls_tensor_file weights; /* to start from; open on rank 0 only */
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */

@@ -14,6 +14,10 @@ static int on_first_rank(ls_trainer *trainer, int (*work)(ls_trainer *, ls_error
     return ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : work(trainer, err), err);
 }
 
+bool ls_folder_holds(const ls_trainer *trainer, const char *name) {
+    return !access(ls_path_in(trainer->folder, name).text, F_OK);
+}
+
 static int lock_folder(ls_trainer *trainer, ls_error *err) {
     if (strlen(trainer->folder) > PATH_MAX / 2 || !*trainer->folder)
         return LS_REFUSE(err, "output must be a path of 1 to %d bytes", PATH_MAX / 2);
@@ -41,6 +45,11 @@ int ls_folder_claim(ls_trainer *trainer, ls_error *err) {
 static int open_checkpoint(ls_trainer *trainer, ls_error *err) {
     ls_tensor_file *file = &trainer->session.weights;
     LS_TRY(ls_checkpoint_find(file, trainer->folder, trainer->session.job, err));
+    if (!file->path && ls_folder_holds(trainer, "model.safetensors"))
+        return LS_REFUSE(err,
+                         "%s holds a model, but no checkpoint to resume from; set another output, "
+                         "or use --restart, which deletes that model",
+                         trainer->folder);
     if (!file->path) return 0;
     ls_card card; /* reading it checks the format */
     LS_TRY(ls_card_read(&card, file, file->path, NULL, &trainer->session.pool, err));
@@ -93,21 +102,20 @@ static bool is_same_file(const char *one, const char *other) {
            a.st_ino == b.st_ino;
 }
 
+static int remove_file(const char *path, ls_error *err) {
+    if (!unlink(path) || errno == ENOENT) return 0;
+    return LS_FAIL(err, "cannot remove %s: %s", path, strerror(errno));
+}
+
 /* The weights that the new run starts from are spared, in case it fails. */
 static int remove_earlier_run(const char *folder, const char *weights, ls_error *err) {
     static const char *const names[] = {
-        LS_PREVIOUS_CHECKPOINT_NAME,
-        LS_CHECKPOINT_NAME,
-        "model.safetensors",
-        "best.safetensors",
-        "summary.json",
-        "trace.json",
-        "report.html",
+        LS_PREVIOUS_CHECKPOINT_NAME, LS_CHECKPOINT_NAME, "model.safetensors",
+        "best.safetensors",          "trace.json",       "report.html",
     };
     for (int i = 0; i < LS_COUNT(names); i++) {
         ls_path path = ls_path_in(folder, names[i]);
-        if (!is_same_file(path.text, weights) && unlink(path.text) && errno != ENOENT)
-            return LS_FAIL(err, "cannot remove %s: %s", path.text, strerror(errno));
+        if (!is_same_file(path.text, weights)) LS_TRY(remove_file(path.text, err));
     }
     return 0;
 }
@@ -116,8 +124,7 @@ static int remove_earlier_run(const char *folder, const char *weights, ls_error 
 static int set_aside_config(const ls_trainer *trainer, ls_error *err) {
     ls_path config = ls_path_in(trainer->folder, "config.yaml");
     ls_path aside = ls_path_in(trainer->folder, "config.original.yaml");
-    if (access(config.text, F_OK) ||
-        !access(ls_path_in(trainer->folder, "metrics.jsonl").text, F_OK))
+    if (!ls_folder_holds(trainer, "config.yaml") || ls_folder_holds(trainer, "metrics.jsonl"))
         return 0;
     if (rename(config.text, aside.text))
         return LS_FAIL(err, "cannot rename %s: %s", config.text, strerror(errno));
@@ -145,6 +152,8 @@ static int begin_files(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     const char *folder = trainer->folder, *config;
     if (trainer->restarts) LS_TRY(remove_earlier_run(folder, session->settings.model.weights, err));
+    if (trainer->state.step < trainer->schedule.steps) /* a summary marks a finished run */
+        LS_TRY(remove_file(ls_path_in(folder, "summary.json").text, err));
     if (!trainer->resumed) LS_TRY(set_aside_config(trainer, err));
     LS_TRY(ls_metrics_open(&trainer->metrics, folder, trainer->state.metrics_bytes,
                            trainer->state.events_bytes, err));

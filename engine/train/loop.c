@@ -124,17 +124,20 @@ static ls_step describe_step(const loop *run, const batch_slot *slot) {
 
 static int refuse_bad_step(const loop *run, const ls_step_outcome *outcome, ls_error *err) {
     const char *layer = outcome->not_finite;
-    ls_error_set(err, LOCKSTEP_FAILED, "step %" PRId64 ": %s%s%s is not finite",
+    ls_error_set(err, LOCKSTEP_FAILED,
+                 "step %" PRId64 ": %s%s%s %s not finite; lower learning_rate",
                  run->state->step + 1,
                  outcome->loss_is_finite ? ""
-                 : layer                 ? "the loss, and so "
+                 : layer                 ? "the loss and "
                                          : "the loss",
-                 layer ? "the gradient of layer " : "", layer ? layer : "");
-    ls_append(err->message, sizeof err->message,
-              "; lower learning_rate, or add warmup_epochs or clip_norm");
+                 layer ? "the gradient of layer " : "", layer ? layer : "",
+                 layer && !outcome->loss_is_finite ? "are" : "is");
     if (run->saved_step)
-        ls_append(err->message, sizeof err->message, ". The checkpoint of step %" PRId64 " is kept",
+        ls_append(err->message, sizeof err->message,
+                  ". The checkpoint of step %" PRId64
+                  " is kept; if that diverges too, use --restart",
                   run->saved_step);
+    ls_append(err->message, sizeof err->message, ", perhaps with warmup_epochs or clip_norm");
     return agree(run, LOCKSTEP_FAILED, err);
 }
 
@@ -204,6 +207,9 @@ static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
     int64_t number = run->state->step;
     batch_slot *slot = load(run, number);
     ls_step step = describe_step(run, slot);
+    if (step.phase == LS_UNFROZEN_PHASE && !run->state->updates[step.phase] &&
+        number % run->trainer->schedule.steps_per_epoch == 0)
+        ls_say(run->voice, LOCKSTEP_INFO, "the frozen layers learn from here on");
     LS_TRY(ls_step_begin(run->runner, &step, err));
     if (run->runner->queues && !ends_epoch(run, number + 1)) {
         const batch_slot *next = load(run, number + 1);
@@ -247,6 +253,10 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
     record->validation_accuracy = result.accuracy;
     record->validation_samples = result.samples;
 
+    if (!isfinite(result.loss))
+        ls_say(run->voice, LOCKSTEP_WARNING,
+               "the validation loss is not finite, so this model's answers are worthless; "
+               "lower learning_rate, and use --restart");
     if (!(result.loss < run->state->best_loss)) return 0;
     run->state->best_loss = result.loss;
     double started = ls_now();
@@ -285,8 +295,7 @@ static int close_epoch(loop *run, ls_error *err) {
     return 0;
 }
 
-/* A run that ends inside an epoch is saved first, so that a longer one can go on with that epoch.
- */
+/* A run that ends inside an epoch is saved first, so that a longer one can finish that epoch. */
 static int end_epoch(loop *run, ls_error *err) {
     bool partial = run->state->step % run->trainer->schedule.steps_per_epoch;
     if (partial && run->saved_step != run->state->step) LS_TRY(save(run, err));
@@ -310,7 +319,7 @@ int ls_train_loop(ls_trainer *trainer, ls_error *err) {
                 .started = now,
                 .saved_at = now,
                 .timed_at = now,
-                .since_log = {now}};
+                .since_log.at = now};
     for (int i = 0; i < LS_SLOTS; i++)
         run.slots[i].batch = &runner->batches[i];
     if (state->step < trainer->schedule.steps)
@@ -326,7 +335,7 @@ int ls_train_loop(ls_trainer *trainer, ls_error *err) {
         if (ends_epoch(&run, state->step)) LS_TRY(end_epoch(&run, err));
         if (outcome.checkpoint && run.saved_step != state->step) LS_TRY(save(&run, err));
     }
-    /* A run that had already ended writes its summary again, which needs the matrix. */
+    /* A run that was cut off after its last checkpoint still needs the matrix for its summary. */
     ls_evaluation result;
     return trainer->confusion && !run.evaluated ? evaluate(&result, &run, err) : 0;
 }

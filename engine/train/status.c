@@ -68,12 +68,16 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
         ls_counted(session->problem.ranks, "rank").text, session->settings.training.batch_size,
         choices->micro_batch, choices->norm_group, session->problem.threads,
         ls_bytes_text(choices->workspace).text);
+    ls_phrase ended = ls_phrase_of(", which ends it; raise %s to go on, or use --restart",
+                                   ls_length_key(trainer));
     if (trainer->resumed)
         ls_say(voice, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
                trainer->state.step,
-               trainer->state.step < trainer->schedule.steps
-                   ? ""
-                   : ", which ends it; raise epochs to go on, or use --restart to start over");
+               trainer->state.step < trainer->schedule.steps ? "" : ended.text);
+    if (session->settings.model.unfreeze_epoch > trainer->schedule.epochs)
+        ls_say(voice, LOCKSTEP_NOTICE,
+               "the run ends before unfreeze_epoch=%" PRId64 ", so its frozen layers never learn",
+               session->settings.model.unfreeze_epoch);
     return 0;
 }
 
@@ -185,5 +189,7 @@ int ls_write_summary(ls_trainer *trainer, ls_error *err) {
     ls_comm *comm = trainer->session.job->comm;
     rank_report *all;
     LS_TRY(gather_reports(&all, trainer, err));
-    return ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : write_json(trainer, all, err), err);
+    /* One that is still there is of this same run, from when it took its last step. */
+    bool writes = !ls_comm_rank(comm) && !ls_folder_holds(trainer, "summary.json");
+    return ls_comm_agree(comm, writes ? write_json(trainer, all, err) : 0, err);
 }

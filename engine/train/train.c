@@ -1,4 +1,5 @@
 /* train.c: lockstep_train, which sets a run up, new or resumed, and ends it. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,6 +26,15 @@ static int check_data(ls_trainer *trainer, ls_error *err) {
         "set another output",
         trainer->folder, other_training ? "train" : "",
         other_training && other_validation ? " and " : "", other_validation ? "validation" : "");
+}
+
+static int check_length(const ls_trainer *trainer, ls_error *err) {
+    if (trainer->state.step <= trainer->schedule.steps) return 0;
+    return LS_REFUSE(
+        err,
+        "%s holds a run that has taken %" PRId64 " steps, and this one would end after %" PRId64
+        "; raise %s, set another output, or use --restart to start over",
+        trainer->folder, trainer->state.step, trainer->schedule.steps, ls_length_key(trainer));
 }
 
 /* A resumed run keeps its threads, and so its rounding, if there are still cores for them. */
@@ -114,6 +124,7 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
     pin_choices(session);
     trainer->schedule = ls_schedule_make(
         &session->settings, ls_subset_samples(session->training, session->problem.training.subset));
+    LS_TRY(ls_comm_agree(session->job->comm, check_length(trainer, err), err));
     LS_TRY(fill_arena(trainer, err));
     return prepare_outputs(trainer, err);
 }

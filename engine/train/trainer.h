@@ -35,8 +35,14 @@ typedef struct {
     uint64_t digest;
 } ls_trainer;
 
-/* ---- folder.c: these are collective ---- */
+/* The setting that decides when the run ends. */
+static inline const char *ls_length_key(const ls_trainer *trainer) {
+    return trainer->session.settings.training.steps ? "steps" : "epochs";
+}
 
+/* ---- folder.c: all but the first are collective ---- */
+
+bool ls_folder_holds(const ls_trainer *trainer, const char *name);
 /* Makes the output folder and locks it against other jobs. */
 int ls_folder_claim(ls_trainer *trainer, ls_error *err);
 /* If there is a checkpoint, takes its recipe and state, and leaves it open as the weights. */

@@ -20,6 +20,7 @@ refuse() {
 
 [[ ${SLURM_JOB_ID-} ]] || refuse "this is a batch script; submit it: sbatch $0 CONFIG"
 (($#)) || refuse "no config; submit: sbatch train.sbatch CONFIG [KEY=VALUE...]"
+[[ $1 != train || -e $1 ]] || shift # as launch/mpirun takes it
 
 # --restart is for the first start only, or each requeue would throw the work away.
 arguments=()

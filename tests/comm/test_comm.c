@@ -234,7 +234,7 @@ static void test_queued_collectives_act_in_order(void **state) {
 
 static void test_no_more_is_sent_than_by_a_ring_of_floats(void **state) {
     (void)state;
-    int64_t shard = 100 * LS_KIB, least = 2 * (ranks - 1) * shard * 4;
+    int64_t shard = 100 * LS_KIB, least = 2L * (ranks - 1) * shard * 4;
     int32_t *data = filled(shard * ranks * 4, rank);
     ls_collectives c;
     OK(ls_comm_collectives(&c, comm, 2 * (int64_t)ranks, &err));

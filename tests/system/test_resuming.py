@@ -50,8 +50,29 @@ def test_a_run_in_pieces_on_changing_ranks_is_the_whole_run(tmp_path, config, wh
 
 
 def test_a_finished_run_is_left_as_it_is(copy, config, whole):
-    assert "which ends it" in resume(config, copy)
+    assert "which ends it; raise epochs" in resume(config, copy)
+    assert "which ends it; raise steps" in resume(config, copy, steps=14)
     assert_same_run(copy, whole)
+    assert (copy / "summary.json").read_text() == (whole / "summary.json").read_text()
+
+
+def test_a_run_cannot_end_before_its_checkpoint(copy, config, whole):
+    words = overrides(output=copy, norm_group=8, **RECIPE | {"epochs": 1})
+    assert "has taken 14 steps" in refusal("train", config, *words, ranks=2)
+    assert_same_run(copy, whole)
+
+
+def test_a_model_without_checkpoints_is_not_overwritten(copy, config, whole):
+    for path in copy.glob("checkpoint*"):
+        path.unlink()
+    assert "holds a model" in refusal("train", config, f"output={copy}", ranks=2)
+    assert_same_run(copy, whole)
+
+
+def test_a_cap_too_small_to_resume_blames_the_checkpoint(copy, config):
+    words = overrides(output=copy, norm_group=8, host="1MiB", **RECIPE)
+    message = refusal("train", config, *words, status=3)
+    assert "A resumed run keeps its norm_group" in message and "=auto" not in message
 
 
 @pytest.mark.parametrize("harm", ["flip", "cut", "remove"])

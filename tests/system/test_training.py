@@ -136,7 +136,7 @@ def test_divergence_names_the_step_and_keeps_the_last_good_checkpoint(tmp_path, 
     config = write_config(tmp_path / "wild.yaml", layers, data=files)
     words = overrides(learning_rate=1e5, epochs=50, checkpoint_every=1, output=tmp_path)
     message = refusal("train", config, *words, status=1, ranks=2)
-    assert "is not finite" in message and "layer" in message
+    assert "not finite" in message and "layer" in message and "--restart" in message
     failed = int(message.removeprefix("step ").split(":")[0])
     saved = json.loads(lockstep("inspect", tmp_path / "checkpoint.safetensors", "--json").stdout)
     assert saved["step"] == failed - 1 and not (tmp_path / "model.safetensors").exists()

@@ -434,7 +434,7 @@ static void inputs_task(const void *context, int part, int parts) {
     int64_t all = LS_GATES_PER_UNIT * job->units, pitch = in_panels(job->inputs);
     ls_span rows = share_in_blocks(job->rows, TILE_ROWS, part, parts);
     if (rows.first >= rows.end) return;
-    for (int64_t k = 0; k < all; k += 2 * DEPTH_AT_ONCE)
+    for (int64_t k = 0; k < all; k += 2L * DEPTH_AT_ONCE)
         multiply_panels((matrix_product){.rows = rows.end - rows.first,
                                          .depth = ls_min(2L * DEPTH_AT_ONCE, all - k),
                                          .a = job->dgates + rows.first * all + k,
