@@ -43,7 +43,7 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
 
 /* Opens `weights` on rank 0 and checks it against the network. */
 int ls_session_open_weights(ls_session *session, ls_error *err);
-/* Resolves `mean` and `std`. */
+/* Resolves `mean` and `std`, and warns of validation data on another scale. */
 int ls_session_normalize(ls_session *session, ls_error *err);
 
 /* ---- Memory (session.c) ---- */

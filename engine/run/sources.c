@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "checkpoint/weights.h"
+#include "kernels/convert.h"
 #include "pack/stage.h"
 #include "run/tokens.h"
 
@@ -258,6 +259,54 @@ static void pool_channels(ls_numbers *mean, ls_numbers *deviation, double *value
     mean->count = deviation->count = 1;
 }
 
+/* How many times larger the data's values are than `mean` and `std` describe, if most channels are
+ * far off in the same direction, and otherwise 1. A `std` of 1 says nothing of the training data.
+ */
+static double scale_against(const ls_data_settings *data, ls_numbers mean, ls_numbers deviation) {
+    enum { FAR = 30 };
+    double logs[2] = {0};
+    int compared = 0, far[2] = {0};
+    for (int c = 0; c < mean.count; c++) {
+        double spread = data->std.items[c % data->std.count];
+        double ratio = hypot(mean.items[c], deviation.items[c]) /
+                       hypot(data->mean.items[c % data->mean.count], spread);
+        if (spread == 1 || ratio == 0) continue;
+        compared++;
+        if (fabs(log(ratio)) < log(FAR)) continue;
+        far[ratio > 1]++;
+        logs[ratio > 1] += log(ratio);
+    }
+    int side = far[1] > far[0];
+    return 2 * far[side] > compared ? exp(logs[side] / far[side]) : 1;
+}
+
+static int mention_other_scale(ls_session *session, const char *name, ls_error *err) {
+    enum { FEWEST_VALUES = 16 }; /* fewer may all lie near zero by chance */
+    const ls_dataset_facts *facts = ls_dataset_describe(session->inference);
+    if (facts->form.stored == LS_I32) return 0;
+    int channels = (int)facts->form.shape.c;
+    double *values;
+    LS_TRY(LS_NEW(values, 2 * (int64_t)channels, &session->pool, err));
+    LS_TRY(ls_dataset_measure(values, values + channels, session->inference, err));
+    for (double *spread = values + channels; spread < values + 2 * (int64_t)channels; spread++)
+        if (*spread == 1) *spread = 0; /* a constant channel */
+    ls_numbers mean = {values, channels}, deviation = {values + channels, channels};
+    pool_channels(&mean, &deviation, values);
+    double scale = scale_against(&session->settings.data, mean, deviation);
+    bool few = ls_times(facts->samples, ls_sample_elements(facts->form.shape)) < FEWEST_VALUES;
+    if (scale == 1 || (scale < 1 && few)) return 0;
+    ls_say(&session->job->voice, LOCKSTEP_WARNING,
+           "%s: its values are about %.0f times %s than the model's mean and std describe, so the "
+           "answers may be wrong. %s; give it in the type and units of the training data",
+           name, fmax(scale, 1 / scale), scale > 1 ? "larger" : "smaller",
+           facts->form.stored == LS_F32
+               ? "It is read unscaled, whereas uint8 and photos are divided by 255"
+               : ls_phrase_of("It is divided by %g, whereas floats are read unscaled",
+                              ls_full_scale(facts->form.stored))
+                     .text);
+    return 0;
+}
+
 int ls_session_normalize(ls_session *session, ls_error *err) {
     ls_data_settings *data = &session->settings.data;
     ls_numbers mean = data->mean, deviation = data->std;
@@ -274,7 +323,8 @@ int ls_session_normalize(ls_session *session, ls_error *err) {
     }
     if (!data->mean.count) data->mean = mean;
     if (!data->std.count) data->std = deviation;
-    return agree(session, check_normalization(session, err), err);
+    LS_TRY(agree(session, check_normalization(session, err), err));
+    return session->inference ? mention_other_scale(session, data->validation.items[0], err) : 0;
 }
 
 /* ---- Using a model ---- */
@@ -327,9 +377,11 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
     LS_TRY(agree(session, build_from_card(session, request->overrides, err), err));
     session->network.words = card.words;
     LS_TRY(check_weights(session, true, err));
-    if (request->files.count)
-        return open_other_files(
-            session, request, needs_targets ? targets_of(&session->settings) : LS_NO_TARGETS, err);
+    if (request->files.count) {
+        ls_targets targets = needs_targets ? targets_of(&session->settings) : LS_NO_TARGETS;
+        LS_TRY(open_other_files(session, request, targets, err));
+        return mention_other_scale(session, request->files.items[0], err);
+    }
     session->problem.inference = (ls_source){.form = session->network.input, .used = true};
     if (session->network.input.stored != LS_I32) session->problem.inference.form.stored = LS_F32;
     return 0;
