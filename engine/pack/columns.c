@@ -1,12 +1,16 @@
 #include "pack/columns.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "data/digest.h"
+
 enum { MOST_GUESSED_CLASSES = 100, MOST_LISTED = 12, LONGEST_USUAL_LABEL = 30 };
+enum { MOST_UNREPEATED_LABELS = 20 };
 
 typedef struct {
     ls_columns *found;
@@ -18,10 +22,24 @@ typedef struct {
 
 /* ---- What the columns hold ---- */
 
+static void add_text(ls_column_facts *facts, const char *cell) {
+    int64_t length = (int64_t)strlen(cell), earlier = facts->texts++;
+    if (facts->repeats) return;
+    uint64_t digest = ls_digest(0, cell, length);
+    for (int64_t i = 0; i < ls_min(earlier, LS_COUNT(facts->first_texts)); i++)
+        facts->repeats |= facts->first_texts[i] == digest;
+    if (earlier < LS_COUNT(facts->first_texts)) facts->first_texts[earlier] = digest;
+    if (earlier) return;
+    length = ls_min(length, LS_SIZEOF(facts->example) - 1);
+    while (length && (cell[length] & 0xc0) == 0x80) /* inside a letter */
+        length--;
+    memcpy(facts->example, cell, (size_t)length);
+}
+
 static bool add_cell(ls_column_facts *facts, double *number, const char *cell,
                      ls_notation notation) {
     if (!ls_cell_number(number, cell, notation)) {
-        facts->texts += !ls_cell_is_missing(cell);
+        if (!ls_cell_is_missing(cell)) add_text(facts, cell);
         facts->letters += (int64_t)strlen(cell);
         return false;
     }
@@ -158,14 +176,24 @@ static const char *name_of(const chooser *self, int64_t column) {
     return self->sheet->names ? self->sheet->names[column] : "?";
 }
 
+/* Customer ID, customer_id and PassengerId, but neither humid nor COVID. */
+static bool ends_in_id(const char *name) {
+    size_t length = strlen(name);
+    if (length < 3 || !ls_ends_with(name, "id")) return false;
+    unsigned char before = (unsigned char)name[length - 3];
+    return strchr(" _-.", before) || (name[length - 2] == 'I' && islower(before));
+}
+
+static bool is_empty(const ls_column_facts *facts) {
+    return !facts->numbers && !facts->letters;
+}
+
 /* Neither empty, nor a row's number or name. */
 static bool is_free(const chooser *self, int64_t column) {
-    const ls_column_facts *facts = &self->found->facts[column];
     const char *name = name_of(self, column);
-    bool index = (!*name && !column) ||
+    bool index = (!*name && !column) || ends_in_id(name) ||
                  ls_is_among(name, (const char *const[]){"id", "index", "unnamed: 0", NULL});
-    bool empty = !facts->numbers && !facts->letters;
-    return !self->taken[column] && !index && !empty;
+    return !self->taken[column] && !index && !is_empty(&self->found->facts[column]);
 }
 
 static bool is_prose(const chooser *self, int64_t column) {
@@ -178,9 +206,19 @@ static bool is_prose(const chooser *self, int64_t column) {
 
 static bool could_be_classes(const chooser *self, int64_t column) {
     const ls_column_facts *facts = &self->found->facts[column];
-    if (ls_holds_text(facts)) return !is_prose(self, column);
+    if (ls_holds_text(facts))
+        return !is_prose(self, column) &&
+               (facts->repeats || facts->texts <= MOST_UNREPEATED_LABELS);
     return !facts->fractional && facts->least >= -1 && facts->least <= 1 &&
            facts->most > facts->least && facts->most <= MOST_GUESSED_CLASSES;
+}
+
+/* A column such as class_id, whose few numbers come again and again, may be the label. */
+static bool is_class_id(const chooser *self, int64_t column) {
+    const ls_column_facts *facts = &self->found->facts[column];
+    return !self->taken[column] && ends_in_id(name_of(self, column)) &&
+           could_be_classes(self, column) &&
+           (double)facts->numbers > facts->most - facts->least + 1;
 }
 
 /* As many values as the shape takes, or as a square image has. */
@@ -209,7 +247,7 @@ static int take_label_by_name(chooser *self, ls_error *err) {
 static int guess_label(chooser *self, ls_error *err) {
     int64_t first = -1, last = -1, count = 0;
     for (int64_t i = 0; i < self->sheet->width; i++) {
-        if (!is_free(self, i)) continue;
+        if (!is_free(self, i) && !is_class_id(self, i)) continue;
         last = i;
         if (!count++) first = i;
     }
@@ -279,15 +317,39 @@ static int find_inputs(chooser *self, ls_error *err) {
 }
 
 static void mention_left_out(const chooser *self) {
+    enum { EMPTY, NAMING, TEXT, REASONS };
+    static const char *const reasons[] = {
+        " (empty)", " (taken for an ID; inputs=A,B,C chooses the columns)",
+        " (text; an input needs plain numbers, without currency signs, % or units)"};
+    char lists[REASONS][1800] = {""};
+    int64_t counts[REASONS] = {0};
+    for (int64_t i = 0; i < self->sheet->width; i++) {
+        const ls_column_facts *facts = &self->found->facts[i];
+        int why = is_empty(facts) ? EMPTY : !is_free(self, i) ? NAMING : TEXT;
+        if (self->taken[i] || counts[why]++ >= MOST_LISTED) continue;
+        ls_append(lists[why], sizeof *lists, "%s%s", *lists[why] ? ", " : "",
+                  ls_sheet_column_text(self->sheet, i).text);
+        if (why == TEXT) ls_append(lists[why], sizeof *lists, " with '%s'", facts->example);
+    }
+    for (int why = 0; why < REASONS; why++)
+        if (counts[why])
+            ls_say(&self->source->request.job->voice, LOCKSTEP_NOTICE,
+                   "%s: leaving out column%s %s%s%s", self->path, counts[why] > 1 ? "s" : "",
+                   lists[why], counts[why] > MOST_LISTED ? ", ..." : "", reasons[why]);
+}
+
+static void mention_inputs(const chooser *self) {
+    ls_column_list inputs = self->found->inputs;
     char list[1400] = "";
-    int64_t count = 0;
-    for (int64_t i = 0; i < self->sheet->width; i++)
-        if (!self->taken[i] && count++ < MOST_LISTED)
-            ls_append(list, sizeof list, "%s%s", *list ? ", " : "",
-                      ls_sheet_column_text(self->sheet, i).text);
-    if (count)
-        ls_say(&self->source->request.job->voice, LOCKSTEP_NOTICE, "%s: leaving out column%s %s%s",
-               self->path, count > 1 ? "s" : "", list, count > MOST_LISTED ? ", ..." : "");
+    for (int64_t i = 0; i < inputs.count; i++)
+        if (i < MOST_LISTED - 1 || i == inputs.count - 1)
+            ls_append(list, sizeof list, "%s%s",
+                      i >= MOST_LISTED ? ", ..., "
+                      : i              ? ", "
+                                       : "",
+                      ls_sheet_column_text(self->sheet, inputs.items[i]).text);
+    ls_say(&self->source->request.job->voice, LOCKSTEP_NOTICE, "%s: taking %s for the inputs: %s",
+           self->path, ls_counted(inputs.count, "column").text, list);
 }
 
 int ls_find_columns(ls_columns *columns, ls_sheet *sheet, ls_error *err) {
@@ -308,6 +370,7 @@ int ls_find_columns(ls_columns *columns, ls_sheet *sheet, ls_error *err) {
         self.taken[i] = labels ? i == column_named(sheet, labels, strlen(labels))
                                : ls_is_label_name(name_of(&self, i)) && name_of(&self, i)[1];
     LS_TRY(find_inputs(&self, err));
+    mention_inputs(&self);
     mention_left_out(&self);
     return 0;
 }

@@ -9,6 +9,9 @@ typedef struct {
     int64_t numbers, texts, letters; /* the last in all its text; missing values are neither */
     double least, most;
     bool fractional;
+    bool repeats;            /* one of its first texts comes again */
+    uint64_t first_texts[4]; /* as digests */
+    char example[24];        /* the start of the first */
 } ls_column_facts;
 
 typedef struct {
