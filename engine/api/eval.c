@@ -5,6 +5,8 @@
 
 #include "api/answer.h"
 #include "checkpoint/weights.h"
+#include "data/predictions.h"
+#include "data/unicode.h"
 #include "run/inference.h"
 #include "run/session.h"
 
@@ -12,8 +14,18 @@
 enum { LARGEST_MATRIX = 256, LARGEST_MATRIX_SHOWN = 20 };
 enum { BYTES_PER_COUNT = 64 }; /* as a number, in a JSON tree and in text */
 
-static ls_phrase class_name(const ls_classes *classes, int64_t c) {
-    return classes->names ? ls_phrase_of("%s", classes->names[c]) : ls_phrase_of("%" PRId64, c);
+enum { WIDEST_NAME = 96, WIDEST_HEADING = 6 }; /* in columns of a terminal */
+
+/* Cuts or pads a name to `width`, on the left if it is a heading. */
+static void print_name(FILE *out, const char *name, int width, bool heading) {
+    ls_text_extent fit = ls_fit_text(name, width);
+    int gap = width - fit.columns;
+    (void)fprintf(out, "%*s%.*s%*s", heading ? gap + 1 : 0, "", fit.bytes, name, heading ? 0 : gap,
+                  "");
+}
+
+static const char *name_in(const json_t *names, int64_t c) {
+    return json_string_value(json_array_get(names, (size_t)c));
 }
 
 static json_t *number_or_null(double value) {
@@ -22,26 +34,28 @@ static json_t *number_or_null(double value) {
 
 static void describe_classes(ls_reply *reply, const ls_classes *classes,
                              const ls_evaluation *result) {
+    json_t *names = ls_class_names_json(classes);
     int width = (int)strlen("class");
     for (int64_t c = 0; c < classes->count; c++)
-        width = (int)ls_max(width, (int64_t)strlen(class_name(classes, c).text));
+        width = (int)ls_max(width, ls_fit_text(name_in(names, c), WIDEST_NAME).columns);
     bool shows_matrix = classes->count <= LARGEST_MATRIX_SHOWN;
     (void)fprintf(reply->text, "\n%-*s %8s %7s%s", width, "class", "samples", "recall",
                   shows_matrix ? "  taken for:" : "");
     for (int64_t c = 0; shows_matrix && c < classes->count; c++)
-        (void)fprintf(reply->text, " %6.6s", class_name(classes, c).text);
+        print_name(reply->text, name_in(names, c), WIDEST_HEADING, true);
 
     json_t *rows = json_array(), *matrix = result->confusion ? json_array() : json_null();
     for (int64_t c = 0; c < classes->count; c++) {
         int64_t samples = result->per_class[2 * c];
         double recall = (double)result->per_class[2 * c + 1] / (double)samples;
-        ls_phrase name = class_name(classes, c);
-        (void)fprintf(reply->text, "\n%-*s %8" PRId64 " %7s%s", width, name.text, samples,
+        (void)fputs("\n", reply->text);
+        print_name(reply->text, name_in(names, c), width, false);
+        (void)fprintf(reply->text, " %8" PRId64 " %7s%s", samples,
                       samples ? ls_phrase_of("%.4f", recall).text : "-",
                       shows_matrix ? "            " : "");
-        json_array_append_new(
-            rows, json_pack("{ss sI so}", "class", classes->names ? classes->names[c] : name.text,
-                            "samples", (json_int_t)samples, "recall", number_or_null(recall)));
+        json_array_append_new(rows,
+                              json_pack("{ss sI so}", "class", name_in(names, c), "samples",
+                                        (json_int_t)samples, "recall", number_or_null(recall)));
         if (!result->confusion) continue;
         json_t *row = json_array();
         for (int64_t taken = 0; taken < classes->count; taken++) {
@@ -52,6 +66,7 @@ static void describe_classes(ls_reply *reply, const ls_classes *classes,
         json_array_append_new(matrix, row);
     }
     (void)fputs("\n", reply->text);
+    json_decref(names);
     json_object_set_new(reply->json, "per_class", rows);
     json_object_set_new(reply->json, "confusion", matrix);
 }
@@ -61,6 +76,7 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
     if (!request->files.count)
         return ls_comm_agree(session->job->comm, LS_REFUSE(err, "eval needs data; name a file"),
                              err);
+    LS_TRY(ls_comm_agree(session->job->comm, ls_load_unicode(err), err));
     LS_TRY(ls_session_for_model(session, request, true, err));
     int64_t classes = session->classes.count;
     int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
@@ -73,12 +89,15 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
     if (cells) LS_TRY(LS_NEW(result.confusion, cells, &session->pool, err));
     LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->voice,
                        "eval", err));
+    if (!isfinite(result.loss))
+        return ls_comm_agree(session->job->comm,
+                             LS_REFUSE(err, "%s: " LS_NOT_FINITE_TEXT, request->model), err);
 
     (void)fprintf(reply->text, "samples   %" PRId64 "\nloss      %.4f\n", result.samples,
                   result.loss);
     if (!isnan(result.accuracy)) (void)fprintf(reply->text, "accuracy  %.4f\n", result.accuracy);
     json_object_set_new(reply->json, "samples", json_integer(result.samples));
-    json_object_set_new(reply->json, "loss", number_or_null(result.loss));
+    json_object_set_new(reply->json, "loss", json_real(result.loss));
     json_object_set_new(reply->json, "accuracy", number_or_null(result.accuracy));
     if (classes) describe_classes(reply, &session->classes, &result);
     return 0;

@@ -9,6 +9,7 @@
 
 #include "data/digest.h"
 #include "data/files.h"
+#include "data/mixups.h"
 #include "data/parcel.h"
 
 /* In a view, this comes before a file's path, group and labels, and an HDF5 file's contents. */
@@ -54,14 +55,20 @@ static int list_own_files(builder *self, ls_error *err) {
     LS_TRY(LS_NEW(self->seen_by, ls_comm_ranks(comm), &self->scratch, err));
     LS_TRY(ls_list_files(inputs, request->files, comm, &self->scratch, err));
     LS_TRY(ls_list_files(&self->labels, request->label_files, comm, &self->scratch, err));
-    int64_t kept = 0;
+    int64_t kept = 0, strays = 0;
+    const char *stray = NULL;
     for (int64_t i = 0; i < inputs->count; i++) {
         const ls_found_file *file = &inputs->files[i];
         bool unwanted = file->stray
                             ? request->labels != LS_LABELS_IGNORED
                             : inputs->count > self->labels.count && is_label_file(self, file);
+        if (unwanted && file->stray && !strays++) stray = file->location.path;
         if (!unwanted) inputs->files[kept++] = *file;
     }
+    if (stray)
+        ls_say(&self->job->voice, LOCKSTEP_WARNING,
+               "passing over %s outside the class folders, such as %s",
+               ls_counted(strays, "photo").text, stray);
     inputs->count = kept;
     return 0;
 }
@@ -238,7 +245,9 @@ static int build(builder *self, ls_error *err) {
                "passing over %s that JPEG and PNG decoders cannot read, such as %s",
                ls_counted(self->inputs.other_images, "image").text, self->inputs.other_image);
     LS_TRY(share_views(self, err));
-    return ls_comm_agree(comm, merge_views(self, err), err);
+    LS_TRY(ls_comm_agree(comm, merge_views(self, err), err));
+    return ls_comm_agree(
+        comm, ls_check_for_mixups(self->catalog, self->request, &self->job->voice, err), err);
 }
 
 int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,

@@ -17,6 +17,7 @@ typedef struct {
     ls_location location;
     const ls_contents *contents; /* NULL for a photo */
     const char *labels;          /* the file that holds them, or a photo's class */
+    const char *stand_in;        /* a temporary file that is read in place of those two, or NULL */
     int64_t first, rows;
     int64_t first_row; /* in the file: past 0 only where a broken photo was taken out before it */
     int64_t skipped;   /* such photos, in all the parts before it */
@@ -53,6 +54,11 @@ const ls_part *ls_part_with_row(const ls_catalog *catalog, int64_t row);
 const ls_part *ls_part_with_block(const ls_catalog *catalog, int64_t block);
 bool ls_part_is_encoded(const ls_part *part);
 bool ls_part_has_labels(const ls_part *part);
+
+/* The file to open for `name`, which is the part's path or its labels. */
+static inline const char *ls_part_file(const ls_part *part, const char *name) {
+    return part->stand_in ? part->stand_in : name;
+}
 
 /* The rank that takes a part's piece of work number `turn`. */
 static inline int ls_reader_of(const ls_catalog *catalog, const ls_part *part, int64_t turn) {

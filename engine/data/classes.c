@@ -121,6 +121,12 @@ static int refuse_unknown(const census *self, const ls_word *word, ls_error *err
     if (!names->count) ls_append(known, sizeof known, "0 to %" PRId64, dataset->class_count - 1);
     for (int64_t i = 0; i < ls_min(names->count, 10); i++)
         ls_append(known, sizeof known, "%s%s", i ? ", " : "", names->words[i].text);
+    if (dataset->facts.named && self->all.count == 1)
+        return LS_REFUSE(
+            err,
+            "%s: has no folders named after the model's classes (%s%s); sort the photos "
+            "into those, or use predict, which needs no labels",
+            dataset->files.items[0], known, names->count > 10 ? ", ..." : "");
     ls_error_set(err, LOCKSTEP_BAD_INPUT,
                  "the label %s is not one of the model's %" PRId64
                  " classes (%s%s); correct it, or train on data that has this class",
@@ -190,6 +196,15 @@ static int work_out(ls_classes *classes, census *self, int64_t declared, ls_erro
     const ls_word *outside = rarest_outside(&self->all, classes->count);
     if (outside)
         LS_TRY(ls_mention_lookalikes(&self->dataset->job->voice, &self->all, &self->pool, err));
+    int64_t number;
+    if (outside && distinct != classes->count && !ls_label_number(&number, outside->text)) {
+        ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                     "the data has %s, of which '%s' is the rarest, but the model has %" PRId64
+                     " classes; give the last layer 'out: classes' and leave classes unset, or "
+                     "correct the labels",
+                     ls_counted(distinct, "distinct label").text, outside->text, classes->count);
+        return place_label(self, outside, err);
+    }
     if (outside && distinct != classes->count) {
         ls_error_set(
             err, LOCKSTEP_BAD_INPUT,

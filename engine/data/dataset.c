@@ -108,15 +108,23 @@ int ls_settle_columns(ls_dataset *dataset, int64_t trained, ls_error *err) {
     if (!first->contents) return 0;
     dataset->facts.columns = first->contents->columns;
     int64_t wanted = trained ? trained : dataset->facts.columns;
+    const char *model = trained ? "the training data" : first->location.path;
+    const ls_part *renamed = NULL;
     for (const ls_part *part = first; part < first + dataset->catalog.count; part++) {
         int64_t its = part->contents ? part->contents->columns : 0;
-        if (its != wanted && its >> 32 == wanted >> 32)
+        if (!its || !wanted || its == wanted) continue;
+        if (its >> 32 == wanted >> 32)
             return LS_REFUSE(err,
                              "%s: has the columns of %s in another order; name them in that order "
                              "with inputs=A,B,C when the CSV is read or packed",
-                             dataset->staged ? dataset->files.items[0] : part->location.path,
-                             trained ? "the training data" : first->location.path);
+                             part->location.path, model);
+        if (!renamed) renamed = part;
     }
+    if (renamed)
+        ls_say(&dataset->job->voice, LOCKSTEP_WARNING,
+               "%s: its input columns have other names than those of %s, and are taken by "
+               "position; check that they mean the same, or choose them with inputs=A,B,C",
+               renamed->location.path, model);
     return 0;
 }
 
@@ -139,6 +147,32 @@ static int copy_names(lockstep_strings *copy, lockstep_strings names, ls_pool *p
     return 0;
 }
 
+/* Reads the temporary file, under the names of the files that it was made from. */
+static int list_staged(ls_dataset *self, ls_label_need labels, ls_error *err) {
+    static const ls_data_settings as_packed;
+    const char *name;
+    LS_TRY(LS_PRINT(name, &self->pool, err, "%s%s", self->files.items[0],
+                    self->files.count > 1 ? " ..." : ""));
+    ls_catalog_request instead = {{&self->staged, 1},
+                                  .settings = &as_packed,
+                                  .labels = labels ? LS_LABELS_OPTIONAL : LS_LABELS_IGNORED};
+    int status = ls_catalog_build(&self->catalog, self->job, &instead, &self->pool, err);
+    if (status) ls_error_place(err, "%s, once converted", name);
+    LS_TRY(status);
+    ls_part *part = self->catalog.parts;
+    part->stand_in = self->staged;
+    part->location.path = name;
+    part->labels = self->label_files.count ? self->label_files.items[0] : name;
+    if (labels != LS_LABELS_REQUIRED || ls_part_has_labels(part)) return 0;
+    return ls_comm_agree(
+        self->job->comm,
+        LS_REFUSE(err,
+                  "%s: has no labels; name a file of them with train_labels or "
+                  "validation_labels (for eval too), or a CSV's column with labels=COLUMN",
+                  name),
+        err);
+}
+
 int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
                     ls_error *err) {
     ls_dataset *self = *dataset = calloc(1, sizeof *self);
@@ -149,10 +183,7 @@ int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_re
     LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
     if (!request->staged) return ls_catalog_build(&self->catalog, job, request, &self->pool, err);
     LS_TRY(LS_PRINT(self->staged, &self->pool, err, "%s", request->staged));
-    static const ls_data_settings as_packed;
-    ls_catalog_request instead = {
-        {&self->staged, 1}, .settings = &as_packed, .labels = request->labels};
-    return ls_catalog_build(&self->catalog, job, &instead, &self->pool, err);
+    return list_staged(self, request->labels, err);
 }
 
 int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,

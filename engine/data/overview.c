@@ -6,8 +6,9 @@
 #include "data/form.h"
 #include "data/internals.h"
 #include "data/loader.h"
+#include "data/unicode.h"
 
-enum { MOST_CLASSES_SHOWN = 64, MOST_CHANNELS_SHOWN = 8 };
+enum { MOST_CLASSES_SHOWN = 64, MOST_CHANNELS_SHOWN = 8, NAME_COLUMNS = 24 };
 
 static void describe_array(FILE *out, const char *title, const ls_array_facts *array) {
     fprintf(out, "%-10s %s %s %s, ", title, array->name, ls_element_text(array->element).text,
@@ -96,7 +97,9 @@ static void describe_classes(ls_reply *reply, const ls_dataset *dataset,
         const char *name = classes->names ? classes->names[i] : index.text;
         json_object_set_new(counts, name, json_integer(dataset->class_counts[i]));
         if (i < MOST_CLASSES_SHOWN)
-            fprintf(reply->text, "  %-24s %10" PRId64 "\n", name, dataset->class_counts[i]);
+            fprintf(reply->text, "  %s%*s %10" PRId64 "\n", name,
+                    NAME_COLUMNS - ls_fit_text(name, NAME_COLUMNS).columns, "",
+                    dataset->class_counts[i]);
     }
     if (classes->count > MOST_CLASSES_SHOWN) fputs("  ... (--json has them all)\n", reply->text);
     json_object_update_new(reply->json,
@@ -149,6 +152,7 @@ int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *se
                                                  : LS_VALUE_TARGETS};
     for (int64_t i = 0; i < dataset->catalog.count; i++)
         if (!ls_part_has_labels(&dataset->catalog.parts[i])) request.targets = LS_NO_TARGETS;
+    LS_TRY(ls_load_unicode(err));
     LS_TRY(ls_dataset_settle(dataset, &request, err));
     describe_storage(reply, dataset);
     describe_form(reply, dataset);

@@ -1,6 +1,7 @@
 #include "data/predictions.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -179,10 +180,21 @@ int ls_predictions_open(ls_predictions **predictions, const char *path, const ls
                      path);
 }
 
+static int require_finite(const ls_predictions *self, const float *row, ls_error *err) {
+    for (int64_t i = 0; i < self->outputs; i++) {
+        if (isfinite(row[i])) continue;
+        ls_error_set(err, LOCKSTEP_BAD_INPUT, LS_NOT_FINITE_TEXT);
+        ls_place_input(err, ls_part_with_row(&self->dataset->catalog, self->done), self->done);
+        return LOCKSTEP_BAD_INPUT;
+    }
+    return 0;
+}
+
 int ls_predictions_append(ls_predictions *predictions, const float *rows, int64_t count,
                           ls_error *err) {
     for (int64_t i = 0; i < count; i++, predictions->done++) {
         const float *row = rows + i * predictions->outputs;
+        LS_TRY(require_finite(predictions, row, err));
         LS_TRY((predictions->writer ? append_to_hdf5 : append_to_csv)(predictions, row, err));
     }
     return 0;

@@ -4,6 +4,10 @@
 
 #include "data/dataset.h"
 
+#define LS_NOT_FINITE_TEXT                                                                      \
+    "the model's outputs are NaN or infinite; if its training diverged, train it again with a " \
+    "lower learning_rate, and otherwise look for huge values in the inputs"
+
 typedef struct ls_predictions ls_predictions;
 
 /* `classes` is NULL for mse and bce. Sets `predictions` even if it fails, for closing. */

@@ -110,7 +110,7 @@ static int fetch_rows(run *self, const char *path, const ls_array_facts *facts, 
                       ls_error *err) {
     if (self->opened != facts) {
         self->opened = NULL;
-        LS_TRY(ls_array_open(self->array, path, facts, err));
+        LS_TRY(ls_array_open(self->array, ls_part_file(self->part, path), facts, err));
         self->opened = facts;
         self->form = ls_array_row_form(facts);
     }

@@ -53,7 +53,7 @@ static uint64_t digest_of(lockstep_strings words) {
 
 static int wrap_vocabulary(ls_parcel *parcel, const ls_part *part, ls_pool *pool, ls_error *err) {
     lockstep_strings words;
-    LS_TRY(ls_read_vocabulary(&words, part->location.path, pool, err));
+    LS_TRY(ls_read_vocabulary(&words, ls_part_file(part, part->location.path), pool, err));
     for (int i = 0; i < words.count; i++)
         LS_TRY(ls_parcel_put_text(parcel, words.items[i], pool, err));
     return 0;
@@ -93,7 +93,8 @@ static int check_vocabularies(const ls_dataset *dataset, lockstep_strings expect
             continue;
         ls_pool passing = {0};
         lockstep_strings words;
-        int status = ls_read_vocabulary(&words, part->location.path, &passing, err);
+        int status =
+            ls_read_vocabulary(&words, ls_part_file(part, part->location.path), &passing, err);
         if (!status && digest_of(words) != wanted)
             status = LS_REFUSE(
                 err,
@@ -161,10 +162,13 @@ int ls_survey_tokens(ls_dataset *dataset, const ls_sample_form *wanted, lockstep
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err) {
     int64_t token = dataset->facts.greatest_token, sample = dataset->greatest_token_at;
     if (token < size) return 0;
+    ls_phrase remedy = dataset->facts.vocabulary.count
+                           ? ls_phrase_of("pack the text again with vocabulary=%" PRId64, size)
+                           : ls_phrase_of("correct it");
     ls_error_set(err, LOCKSTEP_BAD_INPUT,
-                 "token %" PRId64 " is outside the vocabulary of %" PRId64 "; correct it, or raise "
+                 "token %" PRId64 " is outside the vocabulary of %" PRId64 "; %s, or raise "
                  "the embedding's vocabulary to %" PRId64,
-                 token, size, token + 1);
+                 token, size, remedy.text, token + 1);
     ls_place_input(err, ls_part_with_row(&dataset->catalog, sample), sample);
     return LOCKSTEP_BAD_INPUT;
 }

@@ -92,6 +92,19 @@ bool ls_is_wordy(wchar_t letter) {
                           iswctype_l((wint_t)letter, wctype_l("combining", utf8), utf8));
 }
 
+ls_text_extent ls_fit_text(const char *text, int columns) {
+    ls_text_extent fit = {0};
+    locale_t before = uselocale(utf8);
+    const char *end = text;
+    for (wchar_t letter; (letter = take_code(&end)) > 0;) {
+        int width = wcwidth(letter) < 0 ? 1 : wcwidth(letter);
+        if (fit.columns + width > columns) break;
+        fit = (ls_text_extent){(int)(end - text), fit.columns + width};
+    }
+    uselocale(before);
+    return fit;
+}
+
 bool ls_is_utf8(const char *text) {
     wchar_t letter;
     while ((letter = ls_take_letter(&text)) > 0) {

@@ -23,4 +23,11 @@ bool ls_is_wordy(wchar_t letter);
 
 bool ls_is_utf8(const char *text);
 
+/* The longest start of `text` that takes at most `columns` on a terminal. */
+typedef struct {
+    int bytes, columns;
+} ls_text_extent;
+
+ls_text_extent ls_fit_text(const char *text, int columns);
+
 #endif

@@ -11,7 +11,6 @@
 
 #define MOST_STAGED LS_GIB
 
-/* The file is named after its source, since messages about its rows will show the name. */
 static int stage(const char **path, lockstep_job *job, const ls_dataset_request *request,
                  bool labelled, ls_pool *pool, ls_error *err) {
     const char *first = request->files.items[0], *temporary = getenv("TMPDIR");

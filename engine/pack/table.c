@@ -165,8 +165,7 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
         source->inputs = (ls_row_form){.element = {LS_TOKENS, sizeof(int32_t)}};
         return settle_vocabulary(self, source, err);
     }
-    if (self->sheet.names && inputs.count > 1)
-        source->columns = digest_of_names(self->sheet.names, inputs);
+    if (self->sheet.names) source->columns = digest_of_names(self->sheet.names, inputs);
     /* uint8 is scaled as pixels are, so a few small measurements must not pass for it by chance. */
     bool image = inputs.count >= LEAST_PIXELS || source->request.settings->shape.count == 3;
     bool pixels = image && all_whole_within(columns, inputs, 0, UINT8_MAX);
