@@ -1,4 +1,5 @@
 /* parse.c: libyaml's events into a tree, within limits that its own loader lacks. */
+#include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
@@ -137,7 +138,9 @@ static int read_value(subtree *tree, reader *r, int depth) {
     if (label) LS_TRY(LS_PRINT(name, r->pool, r->err, "%s", label));
     if (value->kind == LS_SCALAR) {
         value->quoted = event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
-        LS_TRY(LS_PRINT(value->text, r->pool, r->err, "%s", event->data.scalar.value));
+        const char *text = (const char *)event->data.scalar.value;
+        const char *home = strncmp(text, "~/", 2) ? NULL : getenv("HOME");
+        LS_TRY(LS_PRINT(value->text, r->pool, r->err, "%s%s", home ? home : "", text + !!home));
     } else {
         LS_TRY(read_entries(value, tree, r, depth));
     }

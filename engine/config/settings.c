@@ -53,6 +53,8 @@ static int read_section(ls_settings *settings, bool *given, const char *section,
             LS_TRY(read_section(settings, given, name->text, value, pool, err));
             continue;
         }
+        if (!section && ls_value_is(name, "train") && value->kind == LS_MAP)
+            return LS_REFUSE_VALUE(err, name, "unknown section 'train'; did you mean training?");
         const ls_config_key *key;
         LS_TRY(find_key(&key, section, name, err));
         if (given[key - ls_config_keys])

@@ -115,6 +115,12 @@ static int find_type(const ls_layer_type **type, const ls_value *word, ls_error 
         ls_nearest_offer(&nearest, (*type)->name);
         ls_append(known, sizeof known, "%s%s", i ? ", " : "", (*type)->name);
     }
+    if (ls_ends_with(word->text, "softmax") || ls_value_is(word, "sigmoid"))
+        return LS_REFUSE_VALUE(
+            err, word,
+            "there is no layer '%.64s': the loss and predict already apply softmax "
+            "(for bce, sigmoid) to the last layer's outputs; remove it",
+            word->text);
     return LS_REFUSE_VALUE(err, word, "unknown layer '%.64s'; did you mean '%s'? The layers are %s",
                            word->text, nearest.best, known);
 }

@@ -96,14 +96,36 @@ static bool covers(const char *prefix, const char *layer) {
     return !strncmp(prefix, layer, length) && (!layer[length] || layer[length] == '.');
 }
 
+/* The layers that have weights, each name up to its first dot. */
+static void list_weighted_layers(char *list, size_t size, const ls_network *network) {
+    enum { MOST_LISTED = 20 };
+    ls_phrase last = {""};
+    for (int i = 0, listed = 0; i < network->parameter_count && listed <= MOST_LISTED; i++) {
+        const char *layer = network->parameters[i].layer;
+        if (i && covers(last.text, layer)) continue;
+        last = ls_phrase_of("%.*s", (int)strcspn(layer, "."), layer);
+        ls_append(list, size, "%s%s", i ? ", " : "", listed++ < MOST_LISTED ? last.text : "...");
+    }
+}
+
 static int check_frozen_name(const ls_network *network, const char *name, ls_error *err) {
     ls_nearest nearest = {.word = name};
-    for (int i = 0; i < network->layer_count; i++) {
-        if (covers(name, network->layer_names[i])) return 0;
-        ls_nearest_offer(&nearest, network->layer_names[i]);
+    for (int i = 0; i < network->parameter_count; i++) {
+        if (covers(name, network->parameters[i].layer)) return 0;
+        ls_nearest_offer(&nearest, network->parameters[i].layer);
     }
-    return LS_REFUSE(err, "freeze: no layer is called '%.64s'; the nearest name is '%s'", name,
-                     nearest.best);
+    if (strchr(name, ','))
+        return LS_REFUSE(err, "freeze: several names go in brackets, as in freeze=[%.200s]", name);
+    char known[1400] = "";
+    list_weighted_layers(known, sizeof known, network);
+    if (strchr(name, '.'))
+        ls_append(known, sizeof known, ", and the nearest name is '%s'", nearest.best);
+    for (int i = 0; i < network->layer_count; i++)
+        if (covers(name, network->layer_names[i]))
+            return LS_REFUSE(err, "freeze: layer %s has no weights; those that do are %s", name,
+                             known);
+    return LS_REFUSE(err, "freeze: no layer is called '%.64s'; those with weights are %s", name,
+                     known);
 }
 
 static int freeze(ls_network *network, const ls_model_settings *model, ls_error *err) {
