@@ -32,7 +32,7 @@ static ls_kernel_kind pass_of(ls_kernel_kind kind) {
 
 static bool try_method(ls_kernel *kernel, ls_kernel_needs *needs, const ls_conv_method *method,
                        const ls_call *call) {
-    if (!method->suits(&kernel->desc)) return false;
+    if (!method || !method->suits(&kernel->desc)) return false;
     ls_kernel_kind kind = kernel->desc.kind, pass = pass_of(kind);
     const ls_routine *routine = pass == LS_CONV        ? &method->forward
                                 : pass == LS_CONV_GRAD ? &method->grad
@@ -43,6 +43,7 @@ static bool try_method(ls_kernel *kernel, ls_kernel_needs *needs, const ls_conv_
     if (kind == pass) return true;
     kernel->own = pass == LS_CONV ? method->pack : method->pack_for_grad;
     *needs = (ls_kernel_needs){.packed = kernel->own ? ls_argument_bytes(call->desc, LS_W) : 0};
+    if (method->packed_bytes) needs->packed = method->packed_bytes(call);
     return true;
 }
 
@@ -73,6 +74,7 @@ static int choose_convolution(ls_kernel *kernel, ls_kernel_needs *needs, const l
     const ls_loops *loops = device->loops;
     if (try_method(kernel, needs, loops->depthwise, call) ||
         try_method(kernel, needs, loops->winograd, call) ||
+        try_method(kernel, needs, loops->tiled, call) ||
         (loops->prefers_direct(&kernel->desc) && try_method(kernel, needs, loops->direct, call)))
         return 0;
     LS_TRY(try_onednn(kernel, needs, device, call, err));

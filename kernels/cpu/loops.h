@@ -25,15 +25,17 @@ typedef struct {
 typedef struct {
     bool (*suits)(const ls_kernel_desc *desc);
     ls_routine forward, grad, grad_weights;
-    /* Writes as many values as W has. NULL where the weights are read as they are. */
+    /* NULL where the weights are read as they are. */
     void (*pack)(const ls_call *call);
     void (*pack_for_grad)(const ls_call *call);
+    int64_t (*packed_bytes)(const ls_call *call); /* NULL if they are as many as W has */
 } ls_conv_method;
 
 typedef struct {
     const char *name;
     const ls_routine *routines[LS_KERNEL_KINDS]; /* NULL where the reference loop will do */
     const ls_conv_method *depthwise, *winograd, *direct;
+    const ls_conv_method *tiled; /* NULL without AMX */
     /* Whether `direct` is to be tried before oneDNN. */
     bool (*prefers_direct)(const ls_kernel_desc *desc);
     /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */
@@ -41,6 +43,7 @@ typedef struct {
     int64_t (*packed_lstm_bytes)(const ls_kernel_desc *desc);
 } ls_loops;
 
-extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_avx512_bf16_loops;
+extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_avx512_bf16_loops,
+    ls_amx_loops;
 
 #endif

@@ -216,10 +216,21 @@ static int find(bool *found, ls_onednn_kernel *kernel, const problem *conv, ls_k
     return 0;
 }
 
+/* In bf16, oneDNN 2.6 gets the weights' gradient wrong for some dilated or grouped layers, and
+ * leaves it unwritten for a tap that only ever meets padding. */
+static bool is_unsound(const ls_kernel_desc *desc, ls_kernel_kind pass) {
+    const ls_window *window = &desc->window;
+    bool idle_taps = window->size.h > desc->x.h || window->size.w > desc->x.w ||
+                     (desc->y.h - 1) * window->stride.h < window->padding.h ||
+                     (desc->y.w - 1) * window->stride.w < window->padding.w;
+    return desc->precision == LS_MIXED_BF16 && pass == LS_CONV_GRAD_WEIGHTS &&
+           (desc->conv.groups > 1 || window->dilation.h * window->dilation.w > 1 || idle_taps);
+}
+
 int ls_onednn_prepare(ls_onednn_kernel **kernel, ls_kernel_needs *needs, ls_onednn_engine *engine,
                       const ls_call *call, ls_kernel_kind pass, ls_error *err) {
     *kernel = NULL;
-    if (call->desc->conv.channels != call->desc->x.c) return 0;
+    if (call->desc->conv.channels != call->desc->x.c || is_unsound(call->desc, pass)) return 0;
     ls_onednn_kernel *made = calloc(1, sizeof *made);
     if (!made) return LS_FAIL(err, "no memory left for a kernel");
     made->engine = engine;
@@ -302,6 +313,8 @@ static bool has(dnnl_cpu_isa_t wanted) {
 }
 
 ls_isa ls_onednn_isa(void) {
+    /* oneDNN asks Linux for the use of AMX before it reports it. */
+    if (has(dnnl_cpu_isa_avx512_core_amx)) return LS_ISA_AMX;
     if (has(dnnl_cpu_isa_avx512_core_bf16)) return LS_ISA_AVX512_BF16;
     if (has(dnnl_cpu_isa_avx512_core)) return LS_ISA_AVX512;
     return has(dnnl_cpu_isa_avx2) ? LS_ISA_AVX2 : LS_ISA_OTHER;

@@ -8,7 +8,7 @@
 typedef struct dnnl_engine ls_onednn_engine;
 typedef struct ls_onednn_kernel ls_onednn_kernel;
 
-typedef enum { LS_ISA_OTHER, LS_ISA_AVX2, LS_ISA_AVX512, LS_ISA_AVX512_BF16 } ls_isa;
+typedef enum { LS_ISA_OTHER, LS_ISA_AVX2, LS_ISA_AVX512, LS_ISA_AVX512_BF16, LS_ISA_AMX } ls_isa;
 
 /* The best that this processor has and ONEDNN_MAX_CPU_ISA allows. */
 ls_isa ls_onednn_isa(void);

@@ -1,6 +1,6 @@
 /* test_cpu_kernels.c: the kernel suite on each variant of the CPU's loops that can run here.
  *
- * Usage: test_cpu_kernels [SEED]
+ * Usage: test_cpu_kernels [SEED [PATTERN]], where a pattern such as 'conv*' picks tests by name
  */
 #include <stdlib.h>
 #include <string.h>
@@ -85,6 +85,8 @@ int main(int argc, char **argv) {
         {"AVX2, without oneDNN", &ls_avx2_loops, LS_ISA_AVX2, LS_FP32, 3, always},
         {"AVX-512", &ls_avx512_loops, LS_ISA_AVX512, LS_FP32, 3, NULL},
         {"AVX-512, bf16", &ls_avx512_bf16_loops, LS_ISA_AVX512, LS_MIXED_BF16, 3, NULL},
+        {"AMX", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 1, NULL},
+        {"AMX, on threads", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 5, NULL},
 #endif
         {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, always},
         {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always},
@@ -92,6 +94,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_bf16_runs_warns_or_is_refused),
                                        cmocka_unit_test(test_fp16_is_refused)};
     uint64_t seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
+    if (argc > 2) cmocka_set_test_filter(argv[2]);
     int failures = cmocka_run_group_tests_name("precisions", tests, NULL, NULL);
     for (int i = 0; i < LS_COUNT(variants); i++)
         failures += run_variant(&variants[i], seed * LS_COUNT(variants) + (uint64_t)i);

@@ -42,6 +42,9 @@ const ls_loops LS_LOOPS = {
         },
     .depthwise = &depthwise_method,
     .winograd = &winograd_method,
+#ifdef WITH_AMX
+    .tiled = &tiled_method,
+#endif
     .direct = &direct_method,
     .prefers_direct = prefers_direct,
     .finish_conv = &finish_conv_routine,

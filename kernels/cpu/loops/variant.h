@@ -36,6 +36,7 @@ ROUTINE(update);
 
 extern const ls_conv_method depthwise_method PER_VARIANT(depthwise);
 extern const ls_conv_method winograd_method PER_VARIANT(winograd);
+extern const ls_conv_method tiled_method PER_VARIANT(tiled);
 extern const ls_conv_method direct_method PER_VARIANT(direct);
 
 int64_t packed_lstm_bytes(const ls_kernel_desc *desc) PER_VARIANT(packed_lstm_bytes);

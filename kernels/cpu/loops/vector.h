@@ -14,6 +14,9 @@
 
 #if LS_LANES == 16 && defined(__AVX512F__)
 #define WITH_AVX512
+#if defined(__AMX_TILE__) || defined(__AMXTILE__)
+#define WITH_AMX
+#endif
 #include <immintrin.h>
 #elif LS_LANES == 8 && defined(__AVX2__)
 #define WITH_AVX2
@@ -230,7 +233,9 @@ typedef uint16_t element; /* of activations */
 
 INLINE vec load(const element *from, int count) {
 #ifdef WITH_AVX512
-    uvec wide = (uvec)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(first_lanes(count), from));
+    uvec wide = (uvec)_mm512_cvtepu16_epi32(
+        __builtin_expect(count == LANES, 1) ? _mm256_loadu_si256((const __m256i_u *)from)
+                                            : _mm256_maskz_loadu_epi16(first_lanes(count), from));
 #else
     short_vec narrow = {0};
     copy_lanes(&narrow, from, count, sizeof *from);
@@ -239,15 +244,27 @@ INLINE vec load(const element *from, int count) {
     return (vec)(wide << 16);
 }
 
-/* Rounds as ls_to_bf16 does. */
-INLINE void store(element *to, vec value, int count) {
+/* Rounds as ls_to_bf16 does, though the instruction takes subnormal numbers for zero. */
+INLINE short_vec to_bf16(vec value) {
+#ifdef __AVX512BF16__
+    return (short_vec)_mm512_cvtneps_pbh(value);
+#else
     uvec bits = (uvec)value;
     vec rounded = (vec)(bits + 0x7fff + (bits >> 16 & 1)), quiet = (vec)(bits | 0x400000);
-    uvec wide = (uvec)choose(is_nan(value), quiet, rounded) >> 16;
+    return __builtin_convertvector((uvec)choose(is_nan(value), quiet, rounded) >> 16, short_vec);
+#endif
+}
+
+INLINE void store(element *to, vec value, int count) {
+    typedef uint16_t loose_shorts __attribute__((vector_size(2 * LANES), aligned(2)));
+    short_vec narrow = to_bf16(value);
+    if (__builtin_expect(count == LANES, 1)) {
+        *(loose_shorts *)to = narrow;
+        return;
+    }
 #ifdef WITH_AVX512
-    _mm256_mask_storeu_epi16(to, first_lanes(count), _mm512_cvtepi32_epi16((__m512i)wide));
+    _mm256_mask_storeu_epi16(to, first_lanes(count), (__m256i)narrow);
 #else
-    short_vec narrow = __builtin_convertvector(wide, short_vec);
     copy_lanes(to, &narrow, count, sizeof *to);
 #endif
 }
