@@ -5,10 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LIBRARY_BYTES (4 * LS_MIB) /* oneDNN's tables, and the pages of code that get used */
+#define LIBRARY_BYTES (7 * LS_MIB) /* oneDNN's tables, and the pages of code that get used */
 #define THREAD_BYTES LS_MIB        /* the stack that the program asks OpenMP for */
-/* oneDNN generates about 200 KiB of code for a convolution. Without AVX-512 it is given few. */
-#define KERNEL_BYTES(isa) ((isa) >= LS_ISA_AVX512 ? 200 * LS_KIB : 16 * LS_KIB)
+#define BF16_BYTES (3 * LS_MIB)    /* more pages of its code, where it runs bf16 */
+/* oneDNN generates about 200 KiB of code for a convolution, but some variants give it few. */
+#define KERNEL_BYTES(uses_onednn) ((uses_onednn) ? 200 * LS_KIB : 32 * LS_KIB)
 
 static const ls_loops *loops_for(ls_isa isa, ls_precision precision) {
     bool bf16 = precision == LS_MIXED_BF16;
@@ -53,8 +54,11 @@ int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_requ
                               "lacks; use fp32");
 
     int threads = (int)ls_max(request->threads, 1);
-    *facts = (ls_device_facts){.host_library_bytes = LIBRARY_BYTES + (threads - 1) * THREAD_BYTES,
-                               .host_kernel_bytes = KERNEL_BYTES(isa),
+    bool uses_onednn = isa >= LS_ISA_AVX512 && !loops->tiled;
+    int64_t library_bytes =
+        LIBRARY_BYTES + (uses_onednn && request->precision == LS_MIXED_BF16) * BF16_BYTES;
+    *facts = (ls_device_facts){.host_library_bytes = library_bytes + (threads - 1) * THREAD_BYTES,
+                               .host_kernel_bytes = KERNEL_BYTES(uses_onednn),
                                .channel_multiple = 1};
     read_name(facts->name, sizeof facts->name);
     char version[64];

@@ -96,6 +96,19 @@ def test_the_smallest_cap_that_a_refusal_names_does_fit(plan):
     assert "More ranks would not help" in message
 
 
+@measures_memory
+@pytest.mark.parametrize("isa", ["ALL", "AVX512_CORE", "AVX2"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_smallest_cap_that_a_refusal_names_does_train(config, tmp_path, isa, precision):
+    env = {"ONEDNN_MAX_CPU_ISA": isa}
+    words = overrides(threads=1, backend="cpu", precision=precision, steps=2, output=tmp_path)
+    said = lockstep("train", config, *words, "host=1MiB", env=env, status=None).stderr
+    if "bf16 needs a processor with AVX-512" in said:
+        pytest.skip("bf16 needs AVX-512")
+    smallest = re.search(r"memory.host=\d+MiB", said)[0]
+    assert "planning again" not in lockstep("train", config, *words, smallest, env=env).stderr
+
+
 def test_a_cap_above_the_ram_is_only_for_plans(plan, tmp_path):
     words = overrides(host="4000GiB", batch_size=32768, micro_batch=32768, backend="cpu", recompute=False)
     assert "for a larger host" in lockstep("plan", plan.config, *words).stderr
