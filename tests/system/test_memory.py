@@ -110,7 +110,9 @@ def test_the_smallest_cap_that_a_refusal_names_does_train(config, tmp_path, isa,
 
 
 def test_a_cap_above_the_ram_is_only_for_plans(plan, tmp_path):
-    words = overrides(host="4000GiB", batch_size=32768, micro_batch=32768, backend="cpu", recompute=False)
+    words = overrides(
+        host="4000GiB", batch_size=32768, micro_batch=32768, backend="cpu", recompute=False
+    )
     assert "for a larger host" in lockstep("plan", plan.config, *words).stderr
     data = write_h5(tmp_path / "data.h5", *images(2, (224, 224, 3)))
     words += overrides(train=data, validation=data, output=tmp_path)
