@@ -16,4 +16,4 @@ def test_the_programs_were_built():
 def test_program(program, tmp_path):
     result = run(program, cwd=tmp_path)
     if not re.search(r"PASSED +\] [1-9]", result.stderr + result.stdout):
-        pytest.skip(result.stdout.strip())
+        pytest.skip(f"{program.name}: {result.stdout.strip().splitlines()[0]}")

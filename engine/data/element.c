@@ -86,7 +86,7 @@ bool ls_elements_to_floats(float *floats, ls_element element, const void *values
 
 void ls_row_gather(void *to, const void *from, const ls_row_form *form, int64_t step,
                    bool reversed) {
-    int64_t size = form->element.bytes, strides[LS_MOST_AXES], at[LS_MOST_AXES] = {0};
+    int64_t size = form->element.bytes, strides[LS_MOST_AXES] = {0}, at[LS_MOST_AXES] = {0};
     for (int i = 0; i < form->rank; i++) {
         int axis = reversed ? i : form->rank - 1 - i;
         strides[axis] = step;

@@ -85,7 +85,7 @@ int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_po
         ls_label folded;
         fold(folded, word->text);
         /* In handwriting, a and A are classes of their own. */
-        int64_t other = strlen(folded) > 2 ? ls_lexicon_find(&seen, folded) : -1;
+        int64_t other = seen.words && strlen(folded) > 2 ? ls_lexicon_find(&seen, folded) : -1;
         if (other < 0) {
             LS_TRY(ls_lexicon_add(&seen, (ls_word){folded, .first = i}, pool, err));
             continue;

@@ -169,6 +169,7 @@ static int name_shards(packing *self, ls_error *err) {
                          self->shards, ls_counted(self->samples.rows, "sample").text,
                          ls_min(self->samples.rows, MOST_SHARDS));
     LS_TRY(LS_NEW(self->names, self->shards, &self->pool, err));
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers
     LS_TRY(LS_NEW(self->writers, self->shards, &self->pool, err));
     for (int shard = 0; shard < self->shards; shard++) {
         self->names[shard] = out;

@@ -3,6 +3,9 @@ add_library(lockstep_kernel_suite STATIC cases.c expect.c rig.c sequence_cases.c
 target_link_libraries(lockstep_kernel_suite PUBLIC lockstep_kernels PkgConfig::CMOCKA)
 
 lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c LIBRARIES lockstep_kernel_suite)
-lockstep_add_loops(test_cpu_kernels wide "plain C" 16 0 -O0 -Wno-psabi)
-lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)
+if(NOT LOCKSTEP_SANITIZE) # under the sanitizers these take minutes
+  lockstep_add_loops(test_cpu_kernels wide "plain C" 16 0 -O0 -Wno-psabi)
+  lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)
+  target_compile_definitions(test_cpu_kernels PRIVATE WITH_WIDE_LOOPS)
+endif()
 lockstep_test(test_reference SOURCES test_reference.c LIBRARIES lockstep_kernel_suite)

@@ -88,8 +88,10 @@ int main(int argc, char **argv) {
         {"AMX", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 1, NULL},
         {"AMX, on threads", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 5, NULL},
 #endif
+#ifdef WITH_WIDE_LOOPS
         {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, always},
         {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always},
+#endif
     };
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_bf16_runs_warns_or_is_refused),
                                        cmocka_unit_test(test_fp16_is_refused)};

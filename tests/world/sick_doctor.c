@@ -16,7 +16,7 @@ __typeof__(ls_comm_collectives) __real_ls_comm_collectives, __wrap_ls_comm_colle
 static const char *fault = "";
 static ls_collectives healthy;
 static struct {
-    ls_kernel *items[256];
+    void *items[256];
     int count;
 } spoiled;
 
