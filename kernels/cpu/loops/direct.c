@@ -287,10 +287,6 @@ static void in_place_grad_task(const void *context, int part, int parts) {
         }
 }
 
-INLINE void add_vector(float *to, const float *from, int64_t i, int count) {
-    store_floats(to + i, load_floats(to + i, count) + load_floats(from + i, count), count);
-}
-
 INLINE void narrow_vector(element *to, const float *from, int64_t i, int count) {
     store(to + i, load_floats(from + i, count), count);
 }

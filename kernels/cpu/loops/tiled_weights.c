@@ -126,16 +126,11 @@ static void tiled_weights_task(const void *context, int part, int parts) {
     close_tiles();
 }
 
-INLINE void add_team_vector(float *to, const float *from, int64_t i, int count) {
-    store_floats(to + i, load_floats(to + i, count) + load_floats(from + i, count), count);
-}
-
 void run_tiled_grad_weights(const ls_call *call) {
     tiled_weights_plan plan = plan_tiled_weights(call);
     ls_parallel(plan.parts, tiled_weights_task, &plan);
     for (int team = 1; team < plan.teams; team++)
-        EACH_VECTOR(plan.weights, add_team_vector, team_gradient(&plan, 0),
-                    team_gradient(&plan, team));
+        EACH_VECTOR(plan.weights, add_vector, team_gradient(&plan, 0), team_gradient(&plan, team));
     bias_grad_routine.run(call);
 }
 

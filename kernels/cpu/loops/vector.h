@@ -219,6 +219,10 @@ INLINE void store_floats(float *to, vec value, int count) {
         store_some(to, value, count);
 }
 
+INLINE void add_vector(float *to, const float *from, int64_t i, int count) {
+    store_floats(to + i, load_floats(to + i, count) + load_floats(from + i, count), count);
+}
+
 /* Copies `count` lanes of `size` bytes. A whole vector is one instruction. */
 INLINE void copy_lanes(void *to, const void *from, int count, size_t size) {
     if (__builtin_expect(count == LANES, 1))
