@@ -1,6 +1,7 @@
 /* plan.c: lockstep_plan. */
 #include "api/answer.h"
 #include "api/config.h"
+#include "plan/memory.h"
 #include "run/session.h"
 
 enum { MOST_RANKS = 1 << 16 };
@@ -13,6 +14,10 @@ static int plan(ls_reply *reply, ls_session *session, const lockstep_plan_reques
                              err);
     LS_TRY(ls_session_for_training(session, true, err));
     LS_TRY(ls_session_plan(session, NULL, request->ranks, request->gpu, err));
+    int64_t ram = ls_read_host_memory("").total;
+    if (session->finding.fits && session->plan.bytes[LS_HOST] > ram)
+        ls_say(&session->job->voice, LOCKSTEP_WARNING,
+               "this plan is for a larger host: this one has %s of RAM", ls_bytes_text(ram).text);
     ls_session_advise(session);
     ls_explanation subject = ls_session_explanation(session);
     ls_explain_table(reply->text, &subject);

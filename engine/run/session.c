@@ -62,12 +62,7 @@ int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, c
                machine->reason);
     if (*machine->facts.warning)
         ls_say(&session->job->voice, LOCKSTEP_WARNING, "%s", machine->facts.warning);
-    LS_TRY(search(session, earlier, err));
-    int64_t ram = ls_read_host_memory("").total;
-    if (session->finding.fits && session->plan.bytes[LS_HOST] > ram)
-        ls_say(&session->job->voice, LOCKSTEP_WARNING,
-               "this plan is for a larger host: this one has %s of RAM", ls_bytes_text(ram).text);
-    return 0;
+    return search(session, earlier, err);
 }
 
 ls_explanation ls_session_explanation(const ls_session *session) {
