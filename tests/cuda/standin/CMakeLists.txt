@@ -13,10 +13,11 @@ target_include_directories(standin_flags SYSTEM INTERFACE
 target_compile_options(standin_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${LOCKSTEP_WERROR}>:-Werror>>")
 
-add_library(standin_runtime OBJECT cudnn.cc gpu.cc launch.cc
+add_library(standin_runtime OBJECT convolution.cc cudnn.cc gpu.cc launch.cc
   memory.cc nccl.cc streams.cc threads.cc)
 target_link_libraries(standin_runtime PUBLIC standin_flags)
 set_source_files_properties(threads.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(convolution.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # A GPU faults on a vector load that is not aligned, so here too every one is checked. The rest of
 # UndefinedBehaviorSanitizer would double the time that these templates take to compile.

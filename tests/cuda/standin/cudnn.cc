@@ -1,4 +1,4 @@
-/* cudnn.cc: the real cuDNN plans each convolution, and the reference loops run it.
+/* cudnn.cc: the real cuDNN plans each convolution, and plain loops run it.
  *
  * The linker sends the back end's calls here. They are passed on, with a description of the GPU in
  * place of a handle, and noted. What runs is worked out from those notes alone: from what cuDNN
@@ -6,16 +6,14 @@
  */
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstring>
 #include <map>
 #include <sanitizer/lsan_interface.h>
 #include <vector>
 
-#include "tests/cuda/standin/standin.h"
+#include "tests/cuda/standin/convolution.h"
 
 extern "C" {
-#include "kernels/convert.h"
 #include "kernels/cuda/planner.h"
 }
 
@@ -77,16 +75,6 @@ ls_pair noted_pair(Descriptor descriptor, Attribute name) {
     return {h, w};
 }
 
-struct Tensor {
-    ls_shape shape;
-    ls_dtype dtype;
-    void *data;
-
-    Range range() const {
-        return {data, ls_elements(shape) * ls_dtype_bytes(dtype)};
-    }
-};
-
 Tensor bind(Descriptor tensor, Descriptor pack) {
     auto [n, c, h, w] = noted_array<int64_t, 4>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS);
     if (noted_array<int64_t, 4>(tensor, CUDNN_ATTR_TENSOR_STRIDES) !=
@@ -131,18 +119,9 @@ Pass pass_of(Descriptor operation) {
     }
 }
 
-void run_reference(const ls_kernel_desc &desc, void *const arguments[LS_ROLES]) {
-    ls_kernel *kernel;
-    ls_kernel_needs needs;
-    ls_error err;
-    if (ls_reference_backend.prepare(&kernel, &needs, nullptr, &desc, 0, &err) ||
-        ls_reference_backend.run(nullptr, kernel, arguments, &err))
-        fail("%s", err.message);
-    ls_reference_backend.release(kernel);
-}
-
 struct Convolution {
-    ls_kernel_desc desc;
+    ls_kernel_kind kind;
+    ls_window window;
     Tensor tensors[LS_CONV_TENSORS];
     int written;
     Range workspace;
@@ -154,18 +133,8 @@ struct Convolution {
         /* NaN in every type, yet not the bytes that new memory and the tests' guards hold. */
         std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)),
                     workspace.bytes / 2, 0x7fff);
-
-        const Tensor &filter = tensors[LS_CONV_FILTER];
-        std::vector<float> weights(ls_elements(filter.shape));
-        void *arguments[LS_ROLES] = {};
-        arguments[LS_X] = arguments[LS_DX] = tensors[LS_CONV_INPUT].data;
-        arguments[LS_Y] = arguments[LS_DY] = tensors[LS_CONV_OUTPUT].data;
-        arguments[LS_PACKED] = arguments[LS_DW] = weights.data();
-        for (int64_t i = 0; i < ls_elements(filter.shape); i++)
-            weights[i] = ls_load(filter.data, i, filter.dtype);
-        run_reference(desc, arguments);
-        for (int64_t i = 0; written == LS_CONV_FILTER && i < ls_elements(filter.shape); i++)
-            ls_store(filter.data, i, filter.dtype, weights[i]);
+        const auto &[x, filter, y] = tensors;
+        convolve(kind, x, filter, y, window, false);
         return true;
     }
 };
@@ -179,7 +148,8 @@ Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t worksp
         noted<cudnnDataType_t>(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE) != CUDNN_DATA_FLOAT)
         fail("a convolution that is not a plain cross-correlation with sums in fp32");
 
-    Convolution job = {{},
+    Convolution job = {pass.kind,
+                       {},
                        {},
                        pass.written,
                        {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes}};
@@ -193,18 +163,11 @@ Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t worksp
             fail("a convolution's output overlaps an input");
     }
 
-    const auto &[x, filter, y] = job.tensors;
-    job.desc.kind = pass.kind;
-    job.desc.precision = x.dtype == LS_F16    ? LS_MIXED_FP16
-                         : x.dtype == LS_BF16 ? LS_MIXED_BF16
-                                              : LS_FP32;
-    job.desc.x = x.shape;
-    job.desc.y = y.shape;
-    job.desc.conv = {x.shape.c / filter.shape.c, x.shape.c};
-    job.desc.window = {{filter.shape.h, filter.shape.w},
-                       noted_pair(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
-                       noted_pair(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
-                       noted_pair(window, CUDNN_ATTR_CONVOLUTION_DILATIONS)};
+    ls_shape filter = job.tensors[LS_CONV_FILTER].shape;
+    job.window = {{filter.h, filter.w},
+                  noted_pair(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+                  noted_pair(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
+                  noted_pair(window, CUDNN_ATTR_CONVOLUTION_DILATIONS)};
     return job;
 }
 
