@@ -28,10 +28,12 @@ MODELS = {
 DATA_BYTES = {"cpu": 8 << 20, "cuda": 512 << 20}  # small on a CPU, where it counts in the peaks
 
 
-def write_config(folder: Path, name: str, precision: str, backend: str, threads: int) -> Path:
+def write_config(
+    folder: Path, name: str, precision: str, backend: str, threads: int, batch: int | None = None
+) -> Path:
     """A config that both sides read, with random images to match."""
     model = MODELS[name]
-    (channels, height, width), batch = model.shape, model.batch_size[backend]
+    (channels, height, width), batch = model.shape, batch or model.batch_size[backend]
     samples = batch * max(4, DATA_BYTES[backend] // (batch * channels * height * width))
     random = np.random.default_rng(0)
     folder.mkdir()

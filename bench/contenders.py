@@ -53,9 +53,9 @@ class Lockstep:
         self.output, self.log = config.parent / "run", config.parent / "lockstep.log"
         self.batch_size = json.loads(config.read_text())["training"]["batch_size"]
 
-    def train(self, steps: int, log_every: int) -> tuple[float, list[float]]:
+    def train(self, steps: int, log_every: int, *settings: str) -> tuple[float, list[float]]:
         """Seconds until the first logged step had ended, and the rate in each logged line."""
-        words = [f"steps={steps}", f"log_every={log_every}", f"output={self.output}"]
+        words = [f"steps={steps}", f"log_every={log_every}", f"output={self.output}", *settings]
         started, first = time.perf_counter(), 0.0
         with self.log.open("w") as log:
             process = subprocess.Popen(
@@ -83,6 +83,11 @@ class Lockstep:
         window = max(1, steps // 4)
         _, rates = self.train(window + window * -(-steps // window), window)
         return 1 / fmean(1 / rate for rate in rates[1:])
+
+    def profile(self, steps: int) -> str:
+        """All that a run with profile=true prints."""
+        self.train(steps, steps, "profile=true")
+        return self.log.read_text()
 
 
 class Peer:

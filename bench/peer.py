@@ -66,18 +66,24 @@ class Trainer:
         self.first = (self.first + self.batch_size) % len(self.labels)
 
     def train(self, micro_batch: int, compiled: bool, steps: int) -> dict[str, Any]:
+        if self.device.type == "cuda":  # cuDNN's trials in an earlier order are not training's peak
+            torch.cuda.reset_peak_memory_stats()
         started = time.perf_counter()
         for _ in range(steps):
             self.step(micro_batch, compiled)
         if self.device.type == "cuda":
             torch.cuda.synchronize()
+        # Disabled, or told to suppress errors, torch.compile runs eagerly and says nothing.
+        if compiled and not torch._dynamo.utils.counters["stats"]["unique_graphs"]:
+            sys.exit("torch.compile made no graph")
         return {"seconds": time.perf_counter() - started, "peak_bytes": self.peak_bytes()}
 
     def peak_bytes(self) -> int:
-        """On a GPU, its allocator's peak and what the context and libraries hold besides."""
+        """On a GPU, its allocator's peak and what the context and libraries hold, less the data."""
         if self.device.type == "cuda":
             free, total = torch.cuda.mem_get_info()
-            return total - free - torch.cuda.memory_reserved() + torch.cuda.max_memory_reserved()
+            besides = total - free - torch.cuda.memory_reserved()
+            return torch.cuda.max_memory_reserved() + besides - self.images.nbytes
         status = Path("/proc/self/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
