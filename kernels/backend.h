@@ -7,8 +7,8 @@
 #ifndef LS_KERNELS_BACKEND_H
 #define LS_KERNELS_BACKEND_H
 
-#include "base/error.h"
-#include "kernels/kernel.h"
+#include "kernels/cost.h"
+#include "kernels/engine.h"
 
 typedef struct ls_device ls_device;
 typedef struct ls_kernel ls_kernel;
@@ -24,6 +24,7 @@ typedef struct {
     int local_rank, local_ranks; /* among the ranks on this host */
     ls_precision precision;
     const char *imagined; /* the name of a GPU to prepare kernels for, with none present; or NULL */
+    lockstep_strings banned_engines; /* which must outlive the device */
 } ls_device_request;
 
 typedef struct {
@@ -37,7 +38,14 @@ typedef struct {
     int64_t host_library_bytes; /* of host memory that libraries take, estimated */
     int64_t host_kernel_bytes;  /* and more for each distinct convolution kernel */
     int64_t channel_multiple;   /* a first convolution is faster with its input padded to this */
-    bool one_packing;           /* LS_CONV_GRAD reads what LS_PACK_FOR_CONV wrote */
+    bool one_packing;           /* a gradient reads the weights as packed for the forward pass */
+    bool has_tf32;
+    /* What saves it time: a descriptor's two `gradient` options, and its queues' `hold`. */
+    bool adds_to_dx, narrows_dw, merges_launches;
+    bool separate_buffers;  /* a memory checker is watching, and sees only between allocations */
+    /* Ranks of one host whose views differ cannot reach each other's memory. 0 if any will do. */
+    uint64_t view;
+    double peak_operations[LS_PRECISIONS], peak_traffic; /* in a second; 0 if not known */
 } ls_device_facts;
 
 typedef struct {
@@ -45,6 +53,7 @@ typedef struct {
     /* For the two packing kernels, the size of PACKED. With 0, the kernel is never run and the
      * convolution gets the weights themselves in that role. */
     int64_t packed;
+    ls_engine engine;
 } ls_kernel_needs;
 
 typedef enum { LS_SUM_INT32, LS_SUM_INT64, LS_MAX_UINT32 } ls_reduction;
@@ -61,14 +70,26 @@ typedef struct {
 } ls_collectives;
 
 enum { LS_RENDEZVOUS_BYTES = 128 };
+enum { LS_MOST_MERGED = 56 }; /* kernels in one launch */
+
+typedef struct {
+    int64_t used; /* by this process, libraries included */
+    int64_t free;
+} ls_device_memory;
 
 /* What a device with memory and streams of its own adds. */
 typedef struct {
-    /* The arena, and the one block of host memory that copies may use. Both last until close. */
-    int (*allocate)(void **arena, ls_device *device, int64_t bytes, ls_error *err);
+    /* Blocks of its memory last until close, or until all are freed while no work is queued. */
+    int (*allocate)(void **block, ls_device *device, int64_t bytes, ls_error *err);
+    int (*free_all)(ls_device *device, ls_error *err);
+    /* The one block of host memory that copies may use. It lasts until close. */
     int (*allocate_pinned)(void **block, ls_device *device, int64_t bytes, ls_error *err);
-    /* Of the device's memory, what this process holds now, libraries included. */
-    int (*used_bytes)(int64_t *bytes, ls_device *device, ls_error *err);
+    int (*measure)(ls_device_memory *memory, ls_device *device, ls_error *err);
+
+    /* Like `run`, for a small kernel that is left to share the launch of the next. That one is of
+     * the same kind, and uses nothing that this one writes. */
+    int (*hold)(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
+                ls_error *err);
 
     int (*upload)(ls_device *device, ls_stream stream, void *to, const void *from, int64_t bytes,
                   ls_error *err);
@@ -106,6 +127,7 @@ typedef struct {
     int (*run)(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
                ls_error *err);
     void (*release)(ls_kernel *kernel); /* accepts NULL */
+    ls_cost (*cost)(const ls_kernel_desc *desc);
 
     const ls_queues *queues;
 } ls_backend;

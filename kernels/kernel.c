@@ -6,30 +6,30 @@
 
 const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_INPUT] = {.name = "input", .writes = R(Y)},
-    [LS_PACK_FOR_CONV] = {.name = "pack_for_conv", .writes = R(PACKED)},
-    [LS_PACK_FOR_CONV_GRAD] = {.name = "pack_for_conv_grad", .writes = R(PACKED)},
+    [LS_PACK_FOR_CONV] = {.name = "pack_for_conv", .writes = R(PACKED), .small = true},
+    [LS_PACK_FOR_CONV_GRAD] = {.name = "pack_for_conv_grad", .writes = R(PACKED), .small = true},
     [LS_FOLD] = {.name = "fold", .writes = R(DW) | R(DB)},
     [LS_CONV] = {.name = "conv", .writes = R(Y)},
     [LS_CONV_GRAD] = {.name = "conv_grad", .writes = R(DX)},
     [LS_CONV_GRAD_WEIGHTS] = {.name = "conv_grad_weights", .writes = R(DW) | R(DB)},
     [LS_NORM_MEASURE] = {.name = "norm_measure", .writes = R(STATS) | R(TALLY)},
     [LS_NORM_RECALL] = {.name = "norm_recall", .writes = R(STATS)},
-    [LS_NORM] = {"norm", R(Y) | R(MASK), 2, {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
+    [LS_NORM] = {"norm", R(Y) | R(MASK), 2, .overlays = {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
     [LS_NORM_GRAD] = {"norm_grad",
                       R(DX) | R(DRESIDUAL) | R(DW) | R(DB),
                       3,
-                      {{LS_DRESIDUAL, LS_DY}, {LS_DX, LS_X}, {LS_DX, LS_DY}}},
+                      .overlays = {{LS_DRESIDUAL, LS_DY}, {LS_DX, LS_X}, {LS_DX, LS_DY}}},
     [LS_NORM_POOL] = {.name = "norm_pool", .writes = R(Y) | R(INDEX)},
-    [LS_NORM_POOL_GRAD] = {"norm_pool_grad", R(DX) | R(DW) | R(DB), 1, {{LS_DX, LS_X}}},
-    [LS_GROUPNORM] = {"groupnorm", R(Y) | R(STATS), 1, {{LS_Y, LS_X}}},
-    [LS_GROUPNORM_GRAD] = {"groupnorm_grad", R(DX) | R(DW) | R(DB), 1, {{LS_DX, LS_DY}}},
-    [LS_ACTIVATION] = {"activation", R(Y) | R(MASK), 2, {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
-    [LS_ACTIVATION_GRAD] = {"activation_grad", R(DX), 2, {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
+    [LS_NORM_POOL_GRAD] = {"norm_pool_grad", R(DX) | R(DW) | R(DB), 1, .overlays = {{LS_DX, LS_X}}},
+    [LS_GROUPNORM] = {"groupnorm", R(Y) | R(STATS), 1, .overlays = {{LS_Y, LS_X}}},
+    [LS_GROUPNORM_GRAD] = {"groupnorm_grad", R(DX) | R(DW) | R(DB), 1, .overlays = {{LS_DX, LS_DY}}},
+    [LS_ACTIVATION] = {"activation", R(Y) | R(MASK), 2, .overlays = {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
+    [LS_ACTIVATION_GRAD] = {"activation_grad", R(DX), 2, .overlays = {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
     [LS_MAXPOOL] = {.name = "maxpool", .writes = R(Y) | R(INDEX)},
     [LS_MAXPOOL_GRAD] = {.name = "maxpool_grad", .writes = R(DX)},
     [LS_AVGPOOL] = {.name = "avgpool", .writes = R(Y)},
     [LS_AVGPOOL_GRAD] = {.name = "avgpool_grad", .writes = R(DX)},
-    [LS_DROPOUT] = {"dropout", R(Y), 1, {{LS_Y, LS_X}}},
+    [LS_DROPOUT] = {"dropout", R(Y), 1, .overlays = {{LS_Y, LS_X}}},
     [LS_TRANSPOSE] = {.name = "transpose", .writes = R(Y)},
     [LS_FIND_LENGTHS] = {.name = "find_lengths", .writes = R(LENGTHS)},
     [LS_EMBEDDING] = {.name = "embedding", .writes = R(Y)},
@@ -42,14 +42,30 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_SEQUENCE_POOL_GRAD] = {.name = "sequence_pool_grad", .writes = R(DX)},
     [LS_ADD_PART] = {.name = "add_part", .writes = R(DW)},
     [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY) | R(BOUNDS)},
-    [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS)},
+    [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS), .small = true},
     [LS_CLEAR] = {.name = "clear", .writes = R(SUMS)},
     [LS_JUDGE] = {.name = "judge", .writes = R(VERDICT)},
     [LS_BLOCK_SQUARES] = {.name = "block_squares", .writes = R(SQUARES)},
     [LS_CLIP] = {.name = "clip", .writes = R(VERDICT)},
     [LS_UPDATE] = {.name = "update", .writes = R(W) | R(MOMENTS)},
-    [LS_NORM_COMMIT] = {.name = "norm_commit", .writes = R(RUNNING)},
+    [LS_NORM_COMMIT] = {.name = "norm_commit", .writes = R(RUNNING), .small = true},
+    [LS_SCRAMBLE] = {.name = "scramble", .writes = R(BYTES)},
+    [LS_DIGEST] = {.name = "digest", .writes = R(HASH)},
 };
+
+const char *ls_precision_name(ls_precision precision) {
+    static const char *const names[LS_PRECISIONS] = {"fp32", "tf32", "bf16", "fp16"};
+    return names[precision];
+}
+
+bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
+    uint64_t updated = R(TALLY) | R(BOUNDS) | R(W) | R(MOMENTS) | R(RUNNING) | R(HASH);
+    if (desc->kind == LS_ACCUMULATE) updated |= R(SUMS);
+    if (desc->kind == LS_CLIP) updated |= R(VERDICT);
+    if (desc->kind == LS_ADD_PART || desc->sequence.adds) updated |= R(DW) | R(DU) | R(DB);
+    if (desc->gradient.adds_to_dx) updated |= R(DX);
+    return LS_ROLE_BIT(role) & updated & ls_kernel_table[desc->kind].writes;
+}
 
 /* Values in W or DW. */
 static int64_t weight_count(const ls_kernel_desc *desc) {
@@ -81,8 +97,8 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_RESIDUAL:
     case LS_DRESIDUAL: return ls_times(ls_elements(desc->y), element);
     case LS_W:
-    case LS_PART:
-    case LS_DW: return 4 * weight_count(desc);
+    case LS_PART: return 4 * weight_count(desc);
+    case LS_DW: return ls_dtype_bytes(ls_dw_dtype(desc)) * weight_count(desc);
     case LS_NORM_W:
     case LS_NORM_B:
     case LS_B:
@@ -112,6 +128,8 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
                ls_moment_count(&desc->optimizer);
     case LS_SQUARES: return 8 * desc->count;
     case LS_VERDICT: return sizeof(ls_verdict);
+    case LS_BYTES: return desc->count;
+    case LS_HASH: return sizeof(uint64_t);
     default: return 0;
     }
 }

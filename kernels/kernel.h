@@ -1,8 +1,8 @@
 /* kernel.h: the work that a back end can be asked to do.
  *
  * A descriptor says everything about a kernel but where its arguments lie. Arguments go by role.
- * Activations are dense NHWC, in the type that `precision` implies. Parameters and their gradients
- * are always fp32; a convolution's weights are [out][kernel h][kernel w][in / groups].
+ * Activations are dense NHWC, in the type that `precision` implies. Parameters are fp32, and so are
+ * their gradients but for `narrow_dw`. A convolution's weights are [out][h][w][in / groups].
  * Each kernel gives the same bits on every run. reference/ is the definition of each.
  */
 #ifndef LS_KERNELS_KERNEL_H
@@ -33,7 +33,7 @@ typedef enum {
     LS_NORM_MEASURE,
     LS_NORM_RECALL, /* RUNNING (x.c means, x.c variances) -> STATS, for one group */
     /* X, STATS, W, B, [RESIDUAL] -> Y = activation(norm(X) + RESIDUAL), [MASK]. With a residual
-     * the activation is not a smooth one. */
+     * the activation is not a smooth one, and without one there is no MASK. */
     LS_NORM,
     /* DY, X, STATS, W, B, [MASK] -> [DX], [DRESIDUAL], [DW, DB]. MASK is given if there is an
      * activation whose input cannot be had from X, because a residual was added. */
@@ -92,6 +92,10 @@ typedef enum {
      * the elements in optimizer.shard: all first moments, then all second ones. */
     LS_UPDATE,
     LS_NORM_COMMIT, /* TALLY, VERDICT -> RUNNING */
+
+    /* These test other kernels. `count` is even. */
+    LS_SCRAMBLE, /* -> BYTES (`count`): random values, of a size near 1 in every real type */
+    LS_DIGEST,   /* BYTES (`count`) -> HASH, which is added to */
     LS_KERNEL_KINDS
 } ls_kernel_kind;
 
@@ -136,6 +140,8 @@ typedef enum {
     LS_DSTATE,
     LS_DNEXT_STATE,
     LS_PART,
+    LS_BYTES,
+    LS_HASH, /* uint64 */
     LS_WORKSPACE,
     LS_ROLES
 } ls_role;
@@ -143,7 +149,14 @@ typedef enum {
 #define LS_ROLE_BIT(role) (UINT64_C(1) << (role))
 
 typedef enum { LS_F32, LS_BF16, LS_F16, LS_U8, LS_U16, LS_I32 } ls_dtype;
-typedef enum { LS_FP32, LS_TF32, LS_MIXED_BF16, LS_MIXED_FP16 } ls_precision;
+typedef enum {
+    LS_AUTO_PRECISION = -1, /* only in settings, until the back end is known */
+    LS_FP32,
+    LS_TF32,
+    LS_MIXED_BF16,
+    LS_MIXED_FP16
+} ls_precision;
+enum { LS_PRECISIONS = LS_MIXED_FP16 + 1 };
 typedef enum { LS_IDENTITY, LS_RELU, LS_RELU6, LS_GELU, LS_SILU } ls_activation;
 typedef enum { LS_CROSS_ENTROPY, LS_MSE, LS_BCE } ls_loss_kind;
 typedef enum { LS_POOL_LAST, LS_POOL_MEAN, LS_POOL_MAX } ls_pooling;
@@ -188,6 +201,12 @@ typedef struct {
         int64_t channels; /* that have weights; with one group, x.c may be padded past it */
     } conv;
     struct {
+        int32_t adds_to_dx; /* in LS_CONV_GRAD: DX holds another branch's gradient */
+        /* DW is in the activations' type: in LS_ACCUMULATE, and in the LS_CONV_GRAD_WEIGHTS of a
+         * convolution with one group and no padded channels. */
+        int32_t narrow_dw;
+    } gradient;
+    struct {
         int64_t group; /* samples that share statistics; 0 if STATS are constants */
         float eps, momentum;
     } norm;
@@ -229,6 +248,7 @@ typedef struct {
     uint64_t writes; /* roles */
     int overlay_count;
     ls_overlay overlays[LS_MAX_OVERLAYS]; /* best first; an input is given to one output at most */
+    bool small; /* it has so little to do that a launch may cost more than the work */
 } ls_kernel_facts;
 
 extern const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS];
@@ -236,6 +256,11 @@ extern const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS];
 /* The extent of an argument. Not for PACKED and WORKSPACE, which are the back end's to size, nor
  * for the flat arrays that a table of blocks indexes: these give 0. */
 int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role);
+
+const char *ls_precision_name(ls_precision precision); /* not for auto */
+
+/* Whether the kernel reads this output as well, to add to it or move it. */
+bool ls_updates_role(const ls_kernel_desc *desc, ls_role role);
 
 /* What a stored value is divided by, before `mean` and `std`. That is a step of its own, so that
  * pixels give the same bits whether they are stored as integers or as floats. */
@@ -251,6 +276,10 @@ LS_INLINE ls_dtype ls_activation_dtype(ls_precision precision) {
     return precision == LS_MIXED_BF16 ? LS_BF16 : precision == LS_MIXED_FP16 ? LS_F16 : LS_F32;
 }
 
+LS_INLINE ls_dtype ls_dw_dtype(const ls_kernel_desc *desc) {
+    return desc->gradient.narrow_dw ? ls_activation_dtype(desc->precision) : LS_F32;
+}
+
 LS_INLINE ls_dtype ls_index_dtype(const ls_window *window) {
     return window->size.h * window->size.w <= 256 ? LS_U8 : LS_I32;
 }
@@ -258,6 +287,10 @@ LS_INLINE ls_dtype ls_index_dtype(const ls_window *window) {
 /* Whether its gradient needs its input, and not just a bit. GELU is the exact one, with erf. */
 LS_INLINE bool ls_is_smooth(ls_activation activation) {
     return activation == LS_GELU || activation == LS_SILU;
+}
+
+static inline bool ls_is_convolution(ls_kernel_kind kind) {
+    return kind == LS_CONV || kind == LS_CONV_GRAD || kind == LS_CONV_GRAD_WEIGHTS;
 }
 
 static inline bool ls_has_role(const ls_kernel_desc *desc, ls_role role) {
@@ -275,6 +308,17 @@ static inline int64_t ls_elements(ls_shape shape) {
 /* Samples per set of statistics, of which the last may have fewer. */
 static inline int64_t ls_norm_group(const ls_kernel_desc *desc) {
     return desc->norm.group ? desc->norm.group : desc->x.n;
+}
+
+/* Whether a norm's gradient takes sums over its inputs, and whether it writes a value for each. */
+static inline bool ls_norm_grad_sums(const ls_kernel_desc *desc) {
+    bool statistics_follow_x = desc->kind == LS_GROUPNORM_GRAD || desc->norm.group;
+    return ls_has_role(desc, LS_DW) || ls_has_role(desc, LS_DB) ||
+           (ls_has_role(desc, LS_DX) && statistics_follow_x);
+}
+
+static inline bool ls_norm_grad_spreads(const ls_kernel_desc *desc) {
+    return ls_has_role(desc, LS_DX) || ls_has_role(desc, LS_DRESIDUAL);
 }
 
 static inline int ls_moment_count(const ls_optimizer *optimizer) {

@@ -50,4 +50,15 @@ LS_INLINE uint64_t ls_dropout_key(const ls_control *control, int64_t sample, int
     return ls_random(ls_key(control->key, LS_FOR_DROPOUT, sample), layer);
 }
 
+/* LS_SCRAMBLE's `i`th pair of bytes. It lies from 1 to 2 as fp16, and from 1/128 to 2 as bf16 or
+ * as the upper half of a float, with either sign. */
+LS_INLINE uint16_t ls_scrambled(const ls_kernel_desc *desc, int64_t i) {
+    return (uint16_t)(0x3c00 | (ls_random((uint64_t)desc->count, i) & 0x83ff));
+}
+
+/* What LS_DIGEST adds for its `i`th pair of bytes. */
+LS_INLINE uint64_t ls_digest_term(uint16_t pair, int64_t i) {
+    return ls_random(pair, i);
+}
+
 #endif

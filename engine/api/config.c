@@ -45,10 +45,11 @@ static int load(lockstep_config *config, ls_comm *comm, const char *name,
     ls_pool *pool = &config->pool;
     const char *stem, *found = NULL;
     int64_t size = 0;
-    LS_TRY(LS_PRINT(name, pool, err, "%s", name));
+    bool reads = name && !ls_comm_rank(comm);
+    LS_TRY(LS_PRINT(name, pool, err, "%s", name ? name : "default"));
     LS_TRY(stem_of(&stem, name, pool, err));
     LS_TRY(ls_comm_agree(
-        comm, ls_comm_rank(comm) ? 0 : find_text(&found, &size, name, stem, pool, err), err));
+        comm, reads ? find_text(&found, &size, name, stem, pool, err) : 0, err));
 
     char *text; /* in UTF-16 it holds zeros, so it travels as bytes */
     LS_TRY(ls_comm_broadcast(comm, &size, sizeof size, 0, err));

@@ -13,7 +13,7 @@ static int plan(ls_reply *reply, ls_session *session, const lockstep_plan_reques
                              LS_REFUSE(err, "the number of ranks must be from 1 to %d", MOST_RANKS),
                              err);
     LS_TRY(ls_session_for_training(session, true, err));
-    LS_TRY(ls_session_plan(session, NULL, request->ranks, request->gpu, err));
+    LS_TRY(ls_session_plan(session, request->ranks, request->gpu, err));
     int64_t ram = ls_read_host_memory("").total;
     if (session->finding.fits && session->plan.bytes[LS_HOST] > ram)
         ls_say(&session->job->voice, LOCKSTEP_WARNING,

@@ -5,7 +5,7 @@
 #include "checkpoint/safetensors.h"
 #include "graph/network.h"
 
-enum { LS_MODEL_FORMAT = 1 };
+enum { LS_MODEL_FORMAT = 2 };
 
 typedef struct {
     ls_settings settings;   /* the layers, outputs, input shape, preprocessing and loss */

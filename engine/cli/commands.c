@@ -3,8 +3,8 @@
 
 static int load_config(lockstep_config **config, lockstep_job *job, const cli_arguments *arguments,
                        lockstep_error *err) {
-    return lockstep_config_load(config, job, arguments->operands.items[0], arguments->overrides,
-                                err);
+    const char *name = arguments->operands.count ? arguments->operands.items[0] : NULL;
+    return lockstep_config_load(config, job, name, arguments->overrides, err);
 }
 
 static int train(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
@@ -106,8 +106,8 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "plan",
-        .usage = "CONFIG [KEY=VALUE...] [--ranks N] [--gpu NAME] [--json]",
-        .summary = "Shows the memory that training would take, and takes none of it",
+        .usage = "[CONFIG] [KEY=VALUE...] [--ranks N] [--gpu NAME] [--json]",
+        .summary = "Shows the memory and work that training would take, and takes none of it",
         .details =
             "It exits with 3 if the run cannot fit. With shape and classes it needs no data.\n\n"
             "  --ranks N   plan for N ranks, each with this process's caps\n"
@@ -115,8 +115,8 @@ const cli_command cli_commands[] = {
             "  --json      print JSON\n\n"
             "Examples:\n"
             "  lockstep plan my.yaml memory.host=512MiB\n"
-            "  lockstep plan my.yaml 'shape=[3,224,224]' classes=1000 --gpu t4 --ranks 4\n",
-        .least_operands = 1,
+            "  lockstep plan my.yaml 'shape=[3,224,224]' classes=1000 --gpu t4 --ranks 4\n"
+            "  lockstep plan preset=resnet50 batch_size=256 precision=bf16 --gpu h100\n",
         .most_operands = 1,
         .options = TAKES(RANKS) | TAKES(GPU) | TAKES(JSON),
         .takes_overrides = true,

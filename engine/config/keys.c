@@ -68,7 +68,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, clip_norm, number, "none"), FROM(0, INFINITY)},
     {KEY(training, bptt, integer, "none"), FROM(1, 1 << 24)},
     {KEY(training, seed, integer, "0"), FROM(0, 0x1p53 - 1)},
-    {KEY(training, precision, choice, "fp32"), WORDS("fp32", "tf32", "bf16", "fp16")},
+    {KEY(training, precision, precision, "auto"), WORDS("auto", "fp32", "tf32", "bf16", "fp16")},
 
     {KEY(memory, device, size, "auto"), MAY_CHANGE},
     {KEY(memory, host, size, "auto"), MAY_CHANGE},
@@ -79,6 +79,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(run, output, text, "auto"), MAY_CHANGE},
     {KEY(run, backend, choice, "auto"), WORDS("auto", "cuda", "cpu", "reference"), MAY_CHANGE},
     {KEY(run, threads, integer, "auto"), FROM(1, 1024), MAY_CHANGE},
+    {KEY(run, ban_engines, engines, "none"), MAY_CHANGE},
     {KEY(run, log_every, interval, "10"), MAY_CHANGE},
     {KEY(run, checkpoint_every, interval, "10min"), MAY_CHANGE},
     {KEY(run, timeout, duration, "10min"), MAY_CHANGE},
@@ -91,9 +92,9 @@ static bool is_optional(const ls_config_key *key) {
     return !strcmp(key->fallback, "auto") || !strcmp(key->fallback, "none");
 }
 
-/* Workspace is the one key for which zero is a value, and so cannot mean that it is unset. */
+/* For these zero is a value, and so cannot mean that they are unset. */
 static int unset_byte(const ls_config_key *key) {
-    return key->type == &ls_workspace_key ? 0xff : 0;
+    return key->type == &ls_workspace_key || key->type == &ls_precision_key ? 0xff : 0;
 }
 
 int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_value *value,

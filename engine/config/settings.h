@@ -75,7 +75,7 @@ typedef struct {
     double label_smoothing, clip_norm;
     ls_class_weights class_weights;
     int64_t bptt, seed;
-    ls_precision precision;
+    ls_precision precision; /* LS_AUTO_PRECISION for auto */
 } ls_training_settings;
 
 typedef struct {
@@ -89,6 +89,7 @@ typedef struct {
     const char *output;
     ls_backend_kind backend;
     int64_t threads;
+    lockstep_strings ban_engines;
     ls_interval log_every, checkpoint_every;
     double timeout;
 } ls_run_settings;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "config/keys.h"
+#include "kernels/engine.h"
 
 /* Every reader and writer has one signature, and few need all of it. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -56,6 +57,19 @@ READER(choice) {
 
 WRITER(choice) {
     value->text = key->words[*(const int *)field];
+    return 0;
+}
+
+/* Its words start with auto, one before the enum's zero. */
+READER(precision) {
+    int word;
+    LS_TRY(read_choice(&word, key, value, pool, err));
+    *(ls_precision *)field = (ls_precision)(word + LS_AUTO_PRECISION);
+    return 0;
+}
+
+WRITER(precision) {
+    value->text = key->words[*(const ls_precision *)field - LS_AUTO_PRECISION];
     return 0;
 }
 
@@ -144,6 +158,18 @@ WRITER(texts) {
     return 0;
 }
 
+READER(engines) {
+    const lockstep_strings *names = field;
+    LS_TRY(read_texts(field, key, value, pool, err));
+    for (int i = 0; i < names->count; i++)
+        if (!ls_can_be_banned(names->items[i]))
+            return LS_REFUSE_VALUE(err, value,
+                                   "'%.64s' is no engine that can be banned; give a list of names as "
+                                   "profile=true prints them, such as [conv_grad/73, conv/winograd]",
+                                   names->items[i]);
+    return 0;
+}
+
 READER(numbers) {
     ls_numbers *numbers = field;
     void *items;
@@ -226,12 +252,14 @@ const ls_key_type ls_number_key = {sizeof(double), read_number, write_number};
 const ls_key_type ls_flag_key = {sizeof(bool), read_flag, write_flag};
 const ls_key_type ls_text_key = {sizeof(char *), read_text, write_text};
 const ls_key_type ls_choice_key = {sizeof(int), read_choice, write_choice};
+const ls_key_type ls_precision_key = {sizeof(ls_precision), read_precision, write_precision};
 const ls_key_type ls_switch_key = {sizeof(ls_switch), read_switch, write_switch};
 const ls_key_type ls_size_key = {sizeof(int64_t), read_size, write_size};
 const ls_key_type ls_workspace_key = {sizeof(int64_t), read_workspace, write_size};
 const ls_key_type ls_duration_key = {sizeof(double), read_duration, write_duration};
 const ls_key_type ls_interval_key = {sizeof(ls_interval), read_interval, write_interval};
 const ls_key_type ls_texts_key = {sizeof(lockstep_strings), read_texts, write_texts};
+const ls_key_type ls_engines_key = {sizeof(lockstep_strings), read_engines, write_texts};
 const ls_key_type ls_numbers_key = {sizeof(ls_numbers), read_numbers, write_numbers};
 const ls_key_type ls_shape_key = {sizeof(ls_numbers), read_shape, write_numbers};
 const ls_key_type ls_layers_key = {sizeof(void *), read_layers, write_layers};

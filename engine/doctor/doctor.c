@@ -46,7 +46,7 @@ static void add_idle_gpus(rank_report *report, ls_machine *machine) {
     machine->device = NULL;
     bool other = true;
     for (int index = 1; other; index++) {
-        ls_device_request request = {1, index, index + 1, LS_FP32, NULL};
+        ls_device_request request = {1, index, index + 1, .precision = LS_FP32};
         ls_device_facts facts;
         ls_device *device;
         ls_error ignored;

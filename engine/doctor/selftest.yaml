@@ -29,6 +29,7 @@ training:
   micro_batch: 4
   learning_rate: 1
   momentum: 0
+  precision: fp32
 memory:
   shard_optimizer: false
 run:

@@ -1,6 +1,6 @@
 /* graph.h: kernels in the order that they run, and the tensors that pass between them.
  *
- * A scratch tensor is written by one node, though later ones may add to a weight's gradient.
+ * A scratch tensor is written by one node, though later ones may add to a gradient.
  * Tensors are numbered from 1, so that 0 is "not given".
  */
 #ifndef LS_GRAPH_GRAPH_H
@@ -24,6 +24,7 @@ typedef enum {
     LS_IN_BLOCKS,
     LS_IN_INPUT_TABLE,
     LS_IN_CLASS_WEIGHTS,
+    LS_IN_HASHES, /* of the two runs of an engine on trial */
     /* The micro-batch being run: */
     LS_IN_SAMPLES,
     LS_IN_IDS,
@@ -44,7 +45,9 @@ typedef struct {
     const char *layer; /* for messages */
     bool learns;       /* its parameters get gradients */
     bool repeated;     /* it makes again what the forward pass did not keep */
+    bool held;         /* it runs in the launch of the next node */
     ls_kernel *kernel;
+    const char *engine; /* its name, which is empty but for a convolution */
 } ls_node;
 
 typedef struct {

@@ -34,8 +34,4 @@ void ls_kernel_cache_release_rest(ls_kernel_cache *cache);
 
 void ls_kernel_cache_free(ls_kernel_cache *cache);
 
-static inline bool ls_is_convolution(ls_kernel_kind kind) {
-    return kind == LS_CONV || kind == LS_CONV_GRAD || kind == LS_CONV_GRAD_WEIGHTS;
-}
-
 #endif

@@ -29,6 +29,9 @@ int ls_differentiate(ls_graph *graph, const ls_network *network, const ls_settin
  * of `length` tokens. */
 int ls_unroll(ls_graph *graph, int64_t length, ls_error *err);
 
+/* Spares the backward pass the reads and writes that the back end can do without. */
+int ls_fuse_gradients(ls_graph *graph, const ls_device_facts *facts, ls_error *err);
+
 /* Drops activations from the forward pass and makes them again for the backward one. Level 0
  * drops none, 1 only the cheap ones, and each level after it aims at less memory. The last levels
  * are alike. The kernels are the same, so no bit of the result changes. */
@@ -39,6 +42,9 @@ int ls_recompute(ls_graph *graph, int level, ls_error *err);
  * weights alone moves to the prologue, which costs memory and saves doing it every micro-batch. */
 int ls_pack_weights(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace_limit, bool hoist,
                     ls_error *err);
+/* Lets small kernels share launches, for which some are put off. None crosses the end of the
+ * prologue or a stop, so each of those stays after the same number of nodes. `stops` rise. */
+int ls_merge_launches(ls_graph *graph, const int *stops, int stop_count, ls_error *err);
 /* Gives each node its kernel and workspace, and each scratch tensor its size. */
 int ls_prepare_kernels(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace_limit,
                        ls_error *err);

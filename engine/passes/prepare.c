@@ -54,7 +54,7 @@ int ls_pack_weights(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace
             node.arguments[LS_PACKED] = *packed;
             node.arguments[LS_W] = 0;
         } else if (node.arguments[LS_U]) { /* every segment of time shares one packing */
-            bool for_grad = node.desc.kind == LS_LSTM_GRAD;
+            bool for_grad = node.desc.kind == LS_LSTM_GRAD && !kernels->facts->one_packing;
             int weights = node.arguments[LS_W];
             int *packed = for_grad ? &packings[weights].for_grad : &packings[weights].for_conv;
             if (!*packed)
@@ -78,6 +78,7 @@ int ls_prepare_kernels(ls_graph *graph, ls_kernel_cache *kernels, int64_t worksp
             return status;
         }
         node->kernel = found->kernel;
+        node->engine = found->needs.engine.name;
         for (ls_role role = 0; role < LS_WORKSPACE; role++) {
             int id = ls_scratch_argument(graph, node, role);
             if (id && ls_node_writes(node, role))

@@ -92,6 +92,7 @@ static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
     int64_t *parts = plan->parts[problem->arena_side];
     add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS, 4 * problem->network->elements);
     add_region(plan, parts, LS_IN_CONTROL, LS_PART_DATA, sizeof(ls_control));
+    add_region(plan, parts, LS_IN_HASHES, LS_PART_DATA, 2 * LS_SIZEOF(uint64_t));
     add_region(plan, parts, LS_IN_INPUT_TABLE, LS_PART_DATA,
                2 * ls_input_table_bytes(problem->network));
     if (problem->training.used) lay_out_training(plan, problem, parts);
@@ -133,7 +134,7 @@ void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
     host[LS_PART_LIBRARIES] =
         PROGRAM_BYTES + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
         facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);
-    plan->parts[LS_DEVICE][LS_PART_LIBRARIES] = facts->library_bytes;
+    plan->parts[LS_DEVICE][LS_PART_LIBRARIES] = problem->device_library_bytes;
 
     for (ls_side side = 0; side < LS_SIDES; side++) {
         plan->parts[side][LS_PART_LIBRARIES] += problem->surplus[side];

@@ -2,11 +2,26 @@
 #include "plan/plan.h"
 
 static int finish_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
-                          ls_error *err) {
+                          int buckets, ls_error *err) {
+    if (problem->kernels->facts->merges_launches)
+        LS_TRY(ls_merge_launches(&program->graph, program->bucket_ends, buckets, err));
     LS_TRY(ls_prepare_kernels(&program->graph, problem->kernels, plan->choices.workspace, err));
     LS_TRY(ls_place_scratch(&program->scratch, &program->graph, plan->scratch.packing.bytes, err));
     if (program->scratch.packing.bytes > plan->scratch.packing.bytes)
         plan->scratch = program->scratch;
+    return 0;
+}
+
+static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_pool *pool, ls_error *err) {
+    const ls_graph *graph = &program->graph;
+    LS_TRY(LS_NEW(program->bucket_ends, phase->bucket_count, pool, err));
+    for (int i = 0; i < graph->node_count; i++) {
+        if (graph->nodes[i].desc.kind != LS_ACCUMULATE) continue;
+        int64_t first = graph->tensors[graph->nodes[i].arguments[LS_SUMS]].offset / 4;
+        /* Buckets go in order, so each also waits for those before it. */
+        for (int b = phase->bucket_count - 1; b >= 0 && first < phase->buckets[b].span.end; b--)
+            program->bucket_ends[b] = i + 1;
+    }
     return 0;
 }
 
@@ -19,10 +34,15 @@ static int run_passes(ls_program *program, ls_plan *plan, const ls_problem *prob
     if (request->training)
         LS_TRY(ls_differentiate(graph, problem->network, problem->settings, err));
     LS_TRY(ls_unroll(graph, request->form->shape.w, err));
-    if (request->training) LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
+    if (request->training) {
+        LS_TRY(ls_fuse_gradients(graph, problem->kernels->facts, err));
+        LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
+    }
     LS_TRY(ls_pack_weights(graph, problem->kernels, plan->choices.workspace, plan->choices.hoist,
                            err));
-    LS_TRY(finish_program(program, plan, problem, err));
+    const ls_phase_plan *phase = &plan->phases[request->phase];
+    if (request->training) LS_TRY(find_bucket_ends(program, phase, &plan->pool, err));
+    LS_TRY(finish_program(program, plan, problem, request->training ? phase->bucket_count : 0, err));
     ls_graph draft = *graph;
     return ls_graph_copy(graph, &draft, &plan->pool, err);
 }
@@ -40,19 +60,6 @@ static int compile_program(ls_program *program, ls_plan *plan, const ls_problem 
     return status;
 }
 
-static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_error *err) {
-    const ls_graph *graph = &program->graph;
-    LS_TRY(LS_NEW(program->bucket_ends, phase->bucket_count, graph->pool, err));
-    for (int i = 0; i < graph->node_count; i++) {
-        if (graph->nodes[i].desc.kind != LS_ACCUMULATE) continue;
-        int64_t first = graph->tensors[graph->nodes[i].arguments[LS_SUMS]].offset / 4;
-        /* Buckets go in order, so each also waits for those before it. */
-        for (int b = phase->bucket_count - 1; b >= 0 && first < phase->buckets[b].span.end; b--)
-            program->bucket_ends[b] = i + 1;
-    }
-    return 0;
-}
-
 static int add_size(ls_plan *plan, const ls_problem *problem, ls_phase phase, int64_t samples,
                     ls_error *err) {
     ls_phase_plan *step = &plan->phases[phase];
@@ -61,8 +68,7 @@ static int add_size(ls_plan *plan, const ls_problem *problem, ls_phase phase, in
     if (!samples) return 0;
     ls_program *program = &step->micro[step->micro_count++];
     ls_program_request request = {.training = true, .phase = phase, .samples = samples};
-    LS_TRY(compile_program(program, plan, problem, request, err));
-    return find_bucket_ends(program, step, err);
+    return compile_program(program, plan, problem, request, err);
 }
 
 static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err) {
@@ -77,11 +83,12 @@ static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phas
     LS_TRY(add_size(plan, problem, phase, ls_min(micro, whole), err));
     LS_TRY(add_size(plan, problem, phase, whole % micro, err));
     LS_TRY(add_size(plan, problem, phase, last % micro, err));
+    plan->step_samples = whole;
     plan->busy_ranks = (int)ls_min(problem->ranks, ls_ceil_div(whole, micro));
 
-    LS_TRY(finish_program(&step->clear, plan, problem, err));
-    LS_TRY(finish_program(&step->judge, plan, problem, err));
-    return finish_program(&step->update, plan, problem, err);
+    LS_TRY(finish_program(&step->clear, plan, problem, 0, err));
+    LS_TRY(finish_program(&step->judge, plan, problem, 0, err));
+    return finish_program(&step->update, plan, problem, 0, err);
 }
 
 int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,

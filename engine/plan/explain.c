@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "plan/work.h"
 
 static const char *const side_names[LS_SIDES] = {"host", "device"};
 
@@ -36,17 +37,10 @@ static char *next_line(sacrifices *list, bool changes_result) {
 
 /* The share by which repeated convolutions add to a step's arithmetic, in the worst phase. */
 static double repeated_work(const ls_plan *plan) {
-    const ls_phase_plan *phase = &plan->phases[plan->phases[LS_UNFROZEN_PHASE].micro_count > 0];
-    const ls_graph *graph = &phase->micro[0].graph;
+    const ls_graph *graph = &plan->phases[ls_last_phase(plan)].micro[0].graph;
     double work[2] = {1, 0};
-    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        const ls_kernel_desc *desc = &node->desc;
-        int products = desc->kind == LS_LSTM_GRAD
-                           ? 1 + ls_has_role(desc, LS_DW)
-                           : ls_is_convolution(desc->kind) || desc->kind == LS_LSTM;
-        int64_t weights = ls_argument_bytes(desc, LS_W) + ls_argument_bytes(desc, LS_U);
-        work[node->repeated] += products * (double)weights * (double)(desc->y.h * desc->y.w);
-    }
+    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        work[node->repeated] += ls_least_cost(&node->desc, 0).operations;
     return work[1] / work[0];
 }
 
@@ -104,6 +98,34 @@ static void print_row(FILE *out, const ls_explanation *subject, const char *titl
     (void)fprintf(out, "%s%s\n", *remark ? "   " : "", remark);
 }
 
+/* In powers of a thousand, as makers give their peaks. */
+static ls_phrase amount_text(double amount, const char *unit) {
+    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P", "E"};
+    int prefix = 0;
+    for (; amount >= 999.5 && prefix + 1 < LS_COUNT(prefixes); prefix++)
+        amount /= 1000;
+    return ls_phrase_of("%.3g %s%s", amount, prefixes[prefix], unit);
+}
+
+static void print_work(FILE *out, const ls_explanation *subject) {
+    const ls_problem *problem = subject->problem;
+    ls_step_work work = ls_count_work(subject->plan, problem);
+    (void)fprintf(out, "\nA step%s, in %s\n\n", problem->ranks > 1 ? " of that rank" : "",
+                  ls_precision_name(problem->settings->training.precision));
+    (void)fprintf(out, "  %-14s %11s   in convolutions and matrix products\n", "operations",
+                  amount_text(work.cost.operations, "FLOP").text);
+    (void)fprintf(out, "  %-14s %11s   all that kernels read and write\n", "traffic",
+                  amount_text(work.cost.traffic, "B").text);
+    (void)fprintf(out, "  %-14s %11" PRId64 "\n", "kernels", work.cost.launches);
+    if (problem->ranks > 1)
+        (void)fprintf(out, "  %-14s %11s   to other ranks, for the sums\n", "sent",
+                      amount_text(work.sent_bytes, "B").text);
+    if (work.least_seconds > 0)
+        (void)fprintf(out, "  %-14s %8.*f ms   with every kernel at the GPU's peak: %.0f samples/s in all\n",
+                      "least time", work.least_seconds < 0.01 ? 3 : 1, 1000 * work.least_seconds,
+                      (double)subject->plan->step_samples / work.least_seconds);
+}
+
 void ls_explain_table(FILE *out, const ls_explanation *subject) {
     const ls_problem *problem = subject->problem;
     const ls_plan *plan = subject->plan;
@@ -122,6 +144,7 @@ void ls_explain_table(FILE *out, const ls_explanation *subject) {
     ls_append(text, sizeof text, "%s%s%s", subject->cap_origins[LS_HOST], has_device ? "; " : "",
               has_device ? subject->cap_origins[LS_DEVICE] : "");
     print_row(out, subject, "cap", problem->caps[LS_HOST], problem->caps[LS_DEVICE], text);
+    print_work(out, subject);
 
     describe_idle_ranks(text, sizeof text, subject);
     (void)fprintf(out,
@@ -156,18 +179,24 @@ static json_t *parts_json(const ls_plan *plan, bool host, bool device) {
     return parts;
 }
 
+static json_t *count_json(double count) {
+    return count < 0x1p63 ? json_integer((json_int_t)count) : json_real(count);
+}
+
 json_t *ls_explain_json(const ls_explanation *subject) {
     const ls_problem *problem = subject->problem;
     const ls_plan *plan = subject->plan;
     const ls_choices *choices = &plan->choices;
     sacrifices list = list_sacrifices(subject);
+    ls_step_work work = ls_count_work(plan, problem);
     json_t *given_up = json_array();
     for (int i = 0; i < list.count; i++)
         json_array_append_new(given_up, json_string(list.lines[i]));
     // clang-format off
-    return json_pack("{sb ss si si sI sI sb sb sI sI sI sI sI sI sI sI sI so so so so}",
+    return json_pack("{sb ss ss si si sI sI sb sb sI sI sI sI sI sI sI sI sI so so so so so so sI so so so}",
         "fits", subject->finding->fits,
         "backend", problem->kernels->backend->name,
+        "precision", ls_precision_name(problem->settings->training.precision),
         "ranks", problem->ranks,
         "busy_ranks", plan->busy_ranks,
         "micro_batch", (json_int_t)choices->micro_batch,
@@ -186,7 +215,13 @@ json_t *ls_explain_json(const ls_explanation *subject) {
         "parts", parts_json(plan, true, true),
         "host_parts", parts_json(plan, true, false),
         "device_parts", parts_json(plan, false, true),
-        "given_up", given_up);
+        "given_up", given_up,
+        "flops_per_step", count_json(work.cost.operations),
+        "traffic_bytes_per_step", count_json(work.cost.traffic),
+        "kernels_per_step", (json_int_t)work.cost.launches,
+        "sent_bytes_per_step", count_json(work.sent_bytes),
+        "least_seconds_per_step", work.least_seconds > 0 ? json_real(work.least_seconds) : json_null(),
+        "engines", ls_engines_json(plan));
     // clang-format on
 }
 

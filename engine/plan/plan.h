@@ -24,6 +24,7 @@ typedef struct {
     ls_kernel_cache *kernels;
     ls_side arena_side;
     int64_t caps[LS_SIDES];
+    int64_t device_library_bytes; /* estimated, until a run has measured them */
     int64_t surplus[LS_SIDES]; /* measured beyond the estimate for libraries */
     int64_t result_bytes;      /* of host memory, for what the command gathers */
     bool gathers_scores;       /* of a whole batch, on one rank */
@@ -90,11 +91,17 @@ typedef struct {
     int64_t arena_bytes;
     ls_scratch scratch;   /* of the program that needs most */
     int64_t rank_samples; /* the most that a rank holds of one batch */
+    int64_t step_samples; /* on all ranks, in a step that is not an epoch's last */
     int busy_ranks;
 
     int64_t parts[LS_SIDES][LS_PARTS]; /* of the fullest rank */
     int64_t bytes[LS_SIDES];
 } ls_plan;
+
+/* The phase that does most, if the plan is for training. */
+static inline ls_phase ls_last_phase(const ls_plan *plan) {
+    return plan->phases[LS_UNFROZEN_PHASE].micro_count ? LS_UNFROZEN_PHASE : LS_FIRST_PHASE;
+}
 
 /* Pure, but for preparing kernels. Returns LOCKSTEP_NO_FIT if one cannot be had within the
  * workspace, but does not look at the caps. The plan must be freed even if this fails. */

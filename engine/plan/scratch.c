@@ -10,9 +10,15 @@ typedef struct {
     bool is_workspace, is_weight_copy;
 } tensor_life;
 
+static int launch_of(const ls_graph *graph, int node) {
+    while (graph->nodes[node].held)
+        node++;
+    return node;
+}
+
 static void find_last_uses(tensor_life *lives, const ls_graph *graph) {
     for (int i = 0; i < graph->node_count; i++)
-        for (int role = 0; role < LS_ROLES; role++) {
+        for (int role = 0, launch = launch_of(graph, i); role < LS_ROLES; role++) {
             const ls_node *node = &graph->nodes[i];
             tensor_life *life = &lives[ls_scratch_argument(graph, node, role)];
             if (ls_node_writes(node, role)) {
@@ -22,7 +28,7 @@ static void find_last_uses(tensor_life *lives, const ls_graph *graph) {
             } else {
                 /* What the prologue made serves every later micro-batch too. */
                 bool lasts = i >= graph->prologue && life->last_use < graph->prologue;
-                life->last_use = lasts ? graph->node_count : (int)ls_max(life->last_use, i);
+                life->last_use = lasts ? graph->node_count : (int)ls_max(life->last_use, launch);
             }
         }
     lives[graph->output].last_use = graph->node_count;

@@ -120,12 +120,12 @@ static int add_commits(ls_program *program, const ls_network *network, ls_phase 
 }
 
 /* Every rank adds up all the blocks' squares, but works out only those that it owns. */
-static int add_clipping(ls_phase_plan *step, ls_span owned, int64_t blocks, double clip_norm,
+static int add_clipping(ls_phase_plan *step, const ls_plan *plan, ls_span owned, int64_t blocks, double clip_norm,
                         ls_error *err) {
     LS_TRY(add_clearing(&step->clear, LS_IN_SQUARES, blocks * LS_SIZEOF(double), err));
     if (owned.first < owned.end)
         LS_TRY(add_node(&step->judge,
-                        (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first},
+                        (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first, .optimizer.shard = plan->optimizer.shard},
                         ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
                                   {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
                                   WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES)),
@@ -165,7 +165,7 @@ int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_er
                               WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
                     err));
     double clip_norm = problem->settings->training.clip_norm;
-    if (clip_norm > 0) LS_TRY(add_clipping(step, owned, blocks, clip_norm, err));
+    if (clip_norm > 0) LS_TRY(add_clipping(step, plan, owned, blocks, clip_norm, err));
     LS_TRY(add_update(step, plan, owned, err));
     return add_commits(&step->update, network, phase, err);
 }

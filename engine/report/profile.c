@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 enum { MOST_EVENTS = 200000 }; /* about 20 MB, which Perfetto opens at once */
 
@@ -27,26 +28,26 @@ void ls_profile_close(ls_profile *profile) {
 }
 
 /* In the Trace Event Format. A layer's name holds nothing that JSON escapes. */
-static double record(ls_profile *profile, const char *name, const char *layer, double started) {
+static double record(ls_profile *profile, const char *name, const char *layer, const char *engine, double started) {
     double seconds = ls_now() - started;
     if (profile->trace && profile->events < MOST_EVENTS)
         (void)fprintf(profile->trace,
                       "%s\n{\"name\":\"%s\",\"ph\":\"X\",\"pid\":0,\"tid\":0,\"ts\":%.3f,"
-                      "\"dur\":%.3f,\"args\":{\"layer\":\"%s\"}}",
+                      "\"dur\":%.3f,\"args\":{\"layer\":\"%s\"%s}}",
                       profile->events++ ? "," : "", name, 1e6 * (started - profile->origin),
-                      1e6 * seconds, layer);
+                      1e6 * seconds, layer, *engine ? ls_phrase_of(",\"engine\":\"%s\"", engine).text : "");
     return seconds;
 }
 
 void ls_profile_activity(ls_profile *profile, ls_activity activity, double started) {
     if (profile)
-        profile->activities[activity] += record(profile, activity_names[activity], "", started);
+        profile->activities[activity] += record(profile, activity_names[activity], "", "", started);
 }
 
-void ls_profile_kernel(ls_profile *profile, ls_kernel_kind kind, const char *layer,
-                       double started) {
+void ls_profile_kernel(ls_profile *profile, const ls_node *node, double started) {
+    ls_kernel_kind kind = node->desc.kind;
     if (profile)
-        profile->kernels[kind] += record(profile, ls_kernel_table[kind].name, layer, started);
+        profile->kernels[kind] += record(profile, ls_kernel_table[kind].name, node->layer, node->engine, started);
 }
 
 double ls_profile_computing(const ls_profile *profile) {
@@ -77,10 +78,24 @@ static void say_share(const ls_profile *profile, const ls_voice *voice, const ch
            100 * seconds / profile->activities[LS_STEPPING]);
 }
 
-void ls_profile_say(const ls_profile *profile, const ls_voice *voice) {
+static void say_engines(const ls_voice *voice, json_t *engines) {
+    const char *layer;
+    json_t *names;
+    if (json_object_size(engines))
+        ls_say(voice, LOCKSTEP_INFO, "each convolution's engines, which ban_engines can rule out:");
+    json_object_foreach(engines, layer, names) {
+        char line[256] = "";
+        for (size_t i = 0; i < json_array_size(names); i++)
+            ls_append(line, sizeof line, " %s", json_string_value(json_array_get(names, i)));
+        ls_say(voice, LOCKSTEP_INFO, "  %-24s%s", layer, line);
+    }
+}
+
+void ls_profile_say(const ls_profile *profile, json_t *engines, const ls_voice *voice) {
     if (!profile->fine || profile->activities[LS_STEPPING] <= 0) return;
     double left[LS_KERNEL_KINDS], other = ls_profile_computing(profile);
     memcpy(left, profile->kernels, sizeof left);
+    say_engines(voice, engines);
     ls_say(voice, LOCKSTEP_INFO, "where rank 0's training steps spent their time:");
     for (;;) {
         ls_kernel_kind longest = 0;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/voice.h"
-#include "kernels/kernel.h"
+#include "graph/graph.h"
 
 typedef enum {
     LS_STEPPING, /* includes the next two */
@@ -35,7 +35,7 @@ static inline bool ls_profile_is_fine(const ls_profile *profile) {
 
 /* Each counts the time from `started` until now. */
 void ls_profile_activity(ls_profile *profile, ls_activity activity, double started);
-void ls_profile_kernel(ls_profile *profile, ls_kernel_kind kind, const char *layer, double started);
+void ls_profile_kernel(ls_profile *profile, const ls_node *node, double started);
 
 /* Of stepping, what was not waiting. */
 double ls_profile_computing(const ls_profile *profile);
@@ -43,6 +43,7 @@ double ls_profile_computing(const ls_profile *profile);
 /* Seconds by activity, and by kernel kind. */
 json_t *ls_profile_activities_json(const ls_profile *profile);
 json_t *ls_profile_kernels_json(const ls_profile *profile);
-void ls_profile_say(const ls_profile *profile, const ls_voice *voice);
+/* `engines` has a list of names for each layer. */
+void ls_profile_say(const ls_profile *profile, json_t *engines, const ls_voice *voice);
 
 #endif

@@ -15,8 +15,7 @@ int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *
         LS_TRY(
             ls_runner_feed(runner, program, batch, &runner->problem->inference.form, first, err));
         LS_TRY(ls_runner_run_span(runner, program, graph->prologue, graph->node_count, err));
-        LS_TRY(ls_runner_get(runner, raw + first * row, LS_IN_SCRATCH,
-                             graph->tensors[graph->output].offset, program->samples * row, err));
+        LS_TRY(ls_runner_get_output(runner, raw + first * row, graph, err));
         LS_TRY(ls_runner_release(runner, err));
     }
     LS_TRY(ls_runner_wait(runner, err));

@@ -73,21 +73,31 @@ static int check_identities(const ls_machine *machine, ls_comm *comm, ls_pool *p
     return 0;
 }
 
-int ls_machine_open(ls_machine *machine, lockstep_job *job, const ls_settings *settings,
+/* A back end is opened alike for fp32 and tf32. */
+static int resolve_precision(ls_precision *precision, const ls_machine *machine, ls_comm *comm, ls_error *err) {
+    int64_t all_have_tf32 = machine->facts.has_tf32;
+    LS_TRY(ls_comm_combine(comm, &all_have_tf32, 1, LS_LEAST, err));
+    *precision = all_have_tf32 ? LS_TF32 : LS_FP32;
+    return 0;
+}
+
+int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *settings,
                     const char *imagined, ls_error *err) {
     *machine = (ls_machine){.kind = imagined ? LS_CUDA : settings->run.backend};
     ls_comm *comm = job->comm;
+    ls_precision *precision = &settings->training.precision;
     ls_device_request request = {.threads = (int)settings->run.threads,
                                  .local_rank = ls_comm_local_rank(comm),
                                  .local_ranks = ls_comm_local_ranks(comm),
-                                 .precision = settings->training.precision,
-                                 .imagined = imagined};
+                                 .precision = *precision == LS_AUTO_PRECISION ? LS_FP32 : *precision,
+ .imagined = imagined, .banned_engines = settings->run.ban_engines};
     if (machine->kind == LS_ANY_BACKEND)
         LS_TRY(choose(&machine->kind, machine, comm, request, err));
     const ls_backend *built_in = machine->kind == LS_CPU ? &ls_cpu_backend : &ls_reference_backend;
     int status = machine->kind == LS_CUDA ? open_cuda(machine, &request, err)
                                           : open_backend(machine, built_in, &request, err);
     LS_TRY(ls_comm_agree(comm, status, err));
+    if (*precision == LS_AUTO_PRECISION) LS_TRY(resolve_precision(precision, machine, comm, err));
     machine->kernels =
         (ls_kernel_cache){machine->backend, machine->device, &machine->facts, .comm = comm};
     if (imagined) return 0;
@@ -95,6 +105,12 @@ int ls_machine_open(ls_machine *machine, lockstep_job *job, const ls_settings *s
     status = check_identities(machine, comm, &pool, err);
     ls_pool_free(&pool);
     return ls_comm_agree(comm, status, err);
+}
+
+int ls_machine_measure(ls_device_memory *memory, const ls_machine *machine, ls_error *err) {
+    const ls_queues *queues = machine->backend->queues;
+    *memory = (ls_device_memory){0};
+    return queues ? queues->measure(memory, machine->device, err) : 0;
 }
 
 void ls_machine_close(ls_machine *machine) {

@@ -15,11 +15,18 @@ typedef struct {
     ls_device *device;
     ls_device_facts facts;
     ls_kernel_cache kernels;
+    ls_collectives collectives; /* of a device with queues, once it is connected */
 } ls_machine;
 
-/* Collective. `imagined` names a GPU to plan for, or is NULL. Close it even if this fails. */
-int ls_machine_open(ls_machine *machine, lockstep_job *job, const ls_settings *settings,
+/* Collective. Resolves the settings' precision. `imagined` names a GPU to plan for, or is NULL.
+ * Close it even if this fails. */
+int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *settings,
                     const char *imagined, ls_error *err);
+/* Collective (peers.c): connects the ranks' GPUs, if they have any, and makes their library take
+ * all the memory that it will want. */
+int ls_machine_connect(ls_machine *machine, ls_comm *comm, ls_error *err);
+/* All zeros where the arena is host memory. */
+int ls_machine_measure(ls_device_memory *memory, const ls_machine *machine, ls_error *err);
 void ls_machine_close(ls_machine *machine);
 
 /* Collective: the cores that each rank has to itself, the same on all. */

@@ -1,64 +1,12 @@
 #include "run/runner.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
+#include "run/placement.h"
 
 enum { COPIED, COMPUTED, SUMMED, SHARE_DONE, DRAINED, SLOT_FREE /* and one more for each slot */ };
 _Static_assert(SLOT_FREE + LS_SLOTS <= LS_EVENTS, "a device has too few events");
-
-static int map_pages(char **block, int64_t bytes, ls_error *err) {
-    void *pages =
-        mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
-        return LS_ERROR(err, LOCKSTEP_NO_FIT,
-                        "the system refused %s of memory; set memory.host to what a rank may use",
-                        ls_bytes_text(bytes).text);
-    *block = pages;
-    (void)madvise(pages, (size_t)bytes, MADV_HUGEPAGE); /* only a hint */
-    return 0;
-}
-
-/* A page that has not been written has not really been granted. */
-static void touch(ls_runner *runner, char *block, int64_t bytes) {
-    for (int64_t done = 0; done < bytes; done += 64 * LS_MIB) {
-        memset(block + done, 0, (size_t)ls_min(64 * LS_MIB, bytes - done));
-        ls_comm_pulse(runner->comm);
-    }
-}
-
-static int allocate(ls_runner *runner, ls_error *err) {
-    int64_t arena_bytes = runner->plan->arena_bytes;
-    if (runner->queues) {
-        void *arena, *block;
-        ls_device *device = runner->machine->device;
-        LS_TRY(runner->queues->allocate(&arena, device, arena_bytes, err));
-        LS_TRY(runner->queues->allocate_pinned(&block, device, runner->transfer_bytes, err));
-        runner->arena = arena;
-        runner->transfer_block = block;
-    } else {
-        LS_TRY(map_pages(&runner->arena, arena_bytes, err));
-        LS_TRY(map_pages(&runner->transfer_block, runner->transfer_bytes, err));
-        touch(runner, runner->arena, arena_bytes);
-    }
-    touch(runner, runner->transfer_block, runner->transfer_bytes);
-    return 0;
-}
-
-static void divide_memory(ls_runner *runner) {
-    for (ls_region region = 0; region < LS_REGIONS; region++)
-        runner->regions[region] = runner->arena + runner->plan->regions[region].first;
-    char *next = runner->transfer_block;
-    for (ls_transfer transfer = 0; transfer < LS_TRANSFERS; transfer++)
-        for (int copy = 0; copy < ls_transfer_copies(runner->problem, transfer); copy++) {
-            runner->transfers[transfer] = next;
-            if (transfer == LS_FOR_SAMPLES) runner->batches[copy].inputs = next;
-            if (transfer == LS_FOR_IDS) runner->batches[copy].ids = (int64_t *)(void *)next;
-            if (transfer == LS_FOR_TARGETS) runner->batches[copy].targets = next;
-            next += ls_transfer_bytes(runner->plan, runner->problem, transfer);
-        }
-}
 
 /* Scratch and the input slots are always written before they are read. */
 static int zero_device(ls_runner *runner, ls_error *err) {
@@ -82,18 +30,16 @@ int ls_runner_open(ls_runner *runner, const ls_machine *machine, const ls_proble
                           .problem = problem,
                           .plan = plan,
                           .comm = comm};
-    for (ls_transfer transfer = 0; transfer < LS_TRANSFERS; transfer++)
-        runner->transfer_bytes +=
-            ls_transfer_copies(problem, transfer) * ls_transfer_bytes(plan, problem, transfer);
-    LS_TRY(allocate(runner, err));
-    divide_memory(runner);
+    return ls_place_transfers(runner, err);
+}
+
+int ls_runner_take_arena(ls_runner *runner, ls_error *err) {
+    LS_TRY(ls_place_arena(runner, err));
     return runner->queues ? zero_device(runner, err) : 0;
 }
 
 void ls_runner_close(ls_runner *runner) {
-    if (!runner->queues && runner->arena) munmap(runner->arena, (size_t)runner->plan->arena_bytes);
-    if (!runner->queues && runner->transfer_block)
-        munmap(runner->transfer_block, (size_t)runner->transfer_bytes);
+    ls_unmap_host_memory(runner);
     ls_pool_free(&runner->pool);
     *runner = (ls_runner){0};
 }
@@ -142,20 +88,12 @@ int ls_runner_wait_for_step(ls_runner *runner, ls_error *err) {
 
 int ls_runner_connect(ls_runner *runner, ls_error *err) {
     ls_comm *comm = runner->comm;
-    int rank = ls_comm_rank(comm), ranks = ls_comm_ranks(comm);
-    if (ranks == 1) return 0;
-    if (!runner->queues) {
-        int64_t most = 2 + runner->plan->shard_count;
-        for (ls_phase phase = 0; phase < LS_TRAINING_PHASES; phase++)
-            most += runner->plan->phases[phase].bucket_count;
-        return ls_comm_agree(comm, ls_comm_collectives(&runner->collectives, comm, most, err), err);
-    }
-    ls_device *device = runner->machine->device;
-    char token[LS_RENDEZVOUS_BYTES] = {0};
-    LS_TRY(ls_comm_agree(comm, rank ? 0 : runner->queues->rendezvous(token, device, err), err));
-    LS_TRY(ls_comm_broadcast(comm, token, sizeof token, 0, err));
-    LS_TRY(runner->queues->connect(&runner->collectives, device, token, rank, ranks, err));
-    return ls_comm_wait(comm, collectives_are_idle, runner, err);
+    runner->collectives = runner->machine->collectives;
+    if (runner->queues || ls_comm_ranks(comm) == 1) return 0;
+    int64_t most = 2 + runner->plan->shard_count;
+    for (ls_phase phase = 0; phase < LS_TRAINING_PHASES; phase++)
+        most += runner->plan->phases[phase].bucket_count;
+    return ls_comm_agree(comm, ls_comm_collectives(&runner->collectives, comm, most, err), err);
 }
 
 static int order_streams(const ls_runner *runner, ls_stream earlier, ls_stream later, int event,
@@ -194,14 +132,24 @@ int ls_runner_put(ls_runner *runner, ls_region region, int64_t offset, const voi
     return 0;
 }
 
-int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset, int64_t bytes,
-                  ls_error *err) {
-    const char *from = runner->regions[region] + offset;
+static int fetch(ls_runner *runner, void *to, const char *from, int64_t bytes, ls_error *err) {
     if (runner->queues)
         return runner->queues->download(runner->machine->device, LS_COMPUTE_STREAM, to, from, bytes,
                                         err);
     memcpy(to, from, (size_t)bytes);
     return 0;
+}
+
+int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset, int64_t bytes,
+                  ls_error *err) {
+    return fetch(runner, to, runner->regions[region] + offset, bytes, err);
+}
+
+int ls_runner_get_output(ls_runner *runner, void *to, const ls_graph *graph, ls_error *err) {
+    const ls_tensor *output = &graph->tensors[graph->output];
+    char *from;
+    LS_TRY(ls_find_tensor(&from, runner, output, err));
+    return fetch(runner, to, from, output->bytes, err);
 }
 
 int ls_runner_put_all(ls_runner *runner, ls_region region, const void *from, int64_t bytes,
@@ -229,15 +177,21 @@ int ls_runner_get_all(ls_runner *runner, void *to, ls_region region, int64_t byt
 
 /* ---- Running ---- */
 
-static int launch(ls_runner *runner, const ls_graph *graph, const ls_node *node, ls_error *err) {
-    void *arguments[LS_ROLES];
+int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_graph *graph,
+                     const ls_node *node, ls_error *err) {
     for (int role = 0; role < LS_ROLES; role++) {
-        const ls_tensor *tensor = &graph->tensors[node->arguments[role]];
-        arguments[role] =
-            node->arguments[role] ? runner->regions[tensor->region] + tensor->offset : NULL;
+        char *address = NULL;
+        if (node->arguments[role]) LS_TRY(ls_find_tensor(&address, runner, &graph->tensors[node->arguments[role]], err));
+        arguments[role] = address;
     }
-    int status =
-        runner->machine->backend->run(runner->machine->device, node->kernel, arguments, err);
+    return 0;
+}
+
+static int launch(ls_runner *runner, const ls_graph *graph, const ls_node *node, ls_error *err) {
+    const ls_machine *machine = runner->machine;
+    void *arguments[LS_ROLES];
+    LS_TRY(ls_runner_locate(arguments, runner, graph, node, err));
+    int status = (node->held ? runner->queues->hold : machine->backend->run)(machine->device, node->kernel, arguments, err);
     if (status) ls_error_place(err, "layer %s", node->layer);
     return status;
 }
@@ -250,7 +204,7 @@ static int launch_span(ls_runner *runner, const ls_graph *graph, int first, int 
         LS_TRY(launch(runner, graph, node, err));
         if (timed) {
             LS_TRY(ls_runner_wait(runner, err));
-            ls_profile_kernel(runner->profile, node->desc.kind, node->layer, started);
+            ls_profile_kernel(runner->profile, node, started);
         }
         ls_comm_pulse(runner->comm);
         if (runner->summing) LS_TRY(collectives_are_idle(&idle, runner, err));
@@ -306,9 +260,7 @@ static int stage(ls_runner *runner, const ls_batch *batch, const ls_sample_form 
         {LS_IN_TARGETS, batch->targets, ls_target_bytes(&runner->problem->network->input)}};
     for (int i = 0; i < LS_COUNT(parts); i++) {
         char *from = (char *)parts[i].start + first_sample * parts[i].size;
-        ls_span slots = runner->plan->regions[parts[i].region];
-        char *slot =
-            runner->arena + slots.first + (slots.end - slots.first) / LS_SLOTS * runner->slot;
+        char *slot = runner->slots[runner->slot][parts[i].region];
         runner->regions[parts[i].region] = runner->queues ? slot : from;
         if (runner->queues)
             LS_TRY(runner->queues->upload(device, LS_COPY_STREAM, slot, from,

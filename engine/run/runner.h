@@ -16,6 +16,12 @@ typedef struct {
     ls_recording *recordings[LS_SLOTS];
 } ls_segment;
 
+/* A scratch tensor's own allocation, for a memory checker. */
+typedef struct {
+    int64_t offset, bytes;
+    char *start;
+} ls_separate_buffer;
+
 typedef struct {
     const ls_machine *machine;
     const ls_queues *queues; /* NULL if the arena is host memory */
@@ -29,6 +35,9 @@ typedef struct {
     char *arena, *transfer_block;
     int64_t transfer_bytes;
     char *regions[LS_REGIONS];
+    char *slots[LS_SLOTS][LS_REGIONS]; /* on a device, for the regions of a micro-batch */
+    ls_separate_buffer *buffers;
+    int buffer_count;
     void *transfers[LS_TRANSFERS];
     ls_batch batches[LS_SLOTS];
 
@@ -40,12 +49,18 @@ typedef struct {
     int segment_count;
 } ls_runner;
 
-/* Takes and zeroes all the memory. Not collective. Close it even if this fails. */
+/* Takes the host's memory for transfers. Not collective. Close it even if this fails. */
 int ls_runner_open(ls_runner *runner, const ls_machine *machine, const ls_problem *problem,
                    const ls_plan *plan, ls_comm *comm, ls_error *err);
-/* Collective: makes the collectives that training needs. */
+/* Collective: gets the collectives that training needs. */
 int ls_runner_connect(ls_runner *runner, ls_error *err);
+/* Takes and zeroes the arena. Not collective. */
+int ls_runner_take_arena(ls_runner *runner, ls_error *err);
 void ls_runner_close(ls_runner *runner);
+
+/* Where a node's arguments lie now. */
+int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_graph *graph,
+                     const ls_node *node, ls_error *err);
 
 /* A micro-batch is fed, its program is run in one or more spans of nodes, and it is released. */
 int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch *batch,
@@ -63,6 +78,7 @@ int ls_runner_put(ls_runner *runner, ls_region region, int64_t offset, const voi
                   int64_t bytes, ls_error *err);
 int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset, int64_t bytes,
                   ls_error *err);
+int ls_runner_get_output(ls_runner *runner, void *to, const ls_graph *graph, ls_error *err);
 /* The same for any host memory and a region's start, through the staging buffer. These wait. */
 int ls_runner_put_all(ls_runner *runner, ls_region region, const void *from, int64_t bytes,
                       ls_error *err);

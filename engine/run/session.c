@@ -1,37 +1,33 @@
 /* session.c: from a network to memory that is taken, rehearsed and known to fit. */
 #include "run/session.h"
 
-#include <malloc.h>
-#include <string.h>
-
 #include "plan/memory.h"
-#include "run/inference.h"
-#include "run/step.h"
+#include "run/rehearsal.h"
 
-enum { MOST_REHEARSALS = 3 };
+/* For the kernels that a GPU's libraries load on first use, and for recorded graphs. The rehearsal
+ * measures what they really take. */
+#define LATER_LIBRARY_BYTES (512 * LS_MIB)
 
-/* For what the first real reads and writes add to a rehearsal. */
-#define HEADROOM (2 * LS_MIB)
-
-static int find_caps(ls_session *session, ls_error *err) {
-    const ls_memory_settings *asked = &session->settings.memory;
-    ls_comm *comm = session->job->comm;
-    int64_t *caps = session->problem.caps, free_bytes = session->machine.facts.free_bytes;
-    ls_host_memory memory = ls_read_host_memory("");
-    ls_cap host = ls_host_cap(&memory, asked->host, ls_comm_local_ranks(comm), ls_resident_bytes());
-    /* A plan may be for a larger host. */
-    if (host.bytes > memory.total && !session->only_planning)
-        host = (ls_cap){memory.total, "the host's RAM"};
-    bool within_free = asked->device && asked->device <= free_bytes;
-    int64_t mine[LS_SIDES] = {host.bytes, within_free ? asked->device : free_bytes};
-    session->cap_origins[LS_HOST] = host.origin;
-    session->cap_origins[LS_DEVICE] = within_free ? "memory.device" : "what is free on the GPU";
-
-    memcpy(caps, mine, sizeof mine);
-    LS_TRY(ls_comm_combine(comm, caps, LS_SIDES, LS_LEAST, err));
-    for (ls_side side = 0; side < LS_SIDES; side++)
-        if (caps[side] < mine[side] / 100 * 99) session->cap_origins[side] = "another rank's cap";
+static int agree_on_cap(ls_session *session, ls_side side, ls_cap mine, ls_error *err) {
+    int64_t *cap = &session->problem.caps[side];
+    *cap = mine.bytes;
+    LS_TRY(ls_comm_combine(session->job->comm, cap, 1, LS_LEAST, err));
+    session->cap_origins[side] = *cap < mine.bytes / 100 * 99 ? "another rank's cap" : mine.origin;
     return 0;
+}
+
+static int find_host_cap(ls_session *session, ls_error *err) {
+    ls_host_memory memory = ls_read_host_memory("");
+    ls_cap cap = ls_host_cap(&memory, session->settings.memory.host, ls_comm_local_ranks(session->job->comm), ls_resident_bytes());
+    /* A plan may be for a larger host. */
+    if (cap.bytes > memory.total && !session->only_planning) cap = (ls_cap){memory.total, "the host's RAM"};
+    return agree_on_cap(session, LS_HOST, cap, err);
+}
+
+static int find_device_cap(ls_session *session, ls_error *err) {
+    int64_t asked = session->settings.memory.device, free_bytes = session->machine.facts.free_bytes;
+    ls_cap cap = asked && asked <= free_bytes ? (ls_cap){asked, "memory.device"} : (ls_cap){free_bytes, "what is free on the GPU"};
+    return agree_on_cap(session, LS_DEVICE, cap, err);
 }
 
 static int search(ls_session *session, const ls_choices *earlier, ls_error *err) {
@@ -39,8 +35,7 @@ static int search(ls_session *session, const ls_choices *earlier, ls_error *err)
                           session->job->comm, err);
 }
 
-int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, const char *gpu,
-                    ls_error *err) {
+static int pose_problem(ls_session *session, int ranks, const char *gpu, ls_error *err) {
     ls_comm *comm = session->job->comm;
     ls_settings *settings = &session->settings;
     ls_problem *problem = &session->problem;
@@ -54,7 +49,9 @@ int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, c
     problem->threads = (int)settings->run.threads;
     problem->kernels = &session->machine.kernels;
     problem->arena_side = session->machine.kind == LS_CUDA ? LS_DEVICE : LS_HOST;
-    LS_TRY(find_caps(session, err));
+    problem->device_library_bytes = session->machine.facts.library_bytes;
+    LS_TRY(find_host_cap(session, err));
+    LS_TRY(find_device_cap(session, err));
 
     const ls_machine *machine = &session->machine;
     if (machine->misses_gpu)
@@ -62,28 +59,17 @@ int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, c
                machine->reason);
     if (*machine->facts.warning)
         ls_say(&session->job->voice, LOCKSTEP_WARNING, "%s", machine->facts.warning);
-    return search(session, earlier, err);
+    return 0;
+}
+
+int ls_session_plan(ls_session *session, int ranks, const char *gpu, ls_error *err) {
+    LS_TRY(pose_problem(session, ranks, gpu, err));
+    return search(session, NULL, err);
 }
 
 ls_explanation ls_session_explanation(const ls_session *session) {
     return (ls_explanation){&session->problem, &session->plan, &session->finding,
                             session->cap_origins};
-}
-
-static int open_loader(ls_loader **loader, ls_session *session, bool training, ls_error *err) {
-    const ls_problem *problem = &session->problem;
-    if (!(training ? problem->training.dataset : problem->inference.dataset)) return 0;
-    ls_loader_request request = ls_plan_loader(problem, &session->plan.choices, training);
-    ls_dataset *dataset = training || !session->inference ? session->training : session->inference;
-    return ls_loader_open(loader, dataset, &request, err);
-}
-
-static int take_memory(ls_session *session, ls_error *err) {
-    malloc_trim(0); /* what the search used */
-    LS_TRY(ls_runner_open(&session->runner, &session->machine, &session->problem, &session->plan,
-                          session->job->comm, err));
-    LS_TRY(open_loader(&session->training_loader, session, true, err));
-    return open_loader(&session->inference_loader, session, false, err);
 }
 
 static void give_back_memory(ls_session *session) {
@@ -95,31 +81,25 @@ static void give_back_memory(ls_session *session) {
     ls_machine_close(&session->machine);
 }
 
-/* If some rank is over a cap, adds what the estimate missed to the problem. */
-static int rehearse(bool *fits, ls_session *session, ls_error *err) {
-    ls_runner *runner = &session->runner;
-    ls_problem *problem = &session->problem;
-    int64_t earlier_peak = ls_peak_resident_bytes();
-    LS_TRY(ls_comm_agree(runner->comm, take_memory(session, err), err));
-    if (problem->training.used) {
-        LS_TRY(ls_runner_connect(runner, err));
-        LS_TRY(ls_step_rehearse(runner, err));
-    }
-    if (problem->inference.used) LS_TRY(ls_infer_rehearse(runner, err));
+static int connect_ranks(ls_session *session, ls_error *err) {
+    return session->problem.training.used ? ls_machine_connect(&session->machine, session->job->comm, err) : 0;
+}
 
-    /* A new peak includes what a library takes for one call and then frees. */
-    int64_t peak = ls_peak_resident_bytes();
-    int64_t used[LS_SIDES] = {(peak > earlier_peak ? peak : ls_resident_bytes()) + HEADROOM};
-    if (runner->queues)
-        LS_TRY(runner->queues->used_bytes(&used[LS_DEVICE], session->machine.device, err));
-    LS_TRY(ls_comm_combine(runner->comm, used, LS_SIDES, LS_GREATEST, err));
-    *fits = true;
-    for (ls_side side = 0; side < LS_SIDES; side++) {
-        if (used[side] <= problem->caps[side]) continue;
-        problem->surplus[side] += ls_max(0, used[side] - session->plan.bytes[side]) + HEADROOM;
-        *fits = false;
-    }
-    return 0;
+static int measure_libraries(ls_session *session, ls_error *err) {
+    ls_comm *comm = session->job->comm;
+    ls_device_memory memory;
+    if (session->problem.arena_side != LS_DEVICE) return 0;
+    LS_TRY(ls_comm_agree(comm, ls_machine_measure(&memory, &session->machine, err), err));
+    session->problem.device_library_bytes = memory.used + LATER_LIBRARY_BYTES;
+    return ls_comm_combine(comm, &session->problem.device_library_bytes, 1, LS_GREATEST, err);
+}
+
+/* Another process may have taken some of the GPU meanwhile. */
+static int start_over(ls_session *session, ls_error *err) {
+    give_back_memory(session);
+    LS_TRY(ls_machine_open(&session->machine, session->job, &session->settings, NULL, err));
+    LS_TRY(find_device_cap(session, err));
+    return connect_ranks(session, err);
 }
 
 /* Each value becomes value * scale + shift. */
@@ -156,24 +136,17 @@ int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *e
     ls_comm *comm = session->job->comm;
     ls_explanation subject = ls_session_explanation(session);
     ls_comm_set_timeout(comm, session->settings.run.timeout);
-    LS_TRY(ls_session_plan(session, earlier, 0, NULL, err));
+    LS_TRY(pose_problem(session, 0, NULL, err));
+    LS_TRY(connect_ranks(session, err));
+    LS_TRY(measure_libraries(session, err));
+    LS_TRY(search(session, earlier, err));
     ls_session_advise(session);
-    for (int rehearsals = 1;; rehearsals++) {
+    for (ls_setbacks setbacks = {0};;) {
         if (!session->finding.fits) return ls_explain_refusal(&subject, err);
-        bool fits;
-        LS_TRY(rehearse(&fits, session, err));
-        if (fits) break;
-        if (rehearsals == MOST_REHEARSALS)
-            return ls_comm_agree(
-                comm,
-                LS_ERROR(err, LOCKSTEP_NO_FIT,
-                         "this does not fit: the libraries keep taking more memory "
-                         "than planned; raise memory.host or memory.device"),
-                err);
-        ls_say(&session->job->voice, LOCKSTEP_NOTICE,
-               "the libraries took more memory than estimated; planning again");
-        give_back_memory(session);
-        LS_TRY(ls_machine_open(&session->machine, session->job, &session->settings, NULL, err));
+        bool passed;
+        LS_TRY(ls_rehearse(&passed, session, &setbacks, err));
+        if (passed) break;
+        LS_TRY(start_over(session, err));
         LS_TRY(search(session, earlier, err));
     }
     ls_explain_aloud(&session->job->voice, &subject);

@@ -49,14 +49,12 @@ int ls_session_normalize(ls_session *session, ls_error *err);
 /* ---- Memory (session.c) ---- */
 
 /* `ranks` and `gpu` are what to imagine, or 0 and NULL. Not fitting is no error. */
-int ls_session_plan(ls_session *session, const ls_choices *earlier, int ranks, const char *gpu,
-                    ls_error *err);
+int ls_session_plan(ls_session *session, int ranks, const char *gpu, ls_error *err);
 /* Warns of data that is laid out badly. */
 void ls_session_advise(const ls_session *session);
 ls_explanation ls_session_explanation(const ls_session *session);
 
-/* Plans, takes all the memory, rehearses, and plans again if the libraries took more than their
- * estimate. The weights are then still to be loaded. */
+/* Plans, takes all the memory, rehearses, and plans again until a rehearsal passes. The weights are then still to be loaded. */
 int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *err);
 void ls_session_close(ls_session *session);
 

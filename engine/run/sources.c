@@ -137,9 +137,36 @@ static int open_training(ls_session *session, ls_error *err) {
     return record_shape(session, &session->problem.training.form, err);
 }
 
+static bool is_for_imagenet(const char *preset) {
+    return preset && strcasecmp(preset, "resnet20") != 0;
+}
+
+/* What is left unsaid is as in the data that the preset was published with. */
+static int assume_presets_data(ls_session *session, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    ls_data_settings *data = &settings->data;
+    if (!settings->model.preset || data->train.count || (data->shape.count && settings->model.classes))
+        return 0;
+    bool imagenet = is_for_imagenet(settings->model.preset);
+    if (!settings->model.classes) settings->model.classes = imagenet ? 1000 : 10;
+    if (!data->shape.count) {
+        double *shape;
+        LS_TRY(LS_NEW(shape, 3, &session->pool, err));
+        shape[0] = 3;
+        shape[1] = shape[2] = data->image_size ? (double)data->image_size : imagenet ? 224 : 32;
+        data->shape = (ls_numbers){shape, 3};
+    }
+    ls_shape sample = ls_form_of(settings).shape;
+    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+           "no data is named, so this plan is for shape=[%" PRId64 ",%" PRId64 ",%" PRId64 "] classes=%" PRId64,
+           sample.c, sample.h, sample.w, settings->model.classes);
+    return 0;
+}
+
 /* A plan can do without the data. */
 static int imagine_training(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
+    LS_TRY(assume_presets_data(session, err));
     bool tokens = ls_network_takes_tokens(settings->model.layers);
     if (!(settings->data.shape.count || (tokens && settings->data.max_length)) ||
         !settings->model.classes) {
@@ -226,7 +253,7 @@ static int inherit_normalization(ls_numbers *mean, ls_numbers *deviation, ls_ses
         LS_TRY(ls_card_read(&card, &session->weights, model->weights, comm, &session->pool, err));
         *mean = card.settings.data.mean;
         *deviation = card.settings.data.std;
-    } else if (model->preset && strcasecmp(model->preset, "resnet20") != 0 &&
+    } else if (is_for_imagenet(model->preset) &&
                session->network.input.shape.c == 3) {
         *mean = (ls_numbers){imagenet, 3};
         *deviation = (ls_numbers){imagenet + 3, 3};

@@ -90,14 +90,18 @@ static int reduce_region(ls_runner *runner, ls_region region, ls_reduction how, 
 }
 
 /* Requests to stop or save travel with the sums, so that all ranks hear of them at one step. */
-static int total_up(ls_runner *runner, const ls_step *step, ls_error *err) {
+static int put_requests(ls_runner *runner, const ls_step *step, ls_error *err) {
     ls_totals *requests = &((ls_steering *)runner->transfers[LS_FOR_STEERING])->requests;
     *requests = (ls_totals){.failures = step->failed,
                             .stop_requests = step->asks_stop,
                             .checkpoint_requests = step->asks_checkpoint};
     int64_t start = offsetof(ls_totals, failures);
-    LS_TRY(ls_runner_put(runner, LS_IN_TALLIES, start, (char *)requests + start,
-                         LS_SIZEOF(ls_totals) - start, err));
+    return ls_runner_put(runner, LS_IN_TALLIES, start, (char *)requests + start,
+                         LS_SIZEOF(ls_totals) - start, err);
+}
+
+static int total_up(ls_runner *runner, const ls_step *step, ls_error *err) {
+    LS_TRY(put_requests(runner, step, err));
     if (!has_peers(runner)) return 0;
     LS_TRY(ls_runner_begin_sums(runner, err));
     LS_TRY(reduce_region(runner, LS_IN_TALLIES, LS_SUM_INT64, err));
@@ -189,22 +193,41 @@ int ls_step_finish(ls_step_outcome *outcome, ls_runner *runner, const ls_step *s
     }
 }
 
-int ls_step_rehearse(ls_runner *runner, ls_error *err) {
+/* It has failed from the start, so its update is never applied. */
+static ls_step idle_step(const ls_runner *runner, ls_phase phase) {
     static const int64_t no_updates[LS_TRAINING_PHASES];
-    const ls_batch *zeros = &runner->batches[0];
+    return (ls_step){&runner->batches[0], phase, .loss_scale = 1, .updates = no_updates, .failed = true};
+}
+
+static int rehearse_update(ls_runner *runner, const ls_step *idle, ls_error *err) {
+    const ls_phase_plan *phase = &runner->plan->phases[idle->phase];
+    LS_TRY(steer(runner, idle, err));
+    LS_TRY(ls_runner_run(runner, &phase->clear, err));
+    LS_TRY(put_requests(runner, idle, err));
+    LS_TRY(ls_runner_run(runner, &phase->judge, err));
+    LS_TRY(ls_runner_run(runner, &phase->update, err));
+    return ls_runner_wait(runner, err);
+}
+
+int ls_step_rehearse_kernels(ls_runner *runner, ls_error *err) {
     int rounds = runner->queues ? 1 + LS_SLOTS : 1; /* to run, and to record for each slot */
     for (ls_phase number = 0; number < LS_TRAINING_PHASES; number++) {
         const ls_phase_plan *phase = &runner->plan->phases[number];
-        ls_step idle = {zeros, number, .loss_scale = 1, .updates = no_updates, .failed = true};
-        for (int round = 0; phase->micro_count && round < rounds; round++) {
-            LS_TRY(ls_step_begin(runner, &idle, err));
-            LS_TRY(ls_runner_wait(runner, err));
-        }
+        ls_step idle = idle_step(runner, number);
+        for (int round = 0; phase->micro_count && round < rounds; round++)
+            LS_TRY(rehearse_update(runner, &idle, err));
         for (int i = 0; i < phase->micro_count * rounds; i++) {
             runner->primed = NULL;
-            LS_TRY(run_micro_batch(runner, phase, &phase->micro[i / rounds], zeros, 0, false, err));
+            LS_TRY(run_micro_batch(runner, phase, &phase->micro[i / rounds], idle.batch, 0, false, err));
         }
         LS_TRY(ls_runner_wait(runner, err));
     }
     return 0;
+}
+
+int ls_step_rehearse_sums(ls_runner *runner, ls_error *err) {
+    if (!has_peers(runner)) return 0;
+    ls_step idle = idle_step(runner, ls_last_phase(runner->plan));
+    LS_TRY(ls_step_begin(runner, &idle, err));
+    return ls_runner_wait(runner, err);
 }

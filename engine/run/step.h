@@ -27,7 +27,9 @@ typedef struct {
 int ls_step_begin(ls_runner *runner, const ls_step *step, ls_error *err);
 int ls_step_finish(ls_step_outcome *outcome, ls_runner *runner, const ls_step *step, ls_error *err);
 
-/* Collective: runs every training kernel and collective, leaving weights and moments alone. */
-int ls_step_rehearse(ls_runner *runner, ls_error *err);
+/* These run every training kernel, and every collective, leaving weights and moments alone. Only
+ * the second is collective, so a rank that fails in the first leaves no other waiting. */
+int ls_step_rehearse_kernels(ls_runner *runner, ls_error *err);
+int ls_step_rehearse_sums(ls_runner *runner, ls_error *err);
 
 #endif

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "run/engines.h"
 #include "train/trainer.h"
 
 static int on_first_rank(ls_trainer *trainer, int (*work)(ls_trainer *, ls_error *),
@@ -56,6 +57,20 @@ static int open_checkpoint(ls_trainer *trainer, ls_error *err) {
     return ls_checkpoint_state(&trainer->state, file, err);
 }
 
+/* `auto` accepts either precision that it can stand for, and is chosen afresh if it was before. */
+static void adopt_precision(ls_trainer *trainer, ls_precision asked, ls_precision *resolved) {
+    ls_precision *now = &trainer->asked.training.precision;
+    if (*now != LS_AUTO_PRECISION || ls_activation_dtype(*resolved) != LS_F32) return;
+    *now = *resolved = asked;
+}
+
+/* The engines that the earlier run's rehearsal banned follow those that its user did. */
+static int adopt_bans(ls_session *session, lockstep_strings asked, lockstep_strings resolved, ls_error *err) {
+    for (int i = asked.count; i < resolved.count; i++)
+        LS_TRY(ls_ban_engine(&session->settings.run.ban_engines, resolved.items[i], &session->pool, err));
+    return 0;
+}
+
 static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char *resolved_text,
                         ls_error *err) {
     ls_session *session = &trainer->session;
@@ -65,6 +80,7 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
     LS_TRY(ls_settings_read(&asked, asked_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
     LS_TRY(
         ls_settings_read(&resolved, resolved_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
+    adopt_precision(trainer, asked.training.precision, &resolved.training.precision);
     LS_TRY(ls_settings_compare(&changes, &asked, &resolved, &trainer->asked, &session->pool, err));
     if (*changes.forbidden)
         return LS_REFUSE(err,
@@ -80,7 +96,7 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
                                     .workspace = resolved.memory.workspace};
     trainer->earlier_threads = resolved.run.threads;
     trainer->resumed = true;
-    return 0;
+    return adopt_bans(session, asked.run.ban_engines, resolved.run.ban_engines, err);
 }
 
 int ls_folder_resume(ls_trainer *trainer, ls_error *err) {

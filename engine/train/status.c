@@ -28,8 +28,9 @@ static int gather_reports(rank_report **all, ls_trainer *trainer, ls_error *err)
     };
     memcpy(mine.device, machine->facts.name, sizeof mine.device);
     memcpy(mine.identity, machine->facts.identity, sizeof mine.identity);
-    if (session->runner.queues)
-        LS_TRY(session->runner.queues->used_bytes(&mine.peak[LS_DEVICE], machine->device, err));
+    ls_device_memory memory;
+    LS_TRY(ls_machine_measure(&memory, machine, err));
+    mine.peak[LS_DEVICE] = memory.used;
     LS_TRY(LS_NEW(*all, session->problem.ranks, &session->pool, err));
     return ls_comm_gather(session->job->comm, *all, &mine, sizeof mine, err);
 }
@@ -61,13 +62,13 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
     ls_say(
         voice, LOCKSTEP_INFO,
         "training: %s, %s, %d of %s busy; batch_size=%" PRId64 " micro_batch=%" PRId64
-        " norm_group=%" PRId64 " threads=%d workspace=%s",
+        " norm_group=%" PRId64 " threads=%d workspace=%s precision=%s",
         ls_counted(ls_subset_samples(session->training, session->problem.training.subset), "sample")
             .text,
         ls_counted(trainer->schedule.steps, "step").text, session->plan.busy_ranks,
         ls_counted(session->problem.ranks, "rank").text, session->settings.training.batch_size,
         choices->micro_batch, choices->norm_group, session->problem.threads,
-        ls_bytes_text(choices->workspace).text);
+        ls_bytes_text(choices->workspace).text, ls_precision_name(session->settings.training.precision));
     ls_phrase ended = ls_phrase_of(", which ends it; raise %s to go on, or use --restart",
                                    ls_length_key(trainer));
     if (trainer->resumed)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "api/config.h"
+#include "plan/work.h"
 #include "train/trainer.h"
 
 #define FIRST_LOSS_SCALE 65536
@@ -134,7 +135,9 @@ static int finish(ls_trainer *trainer, ls_error *err) {
     LS_TRY(ls_model_save(&trainer->digest, &trainer->session.runner, &trainer->headers,
                          trainer->folder, "model.safetensors", err));
     LS_TRY(ls_write_summary(trainer, err));
-    ls_profile_say(&trainer->profile, voice);
+    json_t *engines = ls_engines_json(&trainer->session.plan);
+    ls_profile_say(&trainer->profile, engines, voice);
+    json_decref(engines);
     if (trainer->profile.trace)
         ls_say(voice, LOCKSTEP_INFO, "trace: %s/trace.json, which ui.perfetto.dev opens",
                trainer->folder);

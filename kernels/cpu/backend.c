@@ -1,7 +1,8 @@
 /* backend.c: which code runs each kernel on the CPU.
  *
- * A convolution takes the first method that suits it and fits the workspace limit. A packing
- * kernel makes the same choice as the convolution that reads it, so no choice may look at roles.
+ * A convolution takes the first method that suits it, is not banned and fits the workspace limit.
+ * A packing kernel makes the same choice as the convolution that reads it, so no choice may look
+ * at roles.
  */
 #include <stdlib.h>
 
@@ -72,13 +73,25 @@ static int try_onednn(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device
 static int choose_convolution(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device *device,
                               const ls_call *call, ls_error *err) {
     const ls_loops *loops = device->loops;
-    if (try_method(kernel, needs, loops->depthwise, call) ||
-        try_method(kernel, needs, loops->winograd, call) ||
-        try_method(kernel, needs, loops->tiled, call) ||
-        (loops->prefers_direct(&kernel->desc) && try_method(kernel, needs, loops->direct, call)))
-        return 0;
-    LS_TRY(try_onednn(kernel, needs, device, call, err));
-    if (!kernel->onednn) try_method(kernel, needs, loops->direct, call);
+    const struct {
+        const char *name;
+        const ls_conv_method *method;
+        bool is_onednn;
+    } ranking[] = {{"depthwise", loops->depthwise, false},
+                   {"winograd", loops->winograd, false},
+                   {"tiled", loops->tiled, false},
+                   {"direct", loops->prefers_direct(&kernel->desc) ? loops->direct : NULL, false},
+                   {"onednn", NULL, true},
+                   {"direct", loops->direct, false}};
+    ls_kernel_kind pass = pass_of(kernel->desc.kind);
+    for (int i = 0; i < LS_COUNT(ranking); i++) {
+        ls_engine engine = ls_engine_of(pass, ranking[i].name);
+        if (ls_is_banned(engine, device->banned_engines)) continue;
+        if (ranking[i].is_onednn) LS_TRY(try_onednn(kernel, needs, device, call, err));
+        if (!kernel->onednn && !try_method(kernel, needs, ranking[i].method, call)) continue;
+        if (pass == kernel->desc.kind) needs->engine = engine;
+        break;
+    }
     return 0;
 }
 
@@ -87,7 +100,10 @@ static int choose(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device *de
     ls_call call = call_for(device, kernel, NULL);
     ls_kernel_kind kind = kernel->desc.kind, pass = pass_of(kind);
     const ls_routine *routine = device->loops->routines[kind];
-    if (pass == LS_CONV || pass == LS_CONV_GRAD || pass == LS_CONV_GRAD_WEIGHTS) {
+    if (ls_is_convolution(kind)) needs->engine = ls_engine_of(kind, "reference");
+    /* They would save it no time, so its facts do not ask for them. */
+    if (kernel->desc.gradient.adds_to_dx || kernel->desc.gradient.narrow_dw) return 0;
+    if (ls_is_convolution(pass)) {
         LS_TRY(choose_convolution(kernel, needs, device, &call, err));
     } else if (routine) {
         kernel->own = routine->run;
@@ -135,4 +151,5 @@ const ls_backend ls_cpu_backend = {
     .prepare = prepare,
     .run = run,
     .release = release,
+    .cost = ls_host_cost,
 };

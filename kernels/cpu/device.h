@@ -8,6 +8,7 @@ struct ls_device {
     const ls_loops *loops;
     ls_onednn_engine *engine;
     int threads;
+    lockstep_strings banned_engines;
 };
 
 int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_request *request,

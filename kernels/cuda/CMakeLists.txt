@@ -1,5 +1,5 @@
 # What planning for a GPU needs is plain C, and is always built.
-target_sources(lockstep_kernels PRIVATE gpus.c imagined.c needs.c tiling.c)
+target_sources(lockstep_kernels PRIVATE cost.c gpus.c imagined.c lstm.c needs.c tiling.c)
 
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (where a toolkit is found), ON or OFF")
 set_property(CACHE LOCKSTEP_CUDA PROPERTY STRINGS AUTO ON OFF)
@@ -22,13 +22,14 @@ elseif(cuda_missing)
 endif()
 
 # The host code, which the stand-in in tests/cuda links unchanged.
-add_library(lockstep_cuda_host OBJECT backend.c collectives.c descriptors.c device.c planner.c queues.c)
-target_link_libraries(lockstep_cuda_host PUBLIC lockstep_kernels)
+add_library(lockstep_cuda_host OBJECT backend.c blas.c collectives.c descriptors.c device.c jobs.c
+  memory.c nvml.c planner.c queues.c)
+target_link_libraries(lockstep_cuda_host PUBLIC lockstep_kernels ${CMAKE_DL_LIBS})
 target_include_directories(lockstep_cuda_host SYSTEM PUBLIC
-  ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+  ${CUDAToolkit_INCLUDE_DIRS} ${CUBLAS_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 
-set(kernel_sources depthwise.cu elementwise.cu loss.cu lstm.cu norm.cu norm_grad.cu pool.cu
-  sequence.cu step.cu weights.cu)
+set(kernel_sources depthwise.cu digest.cu elementwise.cu jobs.cu loss.cu lstm.cu norm.cu
+  norm_grad.cu pool.cu sequence.cu step.cu weights.cu)
 set_target_properties(lockstep_cuda_host PROPERTIES KERNEL_SOURCES "${kernel_sources}")
 
 if(LOCKSTEP_SANITIZE)
@@ -57,7 +58,7 @@ endif()
 enable_language(CUDA)
 
 add_library(lockstep_cuda MODULE ${kernel_sources})
-target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_host ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
+target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_host ${CUBLAS_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
 target_compile_options(lockstep_cuda PRIVATE ${generations} -Xcompiler=-Wall,-Wextra
   "$<$<BOOL:${LOCKSTEP_WERROR}>:-Werror=all-warnings;-Xcompiler=-Werror>")
 target_link_options(lockstep_cuda PRIVATE

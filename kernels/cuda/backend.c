@@ -1,16 +1,14 @@
-/* backend.c: turns a descriptor into a cuDNN plan and kernel launches, and queues them. */
+/* backend.c: turns a descriptor into the libraries' plans and kernel launches, and queues them. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cuda/device.h"
+#include "kernels/cuda/blas.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/needs.h"
 
-/* LS_CONV_GRAD is cuDNN's alone, and LS_CLEAR the runtime's. */
+/* LS_CONV_GRAD is cuDNN's alone, LS_CLEAR is the runtime's, and small kernels are jobs. */
 static ls_chooser *const choosers[LS_KERNEL_KINDS] = {
     [LS_INPUT] = ls_cuda_input,
-    [LS_PACK_FOR_CONV] = ls_cuda_pack,
-    [LS_PACK_FOR_CONV_GRAD] = ls_cuda_pack,
     [LS_FOLD] = ls_cuda_fold,
     [LS_CONV] = ls_cuda_after_conv,
     [LS_CONV_GRAD_WEIGHTS] = ls_cuda_after_conv_grad_weights,
@@ -33,25 +31,28 @@ static ls_chooser *const choosers[LS_KERNEL_KINDS] = {
     [LS_FIND_LENGTHS] = ls_cuda_sequence,
     [LS_EMBEDDING] = ls_cuda_sequence,
     [LS_EMBEDDING_GRAD] = ls_cuda_sequence,
+    [LS_PACK_FOR_LSTM] = ls_cuda_pack_lstm,
+    [LS_PACK_FOR_LSTM_GRAD] = ls_cuda_pack_lstm,
     [LS_LSTM] = ls_cuda_lstm,
     [LS_LSTM_GRAD] = ls_cuda_lstm_grad,
     [LS_SEQUENCE_POOL] = ls_cuda_sequence,
     [LS_SEQUENCE_POOL_GRAD] = ls_cuda_sequence,
     [LS_ADD_PART] = ls_cuda_sequence,
     [LS_LOSS] = ls_cuda_loss,
-    [LS_ACCUMULATE] = ls_cuda_accumulate,
     [LS_JUDGE] = ls_cuda_judge,
     [LS_BLOCK_SQUARES] = ls_cuda_block_squares,
     [LS_CLIP] = ls_cuda_clip,
     [LS_UPDATE] = ls_cuda_update,
-    [LS_NORM_COMMIT] = ls_cuda_norm_commit,
+    [LS_SCRAMBLE] = ls_cuda_digest,
+    [LS_DIGEST] = ls_cuda_digest,
 };
 
 struct ls_kernel {
     ls_work work; /* without its arguments */
     ls_launches launches;
     ls_conv_plan *plan;
-    int64_t own_workspace; /* cuDNN's lies after it */
+    ls_product_plan *products[LS_MOST_LAUNCHES];
+    int64_t own_workspace; /* a library's lies after it */
 };
 
 static ls_divisors divisors_of(int64_t h, int64_t w) {
@@ -59,17 +60,33 @@ static ls_divisors divisors_of(int64_t h, int64_t w) {
 }
 
 static int plan_convolution(ls_kernel *kernel, ls_kernel_needs *needs, const ls_planner *planner,
-                            int64_t workspace_limit, ls_error *err) {
+                            int64_t room, ls_error *err) {
     const ls_kernel_desc *desc = &kernel->work.desc;
-    int64_t left = workspace_limit - needs->workspace, taken = ls_assumed_workspace(desc, left);
+    ls_kernel_needs taken = {ls_assumed_workspace(desc, room), .engine = needs->engine};
     if (planner->handle || planner->properties)
-        LS_TRY(ls_conv_plan_make(&kernel->plan, &taken, planner, desc, left, err));
-    needs->workspace += taken;
+        LS_TRY(ls_conv_plan_make(&kernel->plan, &taken, planner, desc, room, err));
+    needs->workspace += taken.workspace;
+    needs->engine = taken.engine;
+    return 0;
+}
+
+static int plan_products(ls_kernel *kernel, ls_kernel_needs *needs, ls_device *device, int64_t room,
+                         ls_error *err) {
+    const ls_kernel_desc *desc = &kernel->work.desc;
+    int64_t workspace = ls_cuda_blas_workspace(desc, room);
+    needs->workspace += workspace;
+    for (int i = 0; device->planner.handle && i < kernel->launches.count; i++)
+        if (!kernel->launches.at[i].entry)
+            LS_TRY(ls_product_plan_make(&kernel->products[i], device, &kernel->launches.at[i].product,
+                                        desc->precision, workspace, err));
     return 0;
 }
 
 static void release(ls_kernel *kernel) {
-    if (kernel) ls_conv_plan_free(kernel->plan);
+    if (!kernel) return;
+    ls_conv_plan_free(kernel->plan);
+    for (int i = 0; i < kernel->launches.count; i++)
+        ls_product_plan_free(kernel->products[i]);
     free(kernel);
 }
 
@@ -86,11 +103,12 @@ static int prepare(ls_kernel **prepared, ls_kernel_needs *needs, ls_device *devi
                   .by_x = divisors_of(desc->x.h, desc->x.w),
                   .by_y = divisors_of(desc->y.h, desc->y.w),
                   .by_stride = divisors_of(desc->window.stride.h, desc->window.stride.w)};
-    ls_chooser *choose = ls_cuda_is_depthwise(desc) ? ls_cuda_depthwise : choosers[desc->kind];
+    bool depthwise = ls_is_convolution(desc->kind) && ls_cuda_is_depthwise(desc);
+    ls_chooser *choose = depthwise ? ls_cuda_depthwise : choosers[desc->kind];
     if (choose) choose(&kernel->launches, &kernel->work);
-    int status = ls_runs_on_cudnn(desc)
-                     ? plan_convolution(kernel, needs, &device->planner, workspace_limit, err)
-                     : 0;
+    int64_t room = workspace_limit - needs->workspace;
+    int status = ls_runs_on_cudnn(desc) ? plan_convolution(kernel, needs, &device->planner, room, err)
+                                        : plan_products(kernel, needs, device, room, err);
     if (status)
         release(kernel);
     else
@@ -108,9 +126,9 @@ static int convolve(ls_device *device, const ls_kernel *kernel, void *arguments[
         tensors[LS_CONV_OUTPUT] = arguments[LS_X] = arguments[LS_Y];
     } else if (desc->kind == LS_CONV_GRAD) {
         tensors[LS_CONV_INPUT] = arguments[LS_DX];
-    } else if (ls_cuda_packed_bytes(desc)) {
+    } else if (ls_cuda_staged_bytes(desc)) {
         tensors[LS_CONV_FILTER] = arguments[LS_PACKED] = workspace;
-        arguments[LS_WORKSPACE] = workspace + ls_cuda_packed_bytes(desc);
+        arguments[LS_WORKSPACE] = workspace + ls_cuda_staged_bytes(desc);
     } else {
         tensors[LS_CONV_FILTER] = arguments[LS_DW];
     }
@@ -118,30 +136,50 @@ static int convolve(ls_device *device, const ls_kernel *kernel, void *arguments[
                             workspace ? workspace + kernel->own_workspace : NULL, err);
 }
 
-static int queue(ls_device *device, const ls_kernel *kernel, ls_work *work, ls_error *err) {
-    cudaStream_t stream = device->streams[LS_COMPUTE_STREAM];
-    if (work->desc.kind == LS_CLEAR)
-        return ls_cuda_check(
-            cudaMemsetAsync(work->arguments[LS_SUMS], 0, (size_t)work->desc.count, stream),
-            "clear memory", err);
-    if (kernel->plan) LS_TRY(convolve(device, kernel, work->arguments, err));
-    for (int i = 0; i < kernel->launches.count; i++) {
-        dim3 grid = {kernel->launches.at[i].blocks, 1, 1}, block = {LS_BLOCK_THREADS, 1, 1};
-        const void *entry = (const void *)kernel->launches.at[i].entry;
-        LS_TRY(ls_cuda_check(cudaLaunchKernel(entry, grid, block, (void *[]){work}, 0, stream),
-                             "launch a kernel", err));
-        if (i + 1 == kernel->launches.repeated_end && ++work->turn < kernel->launches.turns)
-            i = kernel->launches.repeated_first - 1;
+static int launch(ls_device *device, const void *entry, uint32_t blocks, void *parameter, ls_error *err) {
+    dim3 grid = {blocks, 1, 1}, block = {LS_BLOCK_THREADS, 1, 1};
+    return ls_cuda_check(cudaLaunchKernel(entry, grid, block, &parameter, 0, device->streams[LS_COMPUTE_STREAM]),
+                         "launch a kernel", err);
+}
+
+int ls_cuda_hold(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES], ls_error *err) {
+    return ls_add_job(&device->held, &kernel->work.desc, arguments, err);
+}
+
+static int launch_jobs(ls_device *device, ls_kernel *last, void *const arguments[LS_ROLES], ls_error *err) {
+    ls_jobs *jobs = &device->held;
+    LS_TRY(ls_cuda_hold(device, last, arguments, err));
+    int status = launch(device, (const void *)ls_cuda_jobs_entry(jobs->kind), jobs->blocks, jobs, err);
+    jobs->count = jobs->blocks = 0;
+    return status;
+}
+
+static int launch_work(ls_device *device, const ls_kernel *kernel, void *const arguments[LS_ROLES], ls_error *err) {
+    const ls_launches *launches = &kernel->launches;
+    ls_work work = kernel->work;
+    memcpy(work.arguments, arguments, sizeof work.arguments);
+    if (work.desc.kind == LS_CLEAR)
+        return ls_cuda_check(cudaMemsetAsync(arguments[LS_SUMS], 0, (size_t)work.desc.count,
+                                             device->streams[LS_COMPUTE_STREAM]), "clear memory", err);
+    if (kernel->plan) LS_TRY(convolve(device, kernel, work.arguments, err));
+    for (int i = 0; i < launches->count; i++) {
+        if (launches->at[i].entry)
+            LS_TRY(launch(device, (const void *)launches->at[i].entry, launches->at[i].blocks, &work, err));
+        else
+            LS_TRY(ls_product_plan_run(kernel->products[i], device, arguments, work.turn,
+                                       (char *)arguments[LS_WORKSPACE] + kernel->own_workspace, err));
+        if (i + 1 == launches->repeated_end && ++work.turn < launches->turns)
+            i = launches->repeated_first - 1;
     }
     return 0;
 }
 
 static int run(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
                ls_error *err) {
-    ls_work work = kernel->work;
-    memcpy(work.arguments, arguments, sizeof work.arguments);
-    int status = queue(device, kernel, &work, err);
-    if (status) ls_error_place(err, "%s", ls_kernel_table[work.desc.kind].name);
+    const ls_kernel_facts *facts = &ls_kernel_table[kernel->work.desc.kind];
+    int status = facts->small || device->held.count ? launch_jobs(device, kernel, arguments, err)
+                                                    : launch_work(device, kernel, arguments, err);
+    if (status) ls_error_place(err, "%s", facts->name);
     return status;
 }
 
@@ -152,5 +190,6 @@ __attribute__((visibility("default"))) const ls_backend lockstep_cuda_backend = 
     .prepare = prepare,
     .run = run,
     .release = release,
+    .cost = ls_cuda_cost,
     .queues = &ls_cuda_queues,
 };

@@ -84,7 +84,11 @@ template <class Format> LS_KERNEL depthwise(const ls_work work) {
 template <class Format> LS_KERNEL depthwise_grad(const ls_work work) {
     Place place(work);
     each_pixel(place, [&](uint32_t pixel) {
-        Format::store(work, LS_DX, place.at(pixel), weigh<Format, BACKWARDS>(work, place, pixel));
+        Octet sum = weigh<Format, BACKWARDS>(work, place, pixel), earlier = {};
+        if (work.desc.gradient.adds_to_dx) earlier = load<Format>(work, LS_DX, place.at(pixel));
+        FOR_OCTET(k)
+            sum[k] += earlier[k];
+        Format::store(work, LS_DX, place.at(pixel), sum);
     });
 }
 
@@ -142,14 +146,6 @@ LS_KERNEL total_patches(const ls_work work) {
     }
 }
 
-LS_KERNEL pack_by_tap(const ls_work work) {
-    uint32_t taps = uint32_t(work.desc.window.size.h * work.desc.window.size.w);
-    uint32_t channels = uint32_t(work.desc.x.c), i = thread_number();
-    if (i < taps * channels)
-        store_one(work, LS_PACKED, i,
-                  argument<float>(work, LS_W)[i % channels * taps + i / channels]);
-}
-
 void ls_cuda_depthwise(ls_launches *launches, const ls_work *work) {
     const ls_kernel_desc &desc = work->desc;
     int64_t patches = ls_patches(&desc.window);
@@ -157,11 +153,8 @@ void ls_cuda_depthwise(ls_launches *launches, const ls_work *work) {
         ls_add_launch(launches, LS_BY_FORMAT_AND_ACTIVATION(work, depthwise), tile_blocks(work));
     } else if (desc.kind == LS_CONV_GRAD) {
         ls_add_launch(launches, LS_BY_FORMAT(work, depthwise_grad), tile_blocks(work));
-    } else if (desc.kind == LS_CONV_GRAD_WEIGHTS) {
+    } else {
         ls_add_launch(launches, LS_BY_FORMAT(work, sum_patches), patches * tile_blocks(work));
         ls_add_launch(launches, total_patches, total_blocks(work, patches * LS_PATCH_TABLES));
-    } else {
-        ls_add_launch(launches, pack_by_tap,
-                      blocks_for_threads(desc.window.size.h * desc.window.size.w * desc.x.c));
     }
 }

@@ -2,9 +2,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "kernels/cuda/collectives.h"
+#include "kernels/cuda/memory.h"
+#include "kernels/random.h"
 
 int ls_cuda_check(cudaError_t result, const char *doing, ls_error *err) {
     if (result == cudaSuccess) return 0;
@@ -51,9 +54,24 @@ static int count_gpus(int *count, ls_error *err) {
     return ls_cuda_check(result, "count the GPUs", err);
 }
 
+/* Slurm shows a rank only the GPUs that it is bound to, and its cgroup may forbid the others. NCCL
+ * then fails to open a neighbour's memory, unless it was told not to try. */
+static int find_view(uint64_t *view, int visible, ls_error *err) {
+    const char *no_p2p = getenv("NCCL_P2P_DISABLE");
+    if (!getenv("SLURM_PROCID") || (no_p2p && !strcmp(no_p2p, "1"))) return 0;
+    for (int index = 0; index < visible; index++) {
+        struct cudaDeviceProp properties;
+        uint64_t halves[2];
+        LS_TRY(ls_cuda_check(cudaGetDeviceProperties(&properties, index), "describe the GPU", err));
+        memcpy(halves, &properties.uuid, sizeof halves);
+        *view += ls_random(halves[0] ^ halves[1], 0);
+    }
+    return 0;
+}
+
 /* A rank that a launcher gave its own GPU sees one, numbered 0. Ranks that end up on the same GPU
  * have the same identity, which the engine refuses. */
-static int pin(ls_device_facts *facts, const ls_device_request *request, ls_error *err) {
+static int pin(ls_device *device, ls_device_facts *facts, const ls_device_request *request, ls_error *err) {
     int count = 0;
     struct cudaDeviceProp properties;
     LS_TRY(count_gpus(&count, err));
@@ -65,23 +83,13 @@ static int pin(ls_device_facts *facts, const ls_device_request *request, ls_erro
         ls_append(facts->identity, sizeof facts->identity, "%s%02x",
                   i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "",
                   (uint8_t)properties.uuid.bytes[i]);
+    snprintf(device->uuid, sizeof device->uuid, "%s", facts->identity);
+    LS_TRY(find_view(&facts->view, count, err));
+    /* compute-sanitizer sets the first in the programs that it starts. */
+    facts->separate_buffers = getenv("NV_SANITIZER_INJECTION_PORT_BASE") || getenv("LOCKSTEP_SEPARATE_BUFFERS");
     LS_TRY(ls_complete_gpu_facts(facts, properties.major * 10 + properties.minor,
                                  request->precision, err));
-    return ls_cuda_check(cudaSetDevice(index), "use the GPU", err);
-}
-
-/* What the process holds with no device open: its context, and the kernels loaded into it. Asking
- * takes a context, whose size CUDA does not tell, so at first this is the usual size of one. */
-static int64_t lasting_bytes = LS_CONTEXT_BYTES;
-
-static int measure_memory(ls_device *device, ls_device_facts *facts, ls_error *err) {
-    size_t free_bytes, total_bytes;
-    LS_TRY(
-        ls_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory", err));
-    facts->total_bytes = (int64_t)total_bytes;
-    facts->free_bytes = ls_min((int64_t)free_bytes + lasting_bytes, facts->total_bytes);
-    device->free_at_start = facts->free_bytes;
-    return 0;
+    return ls_cuda_enter(device, facts, index, err);
 }
 
 /* NCCL's kernels go ahead of waiting compute blocks, so that sums overlap the backward pass. */
@@ -101,8 +109,7 @@ static int create_streams(ls_device *device, ls_error *err) {
 
 static int open_gpu(ls_device *device, ls_device_facts *facts, const ls_device_request *request,
                     ls_error *err) {
-    LS_TRY(pin(facts, request, err));
-    LS_TRY(measure_memory(device, facts, err));
+    LS_TRY(pin(device, facts, request, err));
     LS_TRY(create_streams(device, err));
     return ls_planner_open(&device->planner, device->streams[LS_COMPUTE_STREAM], err);
 }
@@ -120,6 +127,7 @@ int ls_cuda_open(ls_device **device, ls_device_facts *facts, const ls_device_req
                  ls_error *err) {
     *facts = (ls_device_facts){0};
     if (!(*device = calloc(1, sizeof **device))) return LS_FAIL(err, "no memory left for a device");
+    (*device)->planner.banned_engines = request->banned_engines;
     LS_TRY((request->imagined ? imagine_gpu : open_gpu)(*device, facts, request, err));
     int cudnn = (int)cudnnGetVersion(), nccl;
     LS_TRY(ls_nccl_version(&nccl, err));
@@ -145,13 +153,11 @@ void ls_cuda_close(ls_device *device) {
         if (recording->graph) (void)cudaGraphExecDestroy(recording->graph);
     }
     ls_planner_close(&device->planner);
+    if (device->blas) (void)cublasLtDestroy(device->blas);
     for (int i = 0; i < LS_EVENTS && device->events[i]; i++)
         (void)cudaEventDestroy(device->events[i]);
     for (int i = 0; i < LS_STREAMS && device->streams[i]; i++)
         (void)cudaStreamDestroy(device->streams[i]);
-    if (device->arena) (void)cudaFree(device->arena);
-    if (device->pinned) (void)cudaFreeHost(device->pinned);
-    ls_error ignored;
-    if (device->free_at_start) (void)ls_cuda_queues.used_bytes(&lasting_bytes, device, &ignored);
+    ls_cuda_leave(device);
     free(device);
 }

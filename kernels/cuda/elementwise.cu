@@ -1,6 +1,8 @@
 /* elementwise.cu: kernels in which each output has one source. */
 #include "kernels/augment.h"
 #include "kernels/convert.h"
+#include "kernels/cuda/ending.cuh"
+#include "kernels/cuda/needs.h"
 #include "kernels/cuda/reduce.cuh"
 
 LS_DEVICE float load_stored(const ls_work &work, uint32_t i, ls_dtype stored) {
@@ -59,7 +61,7 @@ template <class Format> LS_KERNEL activation(const ls_work work) {
     Place place(work);
     const float *biases = argument<float>(work, LS_B);
     Octet bias = per_channel(place, [&](uint32_t c) { return biases ? biases[c] : 0; });
-    stream_activated<Format>(work, place, LS_X, [&](int k, float x) { return x + bias[k]; });
+    stream_activated<Format, AsDescribed>(work, place, [&](int k, float x) { return x + bias[k]; });
 }
 
 template <class Format> LS_KERNEL activation_gradient(const ls_work work) {
@@ -138,10 +140,7 @@ void ls_cuda_activation(ls_launches *launches, const ls_work *work) {
 }
 
 void ls_cuda_after_conv(ls_launches *launches, const ls_work *work) {
-    const ls_kernel_desc *desc = &work->desc;
-    if (ls_has_role(desc, LS_B) || ls_has_role(desc, LS_RESIDUAL) ||
-        desc->activation != LS_IDENTITY)
-        ls_cuda_activation(launches, work);
+    if (ls_cuda_finishes_conv(&work->desc)) ls_cuda_activation(launches, work);
 }
 
 void ls_cuda_activation_grad(ls_launches *launches, const ls_work *work) {

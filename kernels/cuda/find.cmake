@@ -1,7 +1,7 @@
-# Finds the CUDA toolkit, cuDNN and NCCL, or sets cuda_missing to what is wrong and how to mend it.
+# Finds the CUDA toolkit, cuBLASLt, cuDNN and NCCL, or sets cuda_missing to what is wrong and how to mend it.
 
-# CUDNN_ROOT or NCCL_ROOT may name a folder with include/ and lib/, such as a Python wheel's. A wheel
-# has no link without a version, so the library is looked for by its full name.
+# CUBLAS_ROOT, CUDNN_ROOT or NCCL_ROOT may name a folder with include/ and lib/, such as a Python
+# wheel's. A wheel has no link without a version, so the library is looked for by its full name.
 function(find_nvidia_library name header file)
   set(hints ${${name}_ROOT} $ENV{${name}_ROOT})
   find_path(${name}_INCLUDE_DIR ${header} HINTS ${hints} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
@@ -16,6 +16,7 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
   set(cuda_missing "no CUDA toolkit of version 12 or later was found; put nvcc on PATH")
   return()
 endif()
+find_nvidia_library(CUBLAS cublasLt.h libcublasLt.so.${CUDAToolkit_VERSION_MAJOR})
 find_nvidia_library(NCCL nccl.h libnccl.so.2)
 find_nvidia_library(CUDNN cudnn.h libcudnn.so.9)
 if(cuda_missing)

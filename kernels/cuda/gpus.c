@@ -6,13 +6,13 @@
 #include "base/text.h"
 
 static const ls_gpu gpus[] = {
-    {"t4", "Tesla T4", 75, 15110, 40, 16, 1024, 65536, 0, 4, 1590, 5001},
-    {"v100", "Tesla V100 16GB", 70, 16144, 80, 32, 2048, 98304, 0, 6, 1530, 877},
-    {"l4", "NVIDIA L4", 89, 22478, 58, 24, 1536, 101376, 1024, 48, 2040, 6251},
-    {"a10g", "NVIDIA A10G", 86, 22502, 80, 16, 1536, 101376, 1024, 6, 1710, 6251},
-    {"a100", "NVIDIA A100 80GB", 80, 81050, 108, 32, 2048, 166912, 1024, 40, 1410, 1593},
-    {"h100", "NVIDIA H100 80GB", 90, 81008, 132, 32, 2048, 232448, 1024, 50, 1980, 2619},
-    {"h200", "NVIDIA H200", 90, 143000, 132, 32, 2048, 232448, 1024, 50, 1980, 3201},
+    {"t4", "Tesla T4", 75, 15110, 40, 16, 1024, 65536, 0, 4, 1590, 5001, 8.1, 0, 65, 320},
+    {"v100", "Tesla V100 16GB", 70, 16144, 80, 32, 2048, 98304, 0, 6, 1530, 877, 15.7, 0, 125, 900},
+    {"l4", "NVIDIA L4", 89, 22478, 58, 24, 1536, 101376, 1024, 48, 2040, 6251, 30.3, 60, 121, 300},
+    {"a10g", "NVIDIA A10G", 86, 22502, 80, 16, 1536, 101376, 1024, 6, 1710, 6251, 35, 35, 70, 600},
+    {"a100", "NVIDIA A100 80GB", 80, 81050, 108, 32, 2048, 166912, 1024, 40, 1410, 1593, 19.5, 156, 312, 2039},
+    {"h100", "NVIDIA H100 80GB", 90, 81008, 132, 32, 2048, 232448, 1024, 50, 1980, 2619, 67, 495, 989, 3350},
+    {"h200", "NVIDIA H200", 90, 143000, 132, 32, 2048, 232448, 1024, 50, 1980, 3201, 67, 495, 989, 4800},
 };
 
 int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
@@ -25,6 +25,10 @@ int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_r
         *gpu = next;
         *facts = (ls_device_facts){.total_bytes = usable, .free_bytes = usable};
         snprintf(facts->name, sizeof facts->name, "%s", next->name);
+        facts->peak_operations[LS_FP32] = 1e12 * next->fp32;
+        facts->peak_operations[LS_TF32] = 1e12 * next->tf32;
+        facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] = 1e12 * next->half;
+        facts->peak_traffic = 1e9 * next->bandwidth;
         return ls_complete_gpu_facts(facts, next->capability, request->precision, err);
     }
     return LS_REFUSE(err, "unknown GPU '%s'; choose one of %s", request->imagined, known);
@@ -37,12 +41,14 @@ int ls_complete_gpu_facts(ls_device_facts *facts, int capability, ls_precision p
     facts->host_kernel_bytes = 256 * LS_KIB;
     /* Tensor cores read 16 bytes of channels at a time. */
     facts->channel_multiple = 16 / ls_dtype_bytes(ls_activation_dtype(precision));
-    facts->one_packing = true;
-    if (capability >= 80 || precision == LS_FP32 || precision == LS_MIXED_FP16) return 0;
+    facts->one_packing = facts->adds_to_dx = facts->merges_launches = true;
+    facts->narrows_dw = ls_activation_dtype(precision) != LS_F32;
+    facts->has_tf32 = capability >= 80;
+    if (facts->has_tf32 || precision == LS_FP32 || precision == LS_MIXED_FP16) return 0;
     return LS_REFUSE(err,
                      "precision %s needs a GPU of compute capability 8.0 or more, and the %s has "
                      "%d.%d; use precision=fp16 or precision=fp32",
-                     precision == LS_TF32 ? "tf32" : "bf16", facts->name, capability / 10,
+                     ls_precision_name(precision), facts->name, capability / 10,
                      capability % 10);
 }
 

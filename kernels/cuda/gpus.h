@@ -11,6 +11,8 @@ typedef struct {
     /* What cuDNN's heuristics look at. */
     int processors, blocks_per_processor, threads_per_processor;
     int shared_bytes, reserved_shared_bytes, cache_mib, clock_mhz, memory_mhz;
+    /* NVIDIA's figures: dense TFLOP/s in fp32, tf32 and 16 bits, and GB/s. */
+    double fp32, tf32, half, bandwidth;
 } ls_gpu;
 
 /* Estimates of what libraries take of a GPU's memory. */

@@ -22,8 +22,8 @@ static int prepare(ls_kernel **kernel, ls_kernel_needs *needs, ls_device *device
     (void)device;
     *kernel = NULL;
     LS_TRY(ls_cuda_own_needs(needs, desc, workspace_limit, err));
-    if (ls_runs_on_cudnn(desc))
-        needs->workspace += ls_assumed_workspace(desc, workspace_limit - needs->workspace);
+    int64_t room = workspace_limit - needs->workspace;
+    needs->workspace += ls_runs_on_cudnn(desc) ? ls_assumed_workspace(desc, room) : ls_cuda_blas_workspace(desc, room);
     return 0;
 }
 
@@ -37,4 +37,5 @@ const ls_backend ls_imagined_backend = {
     .close = close_device,
     .prepare = prepare,
     .release = release,
+    .cost = ls_cuda_cost,
 };

@@ -1,11 +1,12 @@
 /* launch.h: the line between the host code, in C, and the kernels, in CUDA C++.
  *
- * Every kernel takes one ls_work and runs in a row of blocks of LS_BLOCK_THREADS threads. The .cu
+ * Every kernel but those of jobs.h takes one ls_work. All run in a row of blocks of LS_BLOCK_THREADS threads. The .cu
  * files only say which kernels a descriptor needs; backend.c launches them.
  */
 #ifndef LS_KERNELS_CUDA_LAUNCH_H
 #define LS_KERNELS_CUDA_LAUNCH_H
 
+#include "kernels/cuda/product.h"
 #include "kernels/cuda/tiling.h"
 
 #ifdef __cplusplus
@@ -36,8 +37,8 @@ typedef struct {
 } ls_divisors;
 
 typedef struct {
-    void *arguments[LS_ROLES];
     ls_kernel_desc desc;
+    void *arguments[LS_ROLES];
     ls_tiling tiling;
     ls_divisors by_x, by_y, by_stride;
     uint32_t turn; /* of launches that are repeated, from 0 */
@@ -45,7 +46,7 @@ typedef struct {
 
 typedef void ls_entry(ls_work work);
 
-enum { LS_MOST_LAUNCHES = 5 };
+enum { LS_MOST_LAUNCHES = 8 };
 
 /* Kernels that run one after another. */
 typedef struct {
@@ -53,8 +54,9 @@ typedef struct {
     int repeated_first, repeated_end; /* these run `turns` times over */
     uint32_t turns;
     struct {
-        ls_entry *entry;
+        ls_entry *entry; /* or NULL, for a product */
         uint32_t blocks;
+        ls_product product;
     } at[LS_MOST_LAUNCHES];
 } ls_launches;
 
@@ -62,6 +64,10 @@ static inline void ls_add_launch(ls_launches *launches, ls_entry *entry, int64_t
     if (!blocks) return;
     launches->at[launches->count].entry = entry;
     launches->at[launches->count++].blocks = (uint32_t)blocks;
+}
+
+static inline void ls_add_product(ls_launches *launches, ls_product product) {
+    launches->at[launches->count++].product = product;
 }
 
 /* Makes a loop of the last `count` launches. */
@@ -76,14 +82,14 @@ typedef void ls_chooser(ls_launches *launches, const ls_work *work);
 
 ls_chooser ls_cuda_input, ls_cuda_activation, ls_cuda_activation_grad, ls_cuda_dropout,
     ls_cuda_transpose, ls_cuda_after_conv;
-ls_chooser ls_cuda_pack, ls_cuda_fold, ls_cuda_depthwise, ls_cuda_after_conv_grad_weights;
-ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_groupnorm,
-    ls_cuda_norm_commit;
+ls_chooser ls_cuda_fold, ls_cuda_depthwise, ls_cuda_after_conv_grad_weights;
+ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_groupnorm;
 ls_chooser ls_cuda_norm_grad;
 ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
-ls_chooser ls_cuda_sequence, ls_cuda_lstm, ls_cuda_lstm_grad;
+ls_chooser ls_cuda_sequence, ls_cuda_pack_lstm, ls_cuda_lstm, ls_cuda_lstm_grad;
 ls_chooser ls_cuda_loss;
-ls_chooser ls_cuda_accumulate, ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
+ls_chooser ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
+ls_chooser ls_cuda_digest;
 
 #ifdef __cplusplus
 }

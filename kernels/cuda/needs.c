@@ -1,13 +1,14 @@
 #include "kernels/cuda/needs.h"
 
 #include "base/text.h"
+#include "kernels/cuda/lstm.h"
 #include "kernels/cuda/tiling.h"
-#include "kernels/sequence.h"
 
 /* cuDNN and the kernels here count a tensor's elements in 32 bits. */
 #define MOST_ELEMENTS INT32_MAX
 
 static int64_t packed_elements(const ls_kernel_desc *desc) {
+    if (ls_has_role(desc, LS_U)) return ls_lstm_layout_of(desc).packed_end;
     if (!desc->conv.groups) return 0;
     ls_pair size = desc->window.size;
     return ls_elements((ls_shape){desc->y.c, size.h, size.w, desc->x.c / desc->conv.groups});
@@ -15,9 +16,21 @@ static int64_t packed_elements(const ls_kernel_desc *desc) {
 
 int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc) {
     ls_dtype dtype = ls_activation_dtype(desc->precision);
-    if (dtype == LS_F32 && desc->x.c == desc->conv.channels && !ls_cuda_is_depthwise(desc))
-        return 0;
+    bool same_order = ls_has_role(desc, LS_U) || (desc->x.c == desc->conv.channels && !ls_cuda_is_depthwise(desc));
+    if (dtype == LS_F32 && same_order) return 0;
     return ls_round_up(packed_elements(desc) * ls_dtype_bytes(dtype), LS_ALIGNMENT);
+}
+
+int64_t ls_cuda_staged_bytes(const ls_kernel_desc *desc) {
+    bool staged = desc->kind == LS_CONV_GRAD_WEIGHTS && ls_runs_on_cudnn(desc) && !desc->gradient.narrow_dw;
+    return staged ? ls_cuda_packed_bytes(desc) : 0;
+}
+
+/* Room to split a product's sums, up to the 32 MiB that its manual asks for. */
+int64_t ls_cuda_blas_workspace(const ls_kernel_desc *desc, int64_t room) {
+    if (desc->kind != LS_LSTM && desc->kind != LS_LSTM_GRAD) return 0;
+    int64_t wanted = ls_min(32 * LS_MIB, 256 * LS_KIB + 8 * ls_argument_bytes(desc, LS_GATES));
+    return ls_min(wanted, room) / LS_ALIGNMENT * LS_ALIGNMENT;
 }
 
 /* Tables for each chunk, and two for each group. */
@@ -38,14 +51,18 @@ int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_
                         "a tensor of %s has 2^31 values or more, too many for a GPU kernel; lower "
                         "micro_batch",
                         name);
+    if (ls_is_convolution(desc->kind)) /* where cuDNN is asked, its engine takes this one's place */
+        needs->engine = ls_engine_of(desc->kind, ls_runs_on_cudnn(desc) ? "unknown" : "builtin");
     switch (desc->kind) {
+    case LS_PACK_FOR_LSTM:
+    case LS_PACK_FOR_LSTM_GRAD:
     case LS_PACK_FOR_CONV:
     case LS_PACK_FOR_CONV_GRAD: needs->packed = ls_cuda_packed_bytes(desc); break;
     case LS_CONV_GRAD_WEIGHTS:
         if (ls_cuda_is_depthwise(desc))
             needs->workspace = reduction_bytes(desc, ls_patches(&desc->window) * LS_PATCH_TABLES);
         else
-            needs->workspace = ls_cuda_packed_bytes(desc) +
+            needs->workspace = ls_cuda_staged_bytes(desc) +
                                (ls_has_role(desc, LS_DB) ? reduction_bytes(desc, 1) : 0);
         break;
     case LS_NORM_MEASURE:
@@ -53,9 +70,9 @@ int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_
     case LS_NORM_POOL_GRAD:
     case LS_GROUPNORM:
     case LS_GROUPNORM_GRAD: needs->workspace = reduction_bytes(desc, 1); break;
-    case LS_LSTM: needs->workspace = ls_argument_bytes(desc, LS_STATE); break;
-    case LS_LSTM_GRAD: /* five floats for each unit of each row, and of each sample */
-        needs->workspace = (desc->x.w + 1) * desc->x.n * desc->y.c * 4 * LS_NOTES_PER_UNIT;
+    case LS_LSTM:
+    case LS_LSTM_GRAD:
+        needs->workspace = ls_lstm_layout_of(desc).workspace_end * ls_dtype_bytes(ls_activation_dtype(desc->precision));
         break;
     default: break;
     }

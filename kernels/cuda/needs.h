@@ -1,4 +1,4 @@
-/* needs.h: the memory that the CUDA back end's own kernels need. It needs no CUDA toolkit. */
+/* needs.h: the memory and work that the CUDA back end's kernels need. It needs no CUDA toolkit. */
 #ifndef LS_KERNELS_CUDA_NEEDS_H
 #define LS_KERNELS_CUDA_NEEDS_H
 
@@ -15,19 +15,29 @@ static inline bool ls_cuda_is_depthwise(const ls_kernel_desc *desc) {
 }
 
 static inline bool ls_runs_on_cudnn(const ls_kernel_desc *desc) {
-    ls_kernel_kind kind = desc->kind;
-    return (kind == LS_CONV || kind == LS_CONV_GRAD || kind == LS_CONV_GRAD_WEIGHTS) &&
-           !ls_cuda_is_depthwise(desc);
+    return ls_is_convolution(desc->kind) && !ls_cuda_is_depthwise(desc);
 }
 
-/* The size of a convolution's weights, or of their gradient, as the kernels read them: in the
- * activations' type, with channels padded as X's are. 0 if that is how the engine has them. */
-int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc);
+/* Whether a kernel has more to do to what cuDNN wrote in Y. */
+static inline bool ls_cuda_finishes_conv(const ls_kernel_desc *desc) {
+    return ls_has_role(desc, LS_B) || ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY;
+}
 
-/* The workspace of a convolution on cuDNN holds these in turn: the weights' gradient as cuDNN
- * writes it, the tables for the bias's gradient, and cuDNN's own, which is not counted here. */
+/* The size of a convolution's or an LSTM's weights as the kernels read them: in the activations'
+ * type, with channels padded as X's are. 0 if that is how the engine has them. */
+int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc);
+/* The size of a weight gradient that cuDNN cannot write where it is wanted; else 0. */
+int64_t ls_cuda_staged_bytes(const ls_kernel_desc *desc);
+
+/* The workspace of a convolution on cuDNN holds these in turn: the staged gradient, the tables for
+ * the bias's gradient, and cuDNN's own. That and cuBLASLt's own are not counted here. */
 int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_t workspace_limit,
                       ls_error *err);
+/* What cuBLASLt is given, of `room`. It follows from the sizes, so that a plan needs no GPU. */
+int64_t ls_cuda_blas_workspace(const ls_kernel_desc *desc, int64_t room);
+
+/* A call of cuDNN or cuBLASLt counts as one launch, which reads each operand once. */
+ls_cost ls_cuda_cost(const ls_kernel_desc *desc);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,6 @@
 /* norm.cu: batch norm and group norm, forwards. */
 #include "kernels/cuda/affine.cuh"
+#include "kernels/cuda/ending.cuh"
 #include "kernels/cuda/reduce.cuh"
 
 /* Sums are of deviations from a group's first pixel: one pass, yet no cancellation where the mean
@@ -8,7 +9,7 @@ LS_DEVICE float pivot_of(const ls_work &work, uint32_t group, uint32_t channel) 
     return load_one(work, LS_X, group * work.tiling.group_pixels * work.tiling.channels + channel);
 }
 
-template <class Format> LS_KERNEL sum_deviations(const ls_work work) {
+template <class Format> LS_LEAN_KERNEL sum_deviations(const ls_work work) {
     Place place(work, from_the_end());
     Octet pivots = {}, sums = {}, squares = {};
     if (place.first < place.end)
@@ -77,10 +78,10 @@ LS_KERNEL join_channels(const ls_work work) {
     stats[1] = inverse_deviation(work, variance < 0 ? 0 : variance);
 }
 
-template <class Format> LS_KERNEL normalize(const ls_work work) {
+template <class Format, class Ending> LS_LEAN_KERNEL normalize(const ls_work work) {
     Place place(work);
     auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
-    stream_activated<Format>(work, place, LS_X, [&](int k, float x) { return affine[k](x); });
+    stream_activated<Format, Ending>(work, place, [&](int k, float x) { return affine[k](x); });
 }
 
 LS_KERNEL recall(const ls_work work) {
@@ -92,22 +93,16 @@ LS_KERNEL recall(const ls_work work) {
     stats[channels + c] = inverse_deviation(work, running[channels + c]);
 }
 
-LS_KERNEL commit(const ls_work work) {
-    const ls_wide *tally = argument<ls_wide>(work, LS_TALLY);
-    uint32_t values = 2 * uint32_t(work.desc.x.c), i = thread_number();
-    double samples = ls_wide_value(tally[values]);
-    if (i >= values || !argument<ls_verdict>(work, LS_VERDICT)->apply || samples == 0) return;
-    float *running = argument<float>(work, LS_RUNNING);
-    running[i] += work.desc.norm.momentum * (float(ls_wide_value(tally[i]) / samples) - running[i]);
-}
-
 void ls_cuda_norm_measure(ls_launches *launches, const ls_work *work) {
     ls_add_launch(launches, LS_BY_FORMAT(work, sum_deviations), tile_blocks(work));
     ls_add_launch(launches, finish_channels, total_blocks(work, work->tiling.groups));
 }
 
 void ls_cuda_norm(ls_launches *launches, const ls_work *work) {
-    ls_add_launch(launches, LS_BY_FORMAT_AND_ACTIVATION(work, normalize), tile_blocks(work));
+    auto instances = LS_INSTANCES(normalize<Format, Ending>);
+    bool adds = ls_has_role(&work->desc, LS_RESIDUAL);
+    ls_add_launch(launches, adds ? by_clamp<true>(work, instances) : by_activation(work, instances),
+                  tile_blocks(work));
 }
 
 void ls_cuda_groupnorm(ls_launches *launches, const ls_work *work) {
@@ -118,8 +113,4 @@ void ls_cuda_groupnorm(ls_launches *launches, const ls_work *work) {
 
 void ls_cuda_norm_recall(ls_launches *launches, const ls_work *work) {
     ls_add_launch(launches, recall, blocks_for_threads(work->desc.x.c));
-}
-
-void ls_cuda_norm_commit(ls_launches *launches, const ls_work *work) {
-    ls_add_launch(launches, commit, blocks_for_threads(2 * work->desc.x.c));
 }

@@ -5,32 +5,41 @@
  * One pass takes the sums that level and slope follow from, and a second writes DX. Neither needs
  * the forward pass's output.
  */
+#include <type_traits>
+
 #include "kernels/cuda/affine.cuh"
+#include "kernels/cuda/ending.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/window.cuh"
 
+/* Gathering from a pool's windows leaves no registers for the coefficients, which then stay in
+ * shared memory. */
+template <bool Pooled, class Values>
+using Kept = std::conditional_t<Pooled, const Eight<Values> &, const Eight<Values>>;
+
 /* Calls use(pixel, X, g) for each of the thread's pixels. */
-template <class Format, bool Pooled, class Coefficients, class Use>
+template <class Format, class Ending, bool Pooled, class Coefficients, class Use>
 LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
                                 const Eight<Coefficients> &affine, Use use) {
     struct Inputs {
         typename Format::Raw x, dy;
         uint32_t mask;
     };
-    const uint8_t *mask = Pooled ? nullptr : argument<uint8_t>(work, LS_MASK);
-    stream<Pooled ? 1 : Format::rounds>(
+    bool masked = !Pooled && Ending::adds(work, LS_MASK);
+    stream<Pooled ? 1 : half_rounds<Format>>(
         place,
         [&](uint32_t pixel) {
             Inputs inputs = {Format::fetch(work, LS_X, place.at(pixel)), {}, 0};
             if (!Pooled) inputs.dy = Format::fetch(work, LS_DY, place.at(pixel));
-            if (mask) inputs.mask = mask[place.mask_at(pixel)];
+            if (masked) inputs.mask = argument<uint8_t>(work, LS_MASK)[place.mask_at(pixel)];
             return inputs;
         },
         [&](uint32_t pixel, const Inputs &inputs) {
             Octet g = Pooled ? unpool<Format>(work, place, pixel) : Format::widen(inputs.dy);
+            if (Pooled) asm volatile("" ::: "memory"); /* or they are read ahead of the loop */
             Octet x = Format::widen(inputs.x);
-            ls_activation activation = work.desc.activation;
-            if (mask) {
+            ls_activation activation = Ending::activation(work);
+            if (masked) {
                 FOR_OCTET(k)
                     g[k] = inputs.mask >> k & 1 ? g[k] : 0;
             } else if (Pooled) {
@@ -44,11 +53,11 @@ LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
         });
 }
 
-template <class Format, bool Pooled = false> LS_KERNEL sum_gradients(const ls_work work) {
+template <class Format, class Ending, bool Pooled> LS_LEAN_KERNEL sum_gradients(const ls_work work) {
     Place place(work, from_the_end());
-    auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
+    Kept<Pooled, Affine> affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
     Octet sums = {}, products = {};
-    stream_gradients<Format, Pooled>(work, place, affine,
+    stream_gradients<Format, Ending, Pooled>(work, place, affine,
                                      [&](uint32_t, const Octet &x, const Octet &g) {
                                          FOR_OCTET(k) {
                                              sums[k] += g[k];
@@ -68,11 +77,21 @@ LS_KERNEL total_groups(const ls_work work) {
         float(totals.second * statistics_of(work, totals.set, totals.channel).inverse_deviation);
 }
 
+LS_DEVICE void total_groups_of(const ls_work &work, uint32_t channel) {
+    float *dw = argument<float>(work, LS_DW), *db = argument<float>(work, LS_DB);
+    if (channel >= work.tiling.channels || !(dw || db)) return;
+    double bias = 0, weight = 0;
+#pragma unroll 4
+    for (uint32_t group = 0; group < work.tiling.groups; group++) {
+        bias += group_table(work, group)[channel];
+        weight += group_table(work, group)[work.tiling.channels + channel];
+    }
+    if (db) db[channel] = float(bias);
+    if (dw) dw[channel] = float(weight);
+}
+
 LS_KERNEL total_parameters(const ls_work work) {
-    Totals totals = add_tables(work, group_table(work, 0), work.tiling.groups);
-    if (!totals.mine) return;
-    if (float *db = argument<float>(work, LS_DB)) db[totals.channel] = float(totals.first);
-    if (float *dw = argument<float>(work, LS_DW)) dw[totals.channel] = float(totals.second);
+    total_groups_of(work, thread_number());
 }
 
 /* For a group norm, a warp averages the weighted totals of one group of one sample's channels,
@@ -120,10 +139,13 @@ LS_DEVICE Corrected corrected_of(const ls_work &work, uint32_t group, uint32_t c
     return {affine, scale * totals[0], scale * inverse_deviation * totals[channels]};
 }
 
-template <class Format, bool Pooled = false> LS_KERNEL spread_gradients(const ls_work work) {
+template <class Format, class Ending, bool Pooled> LS_LEAN_KERNEL spread_gradients(const ls_work work) {
     Place place(work);
-    auto terms = per_channel(place, [&](uint32_t c) { return corrected_of(work, place.group, c); });
-    stream_gradients<Format, Pooled>(
+    /* The first blocks save total_parameters its launch. */
+    if (place.chunk == 0 && threadIdx.x < work.tiling.lanes * LS_OCTET)
+        total_groups_of(work, place.tile_channel + threadIdx.x);
+    Kept<Pooled, Corrected> terms = per_channel(place, [&](uint32_t c) { return corrected_of(work, place.group, c); });
+    stream_gradients<Format, Ending, Pooled>(
         work, place, terms, [&](uint32_t pixel, const Octet &x, Octet g) {
             if (!Pooled && work.arguments[LS_DRESIDUAL])
                 Format::store(work, LS_DRESIDUAL, place.at(pixel), g);
@@ -135,27 +157,27 @@ template <class Format, bool Pooled = false> LS_KERNEL spread_gradients(const ls
         });
 }
 
-#define POOLED(work, kernel)                                                                   \
-    by_format(work, kernel<Ragged, true>, kernel<Dense<F32>, true>, kernel<Dense<Bf16>, true>, \
-              kernel<Dense<F16>, true>)
+/* With a mask, the activation no longer matters. */
+template <class Plain, class Pooled>
+static ls_entry *instance_for(const ls_work *work, Plain plain, Pooled pooled) {
+    if (work->desc.kind == LS_NORM_POOL_GRAD) return by_clamp<false>(work, pooled);
+    return ls_has_role(&work->desc, LS_MASK) ? ending_in<Fixed<LS_IDENTITY, true>>(work, plain)
+                                             : by_activation(work, plain);
+}
+
+#define INSTANCE(work, kernel) \
+    instance_for(work, LS_INSTANCES(kernel<Format, Ending, false>), LS_INSTANCES(kernel<Format, Ending, true>))
 
 void ls_cuda_norm_grad(ls_launches *launches, const ls_work *work) {
     const ls_kernel_desc *desc = &work->desc;
-    bool pooled = desc->kind == LS_NORM_POOL_GRAD, dx = ls_has_role(desc, LS_DX);
-    bool parameters = ls_has_role(desc, LS_DW) || ls_has_role(desc, LS_DB);
-    if (parameters || (dx && statistics_follow_x(*desc))) {
-        ls_add_launch(launches,
-                      pooled ? POOLED(work, sum_gradients)
-                             : LS_BY_FORMAT_AND_ACTIVATION(work, sum_gradients),
-                      tile_blocks(work));
+    if (ls_norm_grad_sums(desc)) {
+        ls_add_launch(launches, INSTANCE(work, sum_gradients), tile_blocks(work));
         ls_add_launch(launches, total_groups, total_blocks(work, work->tiling.groups));
     }
-    if (parameters) ls_add_launch(launches, total_parameters, total_blocks(work, 1));
-    if (dx && is_groupnorm(*desc))
+    if (is_groupnorm(*desc) && ls_has_role(desc, LS_DX))
         ls_add_launch(launches, average_channels, blocks_for_warps(desc->x.n * desc->count));
-    if (dx || ls_has_role(desc, LS_DRESIDUAL))
-        ls_add_launch(launches,
-                      pooled ? POOLED(work, spread_gradients)
-                             : LS_BY_FORMAT_AND_ACTIVATION(work, spread_gradients),
-                      tile_blocks(work));
+    if (ls_norm_grad_spreads(desc))
+        ls_add_launch(launches, INSTANCE(work, spread_gradients), tile_blocks(work));
+    else
+        ls_add_launch(launches, total_parameters, blocks_for_threads(desc->x.c));
 }

@@ -115,7 +115,8 @@ static ls_descriptor describe_graph(ls_builder *builder, const ls_planner *plann
         ls_descriptor_link(builder, operation, pass->tensors[i], tensors[i]);
     ls_descriptor_link(builder, operation, pass->convolution, convolution);
     ls_descriptor_set(builder, operation, pass->alpha, CUDNN_TYPE_FLOAT, 1, &(float){1});
-    ls_descriptor_set(builder, operation, pass->beta, CUDNN_TYPE_FLOAT, 1, &(float){0});
+    float beta = desc->gradient.adds_to_dx ? 1 : 0;
+    ls_descriptor_set(builder, operation, pass->beta, CUDNN_TYPE_FLOAT, 1, &beta);
     ls_descriptor_finish(builder, operation);
 
     ls_descriptor graph = ls_descriptor_new(builder, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
@@ -125,14 +126,10 @@ static ls_descriptor describe_graph(ls_builder *builder, const ls_planner *plann
 }
 
 /* TF32 has no note of its own: in true fp32, any use of tensor cores is ruled out. */
-static bool is_faithful(ls_builder *builder, ls_descriptor config, ls_precision precision) {
-    int kept = builder->count;
+static bool is_faithful(ls_builder *builder, ls_descriptor engine, ls_precision precision) {
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-    ls_descriptor engine = ls_descriptor_new(builder, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-    LS_GET(builder, config, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &engine);
     int64_t count =
         LS_GET(builder, engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, LS_COUNT(notes), notes);
-    ls_builder_trim(builder, kept);
     for (int64_t i = 0; i < count; i++)
         if (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
             notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
@@ -158,7 +155,25 @@ struct ls_conv_plan {
     ls_builder builder; /* keeps alive all that the plan was made from */
     ls_descriptor chosen;
     int64_t workspace; /* of the chosen plan; until then, the least of those that were too large */
+    ls_engine engine;  /* the last one looked at */
+    bool met_a_ban;
 };
+
+static bool may_use(ls_conv_plan *plan, const ls_planner *planner, ls_descriptor config,
+                    const ls_kernel_desc *desc) {
+    ls_builder *builder = &plan->builder;
+    int kept = builder->count;
+    int64_t index = -1;
+    ls_descriptor engine = ls_descriptor_new(builder, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    LS_GET(builder, config, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &engine);
+    LS_GET(builder, engine, ENGINE_GLOBAL_INDEX, INT64, 1, &index);
+    bool faithful = is_faithful(builder, engine, desc->precision);
+    ls_builder_trim(builder, kept);
+    plan->engine = ls_engine_of(desc->kind, ls_phrase_of("%" PRId64, index).text);
+    bool banned = ls_is_banned(plan->engine, planner->banned_engines);
+    plan->met_a_ban |= faithful && banned;
+    return faithful && !banned;
+}
 
 static void try_engine(ls_conv_plan *plan, const ls_planner *planner, ls_descriptor config,
                        int64_t workspace_limit) {
@@ -182,7 +197,7 @@ static void try_engine(ls_conv_plan *plan, const ls_planner *planner, ls_descrip
 }
 
 static void try_ranking(ls_conv_plan *plan, const ls_planner *planner, ls_descriptor graph,
-                        cudnnBackendHeurMode_t mode, ls_precision precision,
+                        cudnnBackendHeurMode_t mode, const ls_kernel_desc *desc,
                         int64_t workspace_limit) {
     ls_builder *builder = &plan->builder;
     int kept = builder->count;
@@ -198,7 +213,7 @@ static void try_ranking(ls_conv_plan *plan, const ls_planner *planner, ls_descri
         int64_t count = LS_GET(builder, ranking, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR,
                                LS_MOST_ENGINES, configs);
         for (int64_t i = 0; i < count && !plan->chosen; i++)
-            if (is_faithful(builder, configs[i], precision))
+            if (may_use(plan, planner, configs[i], desc))
                 try_engine(plan, planner, configs[i], workspace_limit);
     }
     if (!plan->chosen) ls_builder_trim(builder, kept);
@@ -211,6 +226,10 @@ static int explain_no_plan(const ls_conv_plan *plan, const ls_kernel_desc *desc,
              " channels, on %" PRId64 " samples of %" PRId64 "x%" PRId64,
              passes[desc->kind].text, desc->window.size.h, desc->window.size.w, desc->conv.channels,
              desc->y.c, desc->x.n, desc->x.h, desc->x.w);
+    if (plan->workspace == INT64_MAX && plan->met_a_ban)
+        return LS_ERROR(err, LOCKSTEP_NO_FIT,
+                        "every repeatable engine that cuDNN has for %s is banned; ban fewer, or try "
+                        "another micro_batch or precision", what);
     if (plan->workspace == INT64_MAX)
         return LS_ERROR(
             err, LOCKSTEP_NO_FIT,
@@ -220,18 +239,18 @@ static int explain_no_plan(const ls_conv_plan *plan, const ls_kernel_desc *desc,
                     ls_bytes_text(plan->workspace).text, what);
 }
 
-int ls_conv_plan_make(ls_conv_plan **made, int64_t *workspace, const ls_planner *planner,
+int ls_conv_plan_make(ls_conv_plan **made, ls_kernel_needs *needs, const ls_planner *planner,
                       const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err) {
     ls_conv_plan *plan = *made = calloc(1, sizeof *plan);
     if (!plan) return LS_FAIL(err, "no memory left for a convolution's plan");
     plan->workspace = INT64_MAX;
     ls_descriptor graph = describe_graph(&plan->builder, planner, desc);
-    try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_A, desc->precision, workspace_limit);
+    try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_A, desc, workspace_limit);
     if (!plan->chosen)
-        try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_FALLBACK, desc->precision,
+        try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_FALLBACK, desc,
                     workspace_limit);
     LS_TRY(ls_cudnn_check(plan->builder.status, "plan a convolution", err));
-    *workspace = plan->workspace;
+    *needs = (ls_kernel_needs){.workspace = plan->workspace, .engine = plan->engine};
     return plan->chosen ? 0 : explain_no_plan(plan, desc, err);
 }
 

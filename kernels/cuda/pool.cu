@@ -1,5 +1,6 @@
 /* pool.cu: max and average pooling. */
 #include "kernels/cuda/affine.cuh"
+#include "kernels/cuda/ending.cuh"
 #include "kernels/cuda/window.cuh"
 
 /* Pools transform(k, X), for channel k of the octet. The first maximum wins, or the last NaN. */
@@ -28,11 +29,11 @@ template <class Format> LS_KERNEL maxpool(const ls_work work) {
     pool_maxima<Format>(work, Place(work), [](int, float x) { return x; });
 }
 
-template <class Format> LS_KERNEL norm_pool(const ls_work work) {
+template <class Format, class Ending> LS_LEAN_KERNEL norm_pool(const ls_work work) {
     Place place(work);
     auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
     pool_maxima<Format>(work, place,
-                        [&](int k, float x) { return clamp(work.desc.activation, affine[k](x)); });
+                        [&](int k, float x) { return clamp(Ending::activation(work), affine[k](x)); });
 }
 
 LS_DEVICE float share_of_tap(const ls_work &work) {
@@ -68,7 +69,7 @@ template <class Format> LS_KERNEL pool_grad(const ls_work work) {
 
 void ls_cuda_maxpool(ls_launches *launches, const ls_work *work) {
     bool fused = work->desc.kind == LS_NORM_POOL;
-    ls_add_launch(launches, fused ? LS_BY_FORMAT(work, norm_pool) : LS_BY_FORMAT(work, maxpool),
+    ls_add_launch(launches, fused ? by_clamp<false>(work, LS_INSTANCES(norm_pool<Format, Ending>)) : LS_BY_FORMAT(work, maxpool),
                   tile_blocks(work));
 }
 

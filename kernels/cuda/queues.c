@@ -1,36 +1,8 @@
-/* queues.c: the GPU's memory, streams, events and graphs, as the engine asks for them. */
+/* queues.c: the GPU's copies, streams, events and graphs, as the engine asks for them. */
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "kernels/cuda/collectives.h"
-
-static int allocate(void **arena, ls_device *device, int64_t bytes, ls_error *err) {
-    if (device->arena) return LS_FAIL(err, "a device has only one arena");
-    LS_TRY(ls_cuda_check(
-        cudaMalloc(&device->arena, (size_t)bytes),
-        ls_phrase_of("take %s of the GPU's memory", ls_bytes_text(bytes).text).text, err));
-    *arena = device->arena;
-    return 0;
-}
-
-static int allocate_pinned(void **block, ls_device *device, int64_t bytes, ls_error *err) {
-    if (device->pinned) return LS_FAIL(err, "a device has only one block of pinned memory");
-    cudaError_t result = cudaHostAlloc(&device->pinned, (size_t)bytes, cudaHostAllocDefault);
-    if (result == cudaErrorMemoryAllocation)
-        return LS_ERROR(err, LOCKSTEP_NO_FIT,
-                        "CUDA cannot pin %s of host memory; lower micro_batch",
-                        ls_bytes_text(bytes).text);
-    *block = device->pinned;
-    return ls_cuda_check(result, "pin host memory", err);
-}
-
-static int used_bytes(int64_t *bytes, ls_device *device, ls_error *err) {
-    size_t free_bytes, total_bytes;
-    LS_TRY(
-        ls_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure the GPU's memory", err));
-    *bytes = ls_max(device->free_at_start - (int64_t)free_bytes, 0);
-    return 0;
-}
+#include "kernels/cuda/memory.h"
 
 static int upload(ls_device *device, ls_stream stream, void *to, const void *from, int64_t bytes,
                   ls_error *err) {
@@ -94,9 +66,11 @@ static int replay(ls_device *device, ls_recording *recording, ls_error *err) {
 }
 
 const ls_queues ls_cuda_queues = {
-    .allocate = allocate,
-    .allocate_pinned = allocate_pinned,
-    .used_bytes = used_bytes,
+    .allocate = ls_cuda_allocate,
+    .free_all = ls_cuda_free_all,
+    .allocate_pinned = ls_cuda_allocate_pinned,
+    .measure = ls_cuda_measure,
+    .hold = ls_cuda_hold,
     .upload = upload,
     .download = download,
     .signal = signal_event,

@@ -1,59 +1,7 @@
-/* step.cu: the way from a micro-batch's gradients to new weights. */
+/* step.cu: the way from a step's summed gradients to new weights. */
+#include "kernels/cuda/quad.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/optimizer.h"
-
-enum { QUAD = 4 };
-
-/* Four neighbours in a flat array, of which only `left` may exist. The others read as zero. */
-template <class T> struct alignas(16) Quad {
-    T values[QUAD];
-
-    LS_DEVICE bool is_whole(const T *at, int left) {
-        return left >= QUAD && reinterpret_cast<uintptr_t>(at) % sizeof(Quad) == 0;
-    }
-    LS_DEVICE Quad from(const T *at, int left) {
-        if (is_whole(at, left)) return *reinterpret_cast<const Quad *>(at);
-        Quad quad;
-        UNROLLED_FOR(k, QUAD)
-            quad.values[k] = k < left ? at[k] : 0;
-        return quad;
-    }
-    __device__ __forceinline__ void store(T *at, int left) const {
-        if (is_whole(at, left)) {
-            *reinterpret_cast<Quad *>(at) = *this;
-            return;
-        }
-        UNROLLED_FOR(k, QUAD) {
-            if (k < left) at[k] = values[k];
-        }
-    }
-};
-
-/* Calls use(first, left) for the thread's quads among the block's `count` elements. */
-template <class Use> LS_DEVICE void each_quad(int64_t first, int count, Use use) {
-#pragma unroll 1
-    for (int i = int(threadIdx.x) * QUAD; i < count; i += LS_BLOCK_THREADS * QUAD)
-        use(first + i, count - i);
-}
-
-LS_KERNEL accumulate(const ls_work work) {
-    uint32_t *sums = argument<uint32_t>(work, LS_SUMS), largest = 0;
-    float quanta_per_unit = ls_quanta_per_unit(argument<ls_scale>(work, LS_SCALES),
-                                               argument<ls_control>(work, LS_CONTROL));
-    int64_t first = int64_t{blockIdx.x} * LS_BLOCK_ELEMENTS;
-    each_quad(first, int(least<int64_t>(work.desc.count - first, LS_BLOCK_ELEMENTS)),
-              [&](int64_t i, int left) {
-                  auto gradient = Quad<float>::from(argument<float>(work, LS_DW) + i, left);
-                  auto sum = Quad<uint32_t>::from(sums + i, left);
-                  UNROLLED_FOR(k, QUAD) {
-                      sum.values[k] += uint32_t(ls_to_quanta(gradient.values[k], quanta_per_unit));
-                      largest = greatest(largest, ls_magnitude_bits(gradient.values[k]));
-                  }
-                  sum.store(sums + i, left);
-              });
-    largest = over_block(largest, Greatest());
-    if (threadIdx.x == 0) atomicMax(argument<uint32_t>(work, LS_BOUNDS), largest);
-}
 
 LS_KERNEL judge(const ls_work work) {
     const uint32_t *largest = argument<uint32_t>(work, LS_BOUNDS);
@@ -121,10 +69,6 @@ template <bool Adam> LS_KERNEL update(const ls_work work) {
         if (moments) first.store(moments + first_at, left);
         if (Adam) second.store(moments + second_at, left);
     });
-}
-
-void ls_cuda_accumulate(ls_launches *launches, const ls_work *work) {
-    ls_add_launch(launches, accumulate, ls_ceil_div(work->desc.count, LS_BLOCK_ELEMENTS));
 }
 
 void ls_cuda_judge(ls_launches *launches, const ls_work *) {

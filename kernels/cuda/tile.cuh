@@ -75,7 +75,7 @@ template <class Use> LS_DEVICE void each_pixel(const Place &place, Use use) {
 
 /* Gives every thread compute(c), a struct of floats, for each of its eight channels. A block
  * computes each channel's once, with coalesced reads. */
-template <class Compute> LS_DEVICE auto per_channel(const Place &place, Compute compute) {
+template <class Compute> LS_DEVICE const auto &per_channel(const Place &place, Compute compute) {
     using Values = decltype(compute(0U));
     __shared__ Eight<Values> of_lane[LS_TILE_CHANNELS / LS_OCTET];
     uint32_t channel = place.tile_channel + threadIdx.x;
@@ -84,45 +84,6 @@ template <class Compute> LS_DEVICE auto per_channel(const Place &place, Compute 
             channel < place.channels ? compute(channel) : Values{};
     __syncthreads();
     return of_lane[place.lane];
-}
-
-/* Writes Y = activation(input), and MASK if it is given. */
-template <class Format>
-LS_DEVICE void store_activated(const ls_work &work, const Place &place, uint32_t pixel,
-                               Octet input) {
-    Spot spot = place.at(pixel);
-    if (uint8_t *mask = argument<uint8_t>(work, LS_MASK)) {
-        uint32_t bits = 0;
-        FOR_OCTET(k)
-            bits |= uint32_t{ls_passes(work.desc.activation, input[k])} << k;
-        mask[place.mask_at(pixel)] = uint8_t(bits & ((1U << least<int>(spot.width, LS_OCTET)) - 1));
-    }
-    FOR_OCTET(k)
-        input[k] = activate<Format>(work.desc.activation, input[k]);
-    Format::store(work, LS_Y, spot, input);
-}
-
-/* Y = activation(transform(k, the value in `source`) + RESIDUAL), for channel k of the octet. */
-template <class Format, class Transform>
-LS_DEVICE void stream_activated(const ls_work &work, const Place &place, ls_role source,
-                                Transform transform) {
-    struct Inputs {
-        typename Format::Raw x, residual;
-    };
-    stream<Format::rounds>(
-        place,
-        [&](uint32_t pixel) {
-            Inputs inputs = {Format::fetch(work, source, place.at(pixel)), {}};
-            if (work.arguments[LS_RESIDUAL])
-                inputs.residual = Format::fetch(work, LS_RESIDUAL, place.at(pixel));
-            return inputs;
-        },
-        [&](uint32_t pixel, const Inputs &inputs) {
-            Octet x = Format::widen(inputs.x), residual = Format::widen(inputs.residual);
-            FOR_OCTET(k)
-                x[k] = transform(k, x[k]) + residual[k];
-            store_activated<Format>(work, place, pixel, x);
-        });
 }
 
 #endif

@@ -43,6 +43,8 @@ ls_loop *const ls_reference_loops[LS_KERNEL_KINDS] = {
     [LS_CLIP] = ls_reference_clip,
     [LS_UPDATE] = ls_reference_update,
     [LS_NORM_COMMIT] = ls_reference_norm_commit,
+    [LS_SCRAMBLE] = ls_reference_scramble,
+    [LS_DIGEST] = ls_reference_digest,
 };
 
 struct ls_kernel {
@@ -65,6 +67,7 @@ static int prepare(ls_kernel **kernel, ls_kernel_needs *needs, ls_device *device
                    const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err) {
     (void)device, (void)workspace_limit;
     *needs = (ls_kernel_needs){0};
+    if (ls_is_convolution(desc->kind)) needs->engine = ls_engine_of(desc->kind, "reference");
     if (!(*kernel = malloc(sizeof **kernel))) return LS_FAIL(err, "no memory left for a kernel");
     (*kernel)->desc = *desc;
     return 0;
@@ -88,4 +91,5 @@ const ls_backend ls_reference_backend = {
     .prepare = prepare,
     .run = run,
     .release = release,
+    .cost = ls_host_cost,
 };

@@ -34,44 +34,43 @@ void ls_reference_fold(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
     }
 }
 
-void ls_reference_conv(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+double ls_reference_conv_sum(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                             int64_t i) {
     const float *weights = arguments[LS_PACKED], *bias = arguments[LS_B];
     group_size group = group_size_of(desc);
-    for (int64_t to = 0; to < ls_pixels(desc->y); to++)
-        for (int64_t out = 0; out < desc->y.c; out++) {
-            double sum = bias ? bias[out] : 0;
-            for (int64_t tap = 0; tap < ls_taps(desc); tap++) {
-                int64_t from = ls_pixel_under(desc, to, tap);
-                int64_t x = from * desc->x.c + out / group.out * group.in;
-                int64_t w = (out * ls_taps(desc) + tap) * group.in;
-                for (int64_t in = 0; from >= 0 && in < group.in; in++)
-                    sum += weight_at(desc, weights, w + in) * ls_get(desc, arguments[LS_X], x + in);
-            }
-            ls_reference_activate(desc, arguments, to * desc->y.c + out, sum);
-        }
+    int64_t to = i / desc->y.c, out = i % desc->y.c;
+    double sum = bias ? bias[out] : 0;
+    for (int64_t tap = 0; tap < ls_taps(desc); tap++) {
+        int64_t from = ls_pixel_under(desc, to, tap);
+        int64_t x = from * desc->x.c + out / group.out * group.in;
+        int64_t w = (out * ls_taps(desc) + tap) * group.in;
+        for (int64_t in = 0; from >= 0 && in < group.in; in++)
+            sum += weight_at(desc, weights, w + in) * ls_get(desc, arguments[LS_X], x + in);
+    }
+    return sum;
 }
 
-void ls_reference_conv_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+double ls_reference_conv_grad_sum(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                                  int64_t i) {
     const float *weights = arguments[LS_PACKED];
     group_size group = group_size_of(desc);
-    for (int64_t from = 0; from < ls_pixels(desc->x); from++)
-        for (int64_t in = 0; in < desc->x.c; in++) {
-            int64_t first = in / group.in * group.out;
-            double sum = 0;
-            for (int64_t tap = 0; in < desc->conv.channels && tap < ls_taps(desc); tap++) {
-                int64_t to = ls_pixel_over(desc, from, tap);
-                for (int64_t out = first; to >= 0 && out < first + group.out; out++) {
-                    int64_t w = (out * ls_taps(desc) + tap) * group.in + in % group.in;
-                    sum += weight_at(desc, weights, w) *
-                           ls_get(desc, arguments[LS_DY], to * desc->y.c + out);
-                }
-            }
-            ls_put(desc, arguments[LS_DX], from * desc->x.c + in, sum);
+    int64_t from = i / desc->x.c, in = i % desc->x.c, first = in / group.in * group.out;
+    double sum = desc->gradient.adds_to_dx ? ls_get(desc, arguments[LS_DX], i) : 0;
+    for (int64_t tap = 0; in < desc->conv.channels && tap < ls_taps(desc); tap++) {
+        int64_t to = ls_pixel_over(desc, from, tap);
+        for (int64_t out = first; to >= 0 && out < first + group.out; out++) {
+            int64_t w = (out * ls_taps(desc) + tap) * group.in + in % group.in;
+            sum += weight_at(desc, weights, w) * ls_get(desc, arguments[LS_DY], to * desc->y.c + out);
         }
+    }
+    return sum;
 }
 
-static float weight_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
-                             int64_t out, int64_t tap, int64_t in) {
+double ls_reference_conv_grad_weights_sum(const ls_kernel_desc *desc,
+                                          void *const arguments[LS_ROLES], int64_t i) {
+    group_size group = group_size_of(desc);
+    int64_t out = i / group.in / ls_taps(desc), tap = i / group.in % ls_taps(desc);
+    int64_t in = out / group.out * group.in + i % group.in;
     double sum = 0;
     for (int64_t to = 0; to < ls_pixels(desc->y); to++) {
         int64_t from = ls_pixel_under(desc, to, tap);
@@ -79,17 +78,25 @@ static float weight_gradient(const ls_kernel_desc *desc, void *const arguments[L
         sum += (double)ls_get(desc, arguments[LS_DY], to * desc->y.c + out) *
                ls_get(desc, arguments[LS_X], from * desc->x.c + in);
     }
-    return (float)sum;
+    return sum;
+}
+
+void ls_reference_conv(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    for (int64_t i = 0, count = ls_elements(desc->y); i < count; i++)
+        ls_reference_activate(desc, arguments, i, ls_reference_conv_sum(desc, arguments, i));
+}
+
+void ls_reference_conv_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    for (int64_t i = 0, count = ls_elements(desc->x); i < count; i++)
+        ls_put(desc, arguments[LS_DX], i, ls_reference_conv_grad_sum(desc, arguments, i));
 }
 
 void ls_reference_conv_grad_weights(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    float *dw = arguments[LS_DW], *db = arguments[LS_DB];
-    group_size group = group_size_of(desc);
-    for (int64_t out = 0; out < desc->y.c; out++) {
-        for (int64_t tap = 0; tap < ls_taps(desc); tap++)
-            for (int64_t in = 0; in < group.in; in++)
-                *dw++ = weight_gradient(desc, arguments, out, tap, out / group.out * group.in + in);
-        if (!db) continue;
+    for (int64_t i = 0, count = desc->y.c * ls_taps(desc) * group_size_of(desc).in; i < count; i++)
+        ls_store(arguments[LS_DW], i, ls_dw_dtype(desc),
+                 (float)ls_reference_conv_grad_weights_sum(desc, arguments, i));
+    float *db = arguments[LS_DB];
+    for (int64_t out = 0; db && out < desc->y.c; out++) {
         double sum = 0;
         for (int64_t to = 0; to < ls_pixels(desc->y); to++)
             sum += ls_get(desc, arguments[LS_DY], to * desc->y.c + out);

@@ -4,12 +4,12 @@
 #include "kernels/reference/reference.h"
 
 void ls_reference_accumulate(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    const float *gradient = arguments[LS_DW];
     uint32_t *sums = arguments[LS_SUMS], *largest = arguments[LS_BOUNDS];
     float quanta_per_unit = ls_quanta_per_unit(arguments[LS_SCALES], arguments[LS_CONTROL]);
     for (int64_t i = 0; i < desc->count; i++) {
-        sums[i] += (uint32_t)ls_to_quanta(gradient[i], quanta_per_unit);
-        *largest = (uint32_t)ls_max(*largest, ls_magnitude_bits(gradient[i]));
+        float gradient = ls_load(arguments[LS_DW], i, ls_dw_dtype(desc));
+        sums[i] += (uint32_t)ls_to_quanta(gradient, quanta_per_unit);
+        *largest = (uint32_t)ls_max(*largest, ls_magnitude_bits(gradient));
     }
 }
 

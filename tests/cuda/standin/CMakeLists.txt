@@ -13,8 +13,8 @@ target_include_directories(standin_flags SYSTEM INTERFACE
 target_compile_options(standin_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${LOCKSTEP_WERROR}>:-Werror>>")
 
-add_library(standin_runtime OBJECT convolution.cc cudnn.cc gpu.cc launch.cc
-  memory.cc nccl.cc streams.cc threads.cc)
+add_library(standin_runtime OBJECT convolution.cc cublaslt.cc cudnn.cc gpu.cc launch.cc
+  memory.cc nccl.cc nvml.cc streams.cc threads.cc)
 target_link_libraries(standin_runtime PUBLIC standin_flags)
 set_source_files_properties(threads.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_source_files_properties(convolution.cc PROPERTIES COMPILE_OPTIONS -O3)
@@ -37,13 +37,15 @@ function(standin_module name replaced)
   set(objects $<TARGET_OBJECTS:lockstep_cuda_host> $<TARGET_OBJECTS:standin_kernels>)
   list(TRANSFORM objects REPLACE "(.+)" "$<FILTER:\\1,EXCLUDE,/${replaced}>")
   add_library(${name} MODULE ${objects} ${ARGN})
-  target_link_libraries(${name} PRIVATE standin_runtime ${CUDNN_LIBRARY})
+  target_link_libraries(${name} PRIVATE standin_runtime ${CUDNN_LIBRARY} ${CMAKE_DL_LIBS})
   set(wrapped Create Destroy SetStream BackendCreateDescriptor BackendDestroyDescriptor
     BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   list(TRANSFORM wrapped PREPEND LINKER:--wrap=cudnn)
   target_link_options(${name} PRIVATE ${wrapped} LINKER:--as-needed,-Bsymbolic,-z,nodelete)
   set_target_properties(${name} PROPERTIES OUTPUT_NAME lockstep-cuda
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/cuda/modules/${name})
+  add_custom_command(TARGET ${name} POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/tests/cuda/modules/${name}
+    COMMAND ${CMAKE_COMMAND} -E create_symlink liblockstep-cuda.so libnvidia-ml.so.1)
 endfunction()
 
 standin_module(standin none)
@@ -71,9 +73,20 @@ endfunction()
 
 plant(no_event_wait queues.c "= cudaStreamWaitEvent(" "= stream == LS_SUM_STREAM ? 0 : cudaStreamWaitEvent(")
 plant(no_barrier elementwise.cu "__syncthreads();" "")
-plant(short_workspace backend.c "needs->workspace += taken" "needs->workspace += taken / 2")
+plant(short_workspace backend.c "+= taken.workspace" "+= taken.workspace / 2")
 plant(host_read queues.c "cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToHost, on)"
   "(__builtin_memcpy(to, from, bytes), 0)")
 # Rank 1 leaves one value out of each sum.
 plant(mismatched_collectives collectives.c "ncclAllReduce(data, data, (size_t)count,"
   "ncclAllReduce(data, data, count - ({ int rank; ncclCommUserRank(device->communicator, &rank); rank == 1; }),")
+plant(overrun loss.cu "store_one(work, LS_DX, i," "store_one(work, LS_DX, i + 1,")
+
+# Faults that give wrong gradients, and nothing else.
+set(strided_weights "desc->kind == LS_CONV_GRAD_WEIGHTS && desc->window.size.h == 3 && desc->window.stride.h == 2")
+plant(zero_gradient planner.c "&(float){1}" "&(float){${strided_weights} ? 0 : 1}")
+plant(doubled_gradient planner.c "&(float){1}" "&(float){${strided_weights} ? 2 : 1}")
+plant(no_residual_gradient planner.c "desc->gradient.adds_to_dx ? 1 : 0" "0")
+plant(rank_left_out collectives.c "    ncclResult_t result =\n        ncclAllReduce("
+  "int rank; ncclCommUserRank(device->communicator, &rank);
+  if (rank == 1 && how == LS_SUM_INT32) cudaMemsetAsync(data, 0, 4 * count, device->streams[LS_SUM_STREAM]);
+  ncclResult_t result = ncclAllReduce(")

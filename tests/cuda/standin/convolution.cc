@@ -18,29 +18,14 @@ Floats widen(const Tensor &tensor, bool is_read) {
     return values;
 }
 
-void narrow(const Tensor &tensor, const Floats &values) {
+void narrow(const Tensor &tensor, const Floats &values, float scale) {
     for (size_t i = 0; i < values.size(); i++)
-        ls_store(tensor.data, int64_t(i), tensor.dtype, values[i]);
+        ls_store(tensor.data, int64_t(i), tensor.dtype, scale * values[i]);
 }
 
 void add_scaled(float *__restrict to, const float *__restrict from, float scale, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         to[i] += scale * from[i];
-}
-
-/* In lanes, so that the compiler may use vectors. */
-float dot(const float *a, const float *b, int64_t count) {
-    constexpr int LANES = 8;
-    float lanes[LANES] = {}, sum = 0;
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (int k = 0; k < LANES; k++)
-            lanes[k] += a[i + k] * b[i + k];
-    for (; i < count; i++)
-        sum += a[i] * b[i];
-    for (float lane : lanes)
-        sum += lane;
-    return sum;
 }
 
 /* Calls visit(input pixel, tap, output pixel) wherever a tap lies inside the image. */
@@ -58,8 +43,23 @@ template <class Visit> void each_tap(ls_shape x, ls_shape y, const ls_window &wi
 
 } // namespace
 
+/* In lanes, so that the compiler may use vectors. */
+float dot(const float *a, const float *b, int64_t count) {
+    constexpr int LANES = 8;
+    float lanes[LANES] = {}, sum = 0;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int k = 0; k < LANES; k++)
+            lanes[k] += a[i + k] * b[i + k];
+    for (; i < count; i++)
+        sum += a[i] * b[i];
+    for (float lane : lanes)
+        sum += lane;
+    return sum;
+}
+
 void convolve(ls_kernel_kind kind, const Tensor &x, const Tensor &filter, const Tensor &y,
-              const ls_window &window, bool adds) {
+              const ls_window &window, float scale, bool adds) {
     Floats inputs = widen(x, adds || kind != LS_CONV_GRAD);
     Floats weights = widen(filter, adds || kind != LS_CONV_GRAD_WEIGHTS);
     Floats outputs = widen(y, adds || kind != LS_CONV);
@@ -76,9 +76,9 @@ void convolve(ls_kernel_kind kind, const Tensor &x, const Tensor &filter, const 
                 if (kind == LS_CONV_GRAD_WEIGHTS) add_scaled(weight, input, output, depth);
             }
     });
-    if (kind == LS_CONV) narrow(y, outputs);
-    if (kind == LS_CONV_GRAD) narrow(x, inputs);
-    if (kind == LS_CONV_GRAD_WEIGHTS) narrow(filter, weights);
+    if (kind == LS_CONV) narrow(y, outputs, scale);
+    if (kind == LS_CONV_GRAD) narrow(x, inputs, scale);
+    if (kind == LS_CONV_GRAD_WEIGHTS) narrow(filter, weights, scale);
 }
 
 } // namespace standin

@@ -6,9 +6,12 @@
  */
 #include <algorithm>
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <sanitizer/lsan_interface.h>
+#include <string>
 #include <vector>
 
 #include "tests/cuda/standin/convolution.h"
@@ -125,16 +128,15 @@ struct Convolution {
     Tensor tensors[LS_CONV_TENSORS];
     int written;
     Range workspace;
+    float alpha;
+    bool adds;
 
     bool operator()() const {
         for (int i = 0; i < LS_CONV_TENSORS; i++)
             touch(tensors[i].range(), i == written ? Use::WRITE : Use::READ);
-        touch(workspace, Use::WRITE);
-        /* NaN in every type, yet not the bytes that new memory and the tests' guards hold. */
-        std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)),
-                    workspace.bytes / 2, 0x7fff);
+        scribble_on(workspace);
         const auto &[x, filter, y] = tensors;
-        convolve(kind, x, filter, y, window, false);
+        convolve(kind, x, filter, y, window, alpha, adds);
         return true;
     }
 };
@@ -142,7 +144,8 @@ struct Convolution {
 Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t workspace_bytes) {
     Pass pass = pass_of(operation);
     auto window = noted<Descriptor>(operation, pass.convolution);
-    if (noted<float>(operation, pass.alpha) != 1 || noted<float>(operation, pass.beta) != 0 ||
+    auto alpha = noted<float>(operation, pass.alpha), beta = noted<float>(operation, pass.beta);
+    if ((beta != 0 && (beta != 1 || alpha != 1)) ||
         noted<cudnnConvolutionMode_t>(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE) !=
             CUDNN_CROSS_CORRELATION ||
         noted<cudnnDataType_t>(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE) != CUDNN_DATA_FLOAT)
@@ -152,7 +155,7 @@ Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t worksp
                        {},
                        {},
                        pass.written,
-                       {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes}};
+                       {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes}, alpha, beta == 1};
     for (int i = 0; i < LS_CONV_TENSORS; i++)
         job.tensors[i] = bind(noted<Descriptor>(operation, pass.tensors[i]), pack);
     if (workspace_bytes) check_range(job.workspace, Space::DEVICE, 16, "cuDNN's workspace");
@@ -266,11 +269,30 @@ cudnnStatus_t __wrap_cudnnBackendFinalize(Descriptor descriptor) {
     return status;
 }
 
+/* What a test wants wrong with this engine on this GPU, or nothing. */
+static std::string flaw_of(Descriptor config, ls_kernel_kind pass) {
+    const char *wish = getenv("LOCKSTEP_STANDIN_ENGINE");
+    char name[32], flaw[32];
+    int gpu = current_gpu();
+    if (!wish) return "";
+    if (sscanf(wish, "%31[^:]:%31[^:]:%d", name, flaw, &gpu) < 2) fail("cannot read '%s'", wish);
+    [[maybe_unused]] Unwatched unwatched;
+    Descriptor engine;
+    int64_t count, index;
+    if (__real_cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine) ||
+        __real_cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) ||
+        __real_cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &index) ||
+        __real_cudnnBackendDestroyDescriptor(engine))
+        fail("cuDNN does not tell a plan's engine");
+    bool meant = gpu == current_gpu() && name == ls_kernel_table[pass].name + ("/" + std::to_string(index));
+    return meant ? flaw : "";
+}
+
 cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
     if (fault || made_to_fail("cudnnBackendExecute")) return CUDNN_STATUS_EXECUTION_FAILED;
     check_held(handle, "cuDNN handle");
-    Descriptor graph =
-        notes_on(noted<Descriptor>(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)).graph;
+    auto config = noted<Descriptor>(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+    Descriptor graph = notes_on(config).graph;
     if (noted<cudnnHandle_t>(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE) != handle ||
         noted<cudnnHandle_t>(graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE) != handle)
         fail("a plan runs on another handle than it was made for");
@@ -279,9 +301,16 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, 
             __real_cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                             CUDNN_TYPE_INT64, 1, &count, &workspace))
         return status;
-    enqueue(
-        handle->stream, "a convolution",
-        convolution_of(noted<Descriptor>(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), pack, workspace));
+    Convolution job = convolution_of(noted<Descriptor>(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), pack, workspace);
+    std::string flaw = flaw_of(config, job.kind);
+    if (flaw == "fails" || !take_for("kernels")) return CUDNN_STATUS_EXECUTION_FAILED;
+    enqueue_kernel(handle->stream, "a convolution", [=] {
+        static uint8_t runs;
+        job();
+        if (flaw == "wavers") *static_cast<uint8_t *>(job.tensors[job.written].data) ^= ++runs % 2;
+        if (flaw == "crashes") fault = cudaErrorIllegalAddress;
+        return true;
+    });
     return CUDNN_STATUS_SUCCESS;
 }
 }

@@ -61,6 +61,10 @@ int current_gpu() {
     return chosen;
 }
 
+bool has_context() {
+    return chosen >= 0;
+}
+
 bool made_to_fail(const char *call) {
     static int calls;
     const char *wish = getenv("LOCKSTEP_STANDIN_FAIL");
@@ -68,7 +72,7 @@ bool made_to_fail(const char *call) {
     int nth, gpu = chosen;
     if (!wish) return false;
     if (sscanf(wish, "%63[^:]:%d:%d", name, &nth, &gpu) < 2) fail("cannot read '%s'", wish);
-    return strcmp(name, call) == 0 && gpu == chosen && ++calls == nth;
+    return strcmp(name, call) == 0 && gpu == chosen && (++calls == nth || !nth);
 }
 
 void hold(const void *object, const char *kind) {

@@ -1,18 +1,16 @@
 /* launch.cc: runs one of the back end's kernels, having checked every argument's extent. */
+#include <vector>
+
 #include "tests/cuda/standin/standin.h"
 #include "tests/cuda/standin/threads.h"
 
+#include "kernels/cuda/jobs.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/needs.h"
 
 using namespace standin;
 
 namespace {
-
-struct Launch {
-    ls_entry *entry;
-    ls_work work;
-};
 
 void use_argument(const ls_work &work, ls_role role, int64_t offset, int64_t bytes) {
     Range range = {static_cast<const char *>(work.arguments[role]) + offset, bytes};
@@ -36,11 +34,9 @@ int64_t extent_of(const ls_kernel_desc &desc, ls_role role) {
     ls_kernel_needs needs;
     ls_error err;
     if (ls_cuda_own_needs(&needs, &desc, INT64_MAX, &err)) fail("%s", err.message);
-    int64_t packed = ls_cuda_packed_bytes(&desc);
-    if (role == LS_PACKED) return packed;
+    if (role == LS_PACKED) return ls_cuda_packed_bytes(&desc);
+    if (role == LS_WORKSPACE) return needs.workspace - ls_cuda_staged_bytes(&desc);
     bool after_cudnn = ls_runs_on_cudnn(&desc);
-    if (role == LS_WORKSPACE)
-        return needs.workspace - (after_cudnn && desc.kind != LS_CONV ? packed : 0);
     return ls_argument_bytes(&desc,
                              after_cudnn && desc.kind == LS_CONV && role == LS_X ? LS_Y : role);
 }
@@ -54,9 +50,61 @@ void use_arguments(const ls_work &work) {
     if (work.desc.kind == LS_UPDATE || work.desc.kind == LS_BLOCK_SQUARES) use_blocks(work);
 }
 
-void run_thread(const void *context) {
-    const auto *launch = static_cast<const Launch *>(context);
-    launch->entry(launch->work);
+/* Jobs run at the same time, so none may touch what another writes. */
+void use_arguments(const ls_jobs &jobs) {
+    std::vector<std::pair<Range, Use>> uses;
+    auto use = [&](const void *start, int64_t bytes, Use how) {
+        Range range = {start, bytes};
+        check_range(range, Space::DEVICE, 1, ls_kernel_table[jobs.kind].name);
+        touch(range, how);
+        for (const auto &[other, other_how] : uses)
+            if (range.overlaps(other) && (how == Use::WRITE || other_how == Use::WRITE))
+                fail("a race between the jobs of one launch");
+        uses.emplace_back(range, how);
+    };
+    for (const ls_job *job = jobs.at; job < jobs.at + jobs.count; job++) {
+        int64_t element = ls_dtype_bytes(job->dtype);
+        if (jobs.kind == LS_ACCUMULATE) {
+            const ls_accumulate_job &of = job->accumulate;
+            use(of.gradient, of.count * element, Use::READ);
+            use(of.scale, sizeof *of.scale, Use::READ);
+            use(of.control, sizeof *of.control, Use::READ);
+            use(of.sums, of.count * 4, Use::WRITE);
+            use(of.bound, 4, Use::WRITE);
+        } else if (jobs.kind == LS_NORM_COMMIT) {
+            const ls_commit_job &of = job->commit;
+            use(of.tally, (of.values + 1) * LS_SIZEOF(ls_wide), Use::READ);
+            use(of.verdict, sizeof *of.verdict, Use::READ);
+            use(of.running, int64_t{of.values} * 4, Use::WRITE);
+        } else {
+            const ls_pack_job &of = job->pack;
+            use(of.weights, int64_t{of.rows} * of.real_width * 4, Use::READ);
+            use(of.packed, int64_t{of.rows} * of.packed_width * element, Use::WRITE);
+        }
+    }
+}
+
+template <class Parameter> struct Launch {
+    void (*entry)(Parameter);
+    Parameter parameter;
+    unsigned blocks, threads;
+
+    static void run_thread(const void *context) {
+        const auto *launch = static_cast<const Launch *>(context);
+        launch->entry(launch->parameter);
+    }
+    bool operator()() const {
+        use_arguments(parameter);
+        run_grid(blocks, threads, run_thread, this);
+        if (made_to_fail("kernel")) fault = cudaErrorIllegalAddress;
+        return true;
+    }
+};
+
+template <class Parameter>
+Launch<Parameter> launch_of(const void *function, const void *parameter, dim3 grid, dim3 block) {
+    return {reinterpret_cast<void (*)(Parameter)>(const_cast<void *>(function)),
+            *static_cast<const Parameter *>(parameter), grid.x, block.x};
 }
 
 } // namespace
@@ -67,13 +115,11 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 grid, dim3 block, void **arg
     if (!grid.x || grid.x > INT32_MAX) return cudaErrorInvalidConfiguration;
     if (grid.y * grid.z * block.y * block.z != 1 || sharedMem)
         fail("a kind of launch that is not modelled");
-    Launch launch = {reinterpret_cast<ls_entry *>(const_cast<void *>(func)),
-                     *static_cast<ls_work *>(args[0])};
-    enqueue(stream, ls_kernel_table[launch.work.desc.kind].name, [=] {
-        use_arguments(launch.work);
-        run_grid(grid.x, block.x, run_thread, &launch);
-        if (made_to_fail("kernel")) fault = cudaErrorIllegalAddress;
-        return true;
-    });
+    /* Both kinds of parameter start with the kernel's kind. */
+    const ls_kernel_facts &facts = ls_kernel_table[*static_cast<ls_kernel_kind *>(args[0])];
+    if (facts.small)
+        enqueue_kernel(stream, facts.name, launch_of<ls_jobs>(func, args[0], grid, block));
+    else
+        enqueue_kernel(stream, facts.name, launch_of<ls_work>(func, args[0], grid, block));
     return cudaSuccess;
 }

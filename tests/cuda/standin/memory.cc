@@ -1,8 +1,11 @@
 /* memory.cc: device memory that the host cannot touch, and copies to and from it. */
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <set>
+#include <string>
 #include <sys/mman.h>
 
 #include "tests/cuda/standin/standin.h"
@@ -10,7 +13,7 @@
 namespace standin {
 namespace {
 
-constexpr int64_t CONTEXT_BYTES = 300 * LS_MIB, GUARD_BYTES = LS_MIB;
+constexpr int64_t GUARD_BYTES = LS_MIB, PAGE_BYTES = 4096;
 
 struct Block {
     int64_t bytes;
@@ -18,6 +21,7 @@ struct Block {
 };
 
 std::map<char *, Block> blocks;
+std::set<std::string> users;
 struct sigaction earlier_handler;
 
 const Block *block_holding(Range range) {
@@ -38,11 +42,13 @@ int64_t total_bytes() {
     return (mib ? atoll(mib) : model().usable_mib) * LS_MIB;
 }
 
+int64_t bytes_for(const std::string &user) {
+    const char *wish = getenv("LOCKSTEP_STANDIN_TAKEN"), *entry = wish ? strstr(wish, user.c_str()) : nullptr;
+    return (entry ? atoll(entry + user.size() + 1) : user == "context" ? 300 : 0) * LS_MIB;
+}
+
 int64_t free_bytes() {
-    int64_t left = total_bytes() - CONTEXT_BYTES;
-    for (const auto &[first, block] : blocks)
-        if (block.space == Space::DEVICE) left -= block.bytes;
-    return left;
+    return std::max<int64_t>(total_bytes() - own_bytes() - others_bytes(), 0);
 }
 
 void protect(char *first, int64_t bytes, bool open) {
@@ -63,7 +69,7 @@ void *take(int64_t bytes, Space space) {
     char *first = static_cast<char *>(mapped) + GUARD_BYTES;
     madvise(first, bytes, MADV_HUGEPAGE); /* so that protecting it is quick */
     protect(first, bytes, true);
-    memset(first, 0xff, bytes);
+    memset(first, 0xff, ls_round_up(bytes, PAGE_BYTES));
     protect(first, bytes, space == Space::PINNED);
     blocks[first] = {bytes, space};
     hold(first, space == Space::DEVICE ? "device allocation" : "pinned allocation");
@@ -74,7 +80,11 @@ cudaError_t give_back(void *pointer, const char *kind) {
     char *first = static_cast<char *>(pointer);
     let_go(first, kind);
     if (!all_streams_idle()) fail("memory was freed while work was queued");
-    munmap(first - GUARD_BYTES, blocks[first].bytes + 2 * GUARD_BYTES);
+    int64_t bytes = blocks[first].bytes;
+    protect(first, bytes, true);
+    if (std::any_of(first + bytes, first + ls_round_up(bytes, PAGE_BYTES), [](char byte) { return byte != '\xff'; }))
+        fail("something wrote past the end of a %s", kind);
+    munmap(first - GUARD_BYTES, bytes + 2 * GUARD_BYTES);
     blocks.erase(first);
     return fault;
 }
@@ -88,6 +98,35 @@ void check_range(Range range, Space space, int alignment, const char *what) {
              space == Space::DEVICE ? "device" : "pinned");
     if (reinterpret_cast<uintptr_t>(range.start) % alignment)
         fail("%s is not aligned to %d bytes", what, alignment);
+}
+
+/* NaN in every type, yet not the bytes that new memory and the tests' guards hold. */
+void scribble_on(Range workspace) {
+    touch(workspace, Use::WRITE);
+    std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)), workspace.bytes / 2, 0x7fff);
+}
+
+bool take_for(const char *user) {
+    if (!users.count(user) && bytes_for(user) > free_bytes()) return false;
+    users.insert(user);
+    return true;
+}
+
+void give_back_for(const char *user) {
+    users.erase(user);
+}
+
+int64_t own_bytes() {
+    int64_t bytes = has_context() ? bytes_for("context") : 0;
+    for (const std::string &user : users)
+        bytes += bytes_for(user);
+    for (const auto &[first, block] : blocks)
+        if (block.space == Space::DEVICE) bytes += block.bytes;
+    return bytes;
+}
+
+int64_t others_bytes() {
+    return users.count("kernels") ? bytes_for("neighbour") : 0;
 }
 
 void open_device_memory(bool open) {
@@ -147,7 +186,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream) {
     RUNTIME_CALL(cudaErrorUnknown);
     check_range({devPtr, int64_t(count)}, Space::DEVICE, 1, "memory to clear");
-    enqueue(stream, "a clearing", [=] {
+    enqueue_kernel(stream, "a clearing", [=] {
         touch({devPtr, int64_t(count)}, Use::WRITE);
         memset(devPtr, value, count);
         return true;

@@ -6,10 +6,12 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <fcntl.h>
 #include <memory>
 #include <nccl.h>
+#include <string>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <utility>
@@ -42,7 +44,8 @@ struct Call {
 
 /* A rank can be one call ahead of another, never two, so two places to post are enough. */
 struct Seat {
-    std::atomic<int> gpu_plus_one, left;
+    std::atomic<size_t> place;
+    std::atomic<int> left;
     std::atomic<int64_t> posted;
     Call calls[2];
     alignas(8) char data[2][MOST_BYTES];
@@ -109,10 +112,16 @@ bool try_to_finish(Communicator &comm, const Call &call, void *buffer) {
     return true;
 }
 
+/* Never 0. The real one too goes by the name that NCCL_HOSTID gives a host. */
+size_t place_of_gpu() {
+    const char *host = getenv("NCCL_HOSTID");
+    return std::hash<std::string>()((host ? host : "") + std::to_string(current_gpu())) | 1;
+}
+
 ncclResult_t try_to_join(Communicator &comm) {
     for (int peer = 0; peer < comm.ranks; peer++) {
-        if (!comm.seats[peer].gpu_plus_one) return ncclInProgress;
-        if (peer != comm.rank && comm.seats[peer].gpu_plus_one == current_gpu() + 1)
+        if (!comm.seats[peer].place) return ncclInProgress;
+        if (peer != comm.rank && comm.seats[peer].place == place_of_gpu())
             return ncclInvalidUsage;
     }
     comm.joined = true;
@@ -136,6 +145,7 @@ static ncclResult_t begin(const char *name, const Call &call, const void *from, 
                           ncclComm_t comm, cudaStream_t stream) {
     Communicator &state = state_of(comm);
     if (made_to_fail(name)) return ncclSystemError;
+    if (!take_for("nccl")) return ncclUnhandledCudaError;
     if (!state.joined || state.unqueued) fail("%s while the communicator is still busy", name);
     if (from != to || call.bytes() > MOST_BYTES) fail("a collective that is not modelled");
     if (call.kind != Call::ALL_REDUCE && (call.root < 0 || call.root >= state.ranks))
@@ -208,7 +218,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     state.seats = static_cast<Seat *>(seats);
     state.rank = rank;
     state.ranks = nranks;
-    state.seats[rank].gpu_plus_one = current_gpu() + 1;
+    state.seats[rank].place = place_of_gpu();
     return ncclInProgress;
 }
 
@@ -216,6 +226,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
     Communicator &state = state_of(comm);
     state.seats[state.rank].left = 1;
     state.unqueued = nullptr;
+    give_back_for("nccl");
     let_go(comm, "communicator");
     delete comm;
     return ncclSuccess;

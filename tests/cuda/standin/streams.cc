@@ -6,6 +6,8 @@
  */
 #include <algorithm>
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <deque>
 #include <optional>
 #include <unistd.h>
@@ -125,6 +127,19 @@ void standin::enqueue(cudaStream_t stream, const char *name, std::function<bool(
     join(stream->queued, seen_by_host);
     stream->pending.push_back({name, std::move(work), stream->queued});
     stream->queued[stream - streams]++;
+}
+
+void standin::enqueue_kernel(cudaStream_t stream, const char *name, std::function<bool()> work) {
+    static struct Count {
+        long kernels = 0;
+        ~Count() {
+            if (getenv("LOCKSTEP_STANDIN_COUNT")) fprintf(stderr, "stand-in ran %ld\n", kernels);
+        }
+    } count;
+    enqueue(stream, name, [work = std::move(work)] {
+        count.kernels++;
+        return work();
+    });
 }
 
 void standin::touch(Range range, Use use) {

@@ -1,0 +1,97 @@
+/* fuse_gradients.c: rewrites a node of the backward pass together with the one that feeds it. */
+#include "passes/passes.h"
+
+typedef struct {
+    int writer, last_use; /* nodes */
+    int uses;             /* all but the first writing */
+    int stand_in;         /* the tensor that took its place, or 0 */
+} tensor_history;
+
+typedef struct {
+    ls_graph *graph;
+    tensor_history *tensors;
+} fusion;
+
+/* The node that made the argument, if it is of this kind and nothing else uses what it made. */
+static ls_node *sole_source(const fusion *state, const ls_node *node, ls_role role, ls_kernel_kind kind) {
+    const tensor_history *history = &state->tensors[ls_scratch_argument(state->graph, node, role)];
+    ls_node *source = &state->graph->nodes[history->writer];
+    return history->uses == 1 && source->desc.kind == kind ? source : NULL;
+}
+
+/* Where two branches' gradients meet, the later convolution adds to what the other branch left. */
+static bool add_in_place(fusion *state, const ls_node *sum) {
+    ls_node *conv = sole_source(state, sum, LS_X, LS_CONV_GRAD);
+    int other = sum->arguments[LS_RESIDUAL];
+    if (!conv || conv + 1 != sum || !other || other == conv->arguments[LS_DY]) return false;
+    tensor_history *kept = &state->tensors[other], *dropped = &state->tensors[sum->arguments[LS_Y]];
+    if (&state->graph->nodes[kept->last_use] != sum) return false;
+    conv->arguments[LS_DX] = dropped->stand_in = other;
+    conv->desc.gradient.adds_to_dx = true;
+    kept->last_use = dropped->last_use;
+    kept->uses += dropped->uses;
+    return true;
+}
+
+/* A shortcut's norm can mask the block's gradient itself, so the masked copy is never written. */
+static void pass_mask_on(const fusion *state, ls_node *shortcut) {
+    ls_node *main = sole_source(state, shortcut, LS_DY, LS_NORM_GRAD);
+    if (!main || main->arguments[LS_DRESIDUAL] != shortcut->arguments[LS_DY] ||
+        !main->arguments[LS_DX] || shortcut->desc.activation != LS_IDENTITY)
+        return;
+    shortcut->desc.activation = main->desc.activation;
+    shortcut->arguments[LS_DY] = main->arguments[LS_DY];
+    shortcut->arguments[LS_MASK] = main->arguments[LS_MASK];
+    main->arguments[LS_DRESIDUAL] = 0;
+    tensor_history *gradient = &state->tensors[main->arguments[LS_DY]];
+    gradient->last_use = (int)ls_max(gradient->last_use, shortcut - state->graph->nodes);
+    gradient->uses++;
+}
+
+/* A weight gradient that was rounded to 16 bits is not worth a pass that widens it. */
+static void keep_narrow(const fusion *state, ls_node *accumulate) {
+    ls_node *conv = sole_source(state, accumulate, LS_DW, LS_CONV_GRAD_WEIGHTS);
+    if (!conv || conv->arguments[LS_DW] != accumulate->arguments[LS_DW] ||
+        conv->desc.conv.groups != 1 || conv->desc.conv.channels != conv->desc.x.c)
+        return;
+    conv->desc.gradient.narrow_dw = accumulate->desc.gradient.narrow_dw = true;
+    accumulate->desc.precision = conv->desc.precision;
+}
+
+static void survey(fusion *state) {
+    const ls_graph *graph = state->graph;
+    for (int id = 1; id < graph->tensor_count; id++)
+        state->tensors[id].uses = -1;
+    for (int i = 0; i < graph->node_count; i++)
+        for (int role = 0; role < LS_ROLES; role++) {
+            int id = ls_scratch_argument(graph, &graph->nodes[i], role);
+            if (!id) continue;
+            tensor_history *history = &state->tensors[id];
+            if (history->uses++ < 0) history->writer = i;
+            history->last_use = i;
+        }
+}
+
+int ls_fuse_gradients(ls_graph *graph, const ls_device_facts *facts, ls_error *err) {
+    fusion state = {.graph = graph};
+    bool *absorbed;
+    LS_TRY(LS_NEW(state.tensors, graph->tensor_count, graph->pool, err));
+    LS_TRY(LS_NEW(absorbed, graph->node_count, graph->pool, err));
+    survey(&state);
+    for (int i = 0; i < graph->node_count; i++) {
+        ls_node *node = &graph->nodes[i];
+        for (int role = 0; role < LS_ROLES; role++) {
+            int stand_in = state.tensors[node->arguments[role]].stand_in;
+            if (stand_in) node->arguments[role] = stand_in;
+        }
+        ls_kernel_kind kind = node->desc.kind;
+        if (kind == LS_ACTIVATION && facts->adds_to_dx) absorbed[i] = add_in_place(&state, node);
+        if (kind == LS_NORM_GRAD) pass_mask_on(&state, node);
+        if (kind == LS_ACCUMULATE && facts->narrows_dw) keep_narrow(&state, node);
+    }
+
+    ls_nodes nodes = ls_graph_rewrite(graph);
+    for (int i = 0; i < nodes.count; i++)
+        if (!absorbed[i]) LS_TRY(ls_graph_append(graph, &nodes.items[i], err));
+    return 0;
+}

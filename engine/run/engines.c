@@ -1,0 +1,117 @@
+#include "run/engines.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* With less than this free, a library that fails has probably failed to load its kernel. */
+#define NEARLY_FULL (64 * LS_MIB)
+
+typedef struct {
+    ls_runner *runner;
+    const ls_graph *graph;
+    const ls_node *node;
+    void *arguments[LS_ROLES];
+} trial;
+
+/* Runs LS_SCRAMBLE, LS_CLEAR or LS_DIGEST over one of the convolution's arguments. */
+static int sweep(const trial *of, ls_kernel_kind kind, ls_role role, uint64_t *hash, ls_error *err) {
+    const ls_machine *machine = of->runner->machine;
+    int id = ls_scratch_argument(of->graph, of->node, role);
+    int64_t bytes = id ? of->graph->tensors[id].bytes : ls_argument_bytes(&of->node->desc, role == LS_PACKED ? LS_W : role);
+    ls_role swept = kind == LS_CLEAR ? LS_SUMS : LS_BYTES;
+    ls_kernel_desc desc = {kind, .roles = LS_ROLE_BIT(swept) | (hash ? LS_ROLE_BIT(LS_HASH) : 0), .count = bytes / 2 * 2};
+    void *arguments[LS_ROLES] = {[LS_HASH] = hash};
+    arguments[swept] = of->arguments[role];
+    ls_kernel *kernel = NULL;
+    ls_kernel_needs needs;
+    int status = machine->backend->prepare(&kernel, &needs, machine->device, &desc, 0, err);
+    if (!status) status = machine->backend->run(machine->device, kernel, arguments, err);
+    machine->backend->release(kernel);
+    ls_comm_pulse(of->runner->comm);
+    return status;
+}
+
+/* The second run finds other values where it writes, which must make no difference. */
+static int set_up_run(const trial *of, bool second, ls_error *err) {
+    for (ls_role role = 0; role < LS_ROLES; role++) {
+        if (!of->arguments[role] || (second && !ls_node_writes(of->node, role))) continue;
+        bool clears = second && !ls_updates_role(&of->node->desc, role);
+        LS_TRY(sweep(of, clears ? LS_CLEAR : LS_SCRAMBLE, role, NULL, err));
+    }
+    return 0;
+}
+
+/* Takes the failure in `err` for the engine's own, unless the device is full or broken. */
+static int blame_engine(ls_engine_fault *fault, const trial *of, ls_error *err) {
+    ls_device_memory memory;
+    ls_error later;
+    if (err->status == LOCKSTEP_NO_FIT || ls_runner_wait(of->runner, &later) ||
+        ls_machine_measure(&memory, of->runner->machine, &later))
+        return err->status;
+    if (of->runner->queues && memory.free < NEARLY_FULL) return err->status = LOCKSTEP_NO_FIT;
+    ls_append(fault->cause, sizeof fault->cause, "failed in layer %s (%.*s)", of->node->layer, (int)strcspn(err->message, ";"), err->message);
+    return 0;
+}
+
+static int run_twice(ls_engine_fault *fault, const trial *of, ls_error *err) {
+    ls_runner *runner = of->runner;
+    const ls_machine *machine = runner->machine;
+    uint64_t *hashes = (uint64_t *)(void *)runner->regions[LS_IN_HASHES], found[2] = {0};
+    LS_TRY(ls_runner_put_all(runner, LS_IN_HASHES, found, sizeof found, err));
+    for (int run = 0; run < 2; run++) {
+        LS_TRY(set_up_run(of, run, err));
+        if (machine->backend->run(machine->device, of->node->kernel, of->arguments, err))
+            return blame_engine(fault, of, err);
+        for (ls_role role = 0; role < LS_WORKSPACE; role++)
+            if (of->arguments[role] && ls_node_writes(of->node, role))
+                LS_TRY(sweep(of, LS_DIGEST, role, &hashes[run], err));
+    }
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        if (of->arguments[role] && !ls_scratch_argument(of->graph, of->node, role))
+            LS_TRY(sweep(of, LS_CLEAR, role, NULL, err));
+    LS_TRY(ls_runner_get_all(runner, found, LS_IN_HASHES, sizeof found, err));
+    if (found[0] != found[1])
+        ls_append(fault->cause, sizeof fault->cause, "did not repeat its bits in layer %s", of->node->layer);
+    return 0;
+}
+
+static bool was_tried(const ls_graph *graph, const ls_node *node) {
+    for (const ls_node *earlier = graph->nodes; earlier < node; earlier++)
+        if (earlier->kernel == node->kernel) return true;
+    return false;
+}
+
+static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *graph, ls_error *err) {
+    for (int i = 0; i < graph->node_count && !*fault->cause; i++) {
+        trial of = {runner, graph, .node = &graph->nodes[i]};
+        const char *engine = of.node->engine;
+        if (!ls_can_be_banned(engine) || was_tried(graph, of.node)) continue;
+        LS_TRY(ls_runner_locate(of.arguments, runner, graph, of.node, err));
+        int status = run_twice(fault, &of, err);
+        /* After a fault on a GPU the process can only end. */
+        if (status == LOCKSTEP_FAILED)
+            ls_error_place(err, "layer %s, on trying an engine (ban_engines=[%s] avoids it)", of.node->layer, engine);
+        LS_TRY(status);
+        if (*fault->cause) ls_append(fault->engine.name, sizeof fault->engine.name, "%s", engine);
+    }
+    return 0;
+}
+
+int ls_try_engines(ls_engine_fault *fault, ls_runner *runner, ls_error *err) {
+    const ls_plan *plan = runner->plan;
+    *fault = (ls_engine_fault){0};
+    for (ls_phase phase = 0; phase < LS_TRAINING_PHASES; phase++)
+        for (int i = 0; i < plan->phases[phase].micro_count; i++)
+            LS_TRY(try_graph(fault, runner, &plan->phases[phase].micro[i].graph, err));
+    return try_graph(fault, runner, &plan->inference.graph, err);
+}
+
+int ls_ban_engine(lockstep_strings *bans, const char *name, ls_pool *pool, ls_error *err) {
+    const char **longer;
+    LS_TRY(LS_NEW(longer, bans->count + 1, pool, err));
+    for (int i = 0; i < bans->count; i++)
+        if (!strcasecmp(longer[i] = bans->items[i], name)) return 0;
+    LS_TRY(LS_PRINT(longer[bans->count], pool, err, "%s", name));
+    *bans = (lockstep_strings){longer, bans->count + 1};
+    return 0;
+}

@@ -1,0 +1,94 @@
+/* jobs.cu: the kernels that do a little for each parameter, with many parameters to a launch. */
+#include "kernels/cuda/jobs.h"
+
+#include "kernels/cuda/quad.cuh"
+#include "kernels/cuda/reduce.cuh"
+
+/* The block's job, and its share of that job's values. */
+struct Share {
+    const ls_job &job;
+    int64_t first;
+
+    __device__ __forceinline__ int count(int64_t values) const {
+        return int(least<int64_t>(values - first, LS_BLOCK_ELEMENTS));
+    }
+};
+
+LS_DEVICE Share share_of(const ls_jobs &jobs) {
+    static_assert(LS_MOST_MERGED <= 64, "the search starts at half of this");
+    uint32_t at = 0;
+    for (uint32_t step = 32; step; step /= 2)
+        if (at + step < jobs.count && jobs.at[at + step].first_block <= blockIdx.x) at += step;
+    return {jobs.at[at], int64_t{blockIdx.x - jobs.at[at].first_block} * LS_BLOCK_ELEMENTS};
+}
+
+/* Calls use(a value of the type). */
+template <class Use> LS_DEVICE void with_type(ls_dtype dtype, Use use) {
+    if (dtype == LS_BF16) return use(__nv_bfloat16());
+    return dtype == LS_F16 ? use(__half()) : use(float());
+}
+
+LS_DEVICE Quad<float> weights_for(const ls_pack_job &job, uint32_t first, int left) {
+    if (!job.turns_over && job.real_width == job.packed_width)
+        return Quad<float>::from(job.weights + first, left);
+    Quad<float> weights = {};
+    UNROLLED_FOR(k, QUAD) {
+        uint32_t i = first + k, row = job.turns_over ? i % job.rows : i / job.packed_width;
+        uint32_t column = job.turns_over ? i / job.rows : i % job.packed_width;
+        if (k < left && column < job.real_width)
+            weights.values[k] = job.weights[row * job.real_width + column];
+    }
+    return weights;
+}
+
+LS_KERNEL pack(const ls_jobs jobs) {
+    Share share = share_of(jobs);
+    const ls_pack_job job = share.job.pack;
+    with_type(share.job.dtype, [&](auto type) {
+        using T = decltype(type);
+        each_quad(share.first, share.count(int64_t{job.rows} * job.packed_width), [&](int64_t i, int left) {
+            Quad<float> weights = weights_for(job, uint32_t(i), left);
+            Quad<T> packed;
+            UNROLLED_FOR(k, QUAD)
+                packed.values[k] = T(weights.values[k]);
+            packed.store(static_cast<T *>(job.packed) + i, left);
+        });
+    });
+}
+
+LS_KERNEL accumulate(const ls_jobs jobs) {
+    Share share = share_of(jobs);
+    const ls_accumulate_job job = share.job.accumulate;
+    float quanta_per_unit = ls_quanta_per_unit(job.scale, job.control);
+    uint32_t largest = 0;
+    with_type(share.job.dtype, [&](auto type) {
+        using T = decltype(type);
+        each_quad(share.first, share.count(job.count), [&](int64_t i, int left) {
+            auto gradients = Quad<T>::from(static_cast<const T *>(job.gradient) + i, left);
+            auto sums = Quad<uint32_t>::from(job.sums + i, left);
+            UNROLLED_FOR(k, QUAD) {
+                float gradient = float(gradients.values[k]);
+                sums.values[k] += uint32_t(ls_to_quanta(gradient, quanta_per_unit));
+                largest = greatest(largest, ls_magnitude_bits(gradient));
+            }
+            sums.store(job.sums + i, left);
+        });
+    });
+    largest = over_block(largest, Greatest());
+    if (threadIdx.x == 0) atomicMax(job.bound, largest);
+}
+
+LS_KERNEL commit(const ls_jobs jobs) {
+    Share share = share_of(jobs);
+    const ls_commit_job job = share.job.commit;
+    double samples = ls_wide_value(job.tally[job.values]);
+    if (!job.verdict->apply || samples == 0) return;
+    for (int k = int(threadIdx.x); k < share.count(job.values); k += LS_BLOCK_THREADS) {
+        float &running = job.running[share.first + k];
+        running += job.momentum * (float(ls_wide_value(job.tally[share.first + k]) / samples) - running);
+    }
+}
+
+ls_jobs_entry *ls_cuda_jobs_entry(ls_kernel_kind kind) {
+    return kind == LS_ACCUMULATE ? accumulate : kind == LS_NORM_COMMIT ? commit : pack;
+}

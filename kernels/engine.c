@@ -1,0 +1,32 @@
+#include "kernels/engine.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+ls_engine ls_engine_of(ls_kernel_kind pass, const char *method) {
+    ls_engine engine;
+    snprintf(engine.name, sizeof engine.name, "%s/%s", ls_kernel_table[pass].name, method);
+    return engine;
+}
+
+static bool is_method(const char *method) {
+    static const char *const on_cpus[] = {"depthwise", "winograd", "tiled", "direct", "onednn"};
+    for (int i = 0; i < LS_COUNT(on_cpus); i++)
+        if (!strcasecmp(method, on_cpus[i])) return true;
+    size_t digits = strspn(method, "0123456789");
+    return digits && !method[digits] && (*method != '0' || digits == 1);
+}
+
+bool ls_can_be_banned(const char *name) {
+    const char *slash = strchr(name, '/');
+    for (ls_kernel_kind pass = LS_CONV; slash && pass <= LS_CONV_GRAD_WEIGHTS; pass++)
+        if (!strcasecmp(name, ls_engine_of(pass, slash + 1).name)) return is_method(slash + 1);
+    return false;
+}
+
+bool ls_is_banned(ls_engine engine, lockstep_strings bans) {
+    for (int i = 0; i < bans.count; i++)
+        if (!strcasecmp(engine.name, bans.items[i])) return true;
+    return false;
+}
