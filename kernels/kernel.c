@@ -15,16 +15,17 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_NORM_MEASURE] = {.name = "norm_measure", .writes = R(STATS) | R(TALLY)},
     [LS_NORM_RECALL] = {.name = "norm_recall", .writes = R(STATS)},
     [LS_NORM] = {"norm", R(Y) | R(MASK), 2, .overlays = {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
-    [LS_NORM_GRAD] = {"norm_grad",
-                      R(DX) | R(DRESIDUAL) | R(DW) | R(DB),
-                      3,
+    [LS_NORM_GRAD] = {"norm_grad", R(DX) | R(DRESIDUAL) | R(DW) | R(DB), 3,
                       .overlays = {{LS_DRESIDUAL, LS_DY}, {LS_DX, LS_X}, {LS_DX, LS_DY}}},
     [LS_NORM_POOL] = {.name = "norm_pool", .writes = R(Y) | R(INDEX)},
     [LS_NORM_POOL_GRAD] = {"norm_pool_grad", R(DX) | R(DW) | R(DB), 1, .overlays = {{LS_DX, LS_X}}},
     [LS_GROUPNORM] = {"groupnorm", R(Y) | R(STATS), 1, .overlays = {{LS_Y, LS_X}}},
-    [LS_GROUPNORM_GRAD] = {"groupnorm_grad", R(DX) | R(DW) | R(DB), 1, .overlays = {{LS_DX, LS_DY}}},
-    [LS_ACTIVATION] = {"activation", R(Y) | R(MASK), 2, .overlays = {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
-    [LS_ACTIVATION_GRAD] = {"activation_grad", R(DX), 2, .overlays = {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
+    [LS_GROUPNORM_GRAD] = {"groupnorm_grad", R(DX) | R(DW) | R(DB), 1,
+                           .overlays = {{LS_DX, LS_DY}}},
+    [LS_ACTIVATION] = {"activation", R(Y) | R(MASK), 2,
+                       .overlays = {{LS_Y, LS_X}, {LS_Y, LS_RESIDUAL}}},
+    [LS_ACTIVATION_GRAD] = {"activation_grad", R(DX), 2,
+                            .overlays = {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
     [LS_MAXPOOL] = {.name = "maxpool", .writes = R(Y) | R(INDEX)},
     [LS_MAXPOOL_GRAD] = {.name = "maxpool_grad", .writes = R(DX)},
     [LS_AVGPOOL] = {.name = "avgpool", .writes = R(Y)},
@@ -103,6 +104,7 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_NORM_B:
     case LS_B:
     case LS_DB: return 4 * desc->y.c;
+    case LS_NORM_STATS:
     case LS_STATS:
         if (kind == LS_GROUPNORM || kind == LS_GROUPNORM_GRAD)
             return ls_times(desc->x.n, 8 * desc->count);

@@ -33,7 +33,8 @@ typedef enum {
     LS_NORM_MEASURE,
     LS_NORM_RECALL, /* RUNNING (x.c means, x.c variances) -> STATS, for one group */
     /* X, STATS, W, B, [RESIDUAL] -> Y = activation(norm(X) + RESIDUAL), [MASK]. With a residual
-     * the activation is not a smooth one, and without one there is no MASK. */
+     * the activation is not a smooth one, and without one there is no MASK. With NORM_STATS, NORM_W
+     * and NORM_B, the residual first goes through that norm of its own. */
     LS_NORM,
     /* DY, X, STATS, W, B, [MASK] -> [DX], [DRESIDUAL], [DW, DB]. MASK is given if there is an
      * activation whose input cannot be had from X, because a residual was added. */
@@ -112,6 +113,7 @@ typedef enum {
     LS_DB,
     LS_NORM_W,
     LS_NORM_B,
+    LS_NORM_STATS,
     LS_PACKED,
     LS_STATS,
     LS_INDEX,

@@ -29,8 +29,8 @@ int ls_differentiate(ls_graph *graph, const ls_network *network, const ls_settin
  * of `length` tokens. */
 int ls_unroll(ls_graph *graph, int64_t length, ls_error *err);
 
-/* Spares the backward pass the reads and writes that the back end can do without. */
-int ls_fuse_gradients(ls_graph *graph, const ls_device_facts *facts, ls_error *err);
+/* Spares a training step the reads and writes that the back end can do without. */
+int ls_fuse_training(ls_graph *graph, const ls_device_facts *facts, ls_error *err);
 
 /* Drops activations from the forward pass and makes them again for the backward one. Level 0
  * drops none, 1 only the cheap ones, and each level after it aims at less memory. The last levels

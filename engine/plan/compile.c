@@ -12,7 +12,8 @@ static int finish_program(ls_program *program, ls_plan *plan, const ls_problem *
     return 0;
 }
 
-static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_pool *pool, ls_error *err) {
+static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_pool *pool,
+                            ls_error *err) {
     const ls_graph *graph = &program->graph;
     LS_TRY(LS_NEW(program->bucket_ends, phase->bucket_count, pool, err));
     for (int i = 0; i < graph->node_count; i++) {
@@ -35,14 +36,15 @@ static int run_passes(ls_program *program, ls_plan *plan, const ls_problem *prob
         LS_TRY(ls_differentiate(graph, problem->network, problem->settings, err));
     LS_TRY(ls_unroll(graph, request->form->shape.w, err));
     if (request->training) {
-        LS_TRY(ls_fuse_gradients(graph, problem->kernels->facts, err));
+        LS_TRY(ls_fuse_training(graph, problem->kernels->facts, err));
         LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
     }
     LS_TRY(ls_pack_weights(graph, problem->kernels, plan->choices.workspace, plan->choices.hoist,
                            err));
     const ls_phase_plan *phase = &plan->phases[request->phase];
     if (request->training) LS_TRY(find_bucket_ends(program, phase, &plan->pool, err));
-    LS_TRY(finish_program(program, plan, problem, request->training ? phase->bucket_count : 0, err));
+    LS_TRY(
+        finish_program(program, plan, problem, request->training ? phase->bucket_count : 0, err));
     ls_graph draft = *graph;
     return ls_graph_copy(graph, &draft, &plan->pool, err);
 }

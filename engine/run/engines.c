@@ -3,8 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
-/* With less than this free, a library that fails has probably failed to load its kernel. */
-#define NEARLY_FULL (64 * LS_MIB)
+/* cuDNN may fail to load a kernel without saying why. With less than this free, an engine that
+ * fails is first given more room. */
+#define NEARLY_FULL LS_GIB
 
 typedef struct {
     ls_runner *runner;
@@ -14,12 +15,15 @@ typedef struct {
 } trial;
 
 /* Runs LS_SCRAMBLE, LS_CLEAR or LS_DIGEST over one of the convolution's arguments. */
-static int sweep(const trial *of, ls_kernel_kind kind, ls_role role, uint64_t *hash, ls_error *err) {
+static int sweep(const trial *of, ls_kernel_kind kind, ls_role role, uint64_t *hash,
+                 ls_error *err) {
     const ls_machine *machine = of->runner->machine;
     int id = ls_scratch_argument(of->graph, of->node, role);
-    int64_t bytes = id ? of->graph->tensors[id].bytes : ls_argument_bytes(&of->node->desc, role == LS_PACKED ? LS_W : role);
+    int64_t bytes = id ? of->graph->tensors[id].bytes
+                       : ls_argument_bytes(&of->node->desc, role == LS_PACKED ? LS_W : role);
     ls_role swept = kind == LS_CLEAR ? LS_SUMS : LS_BYTES;
-    ls_kernel_desc desc = {kind, .roles = LS_ROLE_BIT(swept) | (hash ? LS_ROLE_BIT(LS_HASH) : 0), .count = bytes / 2 * 2};
+    ls_kernel_desc desc = {kind, .roles = LS_ROLE_BIT(swept) | (hash ? LS_ROLE_BIT(LS_HASH) : 0),
+                           .count = bytes / 2 * 2};
     void *arguments[LS_ROLES] = {[LS_HASH] = hash};
     arguments[swept] = of->arguments[role];
     ls_kernel *kernel = NULL;
@@ -49,7 +53,8 @@ static int blame_engine(ls_engine_fault *fault, const trial *of, ls_error *err) 
         ls_machine_measure(&memory, of->runner->machine, &later))
         return err->status;
     if (of->runner->queues && memory.free < NEARLY_FULL) return err->status = LOCKSTEP_NO_FIT;
-    ls_append(fault->cause, sizeof fault->cause, "failed in layer %s (%.*s)", of->node->layer, (int)strcspn(err->message, ";"), err->message);
+    ls_append(fault->cause, sizeof fault->cause, "failed in layer %s (%.*s)", of->node->layer,
+              (int)strcspn(err->message, ";"), err->message);
     return 0;
 }
 
@@ -71,7 +76,8 @@ static int run_twice(ls_engine_fault *fault, const trial *of, ls_error *err) {
             LS_TRY(sweep(of, LS_CLEAR, role, NULL, err));
     LS_TRY(ls_runner_get_all(runner, found, LS_IN_HASHES, sizeof found, err));
     if (found[0] != found[1])
-        ls_append(fault->cause, sizeof fault->cause, "did not repeat its bits in layer %s", of->node->layer);
+        ls_append(fault->cause, sizeof fault->cause, "did not repeat its bits in layer %s",
+                  of->node->layer);
     return 0;
 }
 
@@ -81,7 +87,8 @@ static bool was_tried(const ls_graph *graph, const ls_node *node) {
     return false;
 }
 
-static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *graph, ls_error *err) {
+static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *graph,
+                     ls_error *err) {
     for (int i = 0; i < graph->node_count && !*fault->cause; i++) {
         trial of = {runner, graph, .node = &graph->nodes[i]};
         const char *engine = of.node->engine;
@@ -90,7 +97,8 @@ static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *
         int status = run_twice(fault, &of, err);
         /* After a fault on a GPU the process can only end. */
         if (status == LOCKSTEP_FAILED)
-            ls_error_place(err, "layer %s, on trying an engine (ban_engines=[%s] avoids it)", of.node->layer, engine);
+            ls_error_place(err, "layer %s, on trying an engine (ban_engines=[%s] avoids it)",
+                           of.node->layer, engine);
         LS_TRY(status);
         if (*fault->cause) ls_append(fault->engine.name, sizeof fault->engine.name, "%s", engine);
     }

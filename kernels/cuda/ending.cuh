@@ -60,9 +60,16 @@ LS_DEVICE void store_activated(const ls_work &work, const Place &place, uint32_t
     Format::store(work, LS_Y, spot, input);
 }
 
-/* Y = activation(transform(k, X) + RESIDUAL), for channel k of the octet. */
-template <class Format, class Ending, class Transform>
-LS_DEVICE void stream_activated(const ls_work &work, const Place &place, Transform transform) {
+struct Unchanged {
+    __device__ float operator()(int, float x) const {
+        return x;
+    }
+};
+
+/* Y = activation(transform(k, X) + shortcut(k, RESIDUAL)), for channel k of the octet. */
+template <class Format, class Ending, class Transform, class Shortcut = Unchanged>
+LS_DEVICE void stream_activated(const ls_work &work, const Place &place, Transform transform,
+                                Shortcut shortcut = {}) {
     struct Inputs {
         typename Format::Raw x, residual;
     };
@@ -77,23 +84,24 @@ LS_DEVICE void stream_activated(const ls_work &work, const Place &place, Transfo
         [&](uint32_t pixel, const Inputs &inputs) {
             Octet x = Format::widen(inputs.x), residual = Format::widen(inputs.residual);
             FOR_OCTET(k)
-                x[k] = adds ? transform(k, x[k]) + residual[k] : transform(k, x[k]);
+                x[k] = adds ? transform(k, x[k]) + shortcut(k, residual[k]) : transform(k, x[k]);
             store_activated<Format, Ending>(work, place, pixel, x);
         });
 }
 
 /* These choose an instance of a kernel, which instance(format, ending) names. */
-#define LS_INSTANCES(...) \
+#define LS_INSTANCES(...)                        \
     [](auto format, auto ending) -> ls_entry * { \
-        using Format = decltype(format); \
-        using Ending = decltype(ending); \
-        return __VA_ARGS__; \
+        using Format = decltype(format);         \
+        using Ending = decltype(ending);         \
+        return __VA_ARGS__;                      \
     }
 
 template <class Ending, bool IsSmooth = false, class Instance>
 static ls_entry *ending_in(const ls_work *work, Instance instance) {
-    return by_format(work, instance(Ragged(), AsDescribed()), instance(Dense<F32, IsSmooth>(), Ending()),
-                     instance(Dense<Bf16, IsSmooth>(), Ending()), instance(Dense<F16, IsSmooth>(), Ending()));
+    return by_format(
+        work, instance(Ragged(), AsDescribed()), instance(Dense<F32, IsSmooth>(), Ending()),
+        instance(Dense<Bf16, IsSmooth>(), Ending()), instance(Dense<F16, IsSmooth>(), Ending()));
 }
 
 template <bool Adds, class Instance>

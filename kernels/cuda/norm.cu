@@ -84,6 +84,26 @@ template <class Format, class Ending> LS_LEAN_KERNEL normalize(const ls_work wor
     stream_activated<Format, Ending>(work, place, [&](int k, float x) { return affine[k](x); });
 }
 
+/* The residual's bias has joined the other, to save registers. */
+struct TwoNorms : Affine {
+    float residual_mean, residual_scale;
+};
+
+template <class Format, class Ending> LS_LEAN_KERNEL normalize_both(const ls_work work) {
+    Place place(work);
+    auto both = per_channel(place, [&](uint32_t c) {
+        const float *stats =
+            argument<float>(work, LS_NORM_STATS) + ls_table_floats(&work.tiling, place.group);
+        Affine affine = affine_of(work, place.group, c);
+        affine.bias += argument<float>(work, LS_NORM_B)[c];
+        return TwoNorms{affine, stats[c],
+                        stats[place.channels + c] * argument<float>(work, LS_NORM_W)[c]};
+    });
+    stream_activated<Format, Ending>(
+        work, place, [&](int k, float x) { return both[k](x); },
+        [&](int k, float x) { return (x - both[k].residual_mean) * both[k].residual_scale; });
+}
+
 LS_KERNEL recall(const ls_work work) {
     uint32_t channels = uint32_t(work.desc.x.c), c = thread_number();
     if (c >= channels) return;
@@ -100,9 +120,11 @@ void ls_cuda_norm_measure(ls_launches *launches, const ls_work *work) {
 
 void ls_cuda_norm(ls_launches *launches, const ls_work *work) {
     auto instances = LS_INSTANCES(normalize<Format, Ending>);
-    bool adds = ls_has_role(&work->desc, LS_RESIDUAL);
-    ls_add_launch(launches, adds ? by_clamp<true>(work, instances) : by_activation(work, instances),
-                  tile_blocks(work));
+    ls_entry *entry = ls_has_role(&work->desc, LS_NORM_STATS)
+                          ? by_clamp<true>(work, LS_INSTANCES(normalize_both<Format, Ending>))
+                      : ls_has_role(&work->desc, LS_RESIDUAL) ? by_clamp<true>(work, instances)
+                                                              : by_activation(work, instances);
+    ls_add_launch(launches, entry, tile_blocks(work));
 }
 
 void ls_cuda_groupnorm(ls_launches *launches, const ls_work *work) {

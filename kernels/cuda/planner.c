@@ -223,13 +223,15 @@ static int explain_no_plan(const ls_conv_plan *plan, const ls_kernel_desc *desc,
     char what[256];
     snprintf(what, sizeof what,
              "%s of a %" PRId64 "x%" PRId64 " convolution from %" PRId64 " to %" PRId64
-             " channels, on %" PRId64 " samples of %" PRId64 "x%" PRId64,
+             " channels, on %s of %" PRId64 "x%" PRId64,
              passes[desc->kind].text, desc->window.size.h, desc->window.size.w, desc->conv.channels,
-             desc->y.c, desc->x.n, desc->x.h, desc->x.w);
+             desc->y.c, ls_counted(desc->x.n, "sample").text, desc->x.h, desc->x.w);
     if (plan->workspace == INT64_MAX && plan->met_a_ban)
-        return LS_ERROR(err, LOCKSTEP_NO_FIT,
-                        "every repeatable engine that cuDNN has for %s is banned; ban fewer, or try "
-                        "another micro_batch or precision", what);
+        return LS_ERROR(
+            err, LOCKSTEP_NO_FIT,
+            "every repeatable engine that cuDNN has for %s is banned; ban fewer, or try "
+            "another micro_batch or precision",
+            what);
     if (plan->workspace == INT64_MAX)
         return LS_ERROR(
             err, LOCKSTEP_NO_FIT,
@@ -247,8 +249,7 @@ int ls_conv_plan_make(ls_conv_plan **made, ls_kernel_needs *needs, const ls_plan
     ls_descriptor graph = describe_graph(&plan->builder, planner, desc);
     try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_A, desc, workspace_limit);
     if (!plan->chosen)
-        try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_FALLBACK, desc,
-                    workspace_limit);
+        try_ranking(plan, planner, graph, CUDNN_HEUR_MODE_FALLBACK, desc, workspace_limit);
     LS_TRY(ls_cudnn_check(plan->builder.status, "plan a convolution", err));
     *needs = (ls_kernel_needs){.workspace = plan->workspace, .engine = plan->engine};
     return plan->chosen ? 0 : explain_no_plan(plan, desc, err);

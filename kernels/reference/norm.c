@@ -73,12 +73,26 @@ static double normalized(const ls_kernel_desc *desc, void *const arguments[LS_RO
            bias[values->channel];
 }
 
+/* What the residual's own norm, if it has one, changes it by. */
+static double residual_change(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                              int64_t sample, int64_t i) {
+    if (!arguments[LS_NORM_STATS]) return 0;
+    void *its_own[LS_ROLES] = {[LS_X] = arguments[LS_RESIDUAL],
+                               [LS_STATS] = arguments[LS_NORM_STATS],
+                               [LS_W] = arguments[LS_NORM_W],
+                               [LS_B] = arguments[LS_NORM_B]};
+    column values = column_at(desc, its_own, sample, i % desc->x.c);
+    return normalized(desc, its_own, &values, i) - ls_get(desc, its_own[LS_X], i);
+}
+
 void ls_reference_norm(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc))
         for (int64_t c = 0; c < desc->x.c; c++) {
             column values = column_at(desc, arguments, sample, c);
             for (int64_t i = values.first; i < values.end; i += desc->x.c)
-                ls_reference_activate(desc, arguments, i, normalized(desc, arguments, &values, i));
+                ls_reference_activate(desc, arguments, i,
+                                      normalized(desc, arguments, &values, i) +
+                                          residual_change(desc, arguments, sample, i));
         }
 }
 

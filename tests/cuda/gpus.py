@@ -1,15 +1,18 @@
 """The GPUs that a test can run on: the stand-in's, and this host's own."""
 
+import json
 import os
 import re
 import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
-from harness import BUILD, images, run, train, write_h5
+from harness import BUILD, images, lockstep, overrides, run, train, write_h5
 
 MODULES = BUILD / "tests" / "cuda" / "modules"
 REQUIRED = "LOCKSTEP_REQUIRE_GPU" in os.environ
+FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
 needs_module = pytest.mark.skipif(
     not (BUILD / "liblockstep-cuda.so").exists() and not REQUIRED,
@@ -32,12 +35,27 @@ class Gpus:
             pytest.skip(f"needs {ranks} GPUs")
         return train(config, output, ranks=ranks, env=self.env, backend="cuda", **settings)
 
+    def shared(self):
+        """The first GPU, for two ranks that NCCL takes to be on two hosts."""
+        module = self.env["LD_LIBRARY_PATH"].split(":")[0] if self.env else BUILD
+        env = self.env | {
+            "LD_LIBRARY_PATH": library_path(MODULES / "one_gpu", self.env or os.environ),
+            "LOCKSTEP_WRAPPED_MODULE": f"{module}/liblockstep-cuda.so",
+            "NCCL_SOCKET_IFNAME": "lo",
+            "NCCL_IB_DISABLE": "1",
+        }
+        return Gpus(2, env, self.capability)
+
+
+def library_path(first, environment):
+    return f"{first}:{environment.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+
 
 def standin(module="standin", **variables):
     """The stand-in, or one with a planted fault. standin/standin.h lists the variables."""
     if not (MODULES / module).exists():
         pytest.skip("the stand-in needs the headers of CUDA and NCCL, and cuDNN")
-    path = f"{MODULES / module}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    path = library_path(MODULES / module, os.environ)
     return Gpus(4, {"LD_LIBRARY_PATH": path, "CUDA_VISIBLE_DEVICES": "0,1,2,3"} | variables)
 
 
@@ -69,6 +87,10 @@ model:
           - conv: {{out: 8, kernel: 1, bias: false}}
           - batchnorm
     - relu6
+    - residual:
+        layers: [conv: {{out: 8, kernel: 1, bias: false}}, batchnorm]
+        shortcut: [conv: {{out: 8, kernel: 1, bias: false}}, batchnorm]
+    - relu
     - conv: {{out: 6, kernel: 3, padding: 1, groups: 2}}
     - groupnorm: {{groups: 2}}
     - gelu
@@ -89,6 +111,7 @@ training:
   weight_decay: 0.01
   label_smoothing: 0.1
   clip_norm: 2
+  precision: fp32
 run:
   log_every: 1
 """
@@ -103,3 +126,25 @@ def write_config(folder):
         )
     )
     return path
+
+
+def pack_fashion_mnist(folder):
+    """The settings that name the real data set, packed."""
+    files = {"train": folder / "train.h5", "validation": folder / "test.h5"}
+    for path, prefix in zip(files.values(), ["train", "t10k"], strict=True):
+        inputs = FASHION_MNIST / f"{prefix}-images-idx3-ubyte.gz"
+        labels = FASHION_MNIST / f"{prefix}-labels-idx1-ubyte.gz"
+        lockstep("pack", inputs, "--labels", labels, "--out", path)
+    return files
+
+
+def launches_of_a_step(config, folder, **settings):
+    """How many kernels the stand-in ran for the second step, and how many the plan says."""
+    counts, env = [], standin(LOCKSTEP_STANDIN_COUNT="1").env
+    for steps in (1, 2):
+        words = overrides(output=folder, backend="cuda", validation=None, steps=steps, **settings)
+        stderr = lockstep("train", config, *words, "--restart", env=env).stderr
+        counts.append(int(re.search(r"stand-in ran (\d+)", stderr)[1]))
+        summary = json.loads((folder / "summary.json").read_text())
+        assert summary["redone_steps"] == 1
+    return counts[1] - counts[0], summary["plan"]["kernels_per_step"]

@@ -187,7 +187,7 @@ static void test_one_rank_sums_with_itself(void **state) {
 }
 
 int main(void) {
-    rig storage, *bench = open_gpu_rig(&storage, LS_MIXED_FP16);
+    rig storage, *bench = open_gpu_rig(&storage, LS_MIXED_FP16, SUITE_BYTES);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_channels_span_several_tiles, bench),
         cmocka_unit_test_prestate(test_sums_span_many_tables, bench),

@@ -24,12 +24,17 @@ def test_a_fault_planted_in_training_is_caught(every_layer, tmp_path, fault, ran
 
 
 @pytest.mark.parametrize(
-    ("fault", "complaint"),
-    [("no_barrier", "ERROR: transpose"), ("short_workspace", "wrote outside its arguments")],
+    ("fault", "command", "complaint"),
+    [
+        ("no_barrier", "test_cuda_device", "ERROR: transpose"),
+        ("short_workspace", "test_cuda_device", "wrote outside its arguments"),
+        ("no_residual_gradient", "test_cuda_engines bf16 1", "ERROR: conv_grad "),
+    ],
 )
 @pytest.mark.slow
-def test_a_fault_planted_in_a_kernel_is_caught(fault, complaint):
-    result = run(BUILD / "tests" / "bin" / "test_cuda_device", env=standin(fault).env, status=1)
+def test_a_fault_planted_in_a_kernel_is_caught(fault, command, complaint):
+    program, *arguments = command.split()
+    result = run(BUILD / "tests" / "bin" / program, *arguments, env=standin(fault).env, status=1)
     assert complaint in result.stderr
 
 
@@ -39,12 +44,29 @@ def test_ranks_may_not_share_a_gpu(every_layer, tmp_path):
     assert "ranks 0 and 2 would share one GPU (GPU-00000000-0000-0000-0000-0000000000f2)" in message
 
 
+def with_gpus_of_their_own(config, output, visible="$((3 - RANK))", status=0, **variables):
+    own = f'RANK=$OMPI_COMM_WORLD_RANK; CUDA_VISIBLE_DEVICES={visible} exec "$@"'
+    command = ["bash", "-c", own, "bash", PROGRAM, *words(config, output)]
+    return run(*launcher(2), *command, env=standin(**variables).env, status=status)
+
+
 @pytest.mark.slow
-def test_each_rank_may_see_only_its_own_gpu(every_layer, tmp_path):
-    own = 'CUDA_VISIBLE_DEVICES=$((3 - OMPI_COMM_WORLD_RANK)) exec "$@"'
-    command = ["bash", "-c", own, "bash", PROGRAM, *words(every_layer, tmp_path)]
-    result = run(*launcher(2), *command, env=standin().env)
+@pytest.mark.parametrize("variables", [{}, {"SLURM_PROCID": "0", "NCCL_P2P_DISABLE": "1"}], ids=str)
+def test_each_rank_may_see_only_its_own_gpu(every_layer, tmp_path, variables):
+    result = with_gpus_of_their_own(every_layer, tmp_path, **variables)
     assert result.stdout.count("(GPU 0)") + result.stderr.count("(GPU 0)") == 2
+
+
+@pytest.mark.parametrize("visible", ["$RANK", "$((2 * RANK)),$((2 * RANK + 1))"])
+def test_slurm_may_not_hide_a_ranks_neighbours(every_layer, tmp_path, visible):
+    stderr = with_gpus_of_their_own(every_layer, tmp_path, visible, 2, SLURM_PROCID="0").stderr
+    assert stderr.count("use --gpus-per-node instead of --gpus-per-task") == 1
+    assert not (tmp_path / "metrics.jsonl").exists()
+
+
+@pytest.mark.slow
+def test_slurm_may_show_the_ranks_the_same_gpus(every_layer, tmp_path):
+    with_gpus_of_their_own(every_layer, tmp_path, "1,3", SLURM_PROCID="0")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +75,7 @@ def test_each_rank_may_see_only_its_own_gpu(every_layer, tmp_path):
         ({"CUDA_VISIBLE_DEVICES": ""}, [], 2, "no GPU is visible"),
         ({"LOCKSTEP_STANDIN_GPU": "t4"}, ["precision=bf16"], 2, "use precision=fp16"),
         ({"LOCKSTEP_STANDIN_FAIL": "cudaGetDeviceCount:1"}, [], 1, "update the driver"),
-        ({"LOCKSTEP_STANDIN_MIB": "1000"}, [], 3, "does not fit"),
+        ({"LOCKSTEP_STANDIN_MIB": "700"}, [], 3, "does not fit"),
     ],
 )
 def test_an_unfit_gpu_is_refused(every_layer, tmp_path, variables, settings, status, complaint):
@@ -66,10 +88,11 @@ def test_an_unfit_gpu_is_refused(every_layer, tmp_path, variables, settings, sta
     [
         ("cudaEventCreateWithFlags:3", 1, "CUDA cannot create an event"),
         ("cudnnBackendFinalize:9", 1, "cuDNN cannot plan a convolution"),
-        ("cudaMalloc:1", 3, "out of memory"),
+        ("cudaMalloc:0", 3, "out of memory"),
+        ("cudaHostAlloc:1", 3, "CUDA cannot pin"),
         ("cudaLaunchKernel:7", 1, "CMAKE_CUDA_ARCHITECTURES"),
-        ("cudnnBackendExecute:20", 1, "cuDNN cannot run a convolution"),
-        ("cudaGraphInstantiate:2", 3, "CUDA cannot build a graph"),
+        ("cudnnBackendExecute:100", 1, "cuDNN cannot run a convolution"),
+        ("cudaGraphInstantiate:0", 3, "CUDA cannot build a graph"),
         ("kernel:1000", 1, "an illegal memory access"),
     ],
 )

@@ -3,43 +3,115 @@
 import json
 
 import pytest
-from gpus import needs_module
-from harness import ROOT, lockstep, overrides
+from gpus import launches_of_a_step, needs_module
+from harness import BUILD, ROOT, lockstep, overrides, run
 
 PRESETS = sorted(path.stem for path in (ROOT / "engine" / "graph" / "presets").glob("*.yaml"))
+PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(["a100", "h100"], ["fp32", "tf32", "bf16", "fp16"])
+BUILT_IN = {"conv/builtin", "conv_grad/builtin", "conv_grad_weights/builtin"}
 
 
-def plan(folder, gpu, preset="resnet50", ranks=1, **settings):
-    """The plan, and the warnings that came with it."""
-    side = 32 if preset == "resnet20" else 224
-    config = folder / "imagined.yaml"
-    config.write_text(
-        f"model: {{preset: {preset}, classes: 1000}}\ndata: {{shape: [3, {side}, {side}]}}\n"
-    )
-    words = ["--gpu", gpu, "--ranks", ranks, "--json", *overrides(**settings)]
-    result = lockstep("plan", config, *words)
-    return json.loads(result.stdout), result.stderr
+def plan(gpu, preset="resnet50", ranks=1, **settings):
+    words = ["--gpu", gpu, "--ranks", ranks, "--json", *overrides(preset=preset, **settings)]
+    return json.loads(lockstep("plan", *words).stdout)
+
+
+def engines_of(answer):
+    return {name for names in answer["engines"].values() for name in names}
 
 
 @needs_module
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize(("gpu", "precision"), [("t4", "fp16"), ("a100", "tf32"), ("h100", "bf16")])
-def test_cudnn_plans_every_convolution(tmp_path, gpu, precision, preset):
-    settings = {"precision": precision, "batch_size": 64, "micro_batch": 64}
-    answer, warnings = plan(tmp_path, gpu, preset, **settings)
-    assert answer["fits"] and "bounds each convolution's workspace" not in warnings
+@pytest.mark.slow
+@pytest.mark.parametrize(("gpu", "precision"), [(gpu, each) for gpu in PRECISIONS for each in PRECISIONS[gpu]])
+def test_the_kernel_suite_has_every_engine_that_the_presets_get(gpu, precision):
+    tested = run(BUILD / "tests" / "bin" / "test_cuda_engines", precision, "--on", gpu).stdout
+    missed = {}
+    for preset in PRESETS:
+        for batch in (32, 64, 128, 256):
+            answer = plan(gpu, preset, precision=precision, batch_size=batch, host="64GiB")
+            for layer, names in answer["engines"].items():
+                for name in set(names) - set(tested.split()):
+                    missed[name] = f"{preset}'s {layer}, on {answer['micro_batch']} samples"
+    assert "unknown" not in tested and missed.keys() - BUILT_IN == set(), missed
 
 
-def test_a_huge_batch_fits_a_t4(tmp_path):
-    answer, _ = plan(tmp_path, "t4", precision="fp16", batch_size=8192)
+def test_resnet50_in_bf16_keeps_to_its_budget_of_work():
+    answer = plan("h100", batch_size=256, precision="bf16")
+    assert answer["traffic_bytes_per_step"] <= 88e9 and answer["kernels_per_step"] <= 600
+    # torchvision gives 4.089 G multiply-adds. The stem has no input gradient, and 8 channels for 3.
+    stem = 112 * 112 * 64 * 7 * 7
+    multiply_adds = 3 * (4.089e9 - 3 * stem) + 2 * 8 * stem
+    assert answer["flops_per_step"] == pytest.approx(2 * 256 * multiply_adds, rel=1e-3)
+    bounds = answer["flops_per_step"] / 989e12, answer["traffic_bytes_per_step"] / 3350e9
+    assert max(bounds) < answer["least_seconds_per_step"] < sum(bounds)
+
+
+def test_traffic_counts_every_read_and_write():
+    """A batch's passes over one tensor, from the growth of a network by one residual block."""
+
+    def traffic(blocks, batch):
+        conv = {"conv": {"out": 64, "kernel": 1, "bias": False}}
+        layers = [conv, *[{"residual": {"layers": [conv]}}] * blocks, "global_avgpool"]
+        settings = {"shape": [8, 32, 32], "classes": 64, "precision": "bf16", "batch_size": batch}
+        return plan("h100", None, layers=layers, **settings)["traffic_bytes_per_step"]
+
+    def added(batch):
+        return traffic(2, batch) - traffic(1, batch)
+
+    # The convolution and its two gradients take two passes each, and both sums take three.
+    assert added(4) - added(2) == 12 * (2 * 32 * 32 * 64 * 2)
+
+
+def test_the_work_is_that_of_the_fullest_rank():
+    def work(ranks, batch):
+        answer = plan("a100", "resnet18", ranks, batch_size=batch, micro_batch=32)
+        return answer["flops_per_step"], answer["sent_bytes_per_step"]
+
+    (alone, nothing), (shared, sent) = work(1, 32), work(4, 5 * 32)
+    assert shared == 2 * alone and nothing == 0
+    assert sent == pytest.approx(2 * 3 / 4 * 4 * 11_689_512, rel=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"precision": "fp32"},
+        {"precision": "bf16", "batch_size": 22, "recompute": True},
+        {"precision": "bf16", "preset": "resnet20", "batch_size": 4},
+    ],
+    ids=str,
+)
+def test_the_standin_runs_as_many_kernels_as_planned(every_layer, tmp_path, settings):
+    counted, planned = launches_of_a_step(every_layer, tmp_path, **settings)
+    assert counted == planned
+
+
+@needs_module
+def test_a_banned_engine_gives_way_to_the_next():
+    def engines(**settings):
+        return engines_of(plan("h100", "resnet18", precision="bf16", **settings))
+
+    usual = engines()
+    for name in sorted(usual)[::3]:
+        assert name not in engines(ban_engines=name.upper())
+
+
+@pytest.mark.parametrize(("gpu", "precision"), [("t4", "fp32"), ("a100", "tf32")])
+def test_the_default_precision_is_tf32_where_the_gpu_has_it(gpu, precision):
+    assert plan(gpu, "resnet20") | {"host_cap": 0} == plan(gpu, "resnet20", precision=precision) | {"host_cap": 0}
+
+
+def test_a_huge_batch_fits_a_t4():
+    answer = plan("t4", precision="fp16", batch_size=8192)
     assert answer["fits"] and answer["micro_batch"] >= 128 and not answer["recompute"]
     assert answer["device_bytes"] <= 14.76 * 2**30
 
 
-def test_more_ranks_take_no_more_memory(tmp_path):
+def test_more_ranks_take_no_more_memory():
     def own_bytes(ranks):
         settings = {"precision": "fp16", "batch_size": 8192, "micro_batch": 128}
-        answer, _ = plan(tmp_path, "t4", ranks=ranks, **settings)
+        answer = plan("t4", ranks=ranks, **settings)
         return answer["device_bytes"], sum(answer["parts"].values()) - answer["parts"]["libraries"]
 
     few, many = own_bytes(2), own_bytes(128)

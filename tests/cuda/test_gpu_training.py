@@ -2,9 +2,11 @@
 
 import json
 
+import gpus
 import numpy as np
 import pytest
-from harness import lockstep, metrics, read_safetensors, train
+import yaml
+from harness import ROOT, lockstep, metrics, read_safetensors, train
 
 
 def flat_weights(output):
@@ -65,6 +67,24 @@ def test_the_bits_stay_the_same(gpu, every_layer, one_rank, tmp_path, settings):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("shard", [False, True])
+def test_nccl_between_two_ranks_on_one_gpu_gives_the_bits_of_one(
+    gpu, every_layer, one_rank, tmp_path, shard
+):
+    summary = gpu.shared().train(every_layer, tmp_path, ranks=2, shard_optimizer=shard)
+    assert summary["weights_digest"] == one_rank[1]["weights_digest"]
+    assert [rank["device"][-7:] for rank in summary["ranks"]] == ["(GPU 0)"] * 2
+    assert all(rank["samples"] for rank in summary["ranks"])
+
+
+@pytest.mark.slow
+def test_the_default_precision_follows_fp32(gpu, every_layer, expected, tmp_path):
+    summary = gpu.train(every_layer, tmp_path, precision=None)
+    assert summary["plan"]["precision"] == ("tf32" if gpu.capability >= 8 else "fp32")
+    assert_agrees(tmp_path, expected, 0.02)
+
+
+@pytest.mark.slow
 def test_a_resumed_run_has_the_same_bits(gpu, every_layer, one_rank, tmp_path):
     gpu.train(every_layer, tmp_path, steps=2, ranks=min(2, gpu.count), shard_optimizer=True)
     assert gpu.train(every_layer, tmp_path)["weights_digest"] == one_rank[1]["weights_digest"]
@@ -74,8 +94,26 @@ def test_a_resumed_run_has_the_same_bits(gpu, every_layer, one_rank, tmp_path):
 def test_a_model_gives_the_reference_its_answers(gpu, every_layer, one_rank):
     def evaluate(backend):
         words = [one_rank[0] / "model.safetensors", every_layer.parent / "train.h5", "--json"]
+        words.append("precision=fp32")
         return json.loads(lockstep("eval", *words, f"backend={backend}", env=gpu.env).stdout)
 
     got, want = evaluate("cuda"), evaluate("reference")
     assert got["accuracy"] == want["accuracy"]
     assert got["loss"] == pytest.approx(want["loss"], rel=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not gpus.FASHION_MNIST.exists(), reason="needs dataset-fashion-mnist")
+def test_a_narrow_network_learns_fashion_mnist_on_the_standin(tmp_path):
+    layers = yaml.safe_load((ROOT / "configs/fashion-mnist.yaml").read_text())["model"]["layers"]
+    for layer in layers:
+        if "conv" in layer:
+            layer["conv"]["out"] = 8
+    settings = {"layers": layers, "batch_size": 64, "micro_batch": 32, "steps": 50, "log_every": 1}
+    settings |= gpus.pack_fashion_mnist(tmp_path) | {"validation": None}
+    gpus.standin().train("fashion-mnist", tmp_path / "cuda", ranks=2, **settings)
+    train("fashion-mnist", tmp_path / "cpu", backend="cpu", **settings)
+    got, want = ([line["loss"] for line in metrics(tmp_path / run, "step")] for run in ("cuda", "cpu"))
+    print(got, np.max(np.abs(np.divide(got, want) - 1)[:10]))
+    assert got[:10] == pytest.approx(want[:10], rel=1e-3)
+    assert len(got) == 50 and np.mean(got[-5:]) < got[0] / 2

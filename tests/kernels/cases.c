@@ -88,6 +88,10 @@ static void roll_conv(ls_kernel_desc *desc, dice *random) {
     if (style == FIRST && roll(random, 0, 2) == 0) desc->x.c = 8;
     slide(desc);
     set_conv_roles(desc, random);
+    if (roll(random, 0, 2)) return;
+    desc->gradient.adds_to_dx = desc->kind == LS_CONV_GRAD;
+    desc->gradient.narrow_dw = desc->kind == LS_CONV_GRAD_WEIGHTS && desc->conv.groups == 1 &&
+                               desc->conv.channels == desc->x.c;
 }
 
 static void roll_pool(ls_kernel_desc *desc, dice *random) {
@@ -118,9 +122,11 @@ static void roll_norm(ls_kernel_desc *desc, dice *random) {
     if (kind == LS_NORM || kind == LS_NORM_POOL) {
         desc->roles |= ROLE(Y) | (adds ? ROLE(RESIDUAL) : 0);
         desc->roles |= maybe(random, pools ? ROLE(INDEX) : mask);
+        if (adds) desc->roles |= maybe(random, ROLE(NORM_STATS) | ROLE(NORM_W) | ROLE(NORM_B));
         return;
     }
-    desc->roles |= ROLE(DY) | mask | (pools ? ROLE(INDEX) : 0) | (adds ? ROLE(DRESIDUAL) : 0);
+    desc->roles |=
+        ROLE(DY) | mask | (pools ? ROLE(INDEX) : 0) | (adds ? maybe(random, ROLE(DRESIDUAL)) : 0);
     int64_t wanted = roll(random, 0, 4);
     desc->roles |= (wanted != 0 ? ROLE(DX) : 0) | (wanted != 1 ? ROLE(DW) | ROLE(DB) : 0);
 }
@@ -179,12 +185,17 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
         [LS_CLEAR] = ROLE(SUMS),
         [LS_JUDGE] = ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
         [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(SQUARES),
-        [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT)};
+        [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT),
+        [LS_SCRAMBLE] = ROLE(BYTES),
+        [LS_DIGEST] = ROLE(BYTES) | ROLE(HASH)};
     ls_kernel_desc desc = {.kind = kind, .roles = roles[kind]};
     if (kind == LS_ACCUMULATE || kind == LS_CLEAR || kind == LS_ADD_PART)
         desc.count = roll(random, 1, 200) + (large ? 40000 : 0);
+    else if (ls_has_role(&desc, LS_BYTES))
+        desc.count = 2 * (roll(random, 1, 300) + (large ? 9000 : 0));
     else
         desc.count = roll(random, 1, 3) + (large ? 8 : 0);
+    if (kind == LS_ACCUMULATE) desc.gradient.narrow_dw = (int32_t)roll(random, 0, 1);
     if (kind == LS_CLIP) desc.clip_norm = roll_real(random, 0.1F, 2);
     if (kind == LS_UPDATE) roll_update(&desc, random);
     return desc;

@@ -20,14 +20,16 @@ const char *describe_kernel(const ls_kernel_desc *desc) {
     return text;
 }
 
-/* As a share of the value plus the size of a typical one. Winograd's method needs the most. */
-static double tolerance_for(const ls_kernel_desc *desc, ls_role role) {
+/* Winograd's method needs the most. */
+double tolerance_for(const ls_kernel_desc *desc, ls_role role) {
     bool convolves = desc->conv.groups > 0;
     bool exact_inputs = role == LS_STATS || role == LS_TALLY || role == LS_RUNNING ||
                         role == LS_W || role == LS_MOMENTS;
     if (exact_inputs) return 4e-6;
-    if (desc->precision == LS_MIXED_BF16) return 1.5e-2;
-    if (desc->precision == LS_MIXED_FP16 || (desc->precision == LS_TF32 && convolves)) return 3e-3;
+    bool recurs = ls_has_role(desc, LS_U); /* and may round its factors at every step */
+    if (desc->precision == LS_MIXED_BF16) return recurs ? 3e-2 : 1.5e-2;
+    if (desc->precision == LS_MIXED_FP16 || (desc->precision == LS_TF32 && (convolves || recurs)))
+        return recurs ? 6e-3 : 3e-3;
     return convolves || desc->kind == LS_LSTM_GRAD ? 3e-5 : 1e-5;
 }
 

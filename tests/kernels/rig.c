@@ -12,8 +12,6 @@
 #define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
 #endif
 
-#define ARENA_BYTES (128 * LS_MIB)
-
 enum { GUARD_BYTES = 512, POISON = 0xff }; /* NaN in every floating-point type */
 
 #define EXPECT_OK(call)                        \
@@ -24,22 +22,37 @@ enum { GUARD_BYTES = 512, POISON = 0xff }; /* NaN in every floating-point type *
 /* Where a trial's arguments lie in the arena. */
 typedef struct {
     int64_t offset[LS_ROLES], bytes[LS_ROLES], end;
+    void *own[LS_ROLES];
 } placement;
 
-int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *request,
-             ls_error *err) {
-    *bench = (rig){.backend = backend, .precision = request->precision};
-    LS_TRY(backend->open(&bench->device, &bench->facts, request, err));
-    void *image = NULL, *arena = NULL;
-    if (backend->queues) {
-        LS_TRY(backend->queues->allocate(&arena, bench->device, ARENA_BYTES, err));
-        LS_TRY(backend->queues->allocate_pinned(&image, bench->device, ARENA_BYTES, err));
-    } else if (!(image = arena = aligned_alloc(LS_ALIGNMENT, ARENA_BYTES))) {
-        return LS_FAIL(err, "no memory for the arena");
-    }
-    bench->image = image;
+/* Where each argument has its own allocation, the arena is only for tests of the queues. */
+static int take_arena(rig *bench, ls_error *err) {
+    void *arena;
+    LS_TRY(bench->backend->queues->allocate(
+        &arena, bench->device, bench->facts.separate_buffers ? 64 * LS_KIB : bench->bytes, err));
     bench->arena = arena;
     return 0;
+}
+
+int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *request, int64_t bytes,
+             ls_error *err) {
+    *bench = (rig){.backend = backend, .precision = request->precision, .bytes = bytes};
+    LS_TRY(backend->open(&bench->device, &bench->facts, request, err));
+    if (!backend->queues) {
+        bench->image = bench->arena = aligned_alloc(LS_ALIGNMENT, bench->bytes);
+        return bench->image ? 0 : LS_FAIL(err, "no memory for the arena");
+    }
+    void *image;
+    LS_TRY(backend->queues->allocate_pinned(&image, bench->device, bench->bytes, err));
+    bench->image = image;
+    return take_arena(bench, err);
+}
+
+void wait_for_rig(rig *bench) {
+    ls_error err;
+    EXPECT_OK(bench->backend->queues->signal(bench->device, LS_COMPUTE_STREAM, 0, &err));
+    for (bool reached = false; !reached; sched_yield())
+        EXPECT_OK(bench->backend->queues->query(&reached, bench->device, 0, &err));
 }
 
 void close_rig(rig *bench) {
@@ -57,11 +70,41 @@ static void place(placement *places, ls_role role, int64_t bytes) {
     places->end = places->offset[role] + bytes;
 }
 
+/* For a memory checker, each argument moves to an allocation of its own, and back. */
+static void separate(rig *bench, placement *places) {
+    ls_error err;
+    for (ls_role role = 0; role < LS_ROLES; role++) {
+        for (ls_role other = 0; places->bytes[role] && other < role; other++)
+            if (places->offset[other] == places->offset[role])
+                places->own[role] = places->own[other];
+        if (!places->bytes[role] || places->own[role]) continue;
+        EXPECT_OK(bench->backend->queues->allocate(&places->own[role], bench->device,
+                                                   places->bytes[role], &err));
+        EXPECT_OK(bench->backend->queues->upload(
+            bench->device, LS_COMPUTE_STREAM, places->own[role],
+            bench->image + places->offset[role], places->bytes[role], &err));
+    }
+}
+
+static void gather(rig *bench, const placement *places) {
+    const ls_queues *queues = bench->backend->queues;
+    ls_error err;
+    for (ls_role role = 0; role < LS_ROLES; role++)
+        if (places->own[role])
+            EXPECT_OK(queues->download(bench->device, LS_COMPUTE_STREAM,
+                                       bench->image + places->offset[role], places->own[role],
+                                       places->bytes[role], &err));
+    wait_for_rig(bench);
+    EXPECT_OK(queues->free_all(bench->device, &err));
+    EXPECT_OK(take_arena(bench, &err));
+}
+
 static void launch(rig *bench, ls_kernel *kernel, const placement *places, uint64_t roles) {
     void *arguments[LS_ROLES] = {0};
     for (ls_role role = 0; role < LS_ROLES; role++)
         if (places->bytes[role] && LS_ROLE_BIT(role) & (roles | ROLE(WORKSPACE)))
-            arguments[role] = bench->arena + places->offset[role];
+            arguments[role] =
+                places->own[role] ? places->own[role] : bench->arena + places->offset[role];
     ls_error err;
     EXPECT_OK(bench->backend->run(bench->device, kernel, arguments, &err));
 }
@@ -87,9 +130,7 @@ static void fetch_image(rig *bench, int64_t bytes) {
     ls_error err;
     EXPECT_OK(queues->download(bench->device, LS_COMPUTE_STREAM, bench->image, bench->arena, bytes,
                                &err));
-    EXPECT_OK(queues->signal(bench->device, LS_COMPUTE_STREAM, 0, &err));
-    for (bool reached = false; !reached; sched_yield())
-        EXPECT_OK(queues->query(&reached, bench->device, 0, &err));
+    wait_for_rig(bench);
 }
 
 /* Takes the outputs, and poisons every argument, after which the image must be all poison. */
@@ -134,7 +175,8 @@ bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned ov
                                                                   : LS_PACK_FOR_CONV_GRAD;
     pack.roles = ROLE(W) | ROLE(PACKED);
     if (ls_has_role(desc, LS_U)) {
-        pack.kind = desc->kind == LS_LSTM ? LS_PACK_FOR_LSTM : LS_PACK_FOR_LSTM_GRAD;
+        pack.kind = desc->kind == LS_LSTM || bench->facts.one_packing ? LS_PACK_FOR_LSTM
+                                                                      : LS_PACK_FOR_LSTM_GRAD;
         pack.roles |= ROLE(U);
     }
     if (ls_has_role(desc, LS_PACKED) || ls_has_role(desc, LS_U))
@@ -147,7 +189,7 @@ bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned ov
     if (packing.packed) place(&places, LS_PACKED, packing.packed);
     place(&places, LS_WORKSPACE, ls_max(needs.workspace, packing.workspace));
     int64_t bytes = places.end + GUARD_BYTES;
-    assert_true(bytes <= ARENA_BYTES);
+    assert_true(bytes <= bench->bytes);
 
     memset(bench->image, POISON, (size_t)bytes);
     for (ls_role role = 0; role < LS_ROLES; role++)
@@ -163,10 +205,17 @@ bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned ov
         places.offset[overlay.output] = places.offset[overlay.input];
     }
 
-    send_image(bench, &places, bytes);
+    bool apart = bench->facts.separate_buffers;
+    if (apart)
+        separate(bench, &places);
+    else
+        send_image(bench, &places, bytes);
     if (packing.packed) launch(bench, packer, &places, pack.roles);
     launch(bench, kernel, &places, desc->roles | ROLE(PACKED));
-    fetch_image(bench, bytes);
+    if (apart)
+        gather(bench, &places);
+    else
+        fetch_image(bench, bytes);
     collect(subject, bench->image, &places, bytes);
     bench->backend->release(packer);
     bench->backend->release(kernel);

@@ -33,7 +33,7 @@ static int run_variant(const variant *subject, uint64_t seed) {
     rig bench;
     ls_error err;
     ls_device_request request = {.threads = subject->threads, .local_ranks = 1};
-    int failures = open_rig(&bench, &ls_cpu_backend, &request, &err);
+    int failures = open_rig(&bench, &ls_cpu_backend, &request, SUITE_BYTES, &err);
     if (failures) {
         print_error("%s\n", err.message);
     } else {

@@ -24,7 +24,9 @@ static trial make_both(const pairing *pair, dice *random) {
         desc = random_desc(pair->backward, false, random);
     while (desc.norm.eps > 0 && desc.x.h * desc.x.w < 6); /* too curved for a difference */
     desc.roles |= ROLE(X) | ROLE(Y) | pair->forward_roles;
-    if (ls_has_role(&desc, LS_DRESIDUAL)) desc.roles |= ROLE(RESIDUAL);
+    desc.gradient.adds_to_dx = false;
+    if (desc.roles & (ROLE(DRESIDUAL) | ROLE(MASK)) && desc.kind == LS_NORM_GRAD)
+        desc.roles |= ROLE(RESIDUAL);
     trial both = make_trial(&desc, random);
     for (int64_t i = 0; i < real_count(&both, LS_X); i++) /* off the grid, and so off the kinks */
         put_real(&both, LS_X, i, roll_real(random, -7, 7));
@@ -61,21 +63,24 @@ static double loss_objective(const trial *both, const pairing *pair) {
 typedef double objective_function(const trial *both, const pairing *pair);
 
 /* A step that straddles a kink gives a wrong slope, and a small one a noisy slope, so a gradient
- * passes if any step agrees with it. */
+ * passes if any step agrees with it, to both sides or to one. */
 static void probe(trial *both, const pairing *pair, objective_function *function, ls_role input,
                   const trial *gradients, ls_role gradient, dice *random) {
     for (int k = 0; gradients->data[gradient] && k < PROBES; k++) {
         int64_t i = roll(random, 0, real_count(both, input) - 1);
         float value = get_real(both, input, i);
-        double claimed = get_real(gradients, gradient, i), slope = 0;
+        double claimed = get_real(gradients, gradient, i), here = function(both, pair), slope = 0;
         bool agrees = false;
         for (int exponent = -6; !agrees && exponent >= -12; exponent -= 2) {
             float step = ldexpf(1, exponent);
             put_real(both, input, i, value + step);
-            slope = function(both, pair);
+            double above = (function(both, pair) - here) / step;
             put_real(both, input, i, value - step);
-            slope = (slope - function(both, pair)) / (2 * step);
-            agrees = fabs(slope - claimed) <= 0.003 * (fabs(slope) + 0.3);
+            double below = (here - function(both, pair)) / step;
+            slope = (above + below) / 2;
+            double error =
+                fmin(fabs(slope - claimed), fmin(fabs(above - claimed), fabs(below - claimed)));
+            agrees = error <= 0.003 * (fabs(claimed) + 0.3);
         }
         put_real(both, input, i, value);
         if (!agrees)

@@ -35,12 +35,13 @@ bool holds_reals(const ls_kernel_desc *desc, ls_role role) {
     uint64_t floats = ROLE(W) | ROLE(B) | ROLE(DW) | ROLE(DB) | ROLE(NORM_W) | ROLE(NORM_B) |
                       ROLE(PACKED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS) | ROLE(U) |
                       ROLE(UB) | ROLE(DU) | ROLE(STATE) | ROLE(NEXT_STATE) | ROLE(DSTATE) |
-                      ROLE(DNEXT_STATE) | ROLE(PART);
+                      ROLE(DNEXT_STATE) | ROLE(PART) | ROLE(NORM_STATS);
     return is_activation(role) || LS_ROLE_BIT(role) & floats;
 }
 
 static ls_dtype dtype_of(const ls_kernel_desc *desc, ls_role role) {
     if (desc->kind == LS_INPUT && role == LS_X) return desc->input.stored;
+    if (role == LS_DW) return ls_dw_dtype(desc);
     return is_activation(role) ? ls_activation_dtype(desc->precision) : LS_F32;
 }
 
@@ -79,7 +80,8 @@ static bool needs_grid(const ls_kernel_desc *desc) {
 /* Whether element `i` is a variance or the like. */
 static bool is_positive(const trial *subject, ls_role role, int64_t i) {
     const ls_kernel_desc *desc = &subject->desc;
-    if (role == LS_STATS) return desc->kind == LS_GROUPNORM_GRAD ? i % 2 : i / desc->x.c % 2;
+    if (role == LS_STATS || role == LS_NORM_STATS)
+        return desc->kind == LS_GROUPNORM_GRAD ? i % 2 : i / desc->x.c % 2;
     if (role == LS_RUNNING || role == LS_MOMENTS) return 2 * i >= real_count(subject, role);
     return desc->kind == LS_LOSS && role != LS_X;
 }
@@ -143,6 +145,8 @@ static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) 
     case LS_IDS: ((int64_t *)data)[i] = roll(random, 0, LS_TOO_LARGE); break;
     case LS_TARGETS: ((int32_t *)data)[i] = (int32_t)roll(random, 0, subject->desc.x.c - 1); break;
     case LS_SUMS: ((int32_t *)data)[i] = (int32_t)roll(random, INT32_MIN, INT32_MAX); break;
+    case LS_HASH:
+    case LS_BYTES: ((uint8_t *)data)[i] = (uint8_t)roll(random, 0, 255); break;
     case LS_SQUARES: ((double *)data)[i] = roll_real(random, 0, 2); break;
     case LS_BOUNDS: ((float *)data)[i] = roll_real(random, 0, 0.2F); break;
     case LS_VERDICT:
@@ -167,6 +171,8 @@ static void fill(trial *subject, ls_role role, dice *random) {
                                             [LS_TARGETS] = 4,
                                             [LS_SUMS] = 4,
                                             [LS_SQUARES] = 8,
+                                            [LS_BYTES] = 1,
+                                            [LS_HASH] = 1,
                                             [LS_BOUNDS] = 4,
                                             [LS_VERDICT] = sizeof(ls_verdict),
                                             [LS_SCALES] = sizeof(ls_scale),
@@ -188,12 +194,8 @@ static void fill(trial *subject, ls_role role, dice *random) {
 
 /* Whether the kernel reads it: an input, or an output that is added to or moved. */
 static bool is_read(const ls_kernel_desc *desc, ls_role role) {
-    uint64_t moved = ROLE(TALLY) | ROLE(BOUNDS) | ROLE(W) | ROLE(MOMENTS) | ROLE(RUNNING);
-    if (desc->kind == LS_ACCUMULATE) moved |= ROLE(SUMS);
-    if (desc->kind == LS_ADD_PART || desc->sequence.adds) moved |= ROLE(DW) | ROLE(DU) | ROLE(DB);
     if (role == LS_LENGTHS || role == LS_GATES) return false; /* sequence_cases.c fills these */
-    if (desc->kind == LS_CLIP) moved |= ROLE(VERDICT);
-    return LS_ROLE_BIT(role) & (moved | ~ls_kernel_table[desc->kind].writes);
+    return ls_updates_role(desc, role) || !(LS_ROLE_BIT(role) & ls_kernel_table[desc->kind].writes);
 }
 
 trial make_trial(const ls_kernel_desc *desc, dice *random) {

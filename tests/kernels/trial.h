@@ -43,25 +43,31 @@ void put_real(trial *subject, ls_role role, int64_t i, float value);
 
 void run_reference(trial *subject);
 
+#define SUITE_BYTES (128 * LS_MIB) /* enough for any case of the suite */
+
 /* An open device, with the memory that kernels run in. */
 typedef struct {
     const ls_backend *backend;
     ls_device *device;
     ls_device_facts facts;
     ls_precision precision;
+    int64_t bytes;
     char *image, *arena; /* the same, unless the device has memory of its own */
 } rig;
 
 /* Returns the status of the back end's `open`. */
-int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *request,
+int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *request, int64_t bytes,
              ls_error *err);
 void close_rig(rig *bench);
+void wait_for_rig(rig *bench); /* for the compute stream of a device with queues */
 
 /* Packs weights if need be and runs the kernel, with the output of each chosen overlay (a bit for
  * each in the kernel's table) in its input's memory. Fails the test if anything but the outputs and
  * the workspace changed. Returns false if the kernel does not fit the workspace limit. */
 bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned overlays);
 
+/* As a share of the value plus the size of a typical one. */
+double tolerance_for(const ls_kernel_desc *desc, ls_role role);
 /* Each fails the test, naming the kernel, the argument, the place and both values. */
 void expect_close(const trial *got, const trial *want);
 void expect_same_bits(const trial *got, const trial *want);

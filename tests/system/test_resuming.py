@@ -149,5 +149,5 @@ def test_files_of_each_format_version_still_open(tmp_path, version):
 def test_a_newer_format_is_refused(tmp_path, whole, files):
     newer = tmp_path / "newer.safetensors"
     content = (whole / "model.safetensors").read_bytes()
-    newer.write_bytes(content.replace(b'"lockstep.format":"1"', b'"lockstep.format":"9"'))
+    newer.write_bytes(content.replace(b'"lockstep.format":"2"', b'"lockstep.format":"9"'))
     assert "upgrade" in refusal("eval", newer, files["train"])

@@ -165,3 +165,21 @@ def test_a_terminal_gets_a_bar_and_a_pipe_gets_lines(tmp_path, config):
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours), os.close(theirs)
     assert "] 1/7 " in shown and " left" in shown and "step 7/7" not in shown
+
+
+@pytest.mark.slow
+def test_a_banned_engine_gives_way_to_the_next(tmp_path, config):
+    def run(name, **settings):
+        summary = train(config, tmp_path / name, steps=3, log_every=1, **settings)
+        engines = {engine for names in summary["plan"]["engines"].values() for engine in names}
+        return engines, [line["loss"] for line in metrics(tmp_path / name, "step")]
+
+    usual, losses = run("usual")
+    others, other_losses = run("banned", ban_engines=sorted(usual))
+    assert usual and others and not usual & others
+    assert other_losses == pytest.approx(losses, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["73", "conv_grad", "norm/1", "conv/fast", "conv/reference"])
+def test_only_an_engine_can_be_banned(config, name):
+    assert f"'{name}' is no engine" in refusal("plan", config, f"ban_engines=[conv/1, {name}]")

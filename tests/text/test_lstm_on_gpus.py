@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from cuda import gpus
-from harness import metrics, read_safetensors, train, write_h5
+from harness import metrics, read_safetensors, refusal, train, write_h5
 from texts import classifier, sequences, write_config
 
 RECIPE = {"batch_size": 6, "micro_batch": 3, "learning_rate": 0.2, "log_every": 1, "bptt": 15}
+RECIPE["precision"] = "fp32"
 
 
 def flat_weights(output):
@@ -52,5 +53,27 @@ def test_it_agrees_with_the_reference_and_with_itself_on_two_ranks(gpu, config, 
 
 @pytest.mark.slow
 def test_fp16_follows_fp32(gpu, config, tmp_path):
-    gpu.train(config, tmp_path, precision="fp16", **RECIPE)
+    gpu.train(config, tmp_path, **RECIPE | {"precision": "fp16"})
     assert_agrees(tmp_path, config, 0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_plan_counts_its_launches(config, tmp_path, precision):
+    counted, planned = gpus.launches_of_a_step(config, tmp_path, **RECIPE | {"precision": precision})
+    assert counted == planned
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "complaint"),
+    [
+        ("cublasLtCreate:1", 1, "cuBLASLt cannot start"),
+        ("cublasLtMatmulAlgoGetHeuristic:0", 3, "cuBLASLt has no algorithm"),
+        ("cublasLtMatmul:5", 1, "cuBLASLt cannot run a product"),
+    ],
+)
+def test_a_failed_product_is_reported_and_leaks_nothing(config, tmp_path, call, status, complaint):
+    env = gpus.standin(LOCKSTEP_STANDIN_FAIL=call).env
+    words = ["train", config, f"output={tmp_path}", "backend=cuda", "batch_size=2"]
+    message = refusal(*words, env=env, status=status)
+    assert complaint in message and "stand-in:" not in message

@@ -48,9 +48,14 @@ static void write_layers(author *from, int channels, int count, int depth) {
                   2 * reach + 1, reach, draw(from, 3) ? 1 : channels);
         } else {
             WRITE(from, "residual: {layers: [");
+            bool like_resnet = !draw(from, 3);
             write_layers(from, channels, 1 + draw(from, 4), depth + 1);
-            WRITE(from, "], shortcut: [");
+            WRITE(from, "%s], shortcut: [", like_resnet ? "batchnorm" : "");
             write_layers(from, channels, draw(from, 2), depth + 1);
+            if (like_resnet) {
+                WRITE(from, "batchnorm]}, relu, ");
+                continue;
+            }
             WRITE(from, "]}, ");
         }
     }
@@ -86,14 +91,19 @@ static bool may_overlay(const ls_graph *graph, const ls_node *node, int output, 
     return false;
 }
 
-/* Plays a node, keeping track of which tensors are intact. */
-static void play(const ls_graph *graph, const ls_node *node, bool *intact, int64_t scratch_bytes) {
-    for (int role = 0; role < LS_ROLES; role++) {
+static void check_inputs(const ls_graph *graph, const ls_node *node, const bool *intact) {
+    for (ls_role role = 0; role < LS_ROLES; role++) {
         int id = ls_scratch_argument(graph, node, role);
-        if (id && !ls_node_writes(node, role) && !intact[id])
+        bool reads = !ls_node_writes(node, role) || ls_updates_role(&node->desc, role);
+        if (id && reads && !intact[id])
             fail_msg("%s of layer %s reads a tensor that was overwritten",
                      ls_kernel_table[node->desc.kind].name, node->layer);
     }
+}
+
+/* Plays a node, keeping track of which tensors are intact. */
+static void play(const ls_graph *graph, const ls_node *node, bool *intact, int64_t scratch_bytes) {
+    check_inputs(graph, node, intact);
     for (int role = 0; role < LS_ROLES; role++) {
         int id = ls_scratch_argument(graph, node, role);
         if (!id || !ls_node_writes(node, role)) continue;
@@ -108,6 +118,11 @@ static void play(const ls_graph *graph, const ls_node *node, bool *intact, int64
         for (int any = 1; any < graph->tensor_count; any++)
             if (meet(written, &graph->tensors[any])) intact[any] = any == id;
     }
+    /* The nodes of one launch run at the same time. */
+    for (int before = 1; node - graph->nodes >= before && node[-before].held; before++) {
+        assert_true(before < LS_MOST_MERGED && node[-before].desc.kind == node->desc.kind);
+        check_inputs(graph, node - before, intact);
+    }
 }
 
 static void check_program(const ls_program *program, const ls_plan *plan) {
@@ -117,6 +132,8 @@ static void check_program(const ls_program *program, const ls_plan *plan) {
     for (int round = 0; round < 2; round++) /* the second micro-batch skips the prologue */
         for (int i = round ? graph->prologue : 0; i < graph->node_count; i++)
             play(graph, &graph->nodes[i], intact, scratch.end - scratch.first);
+    assert_false(graph->nodes[graph->node_count - 1].held);
+    assert_false(graph->prologue && graph->nodes[graph->prologue - 1].held);
     assert_true(!graph->output || intact[graph->output]);
     test_free(intact);
 }
@@ -128,6 +145,7 @@ static void check_buckets(const ls_phase_plan *phase, const ls_program *program,
         ls_span span = phase->buckets[b].span;
         assert_int_equal(span.first, covered);
         covered = span.end;
+        assert_false(graph->nodes[program->bucket_ends[b] - 1].held);
         for (int i = program->bucket_ends[b]; i < graph->node_count; i++)
             if (graph->nodes[i].desc.kind == LS_ACCUMULATE)
                 assert_true(graph->tensors[graph->nodes[i].arguments[LS_SUMS]].offset >=
@@ -157,7 +175,20 @@ static void check_plan(const ls_plan *plan, const ls_problem *problem) {
 
 typedef struct {
     int fitted, recomputed, sharded;
+    int held, added_in_place, narrow, two_norms, passed_masks; /* nodes */
 } coverage;
+
+static void count_fusions(coverage *seen, const ls_graph *graph) {
+    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const ls_kernel_desc *desc = &node->desc;
+        seen->held += node->held;
+        seen->added_in_place += desc->gradient.adds_to_dx;
+        seen->narrow += desc->gradient.narrow_dw;
+        seen->two_norms += ls_has_role(desc, LS_NORM_STATS);
+        seen->passed_masks += desc->kind == LS_NORM_GRAD && ls_has_role(desc, LS_MASK) &&
+                              !ls_has_role(desc, LS_DRESIDUAL);
+    }
+}
 
 static void try_network(coverage *seen, ls_comm *comm, int number) {
     author from = {.key = ls_random(2026, number)};
@@ -171,9 +202,13 @@ static void try_network(coverage *seen, ls_comm *comm, int number) {
     MUST(ls_network_build(&network, &settings.model, &form, 10, &pool, &err));
 
     bool on_gpu = number % 2;
+    settings.training.precision = number % 4 == 1 ? LS_MIXED_FP16 : LS_FP32;
     ls_device_facts facts = {0};
     ls_kernel_cache kernels = {on_gpu ? &ls_imagined_backend : &ls_cpu_backend, .facts = &facts};
-    ls_device_request request = {.threads = 1, .local_ranks = 1, .imagined = on_gpu ? "t4" : NULL};
+    ls_device_request request = {.threads = 1,
+                                 .local_ranks = 1,
+                                 .precision = settings.training.precision,
+                                 .imagined = on_gpu ? "t4" : NULL};
     MUST(kernels.backend->open(&kernels.device, &facts, &request, &err));
     ls_source source = {.form = form, .used = true};
     ls_problem problem = {&settings,
@@ -184,7 +219,8 @@ static void try_network(coverage *seen, ls_comm *comm, int number) {
                           .threads = 1,
                           .kernels = &kernels,
                           .arena_side = on_gpu ? LS_DEVICE : LS_HOST,
-                          .caps = {LS_TOO_LARGE, LS_TOO_LARGE}};
+                          .caps = {LS_TOO_LARGE, LS_TOO_LARGE},
+                          .device_library_bytes = facts.library_bytes};
     problem.rank = draw(&from, problem.ranks);
     ls_plan plan = {0};
     ls_finding finding;
@@ -197,6 +233,7 @@ static void try_network(coverage *seen, ls_comm *comm, int number) {
     MUST(ls_plan_search(&plan, &finding, &problem, NULL, comm, &err));
     check_plan(&plan, &problem);
     assert_int_equal(finding.fits, plan.bytes[problem.arena_side] <= *cap);
+    count_fusions(seen, &plan.phases[ls_last_phase(&plan)].micro[0].graph);
     seen->fitted += finding.fits;
     seen->recomputed += finding.fits && plan.choices.recompute;
     seen->sharded += finding.fits && plan.choices.shard;
@@ -218,6 +255,8 @@ static void test_random_networks_and_caps(void **state) {
     ls_comm_close(comm);
     assert_in_range(seen.fitted, NETWORKS / 2, NETWORKS - 1);
     assert_true(seen.recomputed > NETWORKS / 20 && seen.sharded > 0);
+    assert_true(seen.held && seen.added_in_place && seen.narrow && seen.two_norms &&
+                seen.passed_masks);
 }
 
 static void test_random_buffers_never_overlap(void **state) {

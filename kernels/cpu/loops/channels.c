@@ -85,7 +85,8 @@ INLINE channel_pass pass_of(const channel_terms *terms, const pixel_run *run) {
 typedef enum { PLAIN_PASS, RESIDUAL_PASS, ANY_PASS } pass_form;
 
 static pass_form form_of(const channel_terms *terms, const pixel_run *run) {
-    if (ls_is_smooth(terms->activation) || (run->dresidual && !run->dx)) return ANY_PASS;
+    if (ls_is_smooth(terms->activation) || terms->of_residual || (run->dresidual && !run->dx))
+        return ANY_PASS;
     bool adds = run->residual || run->dresidual;
     return adds && run->mask ? RESIDUAL_PASS : adds || run->mask ? ANY_PASS : PLAIN_PASS;
 }
@@ -148,7 +149,12 @@ INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t p
     int64_t i = pixel * pass->terms.channels + c;
     affine map = affine_at(&pass->terms, c, count);
     vec input = apply_affine(&map, load(run->x + i, count));
-    if (given(form, run->residual)) input += load(run->residual + i, count);
+    if (form == ANY_PASS && pass->terms.of_residual) {
+        affine its_own = affine_at(pass->terms.of_residual, c, count);
+        input += apply_affine(&its_own, load(run->residual + i, count));
+    } else if (given(form, run->residual)) {
+        input += load(run->residual + i, count);
+    }
     store(run->y + i, form == ANY_PASS ? activate(&pass->shape, input) : clamp(&pass->shape, input),
           count);
     if (given(form, run->mask))

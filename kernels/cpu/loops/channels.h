@@ -11,11 +11,12 @@
 /*  y = activation((x - mean) * scale + bias + residual)
  * dx = g * scale + offset + (x - mean) * slope, where g is the gradient at the activation's input
  */
-typedef struct {
+typedef struct channel_terms {
     int64_t channels;
     ls_activation activation;
     float *mean, *scale, *offset, *slope;
-    const float *bias; /* any numbers, for a gradient with no activation */
+    const float *bias;                       /* any numbers, for a gradient with no activation */
+    const struct channel_terms *of_residual; /* if that goes through a norm of its own */
 } channel_terms;
 
 /* Each pointer is at the run's first pixel, or NULL. */
@@ -39,9 +40,9 @@ static inline int64_t channel_block_bytes(int64_t channels) {
 static inline channel_terms terms_in(const ls_call *call, int block) {
     int64_t pitch = whole_lines(call->desc->x.c);
     float *floats = (float *)call->arguments[LS_WORKSPACE] + 4 * pitch * block;
-    return (channel_terms){call->desc->x.c,      call->desc->activation, floats,
-                           floats + pitch,       floats + 2 * pitch,     floats + 3 * pitch,
-                           call->arguments[LS_B]};
+    return (channel_terms){
+        call->desc->x.c,    call->desc->activation, floats, floats + pitch, floats + 2 * pitch,
+        floats + 3 * pitch, call->arguments[LS_B],  NULL};
 }
 
 static inline channel_sums sums_in(const ls_call *call, int block, int64_t channels) {

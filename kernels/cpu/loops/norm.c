@@ -7,7 +7,7 @@
 #include "kernels/reference/reference.h"
 
 /* The workspace's blocks. After each part's sums comes a row of pixels for each part. */
-enum { TERMS_BLOCK, TOTALS_BLOCK, PART_BLOCKS };
+enum { TERMS_BLOCK, TOTALS_BLOCK, RESIDUAL_TERMS_BLOCK = TOTALS_BLOCK, PART_BLOCKS };
 
 typedef struct {
     const ls_call *call;
@@ -85,12 +85,10 @@ static void run_norm_measure(const ls_call *call) {
     }
 }
 
-static void set_forward_terms(const norm_group *group) {
-    const channel_terms *terms = &group->terms;
-    const float *weight = group->call->arguments[LS_W];
+static void set_forward_terms(const channel_terms *terms, const float *stats, const float *weight) {
     for (int64_t c = 0; c < terms->channels; c++) {
-        terms->mean[c] = group->stats[c];
-        terms->scale[c] = group->stats[terms->channels + c] * weight[c];
+        terms->mean[c] = stats[c];
+        terms->scale[c] = stats[terms->channels + c] * weight[c];
         terms->offset[c] = terms->slope[c] = 0;
     }
 }
@@ -108,9 +106,18 @@ static void norm_task(const void *context, int part, int parts) {
 }
 
 static void run_norm(const ls_call *call) {
+    const float *stats = call->arguments[LS_STATS],
+                *residual_stats = call->arguments[LS_NORM_STATS];
+    channel_terms of_residual = terms_in(call, RESIDUAL_TERMS_BLOCK);
+    of_residual.bias = call->arguments[LS_NORM_B];
     for (int64_t sample = 0; sample < call->desc->x.n; sample += ls_norm_group(call->desc)) {
         norm_group group = group_from(call, sample);
-        set_forward_terms(&group);
+        set_forward_terms(&group.terms, group.stats, call->arguments[LS_W]);
+        if (residual_stats) {
+            set_forward_terms(&of_residual, residual_stats + (group.stats - stats),
+                              call->arguments[LS_NORM_W]);
+            group.terms.of_residual = &of_residual;
+        }
         ls_parallel(group.parts, norm_task, &group);
     }
 }
@@ -179,7 +186,7 @@ static void run_norm_grad(const ls_call *call) {
     channel_sums totals = zeroed_sums_in(call, TOTALS_BLOCK, desc->x.c);
     for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc)) {
         norm_group group = group_from(call, sample);
-        set_forward_terms(&group);
+        set_forward_terms(&group.terms, group.stats, call->arguments[LS_W]);
         if (desc->norm.group || dw || db) take_gradient_sums(&group, totals);
         if (call->arguments[LS_DX] || call->arguments[LS_DRESIDUAL])
             ls_parallel(group.parts, norm_grad_task, &group);
