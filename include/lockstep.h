@@ -105,7 +105,8 @@ int lockstep_doctor(lockstep_answer *answer, lockstep_job *job, lockstep_strings
 
 typedef struct lockstep_config lockstep_config;
 
-/* `name` is a YAML file, read by rank 0, or a shipped config. Each override is KEY=VALUE. */
+/* `name` is a YAML file, read by rank 0, or a shipped config, or NULL for the defaults. Each
+ * override is KEY=VALUE. */
 int lockstep_config_load(lockstep_config **config, lockstep_job *job, const char *name,
                          lockstep_strings overrides, lockstep_error *err);
 void lockstep_config_free(lockstep_config *config);

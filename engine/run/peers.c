@@ -13,12 +13,14 @@ static int check_views(const ls_machine *machine, ls_comm *comm, ls_pool *pool, 
     LS_TRY(ls_comm_gather_to_all(comm, views, &machine->facts.view, sizeof *views, err));
     for (int second = 1; second < ls_comm_ranks(comm); second++)
         for (int first = 0; first < second; first++)
-            if (views[first] != views[second] && !strcmp(ls_comm_host(comm, first), ls_comm_host(comm, second)))
-                return LS_REFUSE(err,
-                                 "Slurm hides the GPUs of ranks %d and %d on %s from each other, which breaks "
-                                 "NCCL's transfers between them; use --gpus-per-node instead of "
-                                 "--gpus-per-task, or add --gpu-bind=none",
-                                 first, second, ls_comm_host(comm, first));
+            if (views[first] && views[second] && views[first] != views[second] &&
+                !strcmp(ls_comm_host(comm, first), ls_comm_host(comm, second)))
+                return LS_REFUSE(
+                    err,
+                    "Slurm hides the GPUs of ranks %d and %d on %s from each other, which breaks "
+                    "NCCL's transfers between them; use --gpus-per-node instead of "
+                    "--gpus-per-task, or add --gpu-bind=none",
+                    first, second, ls_comm_host(comm, first));
     return 0;
 }
 
@@ -41,7 +43,8 @@ static int warm_up(ls_machine *machine, ls_comm *comm, ls_error *err) {
     const ls_queues *queues = machine->backend->queues;
     const ls_collectives *with = &machine->collectives;
     void *block = NULL;
-    LS_TRY(ls_comm_agree(comm, queues->allocate(&block, machine->device, LARGEST_WARM_UP, err), err));
+    LS_TRY(
+        ls_comm_agree(comm, queues->allocate(&block, machine->device, LARGEST_WARM_UP, err), err));
     for (int64_t bytes = LARGEST_WARM_UP; bytes >= 4; bytes /= 8)
         LS_TRY(with->all_reduce(with->context, block, bytes / 4, LS_SUM_INT32, err));
     LS_TRY(with->reduce(with->context, block, LS_KIB, 0, err));

@@ -54,11 +54,17 @@ static int count_gpus(int *count, ls_error *err) {
     return ls_cuda_check(result, "count the GPUs", err);
 }
 
+/* Under mpirun in a batch job, all of a host's ranks inherit one SLURM_LOCALID. */
+static bool is_bound_by_slurm(int local_rank) {
+    const char *task = getenv("SLURM_LOCALID");
+    return getenv("SLURM_GPUS_PER_TASK") || (task && strtol(task, NULL, 10) == local_rank);
+}
+
 /* Slurm shows a rank only the GPUs that it is bound to, and its cgroup may forbid the others. NCCL
  * then fails to open a neighbour's memory, unless it was told not to try. */
-static int find_view(uint64_t *view, int visible, ls_error *err) {
+static int find_view(uint64_t *view, int local_rank, int visible, ls_error *err) {
     const char *no_p2p = getenv("NCCL_P2P_DISABLE");
-    if (!getenv("SLURM_PROCID") || (no_p2p && !strcmp(no_p2p, "1"))) return 0;
+    if (!is_bound_by_slurm(local_rank) || (no_p2p && !strcmp(no_p2p, "1"))) return 0;
     for (int index = 0; index < visible; index++) {
         struct cudaDeviceProp properties;
         uint64_t halves[2];
@@ -71,7 +77,8 @@ static int find_view(uint64_t *view, int visible, ls_error *err) {
 
 /* A rank that a launcher gave its own GPU sees one, numbered 0. Ranks that end up on the same GPU
  * have the same identity, which the engine refuses. */
-static int pin(ls_device *device, ls_device_facts *facts, const ls_device_request *request, ls_error *err) {
+static int pin(ls_device *device, ls_device_facts *facts, const ls_device_request *request,
+               ls_error *err) {
     int count = 0;
     struct cudaDeviceProp properties;
     LS_TRY(count_gpus(&count, err));
@@ -84,9 +91,10 @@ static int pin(ls_device *device, ls_device_facts *facts, const ls_device_reques
                   i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "",
                   (uint8_t)properties.uuid.bytes[i]);
     snprintf(device->uuid, sizeof device->uuid, "%s", facts->identity);
-    LS_TRY(find_view(&facts->view, count, err));
+    LS_TRY(find_view(&facts->view, request->local_rank, count, err));
     /* compute-sanitizer sets the first in the programs that it starts. */
-    facts->separate_buffers = getenv("NV_SANITIZER_INJECTION_PORT_BASE") || getenv("LOCKSTEP_SEPARATE_BUFFERS");
+    facts->separate_buffers =
+        getenv("NV_SANITIZER_INJECTION_PORT_BASE") || getenv("LOCKSTEP_SEPARATE_BUFFERS");
     LS_TRY(ls_complete_gpu_facts(facts, properties.major * 10 + properties.minor,
                                  request->precision, err));
     return ls_cuda_enter(device, facts, index, err);

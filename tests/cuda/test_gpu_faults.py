@@ -44,29 +44,36 @@ def test_ranks_may_not_share_a_gpu(every_layer, tmp_path):
     assert "ranks 0 and 2 would share one GPU (GPU-00000000-0000-0000-0000-0000000000f2)" in message
 
 
-def with_gpus_of_their_own(config, output, visible="$((3 - RANK))", status=0, **variables):
-    own = f'RANK=$OMPI_COMM_WORLD_RANK; CUDA_VISIBLE_DEVICES={visible} exec "$@"'
-    command = ["bash", "-c", own, "bash", PROGRAM, *words(config, output)]
-    return run(*launcher(2), *command, env=standin(**variables).env, status=status)
+def on_two_ranks(config, output, variables, status=0):
+    """In `variables`, which are assignments for the shell, $RANK is the rank."""
+    script = f'RANK=$OMPI_COMM_WORLD_RANK; {variables} exec "$@"'
+    command = ["bash", "-c", script, "bash", PROGRAM, *words(config, output)]
+    return run(*launcher(2), *command, env=standin().env, status=status)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("variables", [{}, {"SLURM_PROCID": "0", "NCCL_P2P_DISABLE": "1"}], ids=str)
-def test_each_rank_may_see_only_its_own_gpu(every_layer, tmp_path, variables):
-    result = with_gpus_of_their_own(every_layer, tmp_path, **variables)
+@pytest.mark.parametrize("slurm", ["", "SLURM_LOCALID=0", "SLURM_LOCALID=$RANK NCCL_P2P_DISABLE=1"])
+def test_each_rank_may_see_only_its_own_gpu(every_layer, tmp_path, slurm):
+    result = on_two_ranks(every_layer, tmp_path, f"CUDA_VISIBLE_DEVICES=$((3 - RANK)) {slurm}")
     assert result.stdout.count("(GPU 0)") + result.stderr.count("(GPU 0)") == 2
 
 
-@pytest.mark.parametrize("visible", ["$RANK", "$((2 * RANK)),$((2 * RANK + 1))"])
-def test_slurm_may_not_hide_a_ranks_neighbours(every_layer, tmp_path, visible):
-    stderr = with_gpus_of_their_own(every_layer, tmp_path, visible, 2, SLURM_PROCID="0").stderr
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=$RANK",
+        "SLURM_LOCALID=$RANK CUDA_VISIBLE_DEVICES=$((2 * RANK)),$((2 * RANK + 1))",
+    ],
+)
+def test_slurm_may_not_hide_a_ranks_neighbours(every_layer, tmp_path, variables):
+    stderr = on_two_ranks(every_layer, tmp_path, variables, status=2).stderr
     assert stderr.count("use --gpus-per-node instead of --gpus-per-task") == 1
     assert not (tmp_path / "metrics.jsonl").exists()
 
 
 @pytest.mark.slow
 def test_slurm_may_show_the_ranks_the_same_gpus(every_layer, tmp_path):
-    with_gpus_of_their_own(every_layer, tmp_path, "1,3", SLURM_PROCID="0")
+    on_two_ranks(every_layer, tmp_path, "SLURM_LOCALID=$RANK CUDA_VISIBLE_DEVICES=1,3")
 
 
 @pytest.mark.parametrize(
