@@ -10,12 +10,22 @@ ls_engine ls_engine_of(ls_kernel_kind pass, const char *method) {
     return engine;
 }
 
-static bool is_method(const char *method) {
-    static const char *const on_cpus[] = {"depthwise", "winograd", "tiled", "direct", "onednn"};
-    for (int i = 0; i < LS_COUNT(on_cpus); i++)
-        if (!strcasecmp(method, on_cpus[i])) return true;
+static bool is_in_a_library(const char *method) {
     size_t digits = strspn(method, "0123456789");
-    return digits && !method[digits] && (*method != '0' || digits == 1);
+    return !strcasecmp(method, "onednn") ||
+           (digits && !method[digits] && (*method != '0' || digits == 1));
+}
+
+static bool is_method(const char *method) {
+    static const char *const own_loops[] = {"depthwise", "winograd", "tiled", "direct"};
+    for (int i = 0; i < LS_COUNT(own_loops); i++)
+        if (!strcasecmp(method, own_loops[i])) return true;
+    return is_in_a_library(method);
+}
+
+bool ls_is_library_engine(const char *name) {
+    const char *slash = strchr(name, '/');
+    return slash && is_in_a_library(slash + 1);
 }
 
 bool ls_can_be_banned(const char *name) {

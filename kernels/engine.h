@@ -15,6 +15,8 @@ typedef struct {
 
 ls_engine ls_engine_of(ls_kernel_kind pass, const char *method);
 
+/* Whether it names one of cuDNN or oneDNN, whose code changes with the version installed. */
+bool ls_is_library_engine(const char *name);
 /* Whether it names one that some back end can do without. Letter case does not count. */
 bool ls_can_be_banned(const char *name);
 bool ls_is_banned(ls_engine engine, lockstep_strings bans);

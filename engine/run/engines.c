@@ -92,7 +92,7 @@ static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *
     for (int i = 0; i < graph->node_count && !*fault->cause; i++) {
         trial of = {runner, graph, .node = &graph->nodes[i]};
         const char *engine = of.node->engine;
-        if (!ls_can_be_banned(engine) || was_tried(graph, of.node)) continue;
+        if (!ls_is_library_engine(engine) || was_tried(graph, of.node)) continue;
         LS_TRY(ls_runner_locate(of.arguments, runner, graph, of.node, err));
         int status = run_twice(fault, &of, err);
         /* After a fault on a GPU the process can only end. */

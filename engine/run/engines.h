@@ -1,4 +1,4 @@
-/* engines.h: puts the engine of each convolution in a plan on trial. */
+/* engines.h: puts the libraries' engines in a plan on trial. */
 #ifndef LS_RUN_ENGINES_H
 #define LS_RUN_ENGINES_H
 
