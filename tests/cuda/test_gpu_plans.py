@@ -7,7 +7,9 @@ from gpus import launches_of_a_step, needs_module
 from harness import BUILD, ROOT, lockstep, overrides, run
 
 PRESETS = sorted(path.stem for path in (ROOT / "engine" / "graph" / "presets").glob("*.yaml"))
-PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(["a100", "h100"], ["fp32", "tf32", "bf16", "fp16"])
+PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(
+    ["a100", "h100"], ["fp32", "tf32", "bf16", "fp16"]
+)
 BUILT_IN = {"conv/builtin", "conv_grad/builtin", "conv_grad_weights/builtin"}
 
 
@@ -22,7 +24,9 @@ def engines_of(answer):
 
 @needs_module
 @pytest.mark.slow
-@pytest.mark.parametrize(("gpu", "precision"), [(gpu, each) for gpu in PRECISIONS for each in PRECISIONS[gpu]])
+@pytest.mark.parametrize(
+    ("gpu", "precision"), [(gpu, each) for gpu in PRECISIONS for each in PRECISIONS[gpu]]
+)
 def test_the_kernel_suite_has_every_engine_that_the_presets_get(gpu, precision):
     tested = run(BUILD / "tests" / "bin" / "test_cuda_engines", precision, "--on", gpu).stdout
     missed = {}
@@ -99,7 +103,9 @@ def test_a_banned_engine_gives_way_to_the_next():
 
 @pytest.mark.parametrize(("gpu", "precision"), [("t4", "fp32"), ("a100", "tf32")])
 def test_the_default_precision_is_tf32_where_the_gpu_has_it(gpu, precision):
-    assert plan(gpu, "resnet20") | {"host_cap": 0} == plan(gpu, "resnet20", precision=precision) | {"host_cap": 0}
+    assert plan(gpu, "resnet20") | {"host_cap": 0} == plan(gpu, "resnet20", precision=precision) | {
+        "host_cap": 0
+    }
 
 
 def test_a_huge_batch_fits_a_t4():

@@ -33,7 +33,9 @@ def engine(usual):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("container", [{}, {"LOCKSTEP_STANDIN_CONTAINER": "1"}], ids=["host", "container"])
+@pytest.mark.parametrize(
+    "container", [{}, {"LOCKSTEP_STANDIN_CONTAINER": "1"}], ids=["host", "container"]
+)
 def test_the_plan_has_what_the_context_and_nccl_took(every_layer, tmp_path, container):
     env = {"LOCKSTEP_STANDIN_TAKEN": "context:700,nccl:1600"} | container
     summary, said = train(every_layer, tmp_path, ranks=2, env=env)
@@ -64,7 +66,9 @@ def test_without_nvml_the_context_is_estimated(every_layer, tmp_path):
         pytest.param("cudaGraphUpload:7:0", 2, marks=pytest.mark.slow),
     ],
 )
-def test_running_out_of_memory_makes_all_ranks_plan_again(every_layer, usual, tmp_path, call, ranks):
+def test_running_out_of_memory_makes_all_ranks_plan_again(
+    every_layer, usual, tmp_path, call, ranks
+):
     summary, said = train(every_layer, tmp_path, ranks=ranks, env={"LOCKSTEP_STANDIN_FAIL": call})
     assert said.count("ran out of memory in the rehearsal; planning again") == 1
     assert summary["weights_digest"] == usual["weights_digest"]
@@ -74,7 +78,12 @@ def test_running_out_of_memory_makes_all_ranks_plan_again(every_layer, usual, tm
 def test_kernels_that_take_more_than_expected_get_a_leaner_plan(every_layer, tmp_path):
     """Its first plan takes nearly all, so that cuDNN cannot load a kernel."""
     layers = [{"linear": {"out": 16}}, {"linear": {"out": "classes"}}]
-    settings = {"layers": ["flatten", *layers], "batch_size": 1 << 21, "micro_batch": "auto", "host": "16GiB"}
+    settings = {
+        "layers": ["flatten", *layers],
+        "batch_size": 1 << 21,
+        "micro_batch": "auto",
+        "host": "16GiB",
+    }
     env = {"LOCKSTEP_STANDIN_MIB": "1400", "LOCKSTEP_STANDIN_TAKEN": "kernels:700"}
     summary, said = train(every_layer, tmp_path, env=env, validation=None, **settings)
     assert "ran out of memory in the rehearsal" in said and "the engine" not in said
@@ -120,7 +129,9 @@ def test_the_profile_names_each_convolutions_engines(every_layer, usual, tmp_pat
     for layer, names in usual["plan"]["engines"].items():
         assert [layer, *names] in lines
     trace = json.loads((tmp_path / "trace.json").read_text())
-    assert {event["args"]["engine"] for event in trace if "conv" in event["name"].split("_")[:1]} >= engines_of(usual)
+    assert {
+        event["args"]["engine"] for event in trace if "conv" in event["name"].split("_")[:1]
+    } >= engines_of(usual)
     assert summary["weights_digest"] == usual["weights_digest"]
 
 
@@ -133,5 +144,7 @@ def test_auto_resumes_in_the_precision_that_was_asked_for(every_layer, tmp_path)
 @pytest.mark.slow
 def test_auto_resumes_on_a_gpu_without_tf32(every_layer, tmp_path):
     assert train(every_layer, tmp_path, precision=None)[0]["plan"]["precision"] == "tf32"
-    summary, _ = train(every_layer, tmp_path, env={"LOCKSTEP_STANDIN_GPU": "t4"}, precision=None, steps=2)
+    summary, _ = train(
+        every_layer, tmp_path, env={"LOCKSTEP_STANDIN_GPU": "t4"}, precision=None, steps=2
+    )
     assert summary["plan"]["precision"] == "fp32"

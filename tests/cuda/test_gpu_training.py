@@ -113,7 +113,9 @@ def test_a_narrow_network_learns_fashion_mnist_on_the_standin(tmp_path):
     settings |= gpus.pack_fashion_mnist(tmp_path) | {"validation": None}
     gpus.standin().train("fashion-mnist", tmp_path / "cuda", ranks=2, **settings)
     train("fashion-mnist", tmp_path / "cpu", backend="cpu", **settings)
-    got, want = ([line["loss"] for line in metrics(tmp_path / run, "step")] for run in ("cuda", "cpu"))
+    got, want = (
+        [line["loss"] for line in metrics(tmp_path / run, "step")] for run in ("cuda", "cpu")
+    )
     print(got, np.max(np.abs(np.divide(got, want) - 1)[:10]))
     assert got[:10] == pytest.approx(want[:10], rel=1e-3)
     assert len(got) == 50 and np.mean(got[-5:]) < got[0] / 2

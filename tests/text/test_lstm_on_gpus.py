@@ -60,7 +60,9 @@ def test_fp16_follows_fp32(gpu, config, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_the_plan_counts_its_launches(config, tmp_path, precision):
-    counted, planned = gpus.launches_of_a_step(config, tmp_path, **RECIPE | {"precision": precision})
+    counted, planned = gpus.launches_of_a_step(
+        config, tmp_path, **RECIPE | {"precision": precision}
+    )
     assert counted == planned
 
 
