@@ -6,6 +6,14 @@ import gpus
 import pytest
 from gradients import Problem, beyond_allowance, pictures
 
+NORMED = [{"conv": {"out": 8, "kernel": 1, "bias": False}}, "batchnorm"]
+NORMS_ON_NORMS = [
+    {"residual": {"layers": NORMED, "shortcut": [{"residual": {"layers": NORMED}}]}},
+    "relu",
+    {"residual": {"layers": [{"residual": {"layers": NORMED}}], "shortcut": NORMED}},
+    "relu",
+]
+
 
 def branch(draw, depth):
     layers = []
@@ -33,7 +41,7 @@ def residual(draw, depth):
 def test_every_parameter_moves_as_in_pytorch(tmp_path, seed):
     draw = random.Random(seed)
     stem = [{"conv": {"out": 8, "kernel": 3, "bias": False}}, "batchnorm"]
-    blocks = [layer for _ in range(3) for layer in residual(draw, 0)]
+    blocks = [layer for _ in range(3) for layer in residual(draw, 0)] if seed else NORMS_ON_NORMS
     layers = [*stem, *blocks, "global_avgpool", {"linear": {"out": "classes"}}]
     problem = Problem(tmp_path, layers, pictures(8, 7), group=4, floor=2e-3, seed=seed)
     misses = problem.compare(gpus.standin(), tmp_path / "run", "fp32", recompute=seed % 2 == 1)

@@ -78,6 +78,16 @@ static void write_config(author *from) {
     WRITE(from, "data: {shuffle_buffer: 1MiB}\n");
 }
 
+/* Corners that chance seldom reaches: a shortcut's norm that is frozen beside one that learns, and
+ * folded weights that outweigh the activations. */
+static const char *const corners[] = {
+    "model: {freeze: [1.shortcut], norm_group: 2, layers: [conv: {out: 8, kernel: 1},"
+    " residual: {layers: [batchnorm], shortcut: [batchnorm]}, relu, flatten, linear: {out: 10}]}",
+    "training: {batch_size: 2}\n"
+    "model: {layers: [global_avgpool, &wide {linear: {out: 200}}, batchnorm, *wide, batchnorm,"
+    " *wide, batchnorm, *wide, batchnorm, *wide, batchnorm, linear: {out: 10}]}",
+};
+
 static bool meet(const ls_tensor *a, const ls_tensor *b) {
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
 }
@@ -95,6 +105,8 @@ static void check_inputs(const ls_graph *graph, const ls_node *node, const bool 
     for (ls_role role = 0; role < LS_ROLES; role++) {
         int id = ls_scratch_argument(graph, node, role);
         bool reads = !ls_node_writes(node, role) || ls_updates_role(&node->desc, role);
+        if (id && role != LS_PACKED && role != LS_WORKSPACE)
+            assert_int_equal(ls_argument_bytes(&node->desc, role), graph->tensors[id].bytes);
         if (id && reads && !intact[id])
             fail_msg("%s of layer %s reads a tensor that was overwritten",
                      ls_kernel_table[node->desc.kind].name, node->layer);
@@ -192,7 +204,10 @@ static void count_fusions(coverage *seen, const ls_graph *graph) {
 
 static void try_network(coverage *seen, ls_comm *comm, int number) {
     author from = {.key = ls_random(2026, number)};
-    write_config(&from);
+    if (number / 4 < LS_COUNT(corners))
+        WRITE(&from, "%s", corners[number / 4]);
+    else
+        write_config(&from);
     ls_pool pool = {0};
     ls_error err;
     ls_settings settings;
