@@ -42,7 +42,7 @@ typedef struct {
     bool has_tf32;
     /* What saves it time: a descriptor's two `gradient` options, and its queues' `hold`. */
     bool adds_to_dx, narrows_dw, merges_launches;
-    bool separate_buffers;  /* a memory checker is watching, and sees only between allocations */
+    bool separate_buffers; /* a memory checker is watching, and sees only between allocations */
     /* Ranks of one host whose views differ cannot reach each other's memory. 0 if any will do. */
     uint64_t view;
     double peak_operations[LS_PRECISIONS], peak_traffic; /* in a second; 0 if not known */

@@ -48,8 +48,7 @@ static int load(lockstep_config *config, ls_comm *comm, const char *name,
     bool reads = name && !ls_comm_rank(comm);
     LS_TRY(LS_PRINT(name, pool, err, "%s", name ? name : "default"));
     LS_TRY(stem_of(&stem, name, pool, err));
-    LS_TRY(ls_comm_agree(
-        comm, reads ? find_text(&found, &size, name, stem, pool, err) : 0, err));
+    LS_TRY(ls_comm_agree(comm, reads ? find_text(&found, &size, name, stem, pool, err) : 0, err));
 
     char *text; /* in UTF-16 it holds zeros, so it travels as bytes */
     LS_TRY(ls_comm_broadcast(comm, &size, sizeof size, 0, err));

@@ -163,10 +163,11 @@ READER(engines) {
     LS_TRY(read_texts(field, key, value, pool, err));
     for (int i = 0; i < names->count; i++)
         if (!ls_can_be_banned(names->items[i]))
-            return LS_REFUSE_VALUE(err, value,
-                                   "'%.64s' is no engine that can be banned; give a list of names as "
-                                   "profile=true prints them, such as [conv_grad/73, conv/winograd]",
-                                   names->items[i]);
+            return LS_REFUSE_VALUE(
+                err, value,
+                "'%.64s' is no engine that can be banned; give a list of names as "
+                "profile=true prints them, such as [conv_grad/73, conv/winograd]",
+                names->items[i]);
     return 0;
 }
 

@@ -23,12 +23,15 @@ static int end_run(run *small, ls_error *err) {
 }
 
 static int join_run(run *small, const ls_node *node, ls_error *err) {
-    if (small->count && small->waiting[0]->desc.kind != node->desc.kind) LS_TRY(end_run(small, err));
+    if (small->count && small->waiting[0]->desc.kind != node->desc.kind)
+        LS_TRY(end_run(small, err));
     small->waiting[small->count++] = node;
     for (ls_role role = 0; role < LS_ROLES; role++)
         if (ls_scratch_argument(small->graph, node, role) && !ls_node_writes(node, role))
             small->bytes += ls_argument_bytes(&node->desc, role);
-    return small->count == LS_MOST_MERGED || small->bytes >= MOST_WAITING_BYTES ? end_run(small, err) : 0;
+    return small->count == LS_MOST_MERGED || small->bytes >= MOST_WAITING_BYTES
+               ? end_run(small, err)
+               : 0;
 }
 
 int ls_merge_launches(ls_graph *graph, const int *stops, int stop_count, ls_error *err) {
@@ -38,9 +41,11 @@ int ls_merge_launches(ls_graph *graph, const int *stops, int stop_count, ls_erro
         const ls_node *node = &nodes.items[i];
         while (stop < stop_count && stops[stop] < i)
             stop++;
-        if (i == graph->prologue || (stop < stop_count && stops[stop] == i)) LS_TRY(end_run(&small, err));
+        if (i == graph->prologue || (stop < stop_count && stops[stop] == i))
+            LS_TRY(end_run(&small, err));
         /* Outside the prologue, weights are packed for the very next node. */
-        bool can_wait = ls_kernel_table[node->desc.kind].small && (i < graph->prologue || !node->arguments[LS_PACKED]);
+        bool can_wait = ls_kernel_table[node->desc.kind].small &&
+                        (i < graph->prologue || !node->arguments[LS_PACKED]);
         LS_TRY(can_wait ? join_run(&small, node, err) : ls_graph_append(graph, node, err));
     }
     return end_run(&small, err);

@@ -121,9 +121,10 @@ static void print_work(FILE *out, const ls_explanation *subject) {
         (void)fprintf(out, "  %-14s %11s   to other ranks, for the sums\n", "sent",
                       amount_text(work.sent_bytes, "B").text);
     if (work.least_seconds > 0)
-        (void)fprintf(out, "  %-14s %8.*f ms   with every kernel at the GPU's peak: %.0f samples/s in all\n",
-                      "least time", work.least_seconds < 0.01 ? 3 : 1, 1000 * work.least_seconds,
-                      (double)subject->plan->step_samples / work.least_seconds);
+        (void)fprintf(
+            out, "  %-14s %8.*f ms   with every kernel at the GPU's peak: %.0f samples/s in all\n",
+            "least time", work.least_seconds < 0.01 ? 3 : 1, 1000 * work.least_seconds,
+            (double)subject->plan->step_samples / work.least_seconds);
 }
 
 void ls_explain_table(FILE *out, const ls_explanation *subject) {

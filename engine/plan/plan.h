@@ -25,9 +25,9 @@ typedef struct {
     ls_side arena_side;
     int64_t caps[LS_SIDES];
     int64_t device_library_bytes; /* estimated, until a run has measured them */
-    int64_t surplus[LS_SIDES]; /* measured beyond the estimate for libraries */
-    int64_t result_bytes;      /* of host memory, for what the command gathers */
-    bool gathers_scores;       /* of a whole batch, on one rank */
+    int64_t surplus[LS_SIDES];    /* measured beyond the estimate for libraries */
+    int64_t result_bytes;         /* of host memory, for what the command gathers */
+    bool gathers_scores;          /* of a whole batch, on one rank */
 } ls_problem;
 
 /* What the search varies. */

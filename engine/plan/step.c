@@ -120,12 +120,13 @@ static int add_commits(ls_program *program, const ls_network *network, ls_phase 
 }
 
 /* Every rank adds up all the blocks' squares, but works out only those that it owns. */
-static int add_clipping(ls_phase_plan *step, const ls_plan *plan, ls_span owned, int64_t blocks, double clip_norm,
-                        ls_error *err) {
+static int add_clipping(ls_phase_plan *step, const ls_plan *plan, ls_span owned, int64_t blocks,
+                        double clip_norm, ls_error *err) {
     LS_TRY(add_clearing(&step->clear, LS_IN_SQUARES, blocks * LS_SIZEOF(double), err));
     if (owned.first < owned.end)
         LS_TRY(add_node(&step->judge,
-                        (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first, .optimizer.shard = plan->optimizer.shard},
+                        (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first,
+                                         .optimizer.shard = plan->optimizer.shard},
                         ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
                                   {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
                                   WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES)),

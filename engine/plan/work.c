@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-static void add_nodes(ls_step_work *work, const ls_problem *problem, const ls_graph *graph, int first,
-                      int end, int64_t times) {
+static void add_nodes(ls_step_work *work, const ls_problem *problem, const ls_graph *graph,
+                      int first, int end, int64_t times) {
     const ls_device_facts *facts = problem->kernels->facts;
     double peak_operations = facts->peak_operations[problem->settings->training.precision];
     for (const ls_node *node = graph->nodes + first; node < graph->nodes + end; node++) {
@@ -12,7 +12,8 @@ static void add_nodes(ls_step_work *work, const ls_problem *problem, const ls_gr
         work->cost.traffic += (double)times * cost.traffic;
         work->cost.launches += node->held ? 0 : times * cost.launches;
         if (facts->peak_traffic > 0)
-            work->least_seconds += (double)times * fmax(cost.operations / peak_operations, cost.traffic / facts->peak_traffic);
+            work->least_seconds += (double)times * fmax(cost.operations / peak_operations,
+                                                        cost.traffic / facts->peak_traffic);
     }
 }
 
@@ -34,9 +35,11 @@ ls_step_work ls_count_work(const ls_plan *plan, const ls_problem *problem) {
     int64_t micro_batch = plan->choices.micro_batch;
     int64_t mine = ls_rank_samples(plan->step_samples, micro_batch, 0, problem->ranks);
     ls_step_work work = {.sent_bytes = sent_bytes(plan, problem)};
-    for (const ls_program *program = phase->micro; program < phase->micro + phase->micro_count; program++) {
+    for (const ls_program *program = phase->micro; program < phase->micro + phase->micro_count;
+         program++) {
         const ls_graph *graph = &program->graph;
-        int64_t times = program->samples == micro_batch ? mine / micro_batch : program->samples == mine % micro_batch;
+        int64_t times = program->samples == micro_batch ? mine / micro_batch
+                                                        : program->samples == mine % micro_batch;
         add_nodes(&work, problem, graph, 0, graph->prologue, times > 0);
         add_nodes(&work, problem, graph, graph->prologue, graph->node_count, times);
     }
@@ -57,7 +60,8 @@ json_t *ls_engines_json(const ls_plan *plan) {
     json_t *layers = json_object();
     for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         if (!*node->engine) continue;
-        if (!json_object_get(layers, node->layer)) json_object_set_new(layers, node->layer, json_array());
+        if (!json_object_get(layers, node->layer))
+            json_object_set_new(layers, node->layer, json_array());
         json_t *names = json_object_get(layers, node->layer), *name = json_string(node->engine);
         if (!holds(names, name)) json_array_append(names, name);
         json_decref(name);

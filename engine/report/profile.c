@@ -28,14 +28,16 @@ void ls_profile_close(ls_profile *profile) {
 }
 
 /* In the Trace Event Format. A layer's name holds nothing that JSON escapes. */
-static double record(ls_profile *profile, const char *name, const char *layer, const char *engine, double started) {
+static double record(ls_profile *profile, const char *name, const char *layer, const char *engine,
+                     double started) {
     double seconds = ls_now() - started;
     if (profile->trace && profile->events < MOST_EVENTS)
         (void)fprintf(profile->trace,
                       "%s\n{\"name\":\"%s\",\"ph\":\"X\",\"pid\":0,\"tid\":0,\"ts\":%.3f,"
                       "\"dur\":%.3f,\"args\":{\"layer\":\"%s\"%s}}",
                       profile->events++ ? "," : "", name, 1e6 * (started - profile->origin),
-                      1e6 * seconds, layer, *engine ? ls_phrase_of(",\"engine\":\"%s\"", engine).text : "");
+                      1e6 * seconds, layer,
+                      *engine ? ls_phrase_of(",\"engine\":\"%s\"", engine).text : "");
     return seconds;
 }
 
@@ -47,7 +49,8 @@ void ls_profile_activity(ls_profile *profile, ls_activity activity, double start
 void ls_profile_kernel(ls_profile *profile, const ls_node *node, double started) {
     ls_kernel_kind kind = node->desc.kind;
     if (profile)
-        profile->kernels[kind] += record(profile, ls_kernel_table[kind].name, node->layer, node->engine, started);
+        profile->kernels[kind] +=
+            record(profile, ls_kernel_table[kind].name, node->layer, node->engine, started);
 }
 
 double ls_profile_computing(const ls_profile *profile) {

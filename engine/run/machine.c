@@ -74,7 +74,8 @@ static int check_identities(const ls_machine *machine, ls_comm *comm, ls_pool *p
 }
 
 /* A back end is opened alike for fp32 and tf32. */
-static int resolve_precision(ls_precision *precision, const ls_machine *machine, ls_comm *comm, ls_error *err) {
+static int resolve_precision(ls_precision *precision, const ls_machine *machine, ls_comm *comm,
+                             ls_error *err) {
     int64_t all_have_tf32 = machine->facts.has_tf32;
     LS_TRY(ls_comm_combine(comm, &all_have_tf32, 1, LS_LEAST, err));
     *precision = all_have_tf32 ? LS_TF32 : LS_FP32;
@@ -89,8 +90,10 @@ int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *setting
     ls_device_request request = {.threads = (int)settings->run.threads,
                                  .local_rank = ls_comm_local_rank(comm),
                                  .local_ranks = ls_comm_local_ranks(comm),
-                                 .precision = *precision == LS_AUTO_PRECISION ? LS_FP32 : *precision,
- .imagined = imagined, .banned_engines = settings->run.ban_engines};
+                                 .precision =
+                                     *precision == LS_AUTO_PRECISION ? LS_FP32 : *precision,
+                                 .imagined = imagined,
+                                 .banned_engines = settings->run.ban_engines};
     if (machine->kind == LS_ANY_BACKEND)
         LS_TRY(choose(&machine->kind, machine, comm, request, err));
     const ls_backend *built_in = machine->kind == LS_CPU ? &ls_cpu_backend : &ls_reference_backend;

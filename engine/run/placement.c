@@ -25,10 +25,12 @@ static void touch(ls_runner *runner, char *block, int64_t bytes) {
 
 int ls_place_transfers(ls_runner *runner, ls_error *err) {
     for (ls_transfer transfer = 0; transfer < LS_TRANSFERS; transfer++)
-        runner->transfer_bytes += ls_transfer_copies(runner->problem, transfer) * ls_transfer_bytes(runner->plan, runner->problem, transfer);
+        runner->transfer_bytes += ls_transfer_copies(runner->problem, transfer) *
+                                  ls_transfer_bytes(runner->plan, runner->problem, transfer);
     if (runner->queues) {
         void *block;
-        LS_TRY(runner->queues->allocate_pinned(&block, runner->machine->device, runner->transfer_bytes, err));
+        LS_TRY(runner->queues->allocate_pinned(&block, runner->machine->device,
+                                               runner->transfer_bytes, err));
         runner->transfer_block = block;
     } else {
         LS_TRY(map_pages(&runner->transfer_block, runner->transfer_bytes, err));
@@ -54,7 +56,8 @@ static int allocate(char **start, const ls_runner *runner, int64_t bytes, ls_err
     return 0;
 }
 
-static int place(char **start, const ls_runner *runner, int64_t offset, int64_t bytes, ls_error *err) {
+static int place(char **start, const ls_runner *runner, int64_t offset, int64_t bytes,
+                 ls_error *err) {
     if (runner->machine->facts.separate_buffers) return allocate(start, runner, bytes, err);
     *start = runner->arena + offset;
     return 0;
@@ -71,9 +74,11 @@ int ls_place_arena(ls_runner *runner, ls_error *err) {
     for (ls_region region = 0; region < LS_REGIONS; region++) {
         int64_t first = plan->regions[region].first, bytes = plan->regions[region].end - first;
         if (region < LS_IN_SAMPLES)
-            LS_TRY(place(&runner->regions[region], runner, first, region == LS_IN_SCRATCH ? 0 : bytes, err));
+            LS_TRY(place(&runner->regions[region], runner, first,
+                         region == LS_IN_SCRATCH ? 0 : bytes, err));
         for (int slot = 0; region >= LS_IN_SAMPLES && slot < LS_SLOTS; slot++)
-            LS_TRY(place(&runner->slots[slot][region], runner, first + bytes / LS_SLOTS * slot, bytes / LS_SLOTS, err));
+            LS_TRY(place(&runner->slots[slot][region], runner, first + bytes / LS_SLOTS * slot,
+                         bytes / LS_SLOTS, err));
     }
     return 0;
 }
@@ -90,7 +95,8 @@ int ls_find_tensor(char **address, ls_runner *runner, const ls_tensor *tensor, l
     }
     LS_TRY(LS_GROW(runner->buffers, runner->buffer_count, &runner->pool, err));
     LS_TRY(allocate(address, runner, tensor->bytes, err));
-    runner->buffers[runner->buffer_count++] = (ls_separate_buffer){tensor->offset, tensor->bytes, *address};
+    runner->buffers[runner->buffer_count++] =
+        (ls_separate_buffer){tensor->offset, tensor->bytes, *address};
     return 0;
 }
 

@@ -39,7 +39,8 @@ static int rehearse_alone(ls_engine_fault *fault, ls_runner *runner, ls_error *e
 }
 
 /* What one rank found wrong, all ban, or their results would differ. */
-static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setbacks *setbacks, ls_error *err) {
+static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setbacks *setbacks,
+                       ls_error *err) {
     ls_comm *comm = session->job->comm;
     lockstep_strings *bans = &session->settings.run.ban_engines;
     ls_engine_fault *all;
@@ -49,11 +50,16 @@ static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setb
         const ls_engine_fault *fault = &all[rank];
         if (!*fault->engine.name || ls_is_banned(fault->engine, *bans)) continue;
         if (setbacks->bans++ == MOST_BANS)
-            return ls_comm_agree(comm,
-                                 LS_FAIL(err, "on rank %d the engine %s %s, after %d others were banned; check the "
-                                         "hardware with 'lockstep doctor'", rank, fault->engine.name, fault->cause, MOST_BANS), err);
-        ls_say(&session->job->voice, LOCKSTEP_WARNING, "on rank %d the engine %s %s; all ranks take the next one",
-               rank, fault->engine.name, fault->cause);
+            return ls_comm_agree(
+                comm,
+                LS_FAIL(err,
+                        "on rank %d the engine %s %s, after %d others were banned; check the "
+                        "hardware with 'lockstep doctor'",
+                        rank, fault->engine.name, fault->cause, MOST_BANS),
+                err);
+        ls_say(&session->job->voice, LOCKSTEP_WARNING,
+               "on rank %d the engine %s %s; all ranks take the next one", rank, fault->engine.name,
+               fault->cause);
         LS_TRY(ls_ban_engine(bans, fault->engine.name, &session->pool, err));
     }
     return 0;
@@ -63,7 +69,8 @@ static void leave_more_room(ls_session *session, ls_setbacks *setbacks) {
     int64_t margin = FIRST_MARGIN << setbacks->shortages++;
     session->problem.surplus[LS_DEVICE] += margin;
     ls_say(&session->job->voice, LOCKSTEP_NOTICE,
-           "a GPU ran out of memory in the rehearsal; planning again, with %s more to spare", ls_bytes_text(margin).text);
+           "a GPU ran out of memory in the rehearsal; planning again, with %s more to spare",
+           ls_bytes_text(margin).text);
 }
 
 /* If some rank is over a cap, adds what the estimate missed to the problem. */
@@ -74,7 +81,8 @@ static int check_caps(bool *fits, ls_session *session, int64_t earlier_peak, ls_
     LS_TRY(ls_machine_measure(&device, &session->machine, err));
     /* A new peak includes what a library takes for one call and then frees. */
     int64_t peak = ls_peak_resident_bytes();
-    int64_t used[LS_SIDES] = {(peak > earlier_peak ? peak : ls_resident_bytes()) + HEADROOM, device.used};
+    int64_t used[LS_SIDES] = {(peak > earlier_peak ? peak : ls_resident_bytes()) + HEADROOM,
+                              device.used};
     LS_TRY(ls_comm_combine(session->job->comm, used, LS_SIDES, LS_GREATEST, err));
     *fits = true;
     for (ls_side side = 0; side < LS_SIDES; side++) {
@@ -93,8 +101,10 @@ static int note_overrun(ls_session *session, ls_setbacks *setbacks, ls_error *er
         return ls_comm_agree(session->job->comm,
                              LS_ERROR(err, LOCKSTEP_NO_FIT,
                                       "this does not fit: the libraries keep taking more memory "
-                                      "than planned; raise memory.host or memory.device"), err);
-    ls_say(&session->job->voice, LOCKSTEP_NOTICE, "the libraries took more memory than estimated; planning again");
+                                      "than planned; raise memory.host or memory.device"),
+                             err);
+    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+           "the libraries took more memory than estimated; planning again");
     return 0;
 }
 
@@ -108,7 +118,8 @@ int ls_rehearse(bool *passed, ls_session *session, ls_setbacks *setbacks, ls_err
 
     ls_engine_fault fault = {0};
     int status = rehearse_alone(&fault, runner, err);
-    bool ran_out = status == LOCKSTEP_NO_FIT && runner->queues && setbacks->shortages < MOST_SHORTAGES;
+    bool ran_out =
+        status == LOCKSTEP_NO_FIT && runner->queues && setbacks->shortages < MOST_SHORTAGES;
     LS_TRY(ls_comm_agree(comm, ran_out ? 0 : status, err));
     int64_t any[] = {ran_out, *fault.engine.name != 0};
     LS_TRY(ls_comm_combine(comm, any, LS_COUNT(any), LS_GREATEST, err));

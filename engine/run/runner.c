@@ -181,7 +181,8 @@ int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_grap
                      const ls_node *node, ls_error *err) {
     for (int role = 0; role < LS_ROLES; role++) {
         char *address = NULL;
-        if (node->arguments[role]) LS_TRY(ls_find_tensor(&address, runner, &graph->tensors[node->arguments[role]], err));
+        if (node->arguments[role])
+            LS_TRY(ls_find_tensor(&address, runner, &graph->tensors[node->arguments[role]], err));
         arguments[role] = address;
     }
     return 0;
@@ -191,7 +192,8 @@ static int launch(ls_runner *runner, const ls_graph *graph, const ls_node *node,
     const ls_machine *machine = runner->machine;
     void *arguments[LS_ROLES];
     LS_TRY(ls_runner_locate(arguments, runner, graph, node, err));
-    int status = (node->held ? runner->queues->hold : machine->backend->run)(machine->device, node->kernel, arguments, err);
+    int status = (node->held ? runner->queues->hold : machine->backend->run)(
+        machine->device, node->kernel, arguments, err);
     if (status) ls_error_place(err, "layer %s", node->layer);
     return status;
 }

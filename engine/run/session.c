@@ -18,15 +18,18 @@ static int agree_on_cap(ls_session *session, ls_side side, ls_cap mine, ls_error
 
 static int find_host_cap(ls_session *session, ls_error *err) {
     ls_host_memory memory = ls_read_host_memory("");
-    ls_cap cap = ls_host_cap(&memory, session->settings.memory.host, ls_comm_local_ranks(session->job->comm), ls_resident_bytes());
+    ls_cap cap = ls_host_cap(&memory, session->settings.memory.host,
+                             ls_comm_local_ranks(session->job->comm), ls_resident_bytes());
     /* A plan may be for a larger host. */
-    if (cap.bytes > memory.total && !session->only_planning) cap = (ls_cap){memory.total, "the host's RAM"};
+    if (cap.bytes > memory.total && !session->only_planning)
+        cap = (ls_cap){memory.total, "the host's RAM"};
     return agree_on_cap(session, LS_HOST, cap, err);
 }
 
 static int find_device_cap(ls_session *session, ls_error *err) {
     int64_t asked = session->settings.memory.device, free_bytes = session->machine.facts.free_bytes;
-    ls_cap cap = asked && asked <= free_bytes ? (ls_cap){asked, "memory.device"} : (ls_cap){free_bytes, "what is free on the GPU"};
+    ls_cap cap = asked && asked <= free_bytes ? (ls_cap){asked, "memory.device"}
+                                              : (ls_cap){free_bytes, "what is free on the GPU"};
     return agree_on_cap(session, LS_DEVICE, cap, err);
 }
 
@@ -82,7 +85,9 @@ static void give_back_memory(ls_session *session) {
 }
 
 static int connect_ranks(ls_session *session, ls_error *err) {
-    return session->problem.training.used ? ls_machine_connect(&session->machine, session->job->comm, err) : 0;
+    return session->problem.training.used
+               ? ls_machine_connect(&session->machine, session->job->comm, err)
+               : 0;
 }
 
 static int measure_libraries(ls_session *session, ls_error *err) {

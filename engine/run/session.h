@@ -54,7 +54,8 @@ int ls_session_plan(ls_session *session, int ranks, const char *gpu, ls_error *e
 void ls_session_advise(const ls_session *session);
 ls_explanation ls_session_explanation(const ls_session *session);
 
-/* Plans, takes all the memory, rehearses, and plans again until a rehearsal passes. The weights are then still to be loaded. */
+/* Plans, takes all the memory, rehearses, and plans again until a rehearsal passes. The weights are
+ * then still to be loaded. */
 int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *err);
 void ls_session_close(ls_session *session);
 

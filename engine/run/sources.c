@@ -145,7 +145,8 @@ static bool is_for_imagenet(const char *preset) {
 static int assume_presets_data(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
     ls_data_settings *data = &settings->data;
-    if (!settings->model.preset || data->train.count || (data->shape.count && settings->model.classes))
+    if (!settings->model.preset || data->train.count ||
+        (data->shape.count && settings->model.classes))
         return 0;
     bool imagenet = is_for_imagenet(settings->model.preset);
     if (!settings->model.classes) settings->model.classes = imagenet ? 1000 : 10;
@@ -158,7 +159,8 @@ static int assume_presets_data(ls_session *session, ls_error *err) {
     }
     ls_shape sample = ls_form_of(settings).shape;
     ls_say(&session->job->voice, LOCKSTEP_NOTICE,
-           "no data is named, so this plan is for shape=[%" PRId64 ",%" PRId64 ",%" PRId64 "] classes=%" PRId64,
+           "no data is named, so this plan is for shape=[%" PRId64 ",%" PRId64 ",%" PRId64
+           "] classes=%" PRId64,
            sample.c, sample.h, sample.w, settings->model.classes);
     return 0;
 }
@@ -253,8 +255,7 @@ static int inherit_normalization(ls_numbers *mean, ls_numbers *deviation, ls_ses
         LS_TRY(ls_card_read(&card, &session->weights, model->weights, comm, &session->pool, err));
         *mean = card.settings.data.mean;
         *deviation = card.settings.data.std;
-    } else if (is_for_imagenet(model->preset) &&
-               session->network.input.shape.c == 3) {
+    } else if (is_for_imagenet(model->preset) && session->network.input.shape.c == 3) {
         *mean = (ls_numbers){imagenet, 3};
         *deviation = (ls_numbers){imagenet + 3, 3};
     }

@@ -196,7 +196,8 @@ int ls_step_finish(ls_step_outcome *outcome, ls_runner *runner, const ls_step *s
 /* It has failed from the start, so its update is never applied. */
 static ls_step idle_step(const ls_runner *runner, ls_phase phase) {
     static const int64_t no_updates[LS_TRAINING_PHASES];
-    return (ls_step){&runner->batches[0], phase, .loss_scale = 1, .updates = no_updates, .failed = true};
+    return (ls_step){&runner->batches[0], phase, .loss_scale = 1, .updates = no_updates,
+                     .failed = true};
 }
 
 static int rehearse_update(ls_runner *runner, const ls_step *idle, ls_error *err) {
@@ -218,7 +219,8 @@ int ls_step_rehearse_kernels(ls_runner *runner, ls_error *err) {
             LS_TRY(rehearse_update(runner, &idle, err));
         for (int i = 0; i < phase->micro_count * rounds; i++) {
             runner->primed = NULL;
-            LS_TRY(run_micro_batch(runner, phase, &phase->micro[i / rounds], idle.batch, 0, false, err));
+            LS_TRY(run_micro_batch(runner, phase, &phase->micro[i / rounds], idle.batch, 0, false,
+                                   err));
         }
         LS_TRY(ls_runner_wait(runner, err));
     }

@@ -65,9 +65,11 @@ static void adopt_precision(ls_trainer *trainer, ls_precision asked, ls_precisio
 }
 
 /* The engines that the earlier run's rehearsal banned follow those that its user did. */
-static int adopt_bans(ls_session *session, lockstep_strings asked, lockstep_strings resolved, ls_error *err) {
+static int adopt_bans(ls_session *session, lockstep_strings asked, lockstep_strings resolved,
+                      ls_error *err) {
     for (int i = asked.count; i < resolved.count; i++)
-        LS_TRY(ls_ban_engine(&session->settings.run.ban_engines, resolved.items[i], &session->pool, err));
+        LS_TRY(ls_ban_engine(&session->settings.run.ban_engines, resolved.items[i], &session->pool,
+                             err));
     return 0;
 }
 

@@ -68,7 +68,8 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
         ls_counted(trainer->schedule.steps, "step").text, session->plan.busy_ranks,
         ls_counted(session->problem.ranks, "rank").text, session->settings.training.batch_size,
         choices->micro_batch, choices->norm_group, session->problem.threads,
-        ls_bytes_text(choices->workspace).text, ls_precision_name(session->settings.training.precision));
+        ls_bytes_text(choices->workspace).text,
+        ls_precision_name(session->settings.training.precision));
     ls_phrase ended = ls_phrase_of(", which ends it; raise %s to go on, or use --restart",
                                    ls_length_key(trainer));
     if (trainer->resumed)

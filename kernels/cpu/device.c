@@ -67,7 +67,8 @@ int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_requ
     snprintf(facts->warning, sizeof facts->warning, "%s", warning_for(isa, request->precision));
 
     if (!(*device = malloc(sizeof **device))) return LS_FAIL(err, "no memory left for a device");
-    **device = (ls_device){.loops = loops, .threads = threads, .banned_engines = request->banned_engines};
+    **device =
+        (ls_device){.loops = loops, .threads = threads, .banned_engines = request->banned_engines};
     return ls_onednn_open(&(*device)->engine, err);
 }
 

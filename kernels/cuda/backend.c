@@ -77,8 +77,9 @@ static int plan_products(ls_kernel *kernel, ls_kernel_needs *needs, ls_device *d
     needs->workspace += workspace;
     for (int i = 0; device->planner.handle && i < kernel->launches.count; i++)
         if (!kernel->launches.at[i].entry)
-            LS_TRY(ls_product_plan_make(&kernel->products[i], device, &kernel->launches.at[i].product,
-                                        desc->precision, workspace, err));
+            LS_TRY(ls_product_plan_make(&kernel->products[i], device,
+                                        &kernel->launches.at[i].product, desc->precision, workspace,
+                                        err));
     return 0;
 }
 
@@ -107,8 +108,9 @@ static int prepare(ls_kernel **prepared, ls_kernel_needs *needs, ls_device *devi
     ls_chooser *choose = depthwise ? ls_cuda_depthwise : choosers[desc->kind];
     if (choose) choose(&kernel->launches, &kernel->work);
     int64_t room = workspace_limit - needs->workspace;
-    int status = ls_runs_on_cudnn(desc) ? plan_convolution(kernel, needs, &device->planner, room, err)
-                                        : plan_products(kernel, needs, device, room, err);
+    int status = ls_runs_on_cudnn(desc)
+                     ? plan_convolution(kernel, needs, &device->planner, room, err)
+                     : plan_products(kernel, needs, device, room, err);
     if (status)
         release(kernel);
     else
@@ -136,38 +138,47 @@ static int convolve(ls_device *device, const ls_kernel *kernel, void *arguments[
                             workspace ? workspace + kernel->own_workspace : NULL, err);
 }
 
-static int launch(ls_device *device, const void *entry, uint32_t blocks, void *parameter, ls_error *err) {
+static int launch(ls_device *device, const void *entry, uint32_t blocks, void *parameter,
+                  ls_error *err) {
     dim3 grid = {blocks, 1, 1}, block = {LS_BLOCK_THREADS, 1, 1};
-    return ls_cuda_check(cudaLaunchKernel(entry, grid, block, &parameter, 0, device->streams[LS_COMPUTE_STREAM]),
-                         "launch a kernel", err);
+    return ls_cuda_check(
+        cudaLaunchKernel(entry, grid, block, &parameter, 0, device->streams[LS_COMPUTE_STREAM]),
+        "launch a kernel", err);
 }
 
-int ls_cuda_hold(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES], ls_error *err) {
+int ls_cuda_hold(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
+                 ls_error *err) {
     return ls_add_job(&device->held, &kernel->work.desc, arguments, err);
 }
 
-static int launch_jobs(ls_device *device, ls_kernel *last, void *const arguments[LS_ROLES], ls_error *err) {
+static int launch_jobs(ls_device *device, ls_kernel *last, void *const arguments[LS_ROLES],
+                       ls_error *err) {
     ls_jobs *jobs = &device->held;
     LS_TRY(ls_cuda_hold(device, last, arguments, err));
-    int status = launch(device, (const void *)ls_cuda_jobs_entry(jobs->kind), jobs->blocks, jobs, err);
+    int status =
+        launch(device, (const void *)ls_cuda_jobs_entry(jobs->kind), jobs->blocks, jobs, err);
     jobs->count = jobs->blocks = 0;
     return status;
 }
 
-static int launch_work(ls_device *device, const ls_kernel *kernel, void *const arguments[LS_ROLES], ls_error *err) {
+static int launch_work(ls_device *device, const ls_kernel *kernel, void *const arguments[LS_ROLES],
+                       ls_error *err) {
     const ls_launches *launches = &kernel->launches;
     ls_work work = kernel->work;
     memcpy(work.arguments, arguments, sizeof work.arguments);
     if (work.desc.kind == LS_CLEAR)
         return ls_cuda_check(cudaMemsetAsync(arguments[LS_SUMS], 0, (size_t)work.desc.count,
-                                             device->streams[LS_COMPUTE_STREAM]), "clear memory", err);
+                                             device->streams[LS_COMPUTE_STREAM]),
+                             "clear memory", err);
     if (kernel->plan) LS_TRY(convolve(device, kernel, work.arguments, err));
     for (int i = 0; i < launches->count; i++) {
         if (launches->at[i].entry)
-            LS_TRY(launch(device, (const void *)launches->at[i].entry, launches->at[i].blocks, &work, err));
+            LS_TRY(launch(device, (const void *)launches->at[i].entry, launches->at[i].blocks,
+                          &work, err));
         else
             LS_TRY(ls_product_plan_run(kernel->products[i], device, arguments, work.turn,
-                                       (char *)arguments[LS_WORKSPACE] + kernel->own_workspace, err));
+                                       (char *)arguments[LS_WORKSPACE] + kernel->own_workspace,
+                                       err));
         if (i + 1 == launches->repeated_end && ++work.turn < launches->turns)
             i = launches->repeated_first - 1;
     }

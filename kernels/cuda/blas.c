@@ -25,21 +25,26 @@ static int check(cublasStatus_t status, const char *doing, ls_error *err) {
 
 static int describe_matrix(cublasLtMatrixLayout_t *layout, const ls_matrix *matrix, int64_t rows,
                            int64_t columns, ls_error *err) {
-    static const cudaDataType types[] = {[LS_F32] = CUDA_R_32F, [LS_BF16] = CUDA_R_16BF, [LS_F16] = CUDA_R_16F};
+    static const cudaDataType types[] = {
+        [LS_F32] = CUDA_R_32F, [LS_BF16] = CUDA_R_16BF, [LS_F16] = CUDA_R_16F};
     uint64_t height = (uint64_t)(matrix->turned_over ? rows : columns);
     uint64_t width = (uint64_t)(matrix->turned_over ? columns : rows);
-    DESCRIBE(cublasLtMatrixLayoutCreate(layout, types[matrix->dtype], height, width, matrix->pitch));
+    DESCRIBE(
+        cublasLtMatrixLayoutCreate(layout, types[matrix->dtype], height, width, matrix->pitch));
     return 0;
 }
 
 static int describe_product(ls_product_plan *plan, ls_precision precision, ls_error *err) {
     const ls_product *of = &plan->product;
-    cublasComputeType_t sums = precision == LS_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    cublasComputeType_t sums =
+        precision == LS_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     int32_t first = of->b.turned_over ? CUBLAS_OP_T : CUBLAS_OP_N;
     int32_t second = of->a.turned_over ? CUBLAS_OP_T : CUBLAS_OP_N;
     DESCRIBE(cublasLtMatmulDescCreate(&plan->operation, sums, CUDA_R_32F));
-    DESCRIBE(cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSA, &first, sizeof first));
-    DESCRIBE(cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSB, &second, sizeof second));
+    DESCRIBE(cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSA, &first,
+                                            sizeof first));
+    DESCRIBE(cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSB, &second,
+                                            sizeof second));
     LS_TRY(describe_matrix(&plan->a, &of->a, of->rows, of->depth, err));
     LS_TRY(describe_matrix(&plan->b, &of->b, of->depth, of->columns, err));
     return describe_matrix(&plan->c, &of->c, of->rows, of->columns, err);
@@ -47,7 +52,8 @@ static int describe_product(ls_product_plan *plan, ls_precision precision, ls_er
 
 /* Of every row in every turn. All arguments have 16 bytes. */
 static uint32_t alignment_of(const ls_matrix *matrix) {
-    int64_t bits = 16 | (matrix->first | matrix->pitch | matrix->step) * ls_dtype_bytes(matrix->dtype);
+    int64_t bits =
+        16 | (matrix->first | matrix->pitch | matrix->step) * ls_dtype_bytes(matrix->dtype);
     return (uint32_t)(bits & -bits);
 }
 
@@ -65,8 +71,11 @@ static int state_limits(ls_product_plan *plan, ls_error *err) {
     };
     DESCRIBE(cublasLtMatmulPreferenceCreate(&plan->preference));
     for (int i = 0; i < LS_COUNT(limits); i++)
-        DESCRIBE(cublasLtMatmulPreferenceSetAttribute(plan->preference, limits[i].name, &limits[i].value, sizeof limits[i].value));
-    DESCRIBE(cublasLtMatmulPreferenceSetAttribute(plan->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &plan->workspace, sizeof plan->workspace));
+        DESCRIBE(cublasLtMatmulPreferenceSetAttribute(plan->preference, limits[i].name,
+                                                      &limits[i].value, sizeof limits[i].value));
+    DESCRIBE(cublasLtMatmulPreferenceSetAttribute(plan->preference,
+                                                  CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                                  &plan->workspace, sizeof plan->workspace));
     return 0;
 }
 
@@ -79,27 +88,34 @@ int ls_product_plan_make(ls_product_plan **made, ls_device *device, const ls_pro
     LS_TRY(describe_product(plan, precision, err));
     LS_TRY(state_limits(plan, err));
     int found = 0;
-    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(device->blas, plan->operation, plan->b, plan->a, plan->c, plan->c, plan->preference, 1, &plan->chosen, &found);
+    cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(device->blas, plan->operation, plan->b, plan->a, plan->c,
+                                       plan->c, plan->preference, 1, &plan->chosen, &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) LS_TRY(check(status, "plan a product", err));
     if (!status && found) return 0;
     return LS_ERROR(err, LOCKSTEP_NO_FIT,
-                    "cuBLASLt has no algorithm for a product of %" PRId64 "x%" PRId64 " and %" PRId64 "x%" PRId64
+                    "cuBLASLt has no algorithm for a product of %" PRId64 "x%" PRId64
+                    " and %" PRId64 "x%" PRId64
                     " values; raise workspace, or try another micro_batch or precision",
                     product->rows, product->depth, product->depth, product->columns);
 }
 
 static void *address_of(const ls_matrix *matrix, void *const arguments[LS_ROLES], int64_t turn) {
-    return (char *)arguments[matrix->role] + (matrix->first + turn * matrix->step) * ls_dtype_bytes(matrix->dtype);
+    return (char *)arguments[matrix->role] +
+           (matrix->first + turn * matrix->step) * ls_dtype_bytes(matrix->dtype);
 }
 
 int ls_product_plan_run(const ls_product_plan *plan, ls_device *device,
-                        void *const arguments[LS_ROLES], int64_t turn, void *workspace, ls_error *err) {
+                        void *const arguments[LS_ROLES], int64_t turn, void *workspace,
+                        ls_error *err) {
     const ls_product *of = &plan->product;
     float alpha = 1, beta = of->adds;
     void *c = address_of(&of->c, arguments, turn);
-    return check(cublasLtMatmul(device->blas, plan->operation, &alpha, address_of(&of->b, arguments, turn), plan->b,
-                                address_of(&of->a, arguments, turn), plan->a, &beta, c, plan->c, c, plan->c,
-                                &plan->chosen.algo, workspace, plan->workspace, device->streams[LS_COMPUTE_STREAM]),
+    return check(cublasLtMatmul(device->blas, plan->operation, &alpha,
+                                address_of(&of->b, arguments, turn), plan->b,
+                                address_of(&of->a, arguments, turn), plan->a, &beta, c, plan->c, c,
+                                plan->c, &plan->chosen.algo, workspace, plan->workspace,
+                                device->streams[LS_COMPUTE_STREAM]),
                  "run a product", err);
 }
 

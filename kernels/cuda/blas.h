@@ -12,7 +12,8 @@ typedef struct ls_product_plan ls_product_plan;
 int ls_product_plan_make(ls_product_plan **made, ls_device *device, const ls_product *product,
                          ls_precision precision, int64_t workspace, ls_error *err);
 int ls_product_plan_run(const ls_product_plan *plan, ls_device *device,
-                        void *const arguments[LS_ROLES], int64_t turn, void *workspace, ls_error *err);
+                        void *const arguments[LS_ROLES], int64_t turn, void *workspace,
+                        ls_error *err);
 void ls_product_plan_free(ls_product_plan *plan); /* accepts NULL */
 
 #endif

@@ -8,7 +8,8 @@ static void add(ls_cost *cost, int64_t launches, int64_t bytes) {
     cost->traffic += (double)bytes;
 }
 
-static void add_product(ls_cost *cost, const ls_kernel_desc *desc, ls_lstm_product_kind which, int64_t times) {
+static void add_product(ls_cost *cost, const ls_kernel_desc *desc, ls_lstm_product_kind which,
+                        int64_t times) {
     ls_product of = ls_lstm_product(desc, which);
     int64_t factors = (of.rows + of.columns) * of.depth * ls_dtype_bytes(of.a.dtype);
     int64_t result = (1 + of.adds) * of.rows * of.columns * ls_dtype_bytes(of.c.dtype);
@@ -19,7 +20,8 @@ static void add_product(ls_cost *cost, const ls_kernel_desc *desc, ls_lstm_produ
 static ls_cost lstm_cost(const ls_kernel_desc *desc) {
     ls_cost cost = {.operations = ls_least_cost(desc, 0).operations};
     int64_t steps = desc->x.w, cells = desc->x.n * desc->y.c;
-    int64_t floats = 4 * cells, values = cells * ls_dtype_bytes(ls_activation_dtype(desc->precision));
+    int64_t floats = 4 * cells,
+            values = cells * ls_dtype_bytes(ls_activation_dtype(desc->precision));
     if (desc->kind == LS_LSTM) {
         add(&cost, 1, floats + values);
         add_product(&cost, desc, LS_GATES_FROM_INPUTS, 1);
@@ -41,7 +43,8 @@ static ls_cost lstm_cost(const ls_kernel_desc *desc) {
 static void add_convolution(ls_cost *cost, const ls_kernel_desc *desc) {
     int64_t x = ls_argument_bytes(desc, LS_X), y = ls_argument_bytes(desc, LS_Y);
     if (ls_cuda_is_depthwise(desc)) {
-        if (desc->kind == LS_CONV_GRAD_WEIGHTS) add(cost, 1, (ls_patches(&desc->window) - 1) * (x + y));
+        if (desc->kind == LS_CONV_GRAD_WEIGHTS)
+            add(cost, 1, (ls_patches(&desc->window) - 1) * (x + y));
         return;
     }
     if (desc->kind == LS_CONV && ls_cuda_finishes_conv(desc)) add(cost, 1, 2 * y);

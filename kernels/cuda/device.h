@@ -39,7 +39,8 @@ void ls_cuda_close(ls_device *device);
 /* Yields a status. `doing` completes "CUDA cannot ...". */
 int ls_cuda_check(cudaError_t result, const char *doing, ls_error *err);
 
-int ls_cuda_hold(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES], ls_error *err);
+int ls_cuda_hold(ls_device *device, ls_kernel *kernel, void *const arguments[LS_ROLES],
+                 ls_error *err);
 
 extern const ls_queues ls_cuda_queues;
 

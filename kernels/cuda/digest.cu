@@ -2,8 +2,9 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/random.h"
 
-#define FOR_PAIRS(i, work) \
-    for (int64_t i = thread_number(); i < (work).desc.count / 2; i += int64_t{gridDim.x} * LS_BLOCK_THREADS)
+#define FOR_PAIRS(i, work)                                       \
+    for (int64_t i = thread_number(); i < (work).desc.count / 2; \
+         i += int64_t{gridDim.x} * LS_BLOCK_THREADS)
 
 LS_KERNEL scramble(const ls_work work) {
     FOR_PAIRS(i, work) argument<uint16_t>(work, LS_BYTES)[i] = ls_scrambled(&work.desc, i);

@@ -10,9 +10,12 @@ static const ls_gpu gpus[] = {
     {"v100", "Tesla V100 16GB", 70, 16144, 80, 32, 2048, 98304, 0, 6, 1530, 877, 15.7, 0, 125, 900},
     {"l4", "NVIDIA L4", 89, 22478, 58, 24, 1536, 101376, 1024, 48, 2040, 6251, 30.3, 60, 121, 300},
     {"a10g", "NVIDIA A10G", 86, 22502, 80, 16, 1536, 101376, 1024, 6, 1710, 6251, 35, 35, 70, 600},
-    {"a100", "NVIDIA A100 80GB", 80, 81050, 108, 32, 2048, 166912, 1024, 40, 1410, 1593, 19.5, 156, 312, 2039},
-    {"h100", "NVIDIA H100 80GB", 90, 81008, 132, 32, 2048, 232448, 1024, 50, 1980, 2619, 67, 495, 989, 3350},
-    {"h200", "NVIDIA H200", 90, 143000, 132, 32, 2048, 232448, 1024, 50, 1980, 3201, 67, 495, 989, 4800},
+    {"a100", "NVIDIA A100 80GB", 80, 81050, 108, 32, 2048, 166912, 1024, 40, 1410, 1593, 19.5, 156,
+     312, 2039},
+    {"h100", "NVIDIA H100 80GB", 90, 81008, 132, 32, 2048, 232448, 1024, 50, 1980, 2619, 67, 495,
+     989, 3350},
+    {"h200", "NVIDIA H200", 90, 143000, 132, 32, 2048, 232448, 1024, 50, 1980, 3201, 67, 495, 989,
+     4800},
 };
 
 int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
@@ -27,7 +30,8 @@ int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_r
         snprintf(facts->name, sizeof facts->name, "%s", next->name);
         facts->peak_operations[LS_FP32] = 1e12 * next->fp32;
         facts->peak_operations[LS_TF32] = 1e12 * next->tf32;
-        facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] = 1e12 * next->half;
+        facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] =
+            1e12 * next->half;
         facts->peak_traffic = 1e9 * next->bandwidth;
         return ls_complete_gpu_facts(facts, next->capability, request->precision, err);
     }
@@ -48,8 +52,7 @@ int ls_complete_gpu_facts(ls_device_facts *facts, int capability, ls_precision p
     return LS_REFUSE(err,
                      "precision %s needs a GPU of compute capability 8.0 or more, and the %s has "
                      "%d.%d; use precision=fp16 or precision=fp32",
-                     ls_precision_name(precision), facts->name, capability / 10,
-                     capability % 10);
+                     ls_precision_name(precision), facts->name, capability / 10, capability % 10);
 }
 
 int64_t ls_assumed_workspace(const ls_kernel_desc *desc, int64_t limit) {

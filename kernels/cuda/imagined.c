@@ -23,7 +23,8 @@ static int prepare(ls_kernel **kernel, ls_kernel_needs *needs, ls_device *device
     *kernel = NULL;
     LS_TRY(ls_cuda_own_needs(needs, desc, workspace_limit, err));
     int64_t room = workspace_limit - needs->workspace;
-    needs->workspace += ls_runs_on_cudnn(desc) ? ls_assumed_workspace(desc, room) : ls_cuda_blas_workspace(desc, room);
+    needs->workspace += ls_runs_on_cudnn(desc) ? ls_assumed_workspace(desc, room)
+                                               : ls_cuda_blas_workspace(desc, room);
     return 0;
 }
 

@@ -9,8 +9,12 @@ static ls_pack_job pack_job(const ls_kernel_desc *desc, void *const arguments[LS
     uint32_t filters = (uint32_t)desc->y.c, groups = (uint32_t)desc->conv.groups;
     if (ls_cuda_is_depthwise(desc))
         return (ls_pack_job){arguments[LS_W], arguments[LS_PACKED], filters, taps, taps, true};
-    return (ls_pack_job){arguments[LS_W], arguments[LS_PACKED], filters * taps,
-                         (uint32_t)desc->conv.channels / groups, (uint32_t)desc->x.c / groups, false};
+    return (ls_pack_job){arguments[LS_W],
+                         arguments[LS_PACKED],
+                         filters * taps,
+                         (uint32_t)desc->conv.channels / groups,
+                         (uint32_t)desc->x.c / groups,
+                         false};
 }
 
 int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
@@ -21,9 +25,9 @@ int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[
     int64_t values;
     if (desc->kind == LS_ACCUMULATE) {
         job->dtype = ls_dw_dtype(desc);
-        job->accumulate = (ls_accumulate_job){arguments[LS_DW],      arguments[LS_SCALES],
-                                              arguments[LS_CONTROL], arguments[LS_SUMS],
-                                              arguments[LS_BOUNDS],  desc->count};
+        job->accumulate =
+            (ls_accumulate_job){arguments[LS_DW],   arguments[LS_SCALES], arguments[LS_CONTROL],
+                                arguments[LS_SUMS], arguments[LS_BOUNDS], desc->count};
         values = desc->count;
     } else if (desc->kind == LS_NORM_COMMIT) {
         values = 2 * desc->x.c;

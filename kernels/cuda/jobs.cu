@@ -46,13 +46,14 @@ LS_KERNEL pack(const ls_jobs jobs) {
     const ls_pack_job job = share.job.pack;
     with_type(share.job.dtype, [&](auto type) {
         using T = decltype(type);
-        each_quad(share.first, share.count(int64_t{job.rows} * job.packed_width), [&](int64_t i, int left) {
-            Quad<float> weights = weights_for(job, uint32_t(i), left);
-            Quad<T> packed;
-            UNROLLED_FOR(k, QUAD)
-                packed.values[k] = T(weights.values[k]);
-            packed.store(static_cast<T *>(job.packed) + i, left);
-        });
+        each_quad(share.first, share.count(int64_t{job.rows} * job.packed_width),
+                  [&](int64_t i, int left) {
+                      Quad<float> weights = weights_for(job, uint32_t(i), left);
+                      Quad<T> packed;
+                      UNROLLED_FOR(k, QUAD)
+                          packed.values[k] = T(weights.values[k]);
+                      packed.store(static_cast<T *>(job.packed) + i, left);
+                  });
     });
 }
 
@@ -85,7 +86,8 @@ LS_KERNEL commit(const ls_jobs jobs) {
     if (!job.verdict->apply || samples == 0) return;
     for (int k = int(threadIdx.x); k < share.count(job.values); k += LS_BLOCK_THREADS) {
         float &running = job.running[share.first + k];
-        running += job.momentum * (float(ls_wide_value(job.tally[share.first + k]) / samples) - running);
+        running +=
+            job.momentum * (float(ls_wide_value(job.tally[share.first + k]) / samples) - running);
     }
 }
 

@@ -1,7 +1,8 @@
 /* launch.h: the line between the host code, in C, and the kernels, in CUDA C++.
  *
- * Every kernel but those of jobs.h takes one ls_work. All run in a row of blocks of LS_BLOCK_THREADS threads. The .cu
- * files only say which kernels a descriptor needs; backend.c launches them.
+ * Every kernel but those of jobs.h takes one ls_work. All run in a row of blocks of
+ * LS_BLOCK_THREADS threads. The .cu files only say which kernels a descriptor needs; backend.c
+ * launches them.
  */
 #ifndef LS_KERNELS_CUDA_LAUNCH_H
 #define LS_KERNELS_CUDA_LAUNCH_H

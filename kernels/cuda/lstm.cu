@@ -70,7 +70,8 @@ LS_KERNEL advance(const ls_work work) {
             float sum = at.note(t, k) + (at.floats(LS_B)[gate] + at.floats(LS_UB)[gate]);
             notes[k] = k == LS_CANDIDATE ? tanhf(sum) : ls_sigmoid(sum);
         }
-        notes[LS_CELL] = notes[LS_FORGET_GATE] * at.cell_before(t) + notes[LS_INPUT_GATE] * notes[LS_CANDIDATE];
+        notes[LS_CELL] =
+            notes[LS_FORGET_GATE] * at.cell_before(t) + notes[LS_INPUT_GATE] * notes[LS_CANDIDATE];
         hidden = notes[LS_OUTPUT_GATE] * tanhf(notes[LS_CELL]);
     }
     UNROLLED_FOR(k, LS_NOTES_PER_UNIT)
@@ -116,7 +117,8 @@ LS_KERNEL retreat(const ls_work work) {
     int64_t row = at.row(t);
     store_one(work, LS_WORKSPACE, layout.earlier + row * at.units + at.unit, earlier);
     UNROLLED_FOR(k, LS_GATES_PER_UNIT) {
-        store_one(work, LS_WORKSPACE, layout.dgates + (row * LS_GATES_PER_UNIT + k) * at.units + at.unit, dgates[k]);
+        store_one(work, LS_WORKSPACE,
+                  layout.dgates + (row * LS_GATES_PER_UNIT + k) * at.units + at.unit, dgates[k]);
         float &dbias = at.plane(LS_DBIAS_PLANES + k);
         dbias = work.turn ? dbias + dgates[k] : dgates[k];
     }
@@ -132,7 +134,8 @@ LS_KERNEL state_grad(const ls_work work) {
 
 /* X may hold anything at padding, NaN too. */
 LS_KERNEL copy_inputs(const ls_work work) {
-    uint32_t row = thread_number() / uint32_t(work.desc.x.c), sample = ls_quotient(row, work.by_x.w);
+    uint32_t row = thread_number() / uint32_t(work.desc.x.c),
+             sample = ls_quotient(row, work.by_x.w);
     if (sample >= work.desc.x.n) return;
     int steps = ls_real_steps(&work.desc, argument<int32_t>(work, LS_LENGTHS)[sample]);
     bool real = row - sample * work.desc.x.w < steps;
@@ -144,7 +147,8 @@ LS_KERNEL copy_inputs(const ls_work work) {
 LS_KERNEL total_bias(const ls_work work) {
     size_t samples = work.desc.x.n, units = work.desc.y.c, gate = thread_number();
     if (gate >= LS_GATES_PER_UNIT * units) return;
-    const float *sums = argument<float>(work, LS_WORKSPACE) + (LS_DBIAS_PLANES + gate / units) * samples * units + gate % units;
+    const float *sums = argument<float>(work, LS_WORKSPACE) +
+                        (LS_DBIAS_PLANES + gate / units) * samples * units + gate % units;
     float &db = argument<float>(work, LS_DB)[gate];
     double total = work.desc.sequence.adds ? db : 0;
 #pragma unroll 8

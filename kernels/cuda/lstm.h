@@ -16,7 +16,12 @@ extern "C" {
 
 /* Forwards, the workspace holds the hidden values, as [sample][unit] in the activations' type.
  * Backwards, it starts with these fp32 planes of [sample][unit]. */
-enum { LS_DHIDDEN_PLANE, LS_DCELL_PLANE, LS_DBIAS_PLANES, LS_PLANES = LS_DBIAS_PLANES + LS_GATES_PER_UNIT };
+enum {
+    LS_DHIDDEN_PLANE,
+    LS_DCELL_PLANE,
+    LS_DBIAS_PLANES,
+    LS_PLANES = LS_DBIAS_PLANES + LS_GATES_PER_UNIT
+};
 
 /* In elements of the activations' type. */
 typedef struct {

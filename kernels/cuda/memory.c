@@ -20,7 +20,8 @@ int ls_cuda_enter(ls_device *device, ls_device_facts *facts, int index, ls_error
     LS_TRY(ls_cuda_check(cudaSetDevice(index), "use the GPU", err));
     LS_TRY(ask_cuda(&left, &facts->total_bytes, err));
     if (lasting_bytes < 0)
-        lasting_bytes = before < 0 ? LS_CONTEXT_BYTES : ls_max(ls_nvml_used_by_all(device->uuid) - before, 0);
+        lasting_bytes =
+            before < 0 ? LS_CONTEXT_BYTES : ls_max(ls_nvml_used_by_all(device->uuid) - before, 0);
     int64_t own = ls_nvml_used_by_this_process(device->uuid);
     facts->free_bytes = ls_min(left + (own < 0 ? lasting_bytes : own), facts->total_bytes);
     device->free_at_start = facts->free_bytes;
@@ -37,8 +38,9 @@ int ls_cuda_measure(ls_device_memory *memory, ls_device *device, ls_error *err) 
 
 int ls_cuda_allocate(void **block, ls_device *device, int64_t bytes, ls_error *err) {
     LS_TRY(LS_GROW(device->blocks, device->block_count, &device->pool, err));
-    LS_TRY(ls_cuda_check(cudaMalloc(block, (size_t)bytes),
-                         ls_phrase_of("take %s of the GPU's memory", ls_bytes_text(bytes).text).text, err));
+    LS_TRY(ls_cuda_check(
+        cudaMalloc(block, (size_t)bytes),
+        ls_phrase_of("take %s of the GPU's memory", ls_bytes_text(bytes).text).text, err));
     device->blocks[device->block_count++] = *block;
     return 0;
 }
@@ -70,5 +72,6 @@ void ls_cuda_leave(ls_device *device) {
     ls_device_memory memory;
     (void)ls_cuda_free_all(device, &ignored);
     if (device->pinned) (void)cudaFreeHost(device->pinned);
-    if (device->free_at_start && !ls_cuda_measure(&memory, device, &ignored)) lasting_bytes = memory.used;
+    if (device->free_at_start && !ls_cuda_measure(&memory, device, &ignored))
+        lasting_bytes = memory.used;
 }

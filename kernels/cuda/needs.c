@@ -16,13 +16,15 @@ static int64_t packed_elements(const ls_kernel_desc *desc) {
 
 int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc) {
     ls_dtype dtype = ls_activation_dtype(desc->precision);
-    bool same_order = ls_has_role(desc, LS_U) || (desc->x.c == desc->conv.channels && !ls_cuda_is_depthwise(desc));
+    bool same_order = ls_has_role(desc, LS_U) ||
+                      (desc->x.c == desc->conv.channels && !ls_cuda_is_depthwise(desc));
     if (dtype == LS_F32 && same_order) return 0;
     return ls_round_up(packed_elements(desc) * ls_dtype_bytes(dtype), LS_ALIGNMENT);
 }
 
 int64_t ls_cuda_staged_bytes(const ls_kernel_desc *desc) {
-    bool staged = desc->kind == LS_CONV_GRAD_WEIGHTS && ls_runs_on_cudnn(desc) && !desc->gradient.narrow_dw;
+    bool staged =
+        desc->kind == LS_CONV_GRAD_WEIGHTS && ls_runs_on_cudnn(desc) && !desc->gradient.narrow_dw;
     return staged ? ls_cuda_packed_bytes(desc) : 0;
 }
 
@@ -72,7 +74,8 @@ int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_
     case LS_GROUPNORM_GRAD: needs->workspace = reduction_bytes(desc, 1); break;
     case LS_LSTM:
     case LS_LSTM_GRAD:
-        needs->workspace = ls_lstm_layout_of(desc).workspace_end * ls_dtype_bytes(ls_activation_dtype(desc->precision));
+        needs->workspace = ls_lstm_layout_of(desc).workspace_end *
+                           ls_dtype_bytes(ls_activation_dtype(desc->precision));
         break;
     default: break;
     }

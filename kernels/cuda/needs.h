@@ -20,7 +20,8 @@ static inline bool ls_runs_on_cudnn(const ls_kernel_desc *desc) {
 
 /* Whether a kernel has more to do to what cuDNN wrote in Y. */
 static inline bool ls_cuda_finishes_conv(const ls_kernel_desc *desc) {
-    return ls_has_role(desc, LS_B) || ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY;
+    return ls_has_role(desc, LS_B) || ls_has_role(desc, LS_RESIDUAL) ||
+           desc->activation != LS_IDENTITY;
 }
 
 /* The size of a convolution's or an LSTM's weights as the kernels read them: in the activations'

@@ -53,17 +53,19 @@ LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
         });
 }
 
-template <class Format, class Ending, bool Pooled> LS_LEAN_KERNEL sum_gradients(const ls_work work) {
+template <class Format, class Ending, bool Pooled>
+LS_LEAN_KERNEL sum_gradients(const ls_work work) {
     Place place(work, from_the_end());
-    Kept<Pooled, Affine> affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
+    Kept<Pooled, Affine> affine =
+        per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
     Octet sums = {}, products = {};
     stream_gradients<Format, Ending, Pooled>(work, place, affine,
-                                     [&](uint32_t, const Octet &x, const Octet &g) {
-                                         FOR_OCTET(k) {
-                                             sums[k] += g[k];
-                                             products[k] += g[k] * (x[k] - affine[k].mean);
-                                         }
-                                     });
+                                             [&](uint32_t, const Octet &x, const Octet &g) {
+                                                 FOR_OCTET(k) {
+                                                     sums[k] += g[k];
+                                                     products[k] += g[k] * (x[k] - affine[k].mean);
+                                                 }
+                                             });
     leave_sums(work, place, place.chunk, sums, products);
 }
 
@@ -139,12 +141,14 @@ LS_DEVICE Corrected corrected_of(const ls_work &work, uint32_t group, uint32_t c
     return {affine, scale * totals[0], scale * inverse_deviation * totals[channels]};
 }
 
-template <class Format, class Ending, bool Pooled> LS_LEAN_KERNEL spread_gradients(const ls_work work) {
+template <class Format, class Ending, bool Pooled>
+LS_LEAN_KERNEL spread_gradients(const ls_work work) {
     Place place(work);
     /* The first blocks save total_parameters its launch. */
     if (place.chunk == 0 && threadIdx.x < work.tiling.lanes * LS_OCTET)
         total_groups_of(work, place.tile_channel + threadIdx.x);
-    Kept<Pooled, Corrected> terms = per_channel(place, [&](uint32_t c) { return corrected_of(work, place.group, c); });
+    Kept<Pooled, Corrected> terms =
+        per_channel(place, [&](uint32_t c) { return corrected_of(work, place.group, c); });
     stream_gradients<Format, Ending, Pooled>(
         work, place, terms, [&](uint32_t pixel, const Octet &x, Octet g) {
             if (!Pooled && work.arguments[LS_DRESIDUAL])
@@ -165,8 +169,9 @@ static ls_entry *instance_for(const ls_work *work, Plain plain, Pooled pooled) {
                                              : by_activation(work, plain);
 }
 
-#define INSTANCE(work, kernel) \
-    instance_for(work, LS_INSTANCES(kernel<Format, Ending, false>), LS_INSTANCES(kernel<Format, Ending, true>))
+#define INSTANCE(work, kernel)                                      \
+    instance_for(work, LS_INSTANCES(kernel<Format, Ending, false>), \
+                 LS_INSTANCES(kernel<Format, Ending, true>))
 
 void ls_cuda_norm_grad(ls_launches *launches, const ls_work *work) {
     const ls_kernel_desc *desc = &work->desc;

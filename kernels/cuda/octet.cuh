@@ -38,7 +38,8 @@ LS_DEVICE float load_one(const ls_work &work, ls_role role, uint32_t i) {
     }
 }
 
-template <class Index> LS_DEVICE void store_one(const ls_work &work, ls_role role, Index i, float value) {
+template <class Index>
+LS_DEVICE void store_one(const ls_work &work, ls_role role, Index i, float value) {
     switch (ls_activation_dtype(work.desc.precision)) {
     case LS_BF16: argument<__nv_bfloat16>(work, role)[i] = __float2bfloat16(value); break;
     case LS_F16: argument<__half>(work, role)[i] = __float2half(value); break;

@@ -32,8 +32,8 @@ template <class Format> LS_KERNEL maxpool(const ls_work work) {
 template <class Format, class Ending> LS_LEAN_KERNEL norm_pool(const ls_work work) {
     Place place(work);
     auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
-    pool_maxima<Format>(work, place,
-                        [&](int k, float x) { return clamp(Ending::activation(work), affine[k](x)); });
+    pool_maxima<Format>(
+        work, place, [&](int k, float x) { return clamp(Ending::activation(work), affine[k](x)); });
 }
 
 LS_DEVICE float share_of_tap(const ls_work &work) {
@@ -69,7 +69,9 @@ template <class Format> LS_KERNEL pool_grad(const ls_work work) {
 
 void ls_cuda_maxpool(ls_launches *launches, const ls_work *work) {
     bool fused = work->desc.kind == LS_NORM_POOL;
-    ls_add_launch(launches, fused ? by_clamp<false>(work, LS_INSTANCES(norm_pool<Format, Ending>)) : LS_BY_FORMAT(work, maxpool),
+    ls_add_launch(launches,
+                  fused ? by_clamp<false>(work, LS_INSTANCES(norm_pool<Format, Ending>))
+                        : LS_BY_FORMAT(work, maxpool),
                   tile_blocks(work));
 }
 

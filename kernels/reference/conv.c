@@ -60,7 +60,8 @@ double ls_reference_conv_grad_sum(const ls_kernel_desc *desc, void *const argume
         int64_t to = ls_pixel_over(desc, from, tap);
         for (int64_t out = first; to >= 0 && out < first + group.out; out++) {
             int64_t w = (out * ls_taps(desc) + tap) * group.in + in % group.in;
-            sum += weight_at(desc, weights, w) * ls_get(desc, arguments[LS_DY], to * desc->y.c + out);
+            sum +=
+                weight_at(desc, weights, w) * ls_get(desc, arguments[LS_DY], to * desc->y.c + out);
         }
     }
     return sum;

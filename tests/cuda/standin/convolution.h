@@ -18,7 +18,8 @@ struct Tensor {
 
 float dot(const float *a, const float *b, int64_t count);
 
-/* Writes whichever of the three `kind` says, times `scale`; or with `adds`, adds to it. Sums are in fp32. */
+/* Writes whichever of the three `kind` says, times `scale`; or with `adds`, adds to it. Sums are in
+ * fp32. */
 void convolve(ls_kernel_kind kind, const Tensor &x, const Tensor &filter, const Tensor &y,
               const ls_window &window, float scale, bool adds);
 

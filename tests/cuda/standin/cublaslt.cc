@@ -92,7 +92,8 @@ struct Product {
             for (int64_t row = 0; row < of_c.rows; row++) {
                 int64_t at = column * of_c.pitch + row;
                 float sum = dot(&left[row * depth], &right[column * depth], depth);
-                ls_store(c, at, of_c.dtype, beta == 0 ? sum : sum + beta * ls_load(c, at, of_c.dtype));
+                ls_store(c, at, of_c.dtype,
+                         beta == 0 ? sum : sum + beta * ls_load(c, at, of_c.dtype));
             }
         return true;
     }
@@ -100,9 +101,10 @@ struct Product {
 
 bool is_supported(const Operation &operation, const Layout &a, const Layout &b, const Layout &c) {
     bool a_turned = operation.turns[0] == CUBLAS_OP_T, b_turned = operation.turns[1] == CUBLAS_OP_T;
-    return (a_turned ? a.columns : a.rows) == c.rows && (b_turned ? b.rows : b.columns) == c.columns &&
-           (a_turned ? a.rows : a.columns) == (b_turned ? b.columns : b.rows) && a.dtype == b.dtype &&
-           (c.dtype == a.dtype || c.dtype == LS_F32);
+    return (a_turned ? a.columns : a.rows) == c.rows &&
+           (b_turned ? b.rows : b.columns) == c.columns &&
+           (a_turned ? a.rows : a.columns) == (b_turned ? b.columns : b.rows) &&
+           a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == LS_F32);
 }
 
 } // namespace
@@ -110,7 +112,8 @@ bool is_supported(const Operation &operation, const Layout &a, const Layout &b, 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     current_gpu();
-    return made_to_fail(__func__) ? CUBLAS_STATUS_NOT_INITIALIZED : create(handle, cublasLtContext{});
+    return made_to_fail(__func__) ? CUBLAS_STATUS_NOT_INITIALIZED
+                                  : create(handle, cublasLtContext{});
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
@@ -121,7 +124,8 @@ const char *cublasLtGetStatusString(cublasStatus_t) {
     return "an unspecified failure";
 }
 
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *operation, cublasComputeType_t sums, cudaDataType_t scale) {
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *operation, cublasComputeType_t sums,
+                                        cudaDataType_t scale) {
     if ((sums != CUBLAS_COMPUTE_32F && sums != CUBLAS_COMPUTE_32F_FAST_TF32) || scale != CUDA_R_32F)
         fail("a product whose sums are not in fp32");
     return create(operation, Operation{{CUBLAS_OP_N, CUBLAS_OP_N}});
@@ -131,13 +135,16 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) {
     return destroy<Operation>(operation);
 }
 
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, const void *value, size_t size) {
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation,
+                                              cublasLtMatmulDescAttributes_t name,
+                                              const void *value, size_t size) {
     if (name != CUBLASLT_MATMUL_DESC_TRANSA && name != CUBLASLT_MATMUL_DESC_TRANSB)
         fail("an attribute of a product that is not modelled");
     return set(as<Operation>(operation).turns[name == CUBLASLT_MATMUL_DESC_TRANSB], value, size);
 }
 
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, cudaDataType type, uint64_t rows, uint64_t columns, int64_t pitch) {
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, cudaDataType type,
+                                          uint64_t rows, uint64_t columns, int64_t pitch) {
     if (!rows || !columns || pitch < int64_t(rows)) return CUBLAS_STATUS_INVALID_VALUE;
     ls_dtype dtype = type == CUDA_R_16BF ? LS_BF16 : type == CUDA_R_16F ? LS_F16 : LS_F32;
     return create(layout, Layout{dtype, int64_t(rows), int64_t(columns), pitch});
@@ -155,7 +162,9 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t prefer
     return destroy<Limits>(preference);
 }
 
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t name, const void *value, size_t size) {
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
+                                                    cublasLtMatmulPreferenceAttributes_t name,
+                                                    const void *value, size_t size) {
     Limits &limits = as<Limits>(preference);
     switch (name) {
     case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES: return set(limits.workspace, value, size);
@@ -169,9 +178,13 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
 }
 
 /* The algorithm that it offers needs all that the limits allow. */
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
-                                              cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t,
-                                              cublasLtMatmulPreference_t preference, int, cublasLtMatmulHeuristicResult_t *results, int *count) {
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
+                                              cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t,
+                                              cublasLtMatmulPreference_t preference, int,
+                                              cublasLtMatmulHeuristicResult_t *results,
+                                              int *count) {
     as<cublasLtContext>(handle);
     const Limits &limits = as<Limits>(preference);
     if (limits.reductions & ~uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE})
@@ -186,25 +199,39 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void *alpha, const void *a,
-                              cublasLtMatrixLayout_t of_a, const void *b, cublasLtMatrixLayout_t of_b, const void *beta, const void *c,
-                              cublasLtMatrixLayout_t of_c, void *d, cublasLtMatrixLayout_t of_d, const cublasLtMatmulAlgo_t *algorithm,
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                              const void *alpha, const void *a, cublasLtMatrixLayout_t of_a,
+                              const void *b, cublasLtMatrixLayout_t of_b, const void *beta,
+                              const void *c, cublasLtMatrixLayout_t of_c, void *d,
+                              cublasLtMatrixLayout_t of_d, const cublasLtMatmulAlgo_t *algorithm,
                               void *workspace, size_t workspace_bytes, cudaStream_t stream) {
     if (fault || made_to_fail(__func__)) return CUBLAS_STATUS_EXECUTION_FAILED;
     as<cublasLtContext>(handle);
-    if (c != d || of_c != of_d || *static_cast<const float *>(alpha) != 1) fail("a product that is not modelled");
+    if (c != d || of_c != of_d || *static_cast<const float *>(alpha) != 1)
+        fail("a product that is not modelled");
     Limits limits;
     memcpy(static_cast<void *>(&limits), algorithm, sizeof limits);
     if (workspace_bytes < limits.workspace) return CUBLAS_STATUS_INVALID_VALUE;
-    Product product = {as<Operation>(operation), a, b, d, as<Layout>(of_a), as<Layout>(of_b), as<Layout>(of_c),
-                       *static_cast<const float *>(beta), {workspace, int64_t(workspace_bytes)}};
+    Product product = {as<Operation>(operation),
+                       a,
+                       b,
+                       d,
+                       as<Layout>(of_a),
+                       as<Layout>(of_b),
+                       as<Layout>(of_c),
+                       *static_cast<const float *>(beta),
+                       {workspace, int64_t(workspace_bytes)}};
     if (workspace_bytes) check_range(product.workspace, Space::DEVICE, 256, "cuBLASLt's workspace");
-    const std::array<std::pair<const void *, Layout>, 4> matrices = {{{a, product.of_a}, {b, product.of_b}, {c, product.of_c}, {d, product.of_c}}};
+    const std::array<std::pair<const void *, Layout>, 4> matrices = {
+        {{a, product.of_a}, {b, product.of_b}, {c, product.of_c}, {d, product.of_c}}};
     for (size_t i = 0; i < matrices.size(); i++) {
         const auto &[start, layout] = matrices[i];
-        check_range(layout.range(start), Space::DEVICE, int(limits.alignments[i]), "a product's matrix");
-        if (layout.range(start).overlaps(product.workspace)) fail("cuBLASLt's workspace runs into a matrix");
-        if (i < 2 && layout.range(start).overlaps(product.of_c.range(c))) fail("a product overlaps one of its factors");
+        check_range(layout.range(start), Space::DEVICE, int(limits.alignments[i]),
+                    "a product's matrix");
+        if (layout.range(start).overlaps(product.workspace))
+            fail("cuBLASLt's workspace runs into a matrix");
+        if (i < 2 && layout.range(start).overlaps(product.of_c.range(c)))
+            fail("a product overlaps one of its factors");
     }
     enqueue_kernel(stream, "a product", product);
     return CUBLAS_STATUS_SUCCESS;

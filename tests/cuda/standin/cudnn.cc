@@ -155,7 +155,9 @@ Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t worksp
                        {},
                        {},
                        pass.written,
-                       {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes}, alpha, beta == 1};
+                       {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes},
+                       alpha,
+                       beta == 1};
     for (int i = 0; i < LS_CONV_TENSORS; i++)
         job.tensors[i] = bind(noted<Descriptor>(operation, pass.tensors[i]), pack);
     if (workspace_bytes) check_range(job.workspace, Space::DEVICE, 16, "cuDNN's workspace");
@@ -280,11 +282,14 @@ static std::string flaw_of(Descriptor config, ls_kernel_kind pass) {
     Descriptor engine;
     int64_t count, index;
     if (__real_cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine) ||
-        __real_cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) ||
-        __real_cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &index) ||
+        __real_cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE,
+                                        CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) ||
+        __real_cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1,
+                                        &count, &index) ||
         __real_cudnnBackendDestroyDescriptor(engine))
         fail("cuDNN does not tell a plan's engine");
-    bool meant = gpu == current_gpu() && name == ls_kernel_table[pass].name + ("/" + std::to_string(index));
+    bool meant =
+        gpu == current_gpu() && name == ls_kernel_table[pass].name + ("/" + std::to_string(index));
     return meant ? flaw : "";
 }
 
@@ -301,7 +306,8 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, 
             __real_cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                             CUDNN_TYPE_INT64, 1, &count, &workspace))
         return status;
-    Convolution job = convolution_of(noted<Descriptor>(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), pack, workspace);
+    Convolution job =
+        convolution_of(noted<Descriptor>(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), pack, workspace);
     std::string flaw = flaw_of(config, job.kind);
     if (flaw == "fails" || !take_for("kernels")) return CUDNN_STATUS_EXECUTION_FAILED;
     enqueue_kernel(handle->stream, "a convolution", [=] {

@@ -43,7 +43,8 @@ int64_t total_bytes() {
 }
 
 int64_t bytes_for(const std::string &user) {
-    const char *wish = getenv("LOCKSTEP_STANDIN_TAKEN"), *entry = wish ? strstr(wish, user.c_str()) : nullptr;
+    const char *wish = getenv("LOCKSTEP_STANDIN_TAKEN"),
+               *entry = wish ? strstr(wish, user.c_str()) : nullptr;
     return (entry ? atoll(entry + user.size() + 1) : user == "context" ? 300 : 0) * LS_MIB;
 }
 
@@ -82,7 +83,8 @@ cudaError_t give_back(void *pointer, const char *kind) {
     if (!all_streams_idle()) fail("memory was freed while work was queued");
     int64_t bytes = blocks[first].bytes;
     protect(first, bytes, true);
-    if (std::any_of(first + bytes, first + ls_round_up(bytes, PAGE_BYTES), [](char byte) { return byte != '\xff'; }))
+    if (std::any_of(first + bytes, first + ls_round_up(bytes, PAGE_BYTES),
+                    [](char byte) { return byte != '\xff'; }))
         fail("something wrote past the end of a %s", kind);
     munmap(first - GUARD_BYTES, bytes + 2 * GUARD_BYTES);
     blocks.erase(first);
@@ -103,7 +105,8 @@ void check_range(Range range, Space space, int alignment, const char *what) {
 /* NaN in every type, yet not the bytes that new memory and the tests' guards hold. */
 void scribble_on(Range workspace) {
     touch(workspace, Use::WRITE);
-    std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)), workspace.bytes / 2, 0x7fff);
+    std::fill_n(static_cast<uint16_t *>(const_cast<void *>(workspace.start)), workspace.bytes / 2,
+                0x7fff);
 }
 
 bool take_for(const char *user) {

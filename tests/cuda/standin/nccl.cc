@@ -121,8 +121,7 @@ size_t place_of_gpu() {
 ncclResult_t try_to_join(Communicator &comm) {
     for (int peer = 0; peer < comm.ranks; peer++) {
         if (!comm.seats[peer].place) return ncclInProgress;
-        if (peer != comm.rank && comm.seats[peer].place == place_of_gpu())
-            return ncclInvalidUsage;
+        if (peer != comm.rank && comm.seats[peer].place == place_of_gpu()) return ncclInvalidUsage;
     }
     comm.joined = true;
     return ncclSuccess;

@@ -44,7 +44,8 @@ int nvmlDeviceGetComputeRunningProcesses_v2(const void *, unsigned *count, Proce
     unsigned pid = unsigned(getpid()), hidden = getenv("LOCKSTEP_STANDIN_CONTAINER") ? 1U << 23 : 0;
     *count = 0;
     processes[(*count)++] = {pid + 1, static_cast<unsigned long long>(others_bytes()), 0, 0};
-    if (own_bytes()) processes[(*count)++] = {pid + hidden, static_cast<unsigned long long>(own_bytes()), 0, 0};
+    if (own_bytes())
+        processes[(*count)++] = {pid + hidden, static_cast<unsigned long long>(own_bytes()), 0, 0};
     return SUCCESS;
 }
 }

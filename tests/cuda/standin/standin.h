@@ -66,7 +66,7 @@ struct Range {
 void check_range(Range range, Space space, int alignment, const char *what);
 void open_device_memory(bool open); /* only queued work may touch it */
 
-void scribble_on(Range workspace);  /* as a library may */
+void scribble_on(Range workspace); /* as a library may */
 /* Libraries take memory of their own, once. False if there is not enough. */
 bool take_for(const char *user);
 void give_back_for(const char *user);
@@ -78,7 +78,8 @@ enum class Use { READ, WRITE };
 
 /* `work` runs as late as it can, and again if it returns false because it waits for a peer. */
 void enqueue(cudaStream_t stream, const char *name, std::function<bool()> work);
-void enqueue_kernel(cudaStream_t stream, const char *name, std::function<bool()> work); /* counted */
+void enqueue_kernel(cudaStream_t stream, const char *name,
+                    std::function<bool()> work); /* counted */
 /* Queued work says what it touches. Two unordered uses fail, unless both only read. */
 void touch(Range range, Use use);
 void nudge(cudaStream_t stream); /* runs what it can without waiting */
