@@ -52,7 +52,8 @@ static void add_in_place(const fusion *state, const ls_node *sum) {
 static void pass_mask_on(const fusion *state, ls_node *shortcut) {
     ls_node *block = sole_source(state, shortcut, LS_DY, LS_NORM_GRAD);
     if (!block || block->arguments[LS_DRESIDUAL] != shortcut->arguments[LS_DY] ||
-        !block->arguments[LS_DX] || shortcut->desc.activation != LS_IDENTITY)
+        !block->arguments[LS_DX] || shortcut->desc.activation != LS_IDENTITY ||
+        shortcut->desc.x.c != block->desc.x.c)
         return;
     shortcut->desc.activation = block->desc.activation;
     shortcut->arguments[LS_DY] = block->arguments[LS_DY];

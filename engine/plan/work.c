@@ -43,9 +43,9 @@ ls_step_work ls_count_work(const ls_plan *plan, const ls_problem *problem) {
         add_nodes(&work, problem, graph, 0, graph->prologue, times > 0);
         add_nodes(&work, problem, graph, graph->prologue, graph->node_count, times);
     }
-    const ls_graph *once[] = {&phase->clear.graph, &phase->judge.graph, &phase->update.graph};
+    const ls_graph once[] = {phase->clear.graph, phase->judge.graph, phase->update.graph};
     for (int i = 0; i < LS_COUNT(once); i++)
-        add_nodes(&work, problem, once[i], 0, once[i]->node_count, 1);
+        add_nodes(&work, problem, &once[i], 0, once[i].node_count, 1);
     return work;
 }
 

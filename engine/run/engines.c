@@ -12,6 +12,7 @@ typedef struct {
     const ls_graph *graph;
     const ls_node *node;
     void *arguments[LS_ROLES];
+    bool has_run;
 } trial;
 
 /* Runs LS_SCRAMBLE, LS_CLEAR or LS_DIGEST over one of the convolution's arguments. */
@@ -58,13 +59,14 @@ static int blame_engine(ls_engine_fault *fault, const trial *of, ls_error *err) 
     return 0;
 }
 
-static int run_twice(ls_engine_fault *fault, const trial *of, ls_error *err) {
+static int run_twice(ls_engine_fault *fault, trial *of, ls_error *err) {
     ls_runner *runner = of->runner;
     const ls_machine *machine = runner->machine;
     uint64_t *hashes = (uint64_t *)(void *)runner->regions[LS_IN_HASHES], found[2] = {0};
     LS_TRY(ls_runner_put_all(runner, LS_IN_HASHES, found, sizeof found, err));
     for (int run = 0; run < 2; run++) {
         LS_TRY(set_up_run(of, run, err));
+        of->has_run = true;
         if (machine->backend->run(machine->device, of->node->kernel, of->arguments, err))
             return blame_engine(fault, of, err);
         for (ls_role role = 0; role < LS_WORKSPACE; role++)
@@ -96,7 +98,7 @@ static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *
         LS_TRY(ls_runner_locate(of.arguments, runner, graph, of.node, err));
         int status = run_twice(fault, &of, err);
         /* After a fault on a GPU the process can only end. */
-        if (status == LOCKSTEP_FAILED)
+        if (status == LOCKSTEP_FAILED && of.has_run)
             ls_error_place(err, "layer %s, on trying an engine (ban_engines=[%s] avoids it)",
                            of.node->layer, engine);
         LS_TRY(status);

@@ -111,6 +111,12 @@ def test_a_failed_call_is_reported_and_leaks_nothing(
     assert complaint in message and "stand-in:" not in message
 
 
+def test_a_build_for_another_gpu_is_not_blamed_on_an_engine(every_layer, tmp_path):
+    env = standin(LOCKSTEP_STANDIN_FAIL="cudaLaunchKernel:0").env
+    message = refusal(*words(every_layer, tmp_path), env=env, status=1)
+    assert "CMAKE_CUDA_ARCHITECTURES" in message and "ban_engines" not in message
+
+
 @pytest.mark.parametrize(
     "call", ["ncclCommInitRankConfig:1:1", "ncclAllReduce:14:1", "kernel:900:0"]
 )
