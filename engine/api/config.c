@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "config/value.h"
 
-extern const ls_embedded ls_shipped_configs[];
+extern const ls_embedded ls_shipped_configs[], ls_presets[];
 
 /* The file's name without its folder and ending. */
 static int stem_of(const char **stem, const char *name, ls_pool *pool, ls_error *err) {
@@ -35,6 +35,8 @@ static int find_text(const char **text, int64_t *size, const char *name, const c
         *size = (int64_t)strlen(*text);
         return 0;
     }
+    if (ls_embedded_find(ls_presets, name))
+        return LS_REFUSE(err, "%s is a preset, not a config; write preset=%s", name, name);
     char known[512];
     ls_embedded_names(known, sizeof known, ls_shipped_configs);
     return LS_REFUSE(err, "%s is neither a file nor a shipped config; those are %s", name, known);

@@ -109,7 +109,8 @@ const cli_command cli_commands[] = {
         .usage = "[CONFIG] [KEY=VALUE...] [--ranks N] [--gpu NAME] [--json]",
         .summary = "Shows the memory and work that training would take, and takes none of it",
         .details =
-            "It exits with 3 if the run cannot fit. With shape and classes it needs no data.\n\n"
+            "It exits with 3 if the run cannot fit. With shape and classes it needs no data,\n"
+            "and with preset=NAME not even those, or a config.\n\n"
             "  --ranks N   plan for N ranks, each with this process's caps\n"
             "  --gpu NAME  plan for a t4, v100, l4, a10g, a100, h100 or h200; none is needed\n"
             "  --json      print JSON\n\n"

@@ -25,7 +25,7 @@ static ls_node *sole_source(const fusion *state, const ls_node *node, ls_role ro
 static void take_shortcuts_norm(const fusion *state, ls_node *norm) {
     const ls_node *shortcut = sole_source(state, norm, LS_RESIDUAL, LS_NORM);
     if (!shortcut || shortcut->desc.activation != LS_IDENTITY || shortcut->arguments[LS_RESIDUAL] ||
-        shortcut->desc.norm.group != norm->desc.norm.group || shortcut->desc.x.c != norm->desc.x.c)
+        shortcut->desc.norm.group != norm->desc.norm.group)
         return;
     norm->arguments[LS_RESIDUAL] = shortcut->arguments[LS_X];
     norm->arguments[LS_NORM_STATS] = shortcut->arguments[LS_STATS];
@@ -52,8 +52,7 @@ static void add_in_place(const fusion *state, const ls_node *sum) {
 static void pass_mask_on(const fusion *state, ls_node *shortcut) {
     ls_node *block = sole_source(state, shortcut, LS_DY, LS_NORM_GRAD);
     if (!block || block->arguments[LS_DRESIDUAL] != shortcut->arguments[LS_DY] ||
-        !block->arguments[LS_DX] || shortcut->desc.activation != LS_IDENTITY ||
-        shortcut->desc.x.c != block->desc.x.c)
+        !block->arguments[LS_DX] || shortcut->desc.activation != LS_IDENTITY)
         return;
     shortcut->desc.activation = block->desc.activation;
     shortcut->arguments[LS_DY] = block->arguments[LS_DY];

@@ -86,7 +86,8 @@ static void describe_idle_ranks(char *text, size_t size, const ls_explanation *s
     if (subject->plan->busy_ranks == problem->ranks) return;
     ls_append(text, size, "; batch_size=%" PRId64, micro_batch * problem->ranks);
     if (share) ls_append(text, size, ", or micro_batch=%" PRId64, share);
-    if (share && grouped) ls_append(text, size, " with norm_group=%" PRId64, share);
+    if (grouped && share % subject->plan->choices.norm_group)
+        ls_append(text, size, " with norm_group=%" PRId64, share);
     ls_append(text, size, "%s would fill them", share ? "," : "");
 }
 
@@ -120,11 +121,12 @@ static void print_work(FILE *out, const ls_explanation *subject) {
     if (problem->ranks > 1)
         (void)fprintf(out, "  %-14s %11s   to other ranks, for the sums\n", "sent",
                       amount_text(work.sent_bytes, "B").text);
-    if (work.least_seconds > 0)
-        (void)fprintf(
-            out, "  %-14s %8.*f ms   with every kernel at the GPU's peak: %.0f samples/s in all\n",
-            "least time", work.least_seconds < 0.01 ? 3 : 1, 1000 * work.least_seconds,
-            (double)subject->plan->step_samples / work.least_seconds);
+    if (work.least_seconds <= 0) return;
+    bool brief = work.least_seconds < 1e-3;
+    (void)fprintf(out, "  %-14s %8.1f %s   at the GPU's peaks%s: %.0f samples/s\n", "least time",
+                  work.least_seconds * (brief ? 1e6 : 1e3), brief ? "us" : "ms",
+                  problem->ranks > 1 ? ", if sending took none" : "",
+                  (double)subject->plan->step_samples / work.least_seconds);
 }
 
 void ls_explain_table(FILE *out, const ls_explanation *subject) {

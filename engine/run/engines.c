@@ -1,11 +1,11 @@
 #include "run/engines.h"
 
 #include <string.h>
-#include <strings.h>
 
-/* cuDNN may fail to load a kernel without saying why. With less than this free, an engine that
- * fails is first given more room. */
+/* cuDNN may fail to load a kernel without saying why. So on a GPU that is nearly full, with an
+ * arena that could be smaller, an engine that fails is first given more room. */
 #define NEARLY_FULL LS_GIB
+#define LARGE_ARENA (256 * LS_MIB)
 
 typedef struct {
     ls_runner *runner;
@@ -53,7 +53,9 @@ static int blame_engine(ls_engine_fault *fault, const trial *of, ls_error *err) 
     if (err->status == LOCKSTEP_NO_FIT || ls_runner_wait(of->runner, &later) ||
         ls_machine_measure(&memory, of->runner->machine, &later))
         return err->status;
-    if (of->runner->queues && memory.free < NEARLY_FULL) return err->status = LOCKSTEP_NO_FIT;
+    if (of->runner->queues && memory.free < NEARLY_FULL &&
+        of->runner->plan->arena_bytes > LARGE_ARENA)
+        return err->status = LOCKSTEP_NO_FIT;
     ls_append(fault->cause, sizeof fault->cause, "failed in layer %s (%.*s)", of->node->layer,
               (int)strcspn(err->message, ";"), err->message);
     return 0;
@@ -83,6 +85,16 @@ static int run_twice(ls_engine_fault *fault, trial *of, ls_error *err) {
     return 0;
 }
 
+/* After a fault on a GPU the process can only end. */
+static void advise_ban(const trial *of, ls_error *err) {
+    lockstep_strings bans = of->runner->problem->settings->run.ban_engines;
+    char earlier[512] = "";
+    for (int i = 0; i < bans.count; i++)
+        ls_append(earlier, sizeof earlier, "%s,", bans.items[i]);
+    ls_error_place(err, "layer %s, on trying an engine (ban_engines=[%s%s] avoids it)",
+                   of->node->layer, earlier, of->node->engine);
+}
+
 static bool was_tried(const ls_graph *graph, const ls_node *node) {
     for (const ls_node *earlier = graph->nodes; earlier < node; earlier++)
         if (earlier->kernel == node->kernel) return true;
@@ -97,10 +109,7 @@ static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *
         if (!ls_is_library_engine(engine) || was_tried(graph, of.node)) continue;
         LS_TRY(ls_runner_locate(of.arguments, runner, graph, of.node, err));
         int status = run_twice(fault, &of, err);
-        /* After a fault on a GPU the process can only end. */
-        if (status == LOCKSTEP_FAILED && of.has_run)
-            ls_error_place(err, "layer %s, on trying an engine (ban_engines=[%s] avoids it)",
-                           of.node->layer, engine);
+        if (status == LOCKSTEP_FAILED && of.has_run) advise_ban(&of, err);
         LS_TRY(status);
         if (*fault->cause) ls_append(fault->engine.name, sizeof fault->engine.name, "%s", engine);
     }
@@ -114,14 +123,4 @@ int ls_try_engines(ls_engine_fault *fault, ls_runner *runner, ls_error *err) {
         for (int i = 0; i < plan->phases[phase].micro_count; i++)
             LS_TRY(try_graph(fault, runner, &plan->phases[phase].micro[i].graph, err));
     return try_graph(fault, runner, &plan->inference.graph, err);
-}
-
-int ls_ban_engine(lockstep_strings *bans, const char *name, ls_pool *pool, ls_error *err) {
-    const char **longer;
-    LS_TRY(LS_NEW(longer, bans->count + 1, pool, err));
-    for (int i = 0; i < bans->count; i++)
-        if (!strcasecmp(longer[i] = bans->items[i], name)) return 0;
-    LS_TRY(LS_PRINT(longer[bans->count], pool, err, "%s", name));
-    *bans = (lockstep_strings){longer, bans->count + 1};
-    return 0;
 }

@@ -13,7 +13,4 @@ typedef struct {
  * the weights zero. Not collective. */
 int ls_try_engines(ls_engine_fault *fault, ls_runner *runner, ls_error *err);
 
-/* Appends a name to a copy of the list, unless it is there. */
-int ls_ban_engine(lockstep_strings *bans, const char *name, ls_pool *pool, ls_error *err);
-
 #endif

@@ -38,6 +38,16 @@ static int rehearse_alone(ls_engine_fault *fault, ls_runner *runner, ls_error *e
     return runner->problem->inference.used ? ls_infer_rehearse(runner, err) : 0;
 }
 
+static int append(lockstep_strings *list, const char *name, ls_pool *pool, ls_error *err) {
+    const char **longer;
+    LS_TRY(LS_NEW(longer, list->count + 1, pool, err));
+    for (int i = 0; i < list->count; i++)
+        longer[i] = list->items[i];
+    longer[list->count] = name;
+    *list = (lockstep_strings){longer, list->count + 1};
+    return 0;
+}
+
 /* What one rank found wrong, all ban, or their results would differ. */
 static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setbacks *setbacks,
                        ls_error *err) {
@@ -60,7 +70,7 @@ static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setb
         ls_say(&session->job->voice, LOCKSTEP_WARNING,
                "on rank %d the engine %s %s; all ranks take the next one", rank, fault->engine.name,
                fault->cause);
-        LS_TRY(ls_ban_engine(bans, fault->engine.name, &session->pool, err));
+        LS_TRY(append(bans, fault->engine.name, &session->pool, err));
     }
     return 0;
 }

@@ -152,7 +152,14 @@ int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *e
         LS_TRY(ls_rehearse(&passed, session, &setbacks, err));
         if (passed) break;
         LS_TRY(start_over(session, err));
-        LS_TRY(search(session, earlier, err));
+        int status = search(session, earlier, err);
+        if (status == LOCKSTEP_NO_FIT && setbacks.bans)
+            ls_append(
+                err->message, sizeof err->message,
+                ". The rehearsal banned %s. Where all fail, the GPU may be short of memory or "
+                "faulty; see nvidia-smi and 'lockstep doctor'",
+                ls_counted(setbacks.bans, "engine").text);
+        LS_TRY(status);
     }
     ls_explain_aloud(&session->job->voice, &subject);
     LS_TRY(put_input_table(session, true, err));

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "run/engines.h"
 #include "train/trainer.h"
 
 static int on_first_rank(ls_trainer *trainer, int (*work)(ls_trainer *, ls_error *),
@@ -57,20 +56,24 @@ static int open_checkpoint(ls_trainer *trainer, ls_error *err) {
     return ls_checkpoint_state(&trainer->state, file, err);
 }
 
-/* `auto` accepts either precision that it can stand for, and is chosen afresh if it was before. */
-static void adopt_precision(ls_trainer *trainer, ls_precision asked, ls_precision *resolved) {
+/* fp32 and tf32 differ only in rounding, and not every GPU has both, so a run may go from one to
+ * the other. `auto` leaves it as it was asked for. */
+static void adopt_precision(ls_trainer *trainer, ls_precision *asked, ls_precision *resolved) {
     ls_precision *now = &trainer->asked.training.precision;
-    if (*now != LS_AUTO_PRECISION || ls_activation_dtype(*resolved) != LS_F32) return;
-    *now = *resolved = asked;
+    trainer->earlier_precision = *resolved;
+    if (ls_activation_dtype(*now) != LS_F32 || ls_activation_dtype(*resolved) != LS_F32) return;
+    if (*now == LS_AUTO_PRECISION) *now = *asked;
+    *asked = *resolved = *now;
 }
 
-/* The engines that the earlier run's rehearsal banned follow those that its user did. */
-static int adopt_bans(ls_session *session, lockstep_strings asked, lockstep_strings resolved,
-                      ls_error *err) {
-    for (int i = asked.count; i < resolved.count; i++)
-        LS_TRY(ls_ban_engine(&session->settings.run.ban_engines, resolved.items[i], &session->pool,
-                             err));
-    return 0;
+/* Unless another list is given, the bans stay, with those that a rehearsal added. */
+static void adopt_bans(ls_trainer *trainer, lockstep_strings asked, lockstep_strings resolved) {
+    lockstep_strings *now = &trainer->asked.run.ban_engines;
+    if (!now->count) *now = asked;
+    bool same = now->count == asked.count;
+    for (int i = 0; same && i < asked.count; i++)
+        same = !strcmp(now->items[i], asked.items[i]);
+    if (same) trainer->session.settings.run.ban_engines = resolved;
 }
 
 static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char *resolved_text,
@@ -82,7 +85,8 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
     LS_TRY(ls_settings_read(&asked, asked_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
     LS_TRY(
         ls_settings_read(&resolved, resolved_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
-    adopt_precision(trainer, asked.training.precision, &resolved.training.precision);
+    adopt_precision(trainer, &asked.training.precision, &resolved.training.precision);
+    adopt_bans(trainer, asked.run.ban_engines, resolved.run.ban_engines);
     LS_TRY(ls_settings_compare(&changes, &asked, &resolved, &trainer->asked, &session->pool, err));
     if (*changes.forbidden)
         return LS_REFUSE(err,
@@ -98,7 +102,7 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
                                     .workspace = resolved.memory.workspace};
     trainer->earlier_threads = resolved.run.threads;
     trainer->resumed = true;
-    return adopt_bans(session, asked.run.ban_engines, resolved.run.ban_engines, err);
+    return 0;
 }
 
 int ls_folder_resume(ls_trainer *trainer, ls_error *err) {

@@ -76,6 +76,10 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
         ls_say(voice, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
                trainer->state.step,
                trainer->state.step < trainer->schedule.steps ? "" : ended.text);
+    if (trainer->resumed && trainer->earlier_precision != session->settings.training.precision)
+        ls_say(voice, LOCKSTEP_NOTICE, "precision was %s and is now %s, which changes rounding",
+               ls_precision_name(trainer->earlier_precision),
+               ls_precision_name(session->settings.training.precision));
     if (session->settings.model.unfreeze_epoch > trainer->schedule.epochs)
         ls_say(voice, LOCKSTEP_NOTICE,
                "the run ends before unfreeze_epoch=%" PRId64 ", so its frozen layers never learn",

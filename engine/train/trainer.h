@@ -21,6 +21,7 @@ typedef struct {
     bool restarts, resumed;
     ls_choices earlier;
     int64_t earlier_threads;
+    ls_precision earlier_precision;
     ls_run_state state;
     ls_schedule schedule;
     ls_headers headers;

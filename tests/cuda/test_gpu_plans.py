@@ -4,7 +4,7 @@ import json
 
 import pytest
 from gpus import launches_of_a_step, needs_module
-from harness import BUILD, ROOT, lockstep, overrides, run
+from harness import BUILD, ROOT, lockstep, overrides, refusal, run
 
 PRESETS = sorted(path.stem for path in (ROOT / "engine" / "graph" / "presets").glob("*.yaml"))
 PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(
@@ -122,3 +122,12 @@ def test_more_ranks_take_no_more_memory():
 
     few, many = own_bytes(2), own_bytes(128)
     assert many[0] <= few[0] and many[1] <= few[1]
+
+
+def test_a_preset_is_no_config():
+    assert "write preset=resnet50" in refusal("plan", "resnet50")
+
+
+def test_the_advice_for_idle_ranks_keeps_norm_group_where_it_can():
+    words = ["preset=resnet20", "batch_size=256", "micro_batch=128", "--gpu", "t4", "--ranks", 4]
+    assert "or micro_batch=64, would fill them" in lockstep("plan", *words).stdout

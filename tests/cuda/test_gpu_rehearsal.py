@@ -106,19 +106,37 @@ def test_all_ranks_take_the_next_engine(every_layer, engine, tmp_path, flaw, ran
 
 
 @pytest.mark.slow
-def test_a_ban_outlasts_resuming(every_layer, engine, tmp_path):
+def test_a_ban_outlasts_resuming_until_another_list_is_given(every_layer, engine, tmp_path):
     train(every_layer, tmp_path, env={"LOCKSTEP_STANDIN_ENGINE": f"{engine}:wavers"})
-    for steps in (2, 3):
-        summary, said = train(every_layer, tmp_path, steps=steps)
+    for steps, config in enumerate([every_layer, tmp_path / "config.yaml", every_layer], 2):
+        summary, said = train(config, tmp_path, steps=steps)
         assert engine not in engines_of(summary) and "ban_engines" not in said
+    summary, said = train(every_layer, tmp_path, steps=5, ban_engines="conv/999")
+    assert engine in engines_of(summary) and "ban_engines (was" in said
 
 
 @pytest.mark.slow
 def test_an_engine_that_crashes_is_named_and_can_be_banned(every_layer, engine, tmp_path):
     env = {"LOCKSTEP_STANDIN_ENGINE": f"{engine}:crashes"}
+    words = ["train", every_layer, f"output={tmp_path}", "backend=cuda", "steps=1"]
+    message = refusal(*words, "ban_engines=conv/999", env=standin(**env).env, status=1)
+    advice = f"ban_engines=[conv/999,{engine}]"
+    assert advice in message
+    lockstep(*words, advice, env=standin(**env).env)
+
+
+@pytest.mark.slow
+def test_a_small_gpu_does_not_excuse_an_engine(every_layer, engine, tmp_path):
+    env = {"LOCKSTEP_STANDIN_ENGINE": f"{engine}:fails", "LOCKSTEP_STANDIN_MIB": "1000"}
+    summary, said = train(every_layer, tmp_path, env=env)
+    assert engine not in engines_of(summary) and "out of memory" not in said
+
+
+@pytest.mark.slow
+def test_where_every_engine_fails_memory_is_suspected(every_layer, tmp_path):
+    env = standin(LOCKSTEP_STANDIN_MIB="1300", LOCKSTEP_STANDIN_TAKEN="kernels:1100").env
     words = ["train", every_layer, f"output={tmp_path}", "backend=cuda"]
-    assert f"ban_engines=[{engine}]" in refusal(*words, env=standin(**env).env, status=1)
-    train(every_layer, tmp_path, env=env, ban_engines=[engine])
+    assert "may be short of memory" in refusal(*words, env=env, status=3)
 
 
 @pytest.mark.slow
@@ -142,9 +160,17 @@ def test_auto_resumes_in_the_precision_that_was_asked_for(every_layer, tmp_path)
 
 
 @pytest.mark.slow
-def test_auto_resumes_on_a_gpu_without_tf32(every_layer, tmp_path):
-    assert train(every_layer, tmp_path, precision=None)[0]["plan"]["precision"] == "tf32"
-    summary, _ = train(
-        every_layer, tmp_path, env={"LOCKSTEP_STANDIN_GPU": "t4"}, precision=None, steps=2
-    )
-    assert summary["plan"]["precision"] == "fp32"
+@pytest.mark.parametrize(("first", "then"), [(None, None), ("tf32", "fp32")])
+def test_a_run_in_tf32_resumes_on_a_gpu_without_it(every_layer, tmp_path, first, then):
+    assert train(every_layer, tmp_path, precision=first)[0]["plan"]["precision"] == "tf32"
+    env = {"LOCKSTEP_STANDIN_GPU": "t4"}
+    summary, said = train(every_layer, tmp_path, env=env, precision=then, steps=2)
+    assert summary["plan"]["precision"] == "fp32" and "precision was tf32 and is now fp32" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("first", "then"), [("bf16", "auto"), ("auto", "bf16")])
+def test_16_bits_are_another_recipe(every_layer, tmp_path, first, then):
+    train(every_layer, tmp_path, precision=first)
+    words = ["train", every_layer, f"output={tmp_path}", "backend=cuda", f"precision={then}"]
+    assert "another recipe: precision" in refusal(*words, env=standin().env)

@@ -136,7 +136,7 @@ def test_the_stages_get_the_pack_and_the_wheels(host):
     "words, env, message",
     [
         (["--fast"], {}, "no stage or option '--fast'"),
-        (["--pack", "absent"], {}, "--pack needs the file"),
+        (["--pack", "absent"], {}, "there is no file 'absent'"),
         (["--logs"], {}, "--logs needs a folder"),
         ([], {"PATIENCE": "much"}, "PATIENCE is 'much'"),
         ([], {"WHEN": "nvidia-smi", "THEN": "exit 9"}, "finds no GPU"),

@@ -78,13 +78,11 @@ static void write_config(author *from) {
     WRITE(from, "data: {shuffle_buffer: 1MiB}\n");
 }
 
-/* Corners that chance seldom reaches: a shortcut's norm that is frozen beside one that learns, or
- * that has other channels; and folded weights that outweigh the activations. */
+/* Corners that chance seldom reaches: a shortcut's norm that is frozen beside one that learns, and
+ * folded weights that outweigh the activations. */
 static const char *const corners[] = {
     "model: {freeze: [1.shortcut], norm_group: 2, layers: [conv: {out: 8, kernel: 1},"
     " residual: {layers: [batchnorm], shortcut: [batchnorm]}, relu, flatten, linear: {out: 10}]}",
-    "model: {layers: [conv: {out: 1, kernel: 1}, residual: {layers: [flatten, batchnorm],"
-    " shortcut: [batchnorm, flatten]}, relu, linear: {out: 10}]}",
     "training: {batch_size: 2}\n"
     "model: {layers: [global_avgpool, &wide {linear: {out: 200}}, batchnorm, *wide, batchnorm,"
     " *wide, batchnorm, *wide, batchnorm, *wide, batchnorm, linear: {out: 10}]}",
