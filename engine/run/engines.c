@@ -95,9 +95,12 @@ static void advise_ban(const trial *of, ls_error *err) {
                    of->node->layer, earlier, of->node->engine);
 }
 
-static bool was_tried(const ls_graph *graph, const ls_node *node) {
-    for (const ls_node *earlier = graph->nodes; earlier < node; earlier++)
-        if (earlier->kernel == node->kernel) return true;
+/* On a CPU, trying every layer would add seconds to the start, so each engine runs on its first. */
+static bool was_tried(const trial *of) {
+    for (const ls_node *earlier = of->graph->nodes; earlier < of->node; earlier++)
+        if (of->runner->queues ? earlier->kernel == of->node->kernel
+                               : !strcmp(earlier->engine, of->node->engine))
+            return true;
     return false;
 }
 
@@ -106,7 +109,7 @@ static int try_graph(ls_engine_fault *fault, ls_runner *runner, const ls_graph *
     for (int i = 0; i < graph->node_count && !*fault->cause; i++) {
         trial of = {runner, graph, .node = &graph->nodes[i]};
         const char *engine = of.node->engine;
-        if (!ls_is_library_engine(engine) || was_tried(graph, of.node)) continue;
+        if (!ls_is_library_engine(engine) || was_tried(&of)) continue;
         LS_TRY(ls_runner_locate(of.arguments, runner, graph, of.node, err));
         int status = run_twice(fault, &of, err);
         if (status == LOCKSTEP_FAILED && of.has_run) advise_ban(&of, err);
