@@ -299,6 +299,12 @@ static inline bool ls_has_role(const ls_kernel_desc *desc, ls_role role) {
     return desc->roles & LS_ROLE_BIT(role);
 }
 
+/* Whether a convolution has more to do to its sums before they are Y. */
+static inline bool ls_has_finish(const ls_kernel_desc *desc) {
+    return ls_has_role(desc, LS_B) || ls_has_role(desc, LS_RESIDUAL) ||
+           desc->activation != LS_IDENTITY;
+}
+
 static inline int64_t ls_sample_elements(ls_shape shape) {
     return ls_times(ls_times(shape.h, shape.w), shape.c);
 }
@@ -312,11 +318,15 @@ static inline int64_t ls_norm_group(const ls_kernel_desc *desc) {
     return desc->norm.group ? desc->norm.group : desc->x.n;
 }
 
+/* Whether a norm's gradient goes through statistics that were taken from X. */
+LS_INLINE bool ls_statistics_follow_x(const ls_kernel_desc *desc) {
+    return desc->kind == LS_GROUPNORM_GRAD || desc->norm.group;
+}
+
 /* Whether a norm's gradient takes sums over its inputs, and whether it writes a value for each. */
 static inline bool ls_norm_grad_sums(const ls_kernel_desc *desc) {
-    bool statistics_follow_x = desc->kind == LS_GROUPNORM_GRAD || desc->norm.group;
     return ls_has_role(desc, LS_DW) || ls_has_role(desc, LS_DB) ||
-           (ls_has_role(desc, LS_DX) && statistics_follow_x);
+           (ls_has_role(desc, LS_DX) && ls_statistics_follow_x(desc));
 }
 
 static inline bool ls_norm_grad_spreads(const ls_kernel_desc *desc) {

@@ -75,6 +75,10 @@ def train(config, output, *flags, ranks=1, env=None, **settings):
     return json.loads((Path(output) / "summary.json").read_text())
 
 
+def engines_of(plan):
+    return {name for names in plan["engines"].values() for name in names}
+
+
 def metrics(output, event):
     lines = map(json.loads, (Path(output) / "metrics.jsonl").read_text().splitlines())
     return [line for line in lines if line["event"] == event]

@@ -165,9 +165,8 @@ READER(engines) {
         if (!ls_can_be_banned(names->items[i]))
             return LS_REFUSE_VALUE(
                 err, value,
-                "'%.64s' is no engine that can be banned; list names that profile=true prints, as "
-                "in "
-                "[conv_grad/73, conv/winograd], other than builtin and reference",
+                "'%.64s' is no engine that can be banned; list names that profile=true prints, "
+                "as in [conv_grad/73, conv/winograd], other than builtin and reference",
                 names->items[i]);
     return 0;
 }

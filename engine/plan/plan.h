@@ -98,6 +98,10 @@ typedef struct {
     int64_t bytes[LS_SIDES];
 } ls_plan;
 
+static inline int64_t ls_region_bytes(const ls_plan *plan, ls_region region) {
+    return plan->regions[region].end - plan->regions[region].first;
+}
+
 /* The phase that does most, if the plan is for training. */
 static inline ls_phase ls_last_phase(const ls_plan *plan) {
     return plan->phases[LS_UNFROZEN_PHASE].micro_count ? LS_UNFROZEN_PHASE : LS_FIRST_PHASE;

@@ -17,16 +17,12 @@ static void add_nodes(ls_step_work *work, const ls_problem *problem, const ls_gr
     }
 }
 
-static int64_t region_bytes(const ls_plan *plan, ls_region region) {
-    return plan->regions[region].end - plan->regions[region].first;
-}
-
 /* With shards, the sums go once around to their owners, and the new weights once more. */
 static double sent_bytes(const ls_plan *plan, const ls_problem *problem) {
     int64_t summed = 4 * problem->network->learned[ls_last_phase(plan)] +
-                     region_bytes(plan, LS_IN_TALLIES) + region_bytes(plan, LS_IN_BOUNDS);
+                     ls_region_bytes(plan, LS_IN_TALLIES) + ls_region_bytes(plan, LS_IN_BOUNDS);
     if (plan->choices.shard && problem->settings->training.clip_norm > 0)
-        summed += region_bytes(plan, LS_IN_SQUARES);
+        summed += ls_region_bytes(plan, LS_IN_SQUARES);
     return 2 * (double)summed * (problem->ranks - 1) / problem->ranks;
 }
 

@@ -72,7 +72,7 @@ int ls_place_arena(ls_runner *runner, ls_error *err) {
         LS_TRY(allocate(&runner->arena, runner, plan->arena_bytes, err));
     }
     for (ls_region region = 0; region < LS_REGIONS; region++) {
-        int64_t first = plan->regions[region].first, bytes = plan->regions[region].end - first;
+        int64_t first = plan->regions[region].first, bytes = ls_region_bytes(plan, region);
         if (region < LS_IN_SAMPLES)
             LS_TRY(place(&runner->regions[region], runner, first,
                          region == LS_IN_SCRATCH ? 0 : bytes, err));

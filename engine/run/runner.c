@@ -12,7 +12,7 @@ _Static_assert(SLOT_FREE + LS_SLOTS <= LS_EVENTS, "a device has too few events")
 static int zero_device(ls_runner *runner, ls_error *err) {
     int64_t piece = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING);
     for (ls_region region = LS_IN_WEIGHTS; region < LS_IN_SAMPLES; region++) {
-        int64_t bytes = runner->plan->regions[region].end - runner->plan->regions[region].first;
+        int64_t bytes = ls_region_bytes(runner->plan, region);
         for (int64_t done = 0; done < bytes; done += piece)
             LS_TRY(ls_runner_put(runner, region, done, runner->transfers[LS_FOR_STAGING],
                                  ls_min(piece, bytes - done), err));

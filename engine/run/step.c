@@ -83,8 +83,7 @@ static int run_share(ls_runner *runner, const ls_step *step, ls_error *err) {
 }
 
 static int reduce_region(ls_runner *runner, ls_region region, ls_reduction how, ls_error *err) {
-    ls_span span = runner->plan->regions[region];
-    int64_t count = (span.end - span.first) / (how == LS_SUM_INT64 ? 8 : 4);
+    int64_t count = ls_region_bytes(runner->plan, region) / (how == LS_SUM_INT64 ? 8 : 4);
     return runner->collectives.all_reduce(runner->collectives.context, runner->regions[region],
                                           count, how, err);
 }

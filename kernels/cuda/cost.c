@@ -47,7 +47,7 @@ static void add_convolution(ls_cost *cost, const ls_kernel_desc *desc) {
             add(cost, 1, (ls_patches(&desc->window) - 1) * (x + y));
         return;
     }
-    if (desc->kind == LS_CONV && ls_cuda_finishes_conv(desc)) add(cost, 1, 2 * y);
+    if (desc->kind == LS_CONV && ls_has_finish(desc)) add(cost, 1, 2 * y);
     if (ls_cuda_staged_bytes(desc)) add(cost, 1, 0);
     if (ls_has_role(desc, LS_DB)) add(cost, 2, y);
 }

@@ -140,7 +140,7 @@ void ls_cuda_activation(ls_launches *launches, const ls_work *work) {
 }
 
 void ls_cuda_after_conv(ls_launches *launches, const ls_work *work) {
-    if (ls_cuda_finishes_conv(&work->desc)) ls_cuda_activation(launches, work);
+    if (ls_has_finish(&work->desc)) ls_cuda_activation(launches, work);
 }
 
 void ls_cuda_activation_grad(ls_launches *launches, const ls_work *work) {

@@ -18,12 +18,6 @@ static inline bool ls_runs_on_cudnn(const ls_kernel_desc *desc) {
     return ls_is_convolution(desc->kind) && !ls_cuda_is_depthwise(desc);
 }
 
-/* Whether a kernel has more to do to what cuDNN wrote in Y. */
-static inline bool ls_cuda_finishes_conv(const ls_kernel_desc *desc) {
-    return ls_has_role(desc, LS_B) || ls_has_role(desc, LS_RESIDUAL) ||
-           desc->activation != LS_IDENTITY;
-}
-
 /* The size of a convolution's or an LSTM's weights as the kernels read them: in the activations'
  * type, with channels padded as X's are. 0 if that is how the engine has them. */
 int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc);

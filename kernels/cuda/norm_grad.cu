@@ -117,17 +117,13 @@ LS_KERNEL average_channels(const ls_work work) {
     spare_table(work, sample)[channels + first] = float(product) / float(width);
 }
 
-LS_INLINE bool statistics_follow_x(const ls_kernel_desc &desc) {
-    return is_groupnorm(desc) || desc.norm.group;
-}
-
 struct Corrected : Affine {
     float level, slope;
 };
 
 LS_DEVICE Corrected corrected_of(const ls_work &work, uint32_t group, uint32_t channel) {
     Affine affine = affine_of(work, group, channel);
-    if (!statistics_follow_x(work.desc) || !work.arguments[LS_DX]) return {affine, 0, 0};
+    if (!ls_statistics_follow_x(&work.desc) || !work.arguments[LS_DX]) return {affine, 0, 0};
     uint32_t channels = work.tiling.channels;
     float inverse_deviation = statistics_of(work, group, channel).inverse_deviation;
     const float *totals = group_table(work, group) + channel;

@@ -116,9 +116,7 @@ static void hand_over(rig *bench, ls_stream from, ls_stream to) {
 static void fetch(rig *bench, ls_stream stream, int64_t bytes) {
     const ls_queues *queues = bench->backend->queues;
     OK(queues->download(bench->device, stream, bench->image, bench->arena, bytes, &err));
-    OK(queues->signal(bench->device, stream, 0, &err));
-    for (bool reached = false; !reached; sched_yield())
-        OK(queues->query(&reached, bench->device, 0, &err));
+    wait_for_rig(bench, stream);
 }
 
 /* Recording runs nothing, and each replay reads the arena as it then is. */

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from gpus import launches_of_a_step, needs_module
-from harness import BUILD, ROOT, lockstep, overrides, refusal, run
+from harness import BUILD, ROOT, engines_of, lockstep, overrides, refusal, run
 
 PRESETS = sorted(path.stem for path in (ROOT / "engine" / "graph" / "presets").glob("*.yaml"))
 PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(
@@ -16,10 +16,6 @@ BUILT_IN = {"conv/builtin", "conv_grad/builtin", "conv_grad_weights/builtin"}
 def plan(gpu, preset="resnet50", ranks=1, **settings):
     words = ["--gpu", gpu, "--ranks", ranks, "--json", *overrides(preset=preset, **settings)]
     return json.loads(lockstep("plan", *words).stdout)
-
-
-def engines_of(answer):
-    return {name for names in answer["engines"].values() for name in names}
 
 
 @needs_module

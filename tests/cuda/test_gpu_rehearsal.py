@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from gpus import standin
-from harness import lockstep, overrides, refusal
+from harness import engines_of, lockstep, overrides, refusal
 
 MIB = 2**20
 
@@ -16,10 +16,6 @@ def train(config, output, *flags, ranks=1, env=None, **settings):
     result = lockstep("train", config, *words, *flags, ranks=ranks, env=standin(**env or {}).env)
     assert "stand-in:" not in result.stderr
     return json.loads((output / "summary.json").read_text()), result.stdout + result.stderr
-
-
-def engines_of(summary):
-    return {name for names in summary["plan"]["engines"].values() for name in names}
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +97,7 @@ def test_kernels_that_take_more_than_expected_get_a_leaner_plan(every_layer, tmp
 def test_all_ranks_take_the_next_engine(every_layer, engine, tmp_path, flaw, ranks, complaint):
     env = {"LOCKSTEP_STANDIN_ENGINE": f"{engine}:{flaw}"}
     summary, said = train(every_layer, tmp_path, ranks=ranks, env=env)
-    assert said.count(complaint.format(engine)) == 1 and engine not in engines_of(summary)
+    assert said.count(complaint.format(engine)) == 1 and engine not in engines_of(summary["plan"])
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["run"]["ban_engines"] == [engine]
 
 
@@ -110,9 +106,9 @@ def test_a_ban_outlasts_resuming_until_another_list_is_given(every_layer, engine
     train(every_layer, tmp_path, env={"LOCKSTEP_STANDIN_ENGINE": f"{engine}:wavers"})
     for steps, config in enumerate([every_layer, tmp_path / "config.yaml", every_layer], 2):
         summary, said = train(config, tmp_path, steps=steps)
-        assert engine not in engines_of(summary) and "ban_engines" not in said
+        assert engine not in engines_of(summary["plan"]) and "ban_engines" not in said
     summary, said = train(every_layer, tmp_path, steps=5, ban_engines="conv/999")
-    assert engine in engines_of(summary) and "ban_engines (was" in said
+    assert engine in engines_of(summary["plan"]) and "ban_engines (was" in said
 
 
 @pytest.mark.slow
@@ -129,7 +125,7 @@ def test_an_engine_that_crashes_is_named_and_can_be_banned(every_layer, engine, 
 def test_a_small_gpu_does_not_excuse_an_engine(every_layer, engine, tmp_path):
     env = {"LOCKSTEP_STANDIN_ENGINE": f"{engine}:fails", "LOCKSTEP_STANDIN_MIB": "1000"}
     summary, said = train(every_layer, tmp_path, env=env)
-    assert engine not in engines_of(summary) and "out of memory" not in said
+    assert engine not in engines_of(summary["plan"]) and "out of memory" not in said
 
 
 @pytest.mark.slow
@@ -149,7 +145,7 @@ def test_the_profile_names_each_convolutions_engines(every_layer, usual, tmp_pat
     trace = json.loads((tmp_path / "trace.json").read_text())
     assert {
         event["args"]["engine"] for event in trace if "conv" in event["name"].split("_")[:1]
-    } >= engines_of(usual)
+    } >= engines_of(usual["plan"])
     assert summary["weights_digest"] == usual["weights_digest"]
 
 

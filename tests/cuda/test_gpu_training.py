@@ -116,6 +116,5 @@ def test_a_narrow_network_learns_fashion_mnist_on_the_standin(tmp_path):
     got, want = (
         [line["loss"] for line in metrics(tmp_path / run, "step")] for run in ("cuda", "cpu")
     )
-    print(got, np.max(np.abs(np.divide(got, want) - 1)[:10]))
     assert got[:10] == pytest.approx(want[:10], rel=1e-3)
     assert len(got) == 50 and np.mean(got[-5:]) < got[0] / 2

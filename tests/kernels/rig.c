@@ -48,9 +48,9 @@ int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *req
     return take_arena(bench, err);
 }
 
-void wait_for_rig(rig *bench) {
+void wait_for_rig(rig *bench, ls_stream stream) {
     ls_error err;
-    EXPECT_OK(bench->backend->queues->signal(bench->device, LS_COMPUTE_STREAM, 0, &err));
+    EXPECT_OK(bench->backend->queues->signal(bench->device, stream, 0, &err));
     for (bool reached = false; !reached; sched_yield())
         EXPECT_OK(bench->backend->queues->query(&reached, bench->device, 0, &err));
 }
@@ -94,7 +94,7 @@ static void gather(rig *bench, const placement *places) {
             EXPECT_OK(queues->download(bench->device, LS_COMPUTE_STREAM,
                                        bench->image + places->offset[role], places->own[role],
                                        places->bytes[role], &err));
-    wait_for_rig(bench);
+    wait_for_rig(bench, LS_COMPUTE_STREAM);
     EXPECT_OK(queues->free_all(bench->device, &err));
     EXPECT_OK(take_arena(bench, &err));
 }
@@ -130,7 +130,7 @@ static void fetch_image(rig *bench, int64_t bytes) {
     ls_error err;
     EXPECT_OK(queues->download(bench->device, LS_COMPUTE_STREAM, bench->image, bench->arena, bytes,
                                &err));
-    wait_for_rig(bench);
+    wait_for_rig(bench, LS_COMPUTE_STREAM);
 }
 
 /* Takes the outputs, and poisons every argument, after which the image must be all poison. */

@@ -59,7 +59,7 @@ typedef struct {
 int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *request, int64_t bytes,
              ls_error *err);
 void close_rig(rig *bench);
-void wait_for_rig(rig *bench); /* for the compute stream of a device with queues */
+void wait_for_rig(rig *bench, ls_stream stream); /* of a device with queues */
 
 /* Packs weights if need be and runs the kernel, with the output of each chosen overlay (a bit for
  * each in the kernel's table) in its input's memory. Fails the test if anything but the outputs and

@@ -13,6 +13,7 @@ import yaml
 from harness import (
     ENVIRONMENT,
     PROGRAM,
+    engines_of,
     images,
     lockstep,
     metrics,
@@ -171,7 +172,7 @@ def test_a_terminal_gets_a_bar_and_a_pipe_gets_lines(tmp_path, config):
 def test_a_banned_engine_gives_way_to_the_next(tmp_path, config):
     def run(name, **settings):
         summary = train(config, tmp_path / name, steps=3, log_every=1, **settings)
-        engines = {engine for names in summary["plan"]["engines"].values() for engine in names}
+        engines = engines_of(summary["plan"])
         return engines, [line["loss"] for line in metrics(tmp_path / name, "step")]
 
     usual, losses = run("usual")

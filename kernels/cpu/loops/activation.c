@@ -103,7 +103,7 @@ static void finish_conv_task(const void *context, int part, int parts) {
 }
 
 static void run_finish_conv(const ls_call *call) {
-    if (has_finish(call))
+    if (ls_has_finish(call->desc))
         ls_parallel(ls_parts(call->threads, ls_elements(call->desc->y)), finish_conv_task, call);
 }
 

@@ -76,11 +76,6 @@ void finish_pixels(const ls_call *call, const float *sums, int64_t pitch, ls_spa
                    ls_span channels) PER_VARIANT(finish_pixels);
 void finish_in_place(const ls_call *call, ls_span pixels) PER_VARIANT(finish_in_place);
 
-static inline bool has_finish(const ls_call *call) {
-    return call->arguments[LS_B] || call->arguments[LS_RESIDUAL] ||
-           call->desc->activation != LS_IDENTITY;
-}
-
 /* The same for one vector: channel `c`, which is element `i` of Y. */
 typedef struct {
     curve shape;

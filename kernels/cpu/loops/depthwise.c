@@ -167,7 +167,7 @@ static void depthwise_task(const void *context, int part, int parts) {
     ls_span rows = ls_share(desc->x.n * (forward ? desc->y.h : desc->x.h), part, parts);
     for (int64_t row = rows.first; row < rows.end; row++) {
         (forward ? take_output_row : take_input_row)(&pass, desc, row);
-        if (forward && has_finish(call))
+        if (forward && ls_has_finish(call->desc))
             finish_in_place(call, (ls_span){row * desc->y.w, (row + 1) * desc->y.w});
     }
 }

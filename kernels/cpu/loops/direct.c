@@ -232,7 +232,7 @@ static void forward_block(const direct_plan *plan, int part, ls_span pixels, ls_
                               .c = sums.first + out,
                               .c_row = sums.pitch});
     }
-    if (LS_NARROW || has_finish(call))
+    if (LS_NARROW || ls_has_finish(call->desc))
         finish_pixels(call, sums.first + outputs.first, sums.pitch, pixels,
                       (ls_span){base + outputs.first, base + outputs.end});
 }

@@ -188,8 +188,7 @@ static void run_norm_grad(const ls_call *call) {
         norm_group group = group_from(call, sample);
         set_forward_terms(&group.terms, group.stats, call->arguments[LS_W]);
         if (desc->norm.group || dw || db) take_gradient_sums(&group, totals);
-        if (call->arguments[LS_DX] || call->arguments[LS_DRESIDUAL])
-            ls_parallel(group.parts, norm_grad_task, &group);
+        if (ls_norm_grad_spreads(desc)) ls_parallel(group.parts, norm_grad_task, &group);
     }
     for (int64_t c = 0; c < desc->x.c; c++) {
         if (db) db[c] = (float)totals.first[c];

@@ -271,7 +271,7 @@ static void transform_outputs(const winograd_plan *plan, const float *row, int64
     bool forward = call->desc->kind == LS_CONV;
     int64_t pixel = (corner.sample * to->h + corner.top) * to->w + corner.left;
     tile_target target = {.end = forward ? finish_of(call) : (finish){.y = call->arguments[LS_DX]},
-                          .plain = !forward || !has_finish(call),
+                          .plain = !forward || !ls_has_finish(call->desc),
                           .first = pixel * to->c + plan->channels.first,
                           .first_channel = plan->channels.first,
                           .row_step = to->w * to->c,
