@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "data/loader.h"
+#include "data/loader/loader.h"
 
 typedef struct {
     lockstep_job *job;

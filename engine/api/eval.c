@@ -6,7 +6,7 @@
 #include "api/answer.h"
 #include "checkpoint/weights.h"
 #include "data/predictions.h"
-#include "data/unicode.h"
+#include "data/text/unicode.h"
 #include "run/inference.h"
 #include "run/session.h"
 

@@ -1,9 +1,15 @@
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
 pkg_check_modules(PHOTOS REQUIRED IMPORTED_TARGET libjpeg libpng)
+find_library(CSV_LIBRARY csv REQUIRED)
+target_link_libraries(lockstep_engine PRIVATE PkgConfig::HDF5 PkgConfig::PHOTOS ${CSV_LIBRARY})
 
 target_sources(lockstep_engine PRIVATE
-  advice.c array.c buffer.c catalog.c classes.c contents.c dataset.c element.c feeder.c files.c
-  form.c framing.c h5.c jpeg.c label.c lexicon.c libraries.c loader.c lzf.c measure.c mixups.c
-  order.c overview.c parcel.c photo.c png.c predictions.c reader.c resample.c storage.c survey.c
-  tokens.c unicode.c vocabulary.c writer.c)
-target_link_libraries(lockstep_engine PRIVATE PkgConfig::HDF5 PkgConfig::PHOTOS)
+  buffer.c catalog.c classes.c dataset.c element.c files.c form.c label.c libraries.c measure.c
+  overview.c predictions.c serialize.c split_check.c)
+
+add_subdirectory(hdf5)
+add_subdirectory(image)
+add_subdirectory(loader)
+add_subdirectory(pack)
+add_subdirectory(table)
+add_subdirectory(text)

@@ -9,8 +9,8 @@
 
 #include "data/digest.h"
 #include "data/files.h"
-#include "data/mixups.h"
-#include "data/parcel.h"
+#include "data/serialize.h"
+#include "data/split_check.h"
 
 /* In a view, this comes before a file's path, group and labels, and an HDF5 file's contents. */
 typedef struct {

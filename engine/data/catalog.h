@@ -3,7 +3,7 @@
 #define LS_DATA_CATALOG_H
 
 #include "api/job.h"
-#include "data/contents.h"
+#include "data/hdf5/contents.h"
 
 /* The ranks that see some file. */
 typedef struct {

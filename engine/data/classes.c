@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/parcel.h"
-#include "data/reader.h"
+#include "data/loader/reader.h"
+#include "data/serialize.h"
 
 enum { MOST_CLASSES = 1 << 20, LONGEST_RUN = 8192 };
 

@@ -3,7 +3,7 @@
 #define LS_DATA_FILES_H
 
 #include "comm/comm.h"
-#include "data/contents.h"
+#include "data/hdf5/contents.h"
 
 typedef struct {
     ls_location location;

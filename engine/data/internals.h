@@ -4,9 +4,9 @@
 
 #include "data/catalog.h"
 #include "data/dataset.h"
-#include "data/framing.h"
-#include "data/lexicon.h"
-#include "data/photo.h"
+#include "data/image/framing.h"
+#include "data/image/photo.h"
+#include "data/text/lexicon.h"
 
 struct ls_dataset {
     lockstep_job *job;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/unicode.h"
+#include "data/text/unicode.h"
 
 static int number_of_one_hot(double *number, const ls_row_form *form, const void *row,
                              ls_error *err) {

@@ -4,7 +4,7 @@
 
 #include "base/voice.h"
 #include "data/element.h"
-#include "data/lexicon.h"
+#include "data/text/lexicon.h"
 
 typedef char ls_label[LS_NAME_BYTES];
 

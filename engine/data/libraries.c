@@ -3,7 +3,7 @@
 #include <jconfig.h>
 #include <png.h>
 
-#include "data/h5.h"
+#include "data/hdf5/h5.h"
 
 ls_phrase ls_data_libraries(void) {
     unsigned major = 0, minor = 0, release = 0;

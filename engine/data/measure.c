@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/reader.h"
+#include "data/loader/reader.h"
 #include "kernels/convert.h"
 
 /* Of one channel. Welford's form does not lose a small spread about a large mean. */

@@ -5,8 +5,8 @@
 
 #include "data/form.h"
 #include "data/internals.h"
-#include "data/loader.h"
-#include "data/unicode.h"
+#include "data/loader/loader.h"
+#include "data/text/unicode.h"
 
 enum { MOST_CLASSES_SHOWN = 64, MOST_CHANNELS_SHOWN = 8, NAME_COLUMNS = 24 };
 

@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "data/files.h"
+#include "data/hdf5/writer.h"
 #include "data/internals.h"
-#include "data/writer.h"
 
 struct ls_predictions {
     const ls_dataset *dataset;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/framing.h"
+#include "data/image/framing.h"
 #include "export/translate.h"
 #include "run/session.h"
 

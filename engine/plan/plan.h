@@ -2,7 +2,7 @@
 #ifndef LS_PLAN_PLAN_H
 #define LS_PLAN_PLAN_H
 
-#include "data/loader.h"
+#include "data/loader/loader.h"
 #include "passes/passes.h"
 #include "plan/arena.h"
 

@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #include "checkpoint/weights.h"
+#include "data/pack/stage.h"
 #include "kernels/convert.h"
-#include "pack/stage.h"
 #include "run/tokens.h"
 
 static int agree(const ls_session *session, int status, ls_error *err) {

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/loader.h"
-#include "pack/stage.h"
+#include "data/loader/loader.h"
+#include "data/pack/stage.h"
 
 typedef struct {
     lockstep_job *job;

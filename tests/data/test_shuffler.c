@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "pack/shuffler.h"
+#include "data/pack/shuffler.h"
 
 enum { COUNT = 300 };
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pack/source.h"
+#include "data/pack/source.h"
 
 const char *fuzz_file(const char *name, const uint8_t *data, size_t size) {
     FILE *file = fopen(name, "wbe");

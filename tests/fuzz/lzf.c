@@ -1,7 +1,7 @@
 /* lzf.c: chunks compressed with LZF. */
 #include <stdlib.h>
 
-#include "data/lzf.h"
+#include "data/hdf5/lzf.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 /* photo.c: JPEG and PNG, for our EXIF reader and the geometry round the decoders. */
 #include <stdlib.h>
 
-#include "data/photo.h"
+#include "data/image/photo.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,0 +1,51 @@
+/* array.h: one HDF5 dataset, read as rows. Safe from any thread, one thread to an array. */
+#ifndef LS_DATA_HDF5_ARRAY_H
+#define LS_DATA_HDF5_ARRAY_H
+
+#include "config/settings.h"
+#include "data/element.h"
+
+#define LS_BLOCK_BYTES (64 * LS_KIB)
+
+/* It holds no pointers, so ranks can send it to each other. */
+typedef struct {
+    char name[LS_NAME_BYTES]; /* from the file's root; empty if there is no such array */
+    ls_element element;
+    int rank;
+    int64_t dims[LS_MOST_AXES];
+    int64_t chunk[LS_MOST_AXES]; /* zeros if contiguous */
+    int64_t sources;             /* of a virtual dataset */
+    ls_layout layout;            /* from the attribute that pack writes */
+    bool filtered;
+    bool matlab;       /* written by MATLAB, which stores axes in reverse */
+    bool samples_last; /* rows lie along the last axis, not the first */
+    bool reversed;     /* a row's axes are turned round as it is read */
+} ls_array_facts;
+
+int64_t ls_array_rows(const ls_array_facts *facts);
+ls_row_form ls_array_row_form(const ls_array_facts *facts);
+int64_t ls_array_chunk_bytes(const ls_array_facts *facts); /* 0 if contiguous */
+/* The rows of a block: the fewest whole chunks, or contiguous rows, that reach 64 KiB. */
+int64_t ls_array_block_rows(const ls_array_facts *facts);
+/* The size of the buffer for reading this many rows at once. */
+int64_t ls_array_buffer_bytes(const ls_array_facts *facts, int64_t rows);
+/* What HDF5 takes to read it, beyond what it takes for any file. */
+int64_t ls_array_library_bytes(const ls_array_facts *facts);
+
+typedef struct ls_array ls_array;
+
+/* Room for an open array, so that going from file to file allocates nothing. */
+ls_array *ls_array_new(ls_pool *pool, ls_error *err);
+/* Closes what was open. `path` and `facts` must outlive the opening. */
+int ls_array_open(ls_array *array, const char *path, const ls_array_facts *facts, ls_error *err);
+void ls_array_close(ls_array *array); /* accepts NULL */
+
+/* Numbers or strings, left at the start of `buffer` as the row form says. */
+int ls_array_read(void *buffer, ls_array *array, int64_t first, int64_t count, ls_error *err);
+/* One encoded image or sequence, which lasts until the next is read or the array is closed. */
+int ls_array_read_encoded(const void **bytes, int64_t *size, ls_array *array, int64_t row,
+                          ls_error *err);
+/* Mixes a few of its values into `digest`. */
+int ls_array_digest(uint64_t *digest, ls_array *array, ls_error *err);
+
+#endif

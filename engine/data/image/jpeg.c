@@ -1,0 +1,131 @@
+/* jpeg.c: libjpeg-turbo, made to decode only the region that a sample shows. */
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "data/image/codec.h"
+
+enum { MOST_SCANS = 500, EXIF_PREFIX = 6 };
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf escape;
+    ls_error *err;
+} session;
+
+static void give_up(j_common_ptr jpeg) {
+    session *self = (session *)jpeg;
+    char reason[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, reason);
+    bool memory = jpeg->err->msg_code == JERR_OUT_OF_MEMORY;
+    ls_error_set(self->err, memory ? LOCKSTEP_NO_FIT : LOCKSTEP_BAD_INPUT,
+                 "cannot decode this JPEG: %s", reason);
+    longjmp(self->escape, 1);
+}
+
+/* As in Pillow, a file that ends early is broken, and lesser faults are let pass. */
+static void on_warning(j_common_ptr jpeg, int level) {
+    if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF) give_up(jpeg);
+}
+
+static void limit_scans(j_common_ptr jpeg) {
+    session *self = (session *)jpeg;
+    if (self->jpeg.input_scan_number <= MOST_SCANS) return;
+    ls_error_set(self->err, LOCKSTEP_BAD_INPUT, "this JPEG has over %d scans", MOST_SCANS);
+    longjmp(self->escape, 1);
+}
+
+static void read_header(ls_photo_facts *facts, struct jpeg_decompress_struct *jpeg) {
+    jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
+    jpeg_read_header(jpeg, TRUE);
+    *facts = (ls_photo_facts){jpeg->image_height, jpeg->image_width, .orientation = 1,
+                              .grey = jpeg->num_components == 1, .shrinks = true};
+    /* Several scans make it keep every coefficient. Otherwise it keeps a few rows of blocks. */
+    int64_t rows = jpeg_has_multiple_scans(jpeg) ? facts->height + 64 : 64;
+    facts->library = 128 * LS_KIB + 2 * rows * (facts->width + 32) * jpeg->num_components;
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
+        if (marker->data_length > EXIF_PREFIX && !memcmp(marker->data, "Exif\0", EXIF_PREFIX))
+            facts->orientation =
+                ls_exif_orientation(marker->data + EXIF_PREFIX, marker->data_length - EXIF_PREFIX);
+}
+
+/* In place. The inks are stored inverted, as Adobe's programs write them. */
+static void convert_inks(uint8_t *row, int64_t width, int channels) {
+    for (int64_t x = 0; x < width; x++) {
+        uint8_t rgb[3];
+        for (int c = 0; c < 3; c++)
+            rgb[c] = (uint8_t)((row[4 * x + c] * row[4 * x + 3] + 127) / 255);
+        if (channels == 1)
+            row[x] = ls_luma(rgb[0], rgb[1], rgb[2]);
+        else
+            memcpy(row + 3 * x, rgb, sizeof rgb);
+    }
+}
+
+static int read_region(ls_image *image, ls_buffer *pixels, ls_region *region, session *self) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    bool inks = jpeg->num_components == 4;
+    jpeg->out_color_space = inks ? JCS_CMYK : region->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg->scale_denom = (unsigned)region->shrink;
+    jpeg_start_decompress(jpeg);
+    /* Colour at a region's edge is interpolated from what lies beyond it. */
+    JDIMENSION left = (JDIMENSION)ls_max(region->columns.first - 2, 0);
+    JDIMENSION width = (JDIMENSION)ls_min(region->columns.end + 2, jpeg->output_width) - left;
+    if (width >= 16) {
+        jpeg_crop_scanline(jpeg, &left, &width);
+        region->columns = (ls_span){left, left + width};
+    } else {
+        region->columns = (ls_span){0, width = jpeg->output_width};
+    }
+    int64_t height = region->rows.end - region->rows.first;
+    int64_t stride = (int64_t)width * jpeg->output_components;
+    LS_TRY(ls_buffer_reserve(pixels, height * stride, self->err));
+    *image = (ls_image){(uint8_t *)pixels->bytes, height, width, region->channels, stride};
+    jpeg_skip_scanlines(jpeg, (JDIMENSION)region->rows.first);
+    for (int64_t y = 0; y < height; y++) {
+        JSAMPROW row = (uint8_t *)pixels->bytes + y * stride;
+        jpeg_read_scanlines(jpeg, &row, 1);
+        if (inks) convert_inks(row, width, region->channels);
+    }
+    return 0;
+}
+
+/* A file that is cut off below the region is broken too. One that ends as it should is not. */
+static void check_rest(struct jpeg_decompress_struct *jpeg, uint8_t *spare_row) {
+    if (memmem(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer, "\xff\xd9", 2)) return;
+    while (jpeg->output_scanline < jpeg->output_height)
+        jpeg_read_scanlines(jpeg, &spare_row, 1);
+}
+
+static int run(ls_photo_facts *facts, ls_image *image, ls_buffer *pixels, ls_region *region,
+               ls_photo photo, session *self) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    if (setjmp(self->escape)) return self->err->status;
+    jpeg_create_decompress(jpeg);
+    jpeg->progress = &self->progress;
+    jpeg_mem_src(jpeg, photo.bytes, (unsigned long)photo.size);
+    read_header(facts, jpeg);
+    if (!region) return 0;
+    LS_TRY(read_region(image, pixels, region, self));
+    JSAMPARRAY spare =
+        jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, (JDIMENSION)image->stride, 1);
+    check_rest(jpeg, *spare);
+    return 0;
+}
+
+int ls_read_jpeg(ls_photo_facts *facts, ls_image *image, ls_buffer *pixels, ls_region *region,
+                 ls_photo photo, ls_error *err) {
+    session self = {.progress.progress_monitor = limit_scans, .err = err};
+    self.jpeg.err = jpeg_std_error(&self.errors);
+    self.errors.error_exit = give_up;
+    self.errors.emit_message = on_warning;
+    int status = run(facts, image, pixels, region, photo, &self);
+    jpeg_destroy_decompress(&self.jpeg);
+    return status;
+}

@@ -1,0 +1,220 @@
+/* survey.c: look at a dataset's photos before step 1, each rank at its share.
+ *
+ * Their headers give the form of a sample and the memory that decoding takes. With bad_files=skip
+ * every photo is decoded, since the length of an epoch has to be known.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/form.h"
+#include "data/loader/reader.h"
+#include "data/serialize.h"
+#include "kernels/random.h"
+
+enum { MOST_SURVEYED = 8192, USUAL_SIZE = 224, LARGEST_KEPT_SIZE = 512, MOST_NAMED = 20 };
+
+/* Each is the greatest over the photos. */
+enum {
+    HEIGHT,
+    MINUS_HEIGHT,
+    WIDTH,
+    MINUS_WIDTH,
+    COLOUR,
+    ENCODED,
+    LIBRARY,
+    JPEG_PIXELS,
+    PNG_PIXELS,
+    FINDING_COUNT
+};
+
+typedef struct {
+    ls_dataset *dataset;
+    ls_comm *comm;
+    ls_pool pool;
+    ls_reader *reader;
+    ls_photo_decoder decoder;
+    bool skipping;
+    int64_t findings[FINDING_COUNT];
+    ls_parcel complaints; /* this rank's: a sample and a message each */
+    ls_word *broken;      /* everyone's: `first` is the sample */
+    int64_t broken_count;
+} survey;
+
+static int look_at(survey *self, const ls_part *part, int64_t sample, ls_error *err) {
+    ls_photo photo;
+    ls_photo_facts facts;
+    LS_TRY(ls_fetch_inputs(self->reader, sample, 1, err));
+    photo.bytes = ls_stored_input(&photo.size, self->reader, sample);
+    int status = ls_photo_describe(&facts, photo, err);
+    if (!status && self->skipping) status = ls_photo_check(&self->decoder, photo, err);
+    if (status) ls_place_input(err, part, sample);
+    LS_TRY(status);
+    bool swapped = facts.orientation >= 5;
+    int64_t height = swapped ? facts.width : facts.height;
+    int64_t width = swapped ? facts.height : facts.width, pixels = height * width;
+    int64_t found[FINDING_COUNT] = {height,      -height,    width,        -width,
+                                    !facts.grey, photo.size, facts.library};
+    found[facts.shrinks ? JPEG_PIXELS : PNG_PIXELS] = pixels;
+    for (int i = 0; i < FINDING_COUNT; i++)
+        self->findings[i] = ls_max(self->findings[i], found[i]);
+    return 0;
+}
+
+static int look_at_own_share(survey *self, ls_error *err) {
+    const ls_catalog *catalog = &self->dataset->catalog;
+    int64_t count = self->skipping ? catalog->rows : ls_min(catalog->rows, MOST_SURVEYED);
+    LS_TRY(ls_reader_open(&self->reader, self->dataset, (ls_run_limits){.inputs = 1}, err));
+    for (int64_t turn = 0; turn < count; turn++) {
+        int64_t sample = ls_share(catalog->rows, turn, count).first;
+        const ls_part *part = ls_part_with_row(catalog, sample);
+        if (ls_reader_of(catalog, part, turn) != ls_comm_rank(self->comm)) continue;
+        int status = look_at(self, part, sample, err);
+        ls_comm_pulse(self->comm);
+        if (status != LOCKSTEP_BAD_INPUT || !self->skipping) {
+            LS_TRY(status);
+            continue;
+        }
+        char *remedy = strrchr(err->message, ';');
+        if (remedy) *remedy = '\0';
+        LS_TRY(ls_parcel_put(&self->complaints, &sample, sizeof sample, &self->pool, err));
+        LS_TRY(ls_parcel_put_text(&self->complaints, err->message, &self->pool, err));
+    }
+    return 0;
+}
+
+static int add_complaints(survey *self, ls_parcel *complaints, ls_error *err) {
+    while (complaints->taken < complaints->size) {
+        ls_word broken = {.first = *(const int64_t *)ls_parcel_take(complaints, sizeof(int64_t))};
+        broken.text = ls_parcel_take_text(complaints);
+        LS_TRY(LS_GROW(self->broken, self->broken_count, &self->pool, err));
+        self->broken[self->broken_count++] = broken;
+    }
+    return 0;
+}
+
+static int by_sample(const void *left, const void *right) {
+    const ls_word *a = left, *b = right;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+/* Cuts the parts round the broken photos, so that samples are numbered without gaps. */
+static int take_out_broken(survey *self, ls_error *err) {
+    ls_catalog *catalog = &self->dataset->catalog, old = *catalog;
+    LS_TRY(LS_NEW(catalog->parts, old.count + self->broken_count, &self->dataset->pool, err));
+    catalog->count = catalog->rows = 0;
+    int64_t skipped = 0;
+    for (const ls_part *part = old.parts; part < old.parts + old.count; part++)
+        for (int64_t first = part->first, end = first + part->rows; first < end;) {
+            int64_t stop =
+                skipped < self->broken_count ? ls_min(self->broken[skipped].first, end) : end;
+            ls_part piece = *part;
+            piece.first = piece.first_block = catalog->rows;
+            piece.first_row = first - part->first;
+            piece.rows = stop - first;
+            piece.skipped = skipped;
+            if (piece.rows) catalog->parts[catalog->count++] = piece;
+            catalog->rows += piece.rows;
+            if (stop < end) catalog->digest = ls_random(catalog->digest, stop);
+            skipped += stop < end;
+            first = stop + 1;
+        }
+    catalog->blocks = catalog->rows;
+    if (catalog->rows) return 0;
+    return LS_REFUSE(err, "%s; every other photo is broken too, so check that this is the data",
+                     self->broken->text);
+}
+
+static int skip_broken(survey *self, ls_error *err) {
+    for (int rank = 0; rank < ls_comm_ranks(self->comm); rank++) {
+        ls_parcel theirs;
+        LS_TRY(ls_parcel_share(&theirs, &self->complaints, rank, self->comm, &self->pool, err));
+        LS_TRY(ls_comm_agree(self->comm, add_complaints(self, &theirs, err), err));
+    }
+    if (!self->broken_count) return 0;
+    qsort(self->broken, (size_t)self->broken_count, sizeof *self->broken, by_sample);
+    LS_TRY(ls_comm_agree(self->comm, take_out_broken(self, err), err));
+    const ls_voice *voice = &self->dataset->job->voice;
+    for (int64_t i = 0; i < ls_min(self->broken_count, MOST_NAMED); i++)
+        ls_say(voice, LOCKSTEP_WARNING, "skipping %s", self->broken[i].text);
+    if (self->broken_count > MOST_NAMED)
+        ls_say(voice, LOCKSTEP_WARNING, "skipping %" PRId64 " broken photos in all",
+               self->broken_count);
+    return 0;
+}
+
+static int settle_shape(ls_shape *shape, const survey *self, const ls_sample_form *wanted,
+                        ls_error *err) {
+    const ls_dataset *dataset = self->dataset;
+    const int64_t *found = self->findings;
+    int64_t size = dataset->settings->image_size;
+    if (wanted) {
+        *shape = wanted->shape;
+        bool fits = wanted->axes == 2 && (shape->c == 1 || shape->c == 3);
+        if (fits && (!size || (size == shape->h && size == shape->w))) return 0;
+        return LS_REFUSE(err,
+                         "%s: photos cannot be given the shape %s; it must be [1 or 3, height, "
+                         "width], and agree with image_size",
+                         dataset->files.items[0], ls_form_shape_text(wanted).text);
+    }
+    *shape = (ls_shape){.n = 1,
+                        .h = found[HEIGHT],
+                        .w = found[WIDTH],
+                        .c = found[COLOUR] || dataset->wants_colour ? 3 : 1};
+    bool alike = shape->h == -found[MINUS_HEIGHT] && shape->w == -found[MINUS_WIDTH];
+    if (!size && alike && ls_max(shape->h, shape->w) <= LARGEST_KEPT_SIZE) return 0;
+    shape->h = shape->w = size ? size : USUAL_SIZE;
+    if (!size)
+        ls_say(&dataset->job->voice, LOCKSTEP_NOTICE,
+               "the photos %s, so they are cut to %d pixels square; image_size sets another size",
+               alike ? "are large" : "differ in size", USUAL_SIZE);
+    return 0;
+}
+
+static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
+    ls_dataset *dataset = self->dataset;
+    const ls_data_settings *settings = dataset->settings;
+    const int64_t *found = self->findings;
+    ls_shape shape;
+    LS_TRY(settle_shape(&shape, self, wanted, err));
+    dataset->facts.form = (ls_sample_form){.shape = shape, .axes = 2, .stored = LS_U8};
+    dataset->framing = (ls_framing){shape, settings->resize,
+                                    .spares_fitting = !settings->image_size && !settings->resize};
+    ls_photo_facts jpeg = {found[JPEG_PIXELS], 1, .shrinks = true};
+    ls_photo_facts png = {found[PNG_PIXELS], 1, .shrinks = false};
+    dataset->photo_needs = (ls_photo_needs){
+        ls_max(found[ENCODED], ls_min(dataset->catalog.largest_photo, LS_LARGEST_ROW)),
+        ls_max(ls_photo_pixel_bytes(&jpeg, shape), ls_photo_pixel_bytes(&png, shape)),
+        found[LIBRARY], ls_max(found[HEIGHT], found[WIDTH])};
+    return 0;
+}
+
+static int run(survey *self, ls_error *err) {
+    LS_TRY(ls_comm_agree(self->comm, look_at_own_share(self, err), err));
+    LS_TRY(ls_comm_combine(self->comm, self->findings, FINDING_COUNT, LS_GREATEST, err));
+    return self->skipping ? skip_broken(self, err) : 0;
+}
+
+/* Only the findings outlast this. */
+static int conduct(survey *self, ls_dataset *dataset, ls_error *err) {
+    *self = (survey){.dataset = dataset,
+                     .comm = dataset->job->comm,
+                     .skipping = dataset->settings->bad_files == LS_BAD_FILES_SKIP,
+                     .findings = {[MINUS_HEIGHT] = INT64_MIN, [MINUS_WIDTH] = INT64_MIN}};
+    int status = run(self, err);
+    ls_reader_close(self->reader);
+    ls_buffer_free(&self->decoder.pixels);
+    ls_pool_free(&self->pool);
+    return status;
+}
+
+int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err) {
+    survey self;
+    return conduct(&self, dataset, err);
+}
+
+int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err) {
+    survey self;
+    LS_TRY(conduct(&self, dataset, err));
+    return ls_comm_agree(self.comm, settle(&self, wanted, err), err);
+}

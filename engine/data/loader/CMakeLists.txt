@@ -1,0 +1,2 @@
+target_sources(lockstep_engine PRIVATE
+  feeder.c loader.c order.c reader.c)

@@ -1,0 +1,61 @@
+/* source.h: files of one kind, as a single run of samples. */
+#ifndef LS_DATA_PACK_SOURCE_H
+#define LS_DATA_PACK_SOURCE_H
+
+#include "api/job.h"
+#include "config/settings.h"
+#include "data/element.h"
+
+/* A row as the writer takes it. It lasts until the next is read. */
+typedef struct {
+    const void *bytes;
+    int64_t size;
+} ls_field;
+
+typedef struct {
+    ls_field input, label;
+} ls_record;
+
+typedef struct {
+    lockstep_job *job;
+    const ls_data_settings *settings;
+    lockstep_strings names;
+    bool wants_inputs, wants_labels; /* a label file gives only the second */
+    int64_t samples;                 /* that a label file must have */
+    lockstep_strings vocabulary;     /* for text; if it has no words, the settings decide */
+} ls_source_request;
+
+typedef struct ls_pack_source ls_pack_source;
+
+struct ls_pack_source {
+    ls_source_request request;
+    ls_pool pool;
+    lockstep_strings paths; /* what the names stand for */
+
+    /* Opening sets these. */
+    int64_t rows;
+    ls_row_form inputs, labels;
+    bool has_labels;
+    ls_layout layout;
+    lockstep_strings vocabulary;
+    int64_t columns; /* for LS_COLUMNS_ATTRIBUTE, or 0 */
+    void *state;
+    int (*next)(ls_record *record, ls_pack_source *source, ls_error *err);
+    void (*close)(ls_pack_source *source);
+};
+
+/* The files' first bytes say which kind they are. Close `source` even if this fails. */
+int ls_source_open(ls_pack_source *source, const ls_source_request *request, ls_error *err);
+void ls_source_close(ls_pack_source *source); /* accepts a zeroed one */
+
+/* The kinds: IDX, .npy and CIFAR; CSV; HDF5 and photos. */
+int ls_open_arrays(ls_pack_source *source, ls_error *err);
+int ls_open_table(ls_pack_source *source, ls_error *err);
+int ls_open_stored(ls_pack_source *source, ls_error *err);
+
+/* Shows that long work goes on, and fails if the job has been asked to stop. */
+int ls_pack_attend(lockstep_job *job, ls_error *err);
+/* The size of the files, if they are of a kind that only pack reads, or else -1. */
+int64_t ls_bytes_to_pack(lockstep_strings names);
+
+#endif

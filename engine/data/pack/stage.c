@@ -1,0 +1,76 @@
+#include "data/pack/stage.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "data/internals.h"
+#include "data/pack/pack.h"
+#include "data/pack/source.h"
+
+#define MOST_STAGED LS_GIB
+
+static int stage(const char **path, lockstep_job *job, const ls_dataset_request *request,
+                 bool labelled, ls_pool *pool, ls_error *err) {
+    const char *first = request->files.items[0], *temporary = getenv("TMPDIR");
+    int64_t bytes = ls_bytes_to_pack(request->files);
+    if (bytes < 0) return 0;
+    if (bytes > MOST_STAGED)
+        return LS_REFUSE(err,
+                         "%s: over %s is too much to convert at every start; convert it once with "
+                         "lockstep pack, and name the result",
+                         first, ls_bytes_text(MOST_STAGED).text);
+    char *folder;
+    LS_TRY(LS_PRINT(folder, pool, err, "%s/lockstep-XXXXXX",
+                    temporary && *temporary ? temporary : "/tmp"));
+    if (!mkdtemp(folder))
+        return LS_FAIL(err, "%s: cannot make a folder to convert %s in: %s; set TMPDIR", folder,
+                       first, strerror(errno));
+    ls_pack_order order = {request->settings,
+                           request->files,
+                           request->label_files,
+                           .unlabelled = !labelled,
+                           .keeps_shape = true,
+                           .quiet = true,
+                           .vocabulary = request->vocabulary};
+    if (!labelled) order.labels.count = 0;
+    int status = LS_PRINT(order.out, pool, err, "%s/%.200s.h5", folder, basename(first));
+    if (!status) status = ls_pack(job, &order, err);
+    if (status)
+        rmdir(folder);
+    else
+        *path = order.out;
+    return status;
+}
+
+static int list(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                ls_label_need need, ls_pool *pool, ls_error *err) {
+    const char *path = NULL;
+    bool packs = lockstep_job_rank(job) == 0 && request->files.count;
+    LS_TRY(ls_comm_agree(
+        job->comm, packs ? stage(&path, job, request, need != LS_LABELS_IGNORED, pool, err) : 0,
+        err));
+    LS_TRY(ls_comm_share_text(job->comm, &path, pool, err));
+    ls_catalog_request wish = {request->files, request->label_files, request->settings,
+                               .labels = need, .staged = path};
+    return ls_dataset_list(dataset, job, &wish, err);
+}
+
+int ls_dataset_list_any(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                        bool labels_optional, ls_error *err) {
+    ls_label_need need = labels_optional    ? LS_LABELS_OPTIONAL
+                         : request->targets ? LS_LABELS_REQUIRED
+                                            : LS_LABELS_IGNORED;
+    ls_pool pool = {0};
+    *dataset = NULL;
+    int status = list(dataset, job, request, need, &pool, err);
+    ls_pool_free(&pool);
+    return status;
+}
+
+int ls_dataset_open_any(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                        ls_error *err) {
+    LS_TRY(ls_dataset_list_any(dataset, job, request, false, err));
+    return ls_dataset_settle(*dataset, request, err);
+}

@@ -1,0 +1,2 @@
+target_sources(lockstep_engine PRIVATE
+  lexicon.c tokens.c unicode.c vocabulary.c words.c)
