@@ -35,6 +35,8 @@ const ls_config_key ls_config_keys[] = {
     {KEY(data, validation_labels, texts, "none"), MAY_CHANGE},
     {KEY(data, inputs, text, "auto")},
     {KEY(data, labels, text, "auto")},
+    {KEY(data, ignore_label, text, "none")},
+    {KEY(data, header, switch, "auto"), MAY_CHANGE},
     {KEY(data, validation_split, number, "0"), FRACTION},
     {KEY(data, shape, shape, "auto"), COUNT},
     {KEY(data, layout, choice, "auto"), WORDS("auto", "nhwc", "nchw", "nlc", "ncl")},
@@ -43,6 +45,8 @@ const ls_config_key ls_config_keys[] = {
     {KEY(data, max_length, integer, "auto"), FROM(1, 1 << 24)},
     {KEY(data, vocabulary, text, "auto")},
     {KEY(data, bad_files, choice, "error"), WORDS("error", "skip")},
+    {KEY(data, unwritten, choice, "error"), WORDS("error", "fill"), MAY_CHANGE},
+    {KEY(data, normalize, choice, "auto"), WORDS("auto", "measured", "imagenet", "none")},
     {KEY(data, mean, numbers, "auto"), FROM(-INFINITY, INFINITY)},
     {KEY(data, std, numbers, "auto"), POSITIVE},
     {KEY(data, shuffle, flag, "true")},
@@ -97,12 +101,20 @@ static int unset_byte(const ls_config_key *key) {
     return key->type == &ls_workspace_key || key->type == &ls_precision_key ? 0xff : 0;
 }
 
+/* As in normalize=none, which is not the same as leaving it unsaid. */
+static bool is_a_choice(const ls_config_key *key, const char *word) {
+    for (const char *const *choice = key->words; choice && *choice; choice++)
+        if (!strcmp(*choice, word)) return true;
+    return false;
+}
+
 int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_value *value,
                 ls_pool *pool, ls_error *err) {
     void *field = (char *)settings + key->offset;
     memset(field, unset_byte(key), key->type->size);
     bool literal = value->quoted && (key->type == &ls_text_key || key->type == &ls_texts_key);
-    bool unset = !literal && (ls_value_is(value, "auto") || ls_value_is(value, "none"));
+    bool none = ls_value_is(value, "none") && !is_a_choice(key, "none");
+    bool unset = !literal && (ls_value_is(value, "auto") || none);
     if (is_optional(key) && (unset || ls_value_is_null(value))) return 0;
     ls_value fallback = {.text = key->fallback, .origin = "the defaults"};
     return key->type->read(field, key, ls_value_is_null(value) ? &fallback : value, pool, err);

@@ -18,6 +18,8 @@ typedef struct {
 typedef enum { LS_AUTO, LS_OFF, LS_ON } ls_switch;
 typedef enum { LS_ANY_LAYOUT, LS_NHWC, LS_NCHW, LS_NLC, LS_NCL } ls_layout;
 typedef enum { LS_BAD_FILES_ERROR, LS_BAD_FILES_SKIP } ls_bad_files;
+typedef enum { LS_UNWRITTEN_ERROR, LS_UNWRITTEN_FILL } ls_unwritten;
+typedef enum { LS_ANY_SCALING, LS_MEASURED, LS_IMAGENET, LS_UNSCALED } ls_normalize;
 typedef enum { LS_CONSTANT, LS_COSINE, LS_STEP_DECAY } ls_schedule_kind;
 typedef enum { LS_ANY_BACKEND, LS_CUDA, LS_CPU, LS_REFERENCE } ls_backend_kind;
 
@@ -45,6 +47,8 @@ typedef struct {
 typedef struct {
     lockstep_strings train, validation, train_labels, validation_labels;
     const char *inputs, *labels;
+    const char *ignore_label;
+    ls_switch header; /* whether a table has one */
     double validation_split;
     ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
     ls_layout layout;
@@ -52,6 +56,8 @@ typedef struct {
     int64_t max_length;
     const char *vocabulary; /* a size, or a packed file */
     ls_bad_files bad_files;
+    ls_unwritten unwritten;
+    ls_normalize normalize; /* stands in for whichever of the next two is not given */
     ls_numbers mean, std;
     bool shuffle, drop_last;
     int64_t shuffle_buffer;
