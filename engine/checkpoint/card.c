@@ -44,7 +44,7 @@ static int add_words(json_t *metadata, lockstep_strings words, ls_error *err) {
 }
 
 int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_network *network,
-                  const ls_classes *classes, int64_t columns, ls_pool *pool, ls_error *err) {
+                  const ls_classes *classes, const char *columns, ls_pool *pool, ls_error *err) {
     ls_settings kept;
     LS_TRY(ls_settings_read(&kept, NULL, NULL, (lockstep_strings){0}, pool, err));
     kept.model.layers = settings->model.layers;
@@ -68,7 +68,7 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_netwo
     *metadata = json_pack("{ss ss ss so}", "format", "pt", FORMAT_KEY,
                           ls_phrase_of("%d", LS_MODEL_FORMAT).text, MODEL_KEY, text, CLASSES_KEY,
                           classes_text(classes));
-    if (columns) json_object_set_new(*metadata, COLUMNS_KEY, json_sprintf("%" PRId64, columns));
+    if (columns) json_object_set_new(*metadata, COLUMNS_KEY, json_string(columns));
     return add_words(*metadata, network->words, err);
 }
 
@@ -142,8 +142,8 @@ int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls
         texts[i] = ls_tensor_file_metadata(file, texts[i]);
         if (comm) LS_TRY(ls_comm_share_text(comm, &texts[i], pool, err));
     }
-    if (texts[3]) card->columns = strtoll(texts[3], NULL, 10);
     int status = parse(card, texts[0], texts[1], texts[2], path, pool, err);
+    if (!status && texts[3]) status = LS_PRINT(card->columns, pool, err, "%s", texts[3]);
     if (!status && texts[4]) {
         json_t *words = json_loads(texts[4], 0, NULL);
         status = copy_words(card, words, path, pool, err);

@@ -10,7 +10,7 @@
 #define QUANTA "lockstep.quanta"
 #define CHECKSUM "lockstep.crc32"
 
-static int64_t columns_of(const ls_problem *problem) {
+static const char *columns_of(const ls_problem *problem) {
     return ls_dataset_describe(problem->training.dataset)->columns;
 }
 

@@ -37,6 +37,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(data, labels, text, "auto")},
     {KEY(data, ignore_label, text, "none")},
     {KEY(data, header, switch, "auto"), MAY_CHANGE},
+    {KEY(data, pixels, switch, "auto"), MAY_CHANGE},
     {KEY(data, validation_split, number, "0"), FRACTION},
     {KEY(data, shape, shape, "auto"), COUNT},
     {KEY(data, layout, choice, "auto"), WORDS("auto", "nhwc", "nchw", "nlc", "ncl")},

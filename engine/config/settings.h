@@ -49,6 +49,7 @@ typedef struct {
     const char *inputs, *labels;
     const char *ignore_label;
     ls_switch header; /* whether a table has one */
+    ls_switch pixels; /* a table is divided by 255 */
     double validation_split;
     ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
     ls_layout layout;

@@ -6,6 +6,7 @@
 
 #include "data/form.h"
 #include "data/internals.h"
+#include "data/table/record.h"
 
 static int refuse_unlike(const ls_part *part, const char *what, ls_phrase its, const ls_part *first,
                          ls_phrase firsts, ls_error *err) {
@@ -103,33 +104,7 @@ static int check_resize(const ls_dataset *self, ls_error *err) {
                      resize, side);
 }
 
-int ls_settle_columns(ls_dataset *dataset, int64_t trained, ls_error *err) {
-    const ls_part *first = dataset->catalog.parts;
-    if (!first->contents) return 0;
-    dataset->facts.columns = first->contents->columns;
-    int64_t wanted = trained ? trained : dataset->facts.columns;
-    const char *model = trained ? "the training data" : first->location.path;
-    const ls_part *renamed = NULL;
-    for (const ls_part *part = first; part < first + dataset->catalog.count; part++) {
-        int64_t its = part->contents ? part->contents->columns : 0;
-        if (!its || !wanted || its == wanted) continue;
-        if (its >> 32 == wanted >> 32)
-            return LS_REFUSE(err,
-                             "%s: has the columns of %s in another order; name them in that order "
-                             "with inputs=A,B,C when the CSV is read or packed",
-                             part->location.path, model);
-        if (!renamed) renamed = part;
-    }
-    if (renamed)
-        ls_say(&dataset->job->voice, LOCKSTEP_WARNING,
-               "%s: its input columns have other names than those of %s, and are taken by "
-               "position; check that they mean the same, or choose them with inputs=A,B,C",
-               renamed->location.path, model);
-    return 0;
-}
-
-static int settle_rest(ls_dataset *self, const ls_dataset_request *request, ls_error *err) {
-    LS_TRY(ls_settle_columns(self, request->columns, err));
+static int settle_rest(ls_dataset *self, ls_error *err) {
     LS_TRY(check_resize(self, err));
     if (self->targets == LS_VALUE_TARGETS) LS_TRY(settle_values(self, err));
     self->facts.samples = self->catalog.rows;
@@ -215,7 +190,8 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     else
         LS_TRY(ls_comm_agree(comm, settle_inputs(dataset, wanted, err), err));
     if (dataset->facts.photos) LS_TRY(ls_survey_photos(dataset, wanted, err));
-    return ls_comm_agree(comm, settle_rest(dataset, request, err), err);
+    LS_TRY(ls_settle_columns(dataset, request->columns, err));
+    return ls_comm_agree(comm, settle_rest(dataset, err), err);
 }
 
 void ls_dataset_close(ls_dataset *dataset) {

@@ -50,7 +50,7 @@ typedef struct {
     bool tokens;
     lockstep_strings vocabulary; /* the words that the model's tokens stand for, if it has any */
     bool wants_colour;           /* photos get three channels even if all are grey */
-    int64_t columns;             /* as in the facts of the data that the model was trained on */
+    const char *columns;         /* as in the facts of the data that the model was trained on */
 } ls_dataset_request;
 
 typedef struct {
@@ -61,7 +61,7 @@ typedef struct {
     uint64_t fingerprint; /* of counts, shapes and some content; not of paths, hosts or ranks */
     int64_t greatest_token;
     lockstep_strings vocabulary; /* of a file that was packed from text: token i is word i */
-    int64_t columns;             /* a digest of the names and order of a CSV's inputs, or 0 */
+    const char *columns;         /* how a table became samples (table/record.h), or NULL */
 } ls_dataset_facts;
 
 /* Sets `dataset` even if it fails, for closing. */

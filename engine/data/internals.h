@@ -39,8 +39,6 @@ int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_re
 /* The second part. Of the request, it looks at what is not about files. */
 int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err);
 
-/* Refuses files that were packed from the same columns in another order. `trained` may be 0. */
-int ls_settle_columns(ls_dataset *dataset, int64_t trained, ls_error *err);
 int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err);
 /* Collective: settles the form of encoded photos, and takes out broken ones if asked to. */
 int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err);

@@ -19,7 +19,7 @@ typedef struct {
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */
     ls_classes classes;
-    int64_t columns; /* from the facts of the training data */
+    const char *columns; /* from the facts of the training data */
     ls_network network;
     int64_t confusion_cells; /* 0 unless validation counts a confusion matrix */
 

@@ -62,7 +62,7 @@ def test_columns_with_other_names():
     Path("c.csv").write_text("Height,Weight\n0.001,0.001\n")
     Path("d.csv").write_text("1,50\n")
     train("c.yaml", "run", train="a.csv")
-    assert "warning: b.csv: its input columns have other names" in predicting("b.csv")
+    assert "b.csv: " in refusal("predict", MODEL, "b.csv", "--out", "answers.csv")
     assert "warning" not in predicting("c.csv") + predicting("d.csv")
 
 

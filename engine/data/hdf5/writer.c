@@ -67,6 +67,13 @@ int ls_writer_note(ls_writer *writer, const char *name, int64_t value, ls_error 
                  &scope, err);
 }
 
+int ls_writer_note_text(ls_writer *writer, const char *name, const char *text, ls_error *err) {
+    ls_h5_scope scope = {0};
+    ls_h5_enter();
+    hid_t type = ls_h5_memory_type(&scope, (ls_element){LS_STRING, LS_NAME_BYTES});
+    return leave(writer, set_attribute(&scope, writer->file, name, type, &text), &scope, err);
+}
+
 static bool create(column_state *self, ls_h5_scope *passing, hid_t file, const ls_column *column) {
     hsize_t dims[LS_MOST_AXES + 1] = {(hsize_t)column->rows};
     for (int axis = 0; axis < column->form.rank; axis++)

@@ -19,8 +19,9 @@ typedef struct {
 
 /* Sets `writer` even if it fails, for closing. */
 int ls_writer_open(ls_writer **writer, const char *path, ls_error *err);
-/* A number kept as an attribute of the file. */
+/* A number, or text, kept as an attribute of the file. */
 int ls_writer_note(ls_writer *writer, const char *name, int64_t value, ls_error *err);
+int ls_writer_note_text(ls_writer *writer, const char *name, const char *text, ls_error *err);
 int ls_writer_add(ls_writer *writer, const ls_column *column, ls_error *err);
 /* `size` counts the terminator of text. */
 int ls_writer_append(ls_writer *writer, int column, const void *row, int64_t size, ls_error *err);

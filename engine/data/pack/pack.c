@@ -14,6 +14,7 @@
 #include "data/label.h"
 #include "data/pack/pack.h"
 #include "data/pack/shuffler.h"
+#include "data/table/record.h"
 
 #define SHUFFLE_MEMORY (16 * LS_MIB)
 enum { INPUTS, LABELS, MOST_SHARDS = 99999, MOST_NAMES_COMPARED = 30000 };
@@ -25,6 +26,7 @@ typedef struct {
     ls_pack_source samples, labels; /* the second is for a file of labels */
     ls_column columns[2];
     int column_count;
+    ls_table_record table;
     ls_lexicon class_names;
     ls_shuffler *shuffler;
     const char **names;
@@ -63,8 +65,10 @@ static int begin_shard(packing *self, ls_error *err) {
     LS_TRY(ls_writer_open(&self->writers[shard], self->names[shard], err));
     ls_writer *writer = self->writers[shard];
     LS_TRY(ls_writer_note(writer, LS_FORMAT_ATTRIBUTE, LS_PACKED_FORMAT, err));
-    if (self->samples.columns)
-        LS_TRY(ls_writer_note(writer, LS_COLUMNS_ATTRIBUTE, self->samples.columns, err));
+    if (self->table.digest) {
+        LS_TRY(ls_writer_note(writer, LS_COLUMNS_ATTRIBUTE, self->table.digest, err));
+        LS_TRY(ls_writer_note_text(writer, LS_TABLE_ATTRIBUTE, self->samples.columns, err));
+    }
     for (int i = 0; i < self->column_count; i++) {
         self->columns[i].rows = span.end - span.first;
         LS_TRY(ls_writer_add(writer, &self->columns[i], err));
@@ -158,7 +162,7 @@ static int settle_columns(packing *self, ls_error *err) {
     self->columns[LABELS] = (ls_column){"labels", .form = labelled->labels};
     if (ls_row_elements(&labelled->labels) == 1) self->columns[LABELS].form.rank = 0;
     self->column_count = 1 + labelled->has_labels;
-    return 0;
+    return ls_table_record_read(&self->table, samples->columns, &self->pool, err);
 }
 
 static int name_shards(packing *self, ls_error *err) {

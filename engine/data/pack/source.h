@@ -38,7 +38,7 @@ struct ls_pack_source {
     bool has_labels;
     ls_layout layout;
     lockstep_strings vocabulary;
-    int64_t columns; /* for LS_COLUMNS_ATTRIBUTE, or 0 */
+    const char *columns; /* the record of a table, or NULL */
     void *state;
     int (*next)(ls_record *record, ls_pack_source *source, ls_error *err);
     void (*close)(ls_pack_source *source);

@@ -4,6 +4,7 @@
 #include "data/files.h"
 #include "data/loader/reader.h"
 #include "data/pack/source.h"
+#include "data/table/record.h"
 
 #define LONGEST_RUN (256 * LS_MIB)
 
@@ -123,7 +124,7 @@ static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
         LS_TRY(ls_survey_tokens(self->dataset, NULL, (lockstep_strings){0}, err));
         source->vocabulary = self->dataset->facts.vocabulary;
     }
-    LS_TRY(ls_settle_columns(self->dataset, 0, err));
+    LS_TRY(ls_settle_columns(self->dataset, NULL, err));
     source->columns = self->dataset->facts.columns;
     const char **paths;
     LS_TRY(LS_NEW(paths, catalog->count, &source->pool, err));

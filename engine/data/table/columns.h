@@ -4,6 +4,7 @@
 
 #include "data/table/csv_table.h"
 #include "data/table/number.h"
+#include "data/table/record.h"
 
 typedef struct {
     int64_t numbers, texts, letters; /* the last in all its text; missing values are neither */
@@ -13,10 +14,6 @@ typedef struct {
     uint64_t first_texts[4]; /* as digests */
     char example[24];        /* the start of the first */
 } ls_column_facts;
-
-typedef struct {
-    int64_t *items, count;
-} ls_column_list;
 
 typedef struct {
     int64_t rows;

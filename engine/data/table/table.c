@@ -8,7 +8,6 @@
 #include "data/table/columns.h"
 #include "data/text/vocabulary.h"
 #include "data/text/words.h"
-#include "kernels/random.h"
 
 enum { LEAST_PIXELS = 32, USUAL_VOCABULARY = 20000 };
 
@@ -145,19 +144,6 @@ static bool all_whole_within(const ls_columns *columns, ls_column_list list, dou
     return true;
 }
 
-static int64_t digest_of_names(const char *const *names, ls_column_list list) {
-    uint64_t set = 0, order = 0;
-    for (int64_t i = 0; i < list.count; i++) {
-        uint64_t name = 0;
-        for (const char *letter = names[list.items[i]]; *letter; letter++)
-            name = ls_random(name, *letter >= 'A' && *letter <= 'Z' ? *letter - 'A' + 'a'
-                                                                    : (uint8_t)*letter);
-        set += name;
-        order = ls_random(order ^ name, i);
-    }
-    return (int64_t)((set >> 33 | 1) << 32 | order >> 32);
-}
-
 static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
     const ls_columns *columns = &self->columns;
     ls_column_list inputs = columns->inputs;
@@ -165,13 +151,15 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
         source->inputs = (ls_row_form){.element = {LS_TOKENS, sizeof(int32_t)}};
         return settle_vocabulary(self, source, err);
     }
-    if (self->sheet.names) source->columns = digest_of_names(self->sheet.names, inputs);
     /* uint8 is scaled as pixels are, so a few small measurements must not pass for it by chance. */
     bool image = inputs.count >= LEAST_PIXELS || source->request.settings->shape.count == 3;
     bool pixels = image && all_whole_within(columns, inputs, 0, UINT8_MAX);
     source->inputs =
         (ls_row_form){{pixels ? LS_UNSIGNED : LS_REAL, pixels ? 1 : 4}, 1, {inputs.count}};
-    return 0;
+    if (!self->sheet.names) return 0;
+    ls_table_record record = {ls_digest_of_names(self->sheet.names, inputs),
+                              .pixels = pixels ? LS_ON : LS_OFF};
+    return ls_table_record_write(&source->columns, &record, &source->pool, err);
 }
 
 static ls_row_form form_of_labels(const ls_columns *columns) {
