@@ -1,5 +1,7 @@
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
-pkg_check_modules(PHOTOS REQUIRED IMPORTED_TARGET libjpeg libpng)
+pkg_check_modules(PHOTOS REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4>=4.5 libwebp libwebpdemux)
+find_library(GIF_LIBRARY gif REQUIRED)
+target_link_libraries(lockstep_engine PRIVATE ${GIF_LIBRARY})
 find_library(CSV_LIBRARY csv REQUIRED)
 target_link_libraries(lockstep_engine PRIVATE PkgConfig::HDF5 PkgConfig::PHOTOS ${CSV_LIBRARY})
 

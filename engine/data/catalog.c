@@ -9,6 +9,7 @@
 
 #include "data/digest.h"
 #include "data/files.h"
+#include "data/image/folders.h"
 #include "data/serialize.h"
 #include "data/split_check.h"
 
@@ -230,7 +231,7 @@ static int merge_views(builder *self, ls_error *err) {
     if (self->catalog->rows) return 0;
     return LS_REFUSE(err,
                      "%s: holds no samples; give HDF5 files with at least one row, or folders of "
-                     "JPEG or PNG photos",
+                     "photos in " LS_PHOTO_FORMATS,
                      self->request->files.count ? self->request->files.items[0] : "the data");
 }
 
@@ -240,12 +241,11 @@ static int build(builder *self, ls_error *err) {
     LS_TRY(require_somewhere(self, &self->inputs, self->request->files, err));
     LS_TRY(require_somewhere(self, &self->labels, self->request->label_files, err));
     LS_TRY(ls_comm_agree(comm, describe_own_files(self, err), err));
-    if (self->inputs.other_images)
-        ls_say(&self->job->voice, LOCKSTEP_WARNING,
-               "passing over %s that JPEG and PNG decoders cannot read, such as %s",
-               ls_counted(self->inputs.other_images, "image").text, self->inputs.other_image);
     LS_TRY(share_views(self, err));
     LS_TRY(ls_comm_agree(comm, merge_views(self, err), err));
+    if (self->request->labels != LS_LABELS_IGNORED)
+        LS_TRY(ls_comm_agree(
+            comm, ls_check_class_folders(self->catalog, &self->inputs, &self->scratch, err), err));
     return ls_comm_agree(
         comm, ls_check_for_mixups(self->catalog, self->request, &self->job->voice, err), err);
 }
@@ -253,7 +253,8 @@ static int build(builder *self, ls_error *err) {
 int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
                      ls_pool *pool, ls_error *err) {
     builder self = {.job = job, .request = request, .catalog = catalog, .pool = pool};
-    *catalog = (ls_catalog){.ranks = ls_comm_ranks(job->comm)};
+    *catalog = (ls_catalog){.ranks = ls_comm_ranks(job->comm),
+                            .has_class_names = request->labels != LS_LABELS_IGNORED};
     int status = build(&self, err);
     ls_pool_free(&self.scratch);
     return status;

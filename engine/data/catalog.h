@@ -33,6 +33,7 @@ typedef struct {
     int64_t rows, blocks;
     int64_t block_rows;    /* the most in any block */
     int64_t largest_photo; /* of those that are files, in bytes */
+    bool has_class_names;  /* of photos, and they are wanted */
     uint64_t digest;
 } ls_catalog;
 

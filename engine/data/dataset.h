@@ -56,7 +56,7 @@ typedef struct {
 typedef struct {
     int64_t samples; /* at least 1 */
     ls_sample_form form;
-    bool photos;          /* decoded from JPEG or PNG */
+    bool photos;          /* decoded from image files */
     bool named;           /* each sample is a file */
     uint64_t fingerprint; /* of counts, shapes and some content; not of paths, hosts or ranks */
     int64_t greatest_token;

@@ -14,7 +14,7 @@ enum {
 
 typedef enum { LS_UNSIGNED, LS_SIGNED, LS_REAL, LS_STRING, LS_ENCODED, LS_TOKENS } ls_element_kind;
 
-/* Numbers are in this machine's byte order. LS_ENCODED is a whole JPEG or PNG file, and
+/* Numbers are in this machine's byte order. LS_ENCODED is a whole image file, and
  * LS_TOKENS a whole sequence of int32. */
 typedef struct {
     ls_element_kind kind;

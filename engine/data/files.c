@@ -24,17 +24,8 @@ static bool has_ending(const char *path, const char *const *endings) {
     return *endings;
 }
 
-bool ls_is_photo_name(const char *path) {
-    return has_ending(path, (const char *const[]){".jpg", ".jpeg", ".jpe", ".jfif", ".png", NULL});
-}
-
 bool ls_is_hdf5_name(const char *path) {
     return has_ending(path, (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".mat", NULL});
-}
-
-static bool is_other_image_name(const char *path) {
-    return has_ending(path, (const char *const[]){".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic",
-                                                  ".avif", ".ppm", ".pgm", NULL});
 }
 
 static int add_file(search *self, const char *path, int64_t size) {
@@ -66,6 +57,17 @@ static int add_loose_photo(search *self, const char *path, int64_t size) {
     return add_photo(self, path, size, start, (size_t)(end - start));
 }
 
+static int note_if_bare(search *self, FTSENT *entry) {
+    ls_file_list *list = self->list;
+    if (entry->fts_info == FTS_D) entry->fts_number = list->count;
+    bool bare = entry->fts_info == FTS_DP
+                    ? entry->fts_number == list->count
+                    : entry->fts_info == FTS_SLNONE && !strchr(entry->fts_name, '.');
+    if (!bare) return 0;
+    LS_TRY(LS_GROW(list->bare, list->bare_count, self->pool, self->err));
+    return LS_PRINT(list->bare[list->bare_count++], self->pool, self->err, "%s", entry->fts_path);
+}
+
 static int visit(search *self, FTS *tree, FTSENT *entry) {
     const char *path = entry->fts_path, *name = entry->fts_name;
     if (entry->fts_level && (*name == '.' || !strcmp(name, "__MACOSX"))) {
@@ -75,13 +77,12 @@ static int visit(search *self, FTS *tree, FTSENT *entry) {
     if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
         return LS_REFUSE(self->err, "%s: cannot read: %s; check its permissions", path,
                          strerror(entry->fts_errno));
+    if (entry->fts_level == 1) LS_TRY(note_if_bare(self, entry));
     /* A link to nothing is kept, so that it is reported and not passed over. */
     if (entry->fts_info != FTS_F && entry->fts_info != FTS_SLNONE) return 0;
     int64_t size = entry->fts_statp->st_size;
     if (ls_is_hdf5_name(name)) return add_file(self, path, size);
-    if (is_other_image_name(name) && !self->list->other_images++)
-        return LS_PRINT(self->list->other_image, self->pool, self->err, "%s", path);
-    if (!ls_is_photo_name(name)) return 0;
+    if (!ls_is_photo_file(path)) return 0;
     if (entry->fts_level == 1) {
         LS_TRY(add_loose_photo(self, path, size));
         self->list->files[self->list->count - 1].stray = true;
@@ -133,8 +134,9 @@ static int add_path(search *self, const char *path) {
     if (S_ISDIR(info.st_mode)) return add_folder(self, path);
     if (!S_ISREG(info.st_mode))
         return LS_REFUSE(self->err, "%s: is a pipe or a device; save the data to a file", path);
-    return ls_is_photo_name(path) ? add_loose_photo(self, path, info.st_size)
-                                  : add_file(self, path, info.st_size);
+    return !ls_is_hdf5_name(path) && ls_is_photo_file(path)
+               ? add_loose_photo(self, path, info.st_size)
+               : add_file(self, path, info.st_size);
 }
 
 static int add_matches(search *self, const char *pattern) {

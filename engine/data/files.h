@@ -4,6 +4,7 @@
 
 #include "comm/comm.h"
 #include "data/hdf5/contents.h"
+#include "data/image/formats.h"
 
 typedef struct {
     ls_location location;
@@ -16,9 +17,9 @@ typedef struct {
 typedef struct {
     ls_found_file *files; /* by item, then by path */
     int64_t count;
-    int64_t *exists;         /* for each name, 1 if it led anywhere, if only to an empty folder */
-    int64_t other_images;    /* in formats that are not read */
-    const char *other_image; /* one of those */
+    int64_t *exists;   /* for each name, 1 if it led anywhere, if only to an empty folder */
+    const char **bare; /* folders, and broken links, where a class would be that hold no photo */
+    int64_t bare_count;
 } ls_file_list;
 
 int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_pool *pool,
@@ -26,7 +27,6 @@ int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_
 /* Takes FILE:GROUP apart, unless a file has that whole name. */
 int ls_split_location(ls_location *location, const char *name, ls_pool *pool, ls_error *err);
 bool ls_is_hdf5_name(const char *path);
-bool ls_is_photo_name(const char *path);
 /* Refuses to write `out` if that would replace the file `input`. */
 int ls_spare_input(const char *out, const char *input, ls_error *err);
 

@@ -59,7 +59,7 @@ static void describe_form(ls_reply *reply, const ls_dataset *dataset) {
         fprintf(out, "%-10s %s of shape %s", "read as", kinds[form->axes], shape.text);
         if (form->axes && form->shape.c > 1)
             fprintf(out, ", channels %s", form->planar ? "first" : "last");
-        if (facts->photos) fputs(", decoded from JPEG or PNG", out);
+        if (facts->photos) fputs(", decoded from photos", out);
         if (form->stored != LS_F32) fprintf(out, ", divided by %g", ls_full_scale(form->stored));
     }
     int64_t rows = dataset->catalog.block_rows;

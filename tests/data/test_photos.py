@@ -110,18 +110,18 @@ def pets(tmp_path):
 
 
 def test_stray_files_are_passed_over(pets):
-    for name in ("README.txt", "cat/Thumbs.db", "cat/._00.jpg", "dog/.DS_Store", "dog/x.webp"):
+    for name in ("README.txt", "cat/Thumbs.db", "cat/._00.jpg", "dog/.DS_Store"):
         (pets / name).write_text("?")
     put(pets / ".ipynb_checkpoints/a.png", scene(5, 5))
     put(pets / "preview.png", scene(5, 5))
     found = deliver(pets)
     assert (found.names, found.counts, found.shape) == (["cat", "dog"], [6, 6], [224, 224, 3])
-    assert "x.webp" in found.said and "differ in size" in found.said
+    assert "preview.png" in found.said and "differ in size" in found.said
 
 
 BREAKAGES = {
     "Premature end": lambda data: data[:-30],
-    "not a JPEG or PNG image": lambda data: b"<html>",
+    "not a JPEG, PNG": lambda data: b"<html>",
     "the image is empty": lambda data: b"",
     "claims 65000 by 65000 pixels": lambda data: data.replace(b"\0\x32\0\x3f", b"\xfd\xe8" * 2, 1),
 }

@@ -1,2 +1,3 @@
 target_sources(lockstep_engine PRIVATE
-  framing.c jpeg.c photo.c png.c resample.c survey.c)
+  bmp.c canvas.c folders.c formats.c framing.c gif.c jpeg.c photo.c png.c resample.c
+  survey.c tiff.c webp.c)

@@ -29,9 +29,10 @@ static void give_up(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
-/* As in Pillow, a file that ends early is broken, and lesser faults are let pass. */
+/* Where data ends early, the library would make up grey. Lesser faults are let pass. */
 static void on_warning(j_common_ptr jpeg, int level) {
-    if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF) give_up(jpeg);
+    int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER)) give_up(jpeg);
 }
 
 static void limit_scans(j_common_ptr jpeg) {
@@ -49,49 +50,44 @@ static void read_header(ls_photo_facts *facts, struct jpeg_decompress_struct *jp
     /* Several scans make it keep every coefficient. Otherwise it keeps a few rows of blocks. */
     int64_t rows = jpeg_has_multiple_scans(jpeg) ? facts->height + 64 : 64;
     facts->library = 128 * LS_KIB + 2 * rows * (facts->width + 32) * jpeg->num_components;
+    facts->work = 4 * facts->width;
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
         if (marker->data_length > EXIF_PREFIX && !memcmp(marker->data, "Exif\0", EXIF_PREFIX))
-            facts->orientation =
-                ls_exif_orientation(marker->data + EXIF_PREFIX, marker->data_length - EXIF_PREFIX);
+            facts->orientation = ls_exif_orientation(marker->data, marker->data_length);
 }
 
 /* In place. The inks are stored inverted, as Adobe's programs write them. */
-static void convert_inks(uint8_t *row, int64_t width, int channels) {
+static void convert_inks(uint8_t *row, int64_t width) {
     for (int64_t x = 0; x < width; x++) {
-        uint8_t rgb[3];
+        unsigned black = row[4 * x + 3];
         for (int c = 0; c < 3; c++)
-            rgb[c] = (uint8_t)((row[4 * x + c] * row[4 * x + 3] + 127) / 255);
-        if (channels == 1)
-            row[x] = ls_luma(rgb[0], rgb[1], rgb[2]);
-        else
-            memcpy(row + 3 * x, rgb, sizeof rgb);
+            row[3 * x + c] = (uint8_t)((row[4 * x + c] * black + 127) / 255);
     }
 }
 
-static int read_region(ls_image *image, ls_buffer *pixels, ls_region *region, session *self) {
+static int read_region(ls_canvas *canvas, int64_t work_bytes, session *self) {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
     bool inks = jpeg->num_components == 4;
-    jpeg->out_color_space = inks ? JCS_CMYK : region->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    jpeg->scale_denom = (unsigned)region->shrink;
+    jpeg->out_color_space = inks ? JCS_CMYK : canvas->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg->scale_denom = (unsigned)canvas->shrink;
     jpeg_start_decompress(jpeg);
     /* Colour at a region's edge is interpolated from what lies beyond it. */
-    JDIMENSION left = (JDIMENSION)ls_max(region->columns.first - 2, 0);
-    JDIMENSION width = (JDIMENSION)ls_min(region->columns.end + 2, jpeg->output_width) - left;
+    JDIMENSION left = (JDIMENSION)ls_max(canvas->columns.first - 2, 0);
+    JDIMENSION width = (JDIMENSION)ls_min(canvas->columns.end + 2, jpeg->output_width) - left;
     if (width >= 16) {
         jpeg_crop_scanline(jpeg, &left, &width);
-        region->columns = (ls_span){left, left + width};
     } else {
-        region->columns = (ls_span){0, width = jpeg->output_width};
+        left = 0;
+        width = jpeg->output_width;
     }
-    int64_t height = region->rows.end - region->rows.first;
-    int64_t stride = (int64_t)width * jpeg->output_components;
-    LS_TRY(ls_buffer_reserve(pixels, height * stride, self->err));
-    *image = (ls_image){(uint8_t *)pixels->bytes, height, width, region->channels, stride};
-    jpeg_skip_scanlines(jpeg, (JDIMENSION)region->rows.first);
-    for (int64_t y = 0; y < height; y++) {
-        JSAMPROW row = (uint8_t *)pixels->bytes + y * stride;
-        jpeg_read_scanlines(jpeg, &row, 1);
-        if (inks) convert_inks(row, width, region->channels);
+    ls_pixel_form form = {.colours = inks ? 3 : canvas->channels};
+    LS_TRY(ls_canvas_begin(canvas, form, canvas->rows, (ls_span){left, left + width}, work_bytes,
+                           self->err));
+    jpeg_skip_scanlines(jpeg, (JDIMENSION)canvas->rows.first);
+    for (int64_t y = canvas->rows.first; y < canvas->rows.end; y++) {
+        jpeg_read_scanlines(jpeg, &canvas->work, 1);
+        if (inks) convert_inks(canvas->work, width);
+        ls_canvas_put(canvas, y, canvas->work);
     }
     return 0;
 }
@@ -103,29 +99,25 @@ static void check_rest(struct jpeg_decompress_struct *jpeg, uint8_t *spare_row) 
         jpeg_read_scanlines(jpeg, &spare_row, 1);
 }
 
-static int run(ls_photo_facts *facts, ls_image *image, ls_buffer *pixels, ls_region *region,
-               ls_photo photo, session *self) {
+static int run(ls_photo_facts *facts, ls_canvas *canvas, ls_photo photo, session *self) {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
     if (setjmp(self->escape)) return self->err->status;
     jpeg_create_decompress(jpeg);
     jpeg->progress = &self->progress;
     jpeg_mem_src(jpeg, photo.bytes, (unsigned long)photo.size);
     read_header(facts, jpeg);
-    if (!region) return 0;
-    LS_TRY(read_region(image, pixels, region, self));
-    JSAMPARRAY spare =
-        jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, (JDIMENSION)image->stride, 1);
-    check_rest(jpeg, *spare);
+    if (!canvas) return 0;
+    LS_TRY(read_region(canvas, facts->work, self));
+    check_rest(jpeg, canvas->work);
     return 0;
 }
 
-int ls_read_jpeg(ls_photo_facts *facts, ls_image *image, ls_buffer *pixels, ls_region *region,
-                 ls_photo photo, ls_error *err) {
+int ls_read_jpeg(ls_photo_facts *facts, ls_canvas *canvas, ls_photo photo, ls_error *err) {
     session self = {.progress.progress_monitor = limit_scans, .err = err};
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = give_up;
     self.errors.emit_message = on_warning;
-    int status = run(facts, image, pixels, region, photo, &self);
+    int status = run(facts, canvas, photo, &self);
     jpeg_destroy_decompress(&self.jpeg);
     return status;
 }

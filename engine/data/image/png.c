@@ -1,6 +1,5 @@
-/* png.c: libpng, made to give 8-bit grey or RGB. As in Pillow, alpha and gamma are ignored. */
+/* png.c: libpng, made to give grey or RGB, with any alpha. As in Pillow, gamma is ignored. */
 #include <png.h>
-#include <string.h>
 
 #include "data/image/codec.h"
 
@@ -14,61 +13,60 @@ static void let_pass(png_structp png, const char *warning) {
 }
 
 static void read_bytes(png_structp png, png_bytep bytes, size_t size) {
-    ls_photo *rest = png_get_io_ptr(png);
-    if ((int64_t)size > rest->size) png_error(png, "it is cut off");
-    memcpy(bytes, rest->bytes, size);
-    *rest = (ls_photo){rest->bytes + size, rest->size - (int64_t)size};
+    if (ls_take_bytes(bytes, png_get_io_ptr(png), (int64_t)size) < (int64_t)size)
+        png_error(png, "it is cut off");
+}
+
+static ls_pixel_form form_of(png_structp png, png_infop info) {
+    int type = png_get_color_type(png, info);
+    bool alpha = type & PNG_COLOR_MASK_ALPHA || png_get_valid(png, info, PNG_INFO_tRNS);
+    return (ls_pixel_form){type & PNG_COLOR_MASK_COLOR ? 3 : 1,
+                           alpha ? LS_STRAIGHT_ALPHA : LS_OPAQUE,
+                           png_get_bit_depth(png, info) == 16};
 }
 
 static void read_header(ls_photo_facts *facts, png_structp png, png_infop info) {
     png_bytep exif;
     png_uint_32 exif_size;
     png_read_info(png, info);
+    ls_pixel_form form = form_of(png, info);
     *facts = (ls_photo_facts){png_get_image_height(png, info), png_get_image_width(png, info),
-                              .orientation = 1,
-                              .grey = !(png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR)};
+                              .orientation = 1, .grey = form.colours == 1, .deep = form.deep};
     facts->library = 128 * LS_KIB + 24 * facts->width;
+    /* An interlaced image has no whole row until its last pass. */
+    int64_t rows = png_get_interlace_type(png, info) == PNG_INTERLACE_NONE ? 1 : facts->height;
+    facts->work = rows * facts->width * ((int64_t)(form.colours + 1) << form.deep);
     if (png_get_eXIf_1(png, info, &exif_size, &exif))
         facts->orientation = ls_exif_orientation(exif, exif_size);
 }
 
-static int read_pixels(ls_image *image, ls_buffer *pixels, const ls_photo_facts *facts,
-                       int channels, png_structp png, png_infop info) {
+static int read_pixels(ls_canvas *canvas, const ls_photo_facts *facts, png_structp png,
+                       png_infop info) {
     png_set_expand(png);
-    png_set_scale_16(png);
-    png_set_strip_alpha(png);
-    if (channels == 3) png_set_gray_to_rgb(png);
+    png_set_swap(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
-    int64_t stride = (int64_t)png_get_rowbytes(png, info);
-    LS_TRY(ls_buffer_reserve(pixels, facts->height * stride, png_get_error_ptr(png)));
-    uint8_t *bytes = (uint8_t *)pixels->bytes;
-    for (int pass = 0; pass < passes; pass++)
-        for (int64_t y = 0; y < facts->height; y++)
-            png_read_row(png, bytes + y * stride, NULL);
-    if (channels == 1 && !facts->grey)
-        for (int64_t i = 0; i < facts->height * facts->width; i++)
-            bytes[i] = ls_luma(bytes[3 * i], bytes[3 * i + 1], bytes[3 * i + 2]);
-    *image = (ls_image){bytes, facts->height, facts->width, channels, facts->width * channels};
+    int64_t stride = passes > 1 ? (int64_t)png_get_rowbytes(png, info) : 0;
+    LS_TRY(ls_canvas_begin_whole(canvas, form_of(png, info), facts, png_get_error_ptr(png)));
+    for (int pass = 1; pass <= passes; pass++)
+        for (int64_t y = 0; y < facts->height; y++) {
+            png_read_row(png, canvas->work + y * stride, NULL);
+            if (pass == passes) ls_canvas_put(canvas, y, canvas->work + y * stride);
+        }
     return 0;
 }
 
-static int run(ls_photo_facts *facts, ls_image *image, ls_buffer *pixels, ls_region *region,
-               png_structp png, png_infop info) {
+static int run(ls_photo_facts *facts, ls_canvas *canvas, png_structp png, png_infop info) {
     if (setjmp(png_jmpbuf(png))) return LOCKSTEP_BAD_INPUT;
     read_header(facts, png, info);
-    if (!region) return 0;
-    region->rows = (ls_span){0, facts->height};
-    region->columns = (ls_span){0, facts->width};
-    return read_pixels(image, pixels, facts, region->channels, png, info);
+    return canvas ? read_pixels(canvas, facts, png, info) : 0;
 }
 
-int ls_read_png(ls_photo_facts *facts, ls_image *image, ls_buffer *pixels, ls_region *region,
-                ls_photo photo, ls_error *err) {
+int ls_read_png(ls_photo_facts *facts, ls_canvas *canvas, ls_photo photo, ls_error *err) {
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, err, give_up, let_pass);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &photo, read_bytes);
-    int status = info ? run(facts, image, pixels, region, png, info)
+    int status = info ? run(facts, canvas, png, info)
                       : LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to decode a PNG");
     png_destroy_read_struct(&png, &info, NULL);
     return status;

@@ -7,14 +7,6 @@
 enum { LANES = 4 };
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
 
-/* Along one axis: each of the sample's pixels has `taps` weights, from the image's pixel `first`.
- */
-typedef struct {
-    int32_t *first;
-    float *weights;
-    int64_t taps;
-} filter;
-
 static double radius_of(const ls_extent *extent) {
     return fmax(extent->step, 1);
 }
@@ -36,7 +28,7 @@ ls_span ls_extent_reach(const ls_extent *extent) {
 }
 
 /* Returns the scratch memory after the filter's. */
-static float *make_filter(filter *self, float *scratch, const ls_extent *extent) {
+static float *make_filter(ls_filter *self, float *scratch, const ls_extent *extent) {
     ls_span all = ls_extent_reach(extent);
     double radius = radius_of(extent);
     self->taps = 1;
@@ -69,21 +61,33 @@ int ls_resampler_reserve(ls_resampler *resampler, int64_t side, ls_shape shape, 
     return ls_buffer_reserve(&resampler->scratch, ls_resampler_bytes(side, shape), err);
 }
 
-static void blend_rows(float *restrict blend, const uint8_t *restrict row, int64_t length,
-                       int64_t stride, const float *weights, int64_t taps) {
-    int64_t tap = taps % 2;
-    for (int64_t i = 0; i < length; i++)
-        blend[i] = tap ? weights[0] * (float)row[i] : 0;
-    for (; tap < taps; tap += 2) {
-        const uint8_t *upper = row + tap * stride, *lower = upper + stride;
-        float a = weights[tap], b = weights[tap + 1];
-        for (int64_t i = 0; i < length; i++)
-            blend[i] += a * (float)upper[i] + b * (float)lower[i];
+#define DEFINE_BLEND(name, type)                                                                  \
+    static void name(float *restrict blend, const ls_image *image, int64_t first, int64_t length, \
+                     const float *weights, int64_t taps) {                                        \
+        int64_t tap = taps % 2, at = first % image->height;                                       \
+        const type *restrict row = tap ? next_row(image, &at) : NULL;                             \
+        for (int64_t i = 0; i < length; i++)                                                      \
+            blend[i] = tap ? weights[0] * (float)row[i] : 0;                                      \
+        for (; tap < taps; tap += 2) {                                                            \
+            const type *restrict upper = next_row(image, &at);                                    \
+            const type *restrict lower = next_row(image, &at);                                    \
+            float a = weights[tap], b = weights[tap + 1];                                         \
+            for (int64_t i = 0; i < length; i++)                                                  \
+                blend[i] += a * (float)upper[i] + b * (float)lower[i];                            \
+        }                                                                                         \
     }
+
+static const void *next_row(const ls_image *image, int64_t *at) {
+    const uint8_t *row = image->pixels + *at * image->stride;
+    if (++*at == image->height) *at = 0;
+    return row;
 }
 
+DEFINE_BLEND(blend_bytes, uint8_t)
+DEFINE_BLEND(blend_words, uint16_t)
+
 /* A pixel's channels go side by side in one vector. What spills over is overwritten by the next. */
-static void narrow(float *row, const float *blend, const filter *across, int64_t width,
+static void narrow(float *row, const float *blend, const ls_filter *across, int64_t width,
                    int64_t channels) {
     for (int64_t x = 0; x < width; x++) {
         const float *weights = across->weights + x * across->taps;
@@ -99,24 +103,55 @@ static void narrow(float *row, const float *blend, const filter *across, int64_t
     }
 }
 
+static void store_row(uint8_t *restrict sample, const float *row, int64_t count, bool deep) {
+    if (deep)
+        for (int64_t i = 0; i < count; i++)
+            ((uint16_t *)sample)[i] = (uint16_t)ls_min((int32_t)row[i], UINT16_MAX);
+    else
+        for (int64_t i = 0; i < count; i++)
+            sample[i] = (uint8_t)(int32_t)row[i];
+}
+
+static int64_t blend_length(const ls_resampler *self, int64_t channels) {
+    const ls_filter *across = &self->across;
+    return (across->first[self->width - 1] + across->taps - across->first[0]) * channels;
+}
+
+int ls_resample_begin(ls_resampler *resampler, const ls_frame *frame, int64_t channels,
+                      ls_error *err) {
+    ls_shape shape = {.n = 1, .h = frame->rows.count, .w = frame->columns.count, .c = channels};
+    ls_span rows = ls_extent_reach(&frame->rows), columns = ls_extent_reach(&frame->columns);
+    int64_t side = ls_max(rows.end - rows.first, columns.end - columns.first);
+    LS_TRY(ls_resampler_reserve(resampler, side, shape, err));
+    float *rest = make_filter(&resampler->down, (float *)resampler->scratch.bytes, &frame->rows);
+    resampler->blend = make_filter(&resampler->across, rest, &frame->columns);
+    resampler->height = shape.h;
+    resampler->width = shape.w;
+    resampler->rows_done = 0;
+    memset(resampler->blend + blend_length(resampler, channels), 0, sizeof(lanes));
+    return 0;
+}
+
+void ls_resample_rows(uint8_t *sample, ls_resampler *resampler, const ls_image *recent,
+                      int64_t end) {
+    const ls_filter *down = &resampler->down;
+    int64_t length = blend_length(resampler, recent->channels);
+    int64_t count = resampler->width * recent->channels, y = resampler->rows_done;
+    float *blend = resampler->blend, *row = blend + length + LANES;
+    for (; y < resampler->height && down->first[y] + down->taps <= end; y++) {
+        (recent->deep ? blend_words : blend_bytes)(blend, recent, down->first[y], length,
+                                                   down->weights + y * down->taps, down->taps);
+        narrow(row, blend, &resampler->across, resampler->width, recent->channels);
+        store_row(sample + (y * count << recent->deep), row, count, recent->deep);
+    }
+    resampler->rows_done = y;
+}
+
 int ls_resample(uint8_t *sample, ls_resampler *resampler, const ls_image *image,
                 const ls_frame *frame, ls_error *err) {
-    int64_t channels = image->channels, width = frame->columns.count;
-    ls_shape shape = {.n = 1, .h = frame->rows.count, .w = width, .c = channels};
-    LS_TRY(ls_resampler_reserve(resampler, ls_max(image->height, image->width), shape, err));
-    filter down, across;
-    float *blend = make_filter(&down, (float *)resampler->scratch.bytes, &frame->rows);
-    blend = make_filter(&across, blend, &frame->columns);
-    int64_t left = across.first[0];
-    int64_t length = (across.first[width - 1] + across.taps - left) * channels;
-    float *row = blend + length + LANES;
-    memset(blend + length, 0, sizeof(lanes));
-    for (int64_t y = 0; y < shape.h; y++, sample += width * channels) {
-        blend_rows(blend, image->pixels + down.first[y] * image->stride + left * channels, length,
-                   image->stride, down.weights + y * down.taps, down.taps);
-        narrow(row, blend, &across, width, channels);
-        for (int64_t i = 0; i < width * channels; i++)
-            sample[i] = (uint8_t)(int32_t)row[i];
-    }
+    LS_TRY(ls_resample_begin(resampler, frame, image->channels, err));
+    ls_image drawn_on = *image;
+    drawn_on.pixels += resampler->across.first[0] * image->channels << image->deep;
+    ls_resample_rows(sample, resampler, &drawn_on, image->height);
     return 0;
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "data/form.h"
+#include "data/image/folders.h"
 #include "data/loader/reader.h"
 #include "data/serialize.h"
 #include "kernels/random.h"
@@ -23,8 +24,9 @@ enum {
     COLOUR,
     ENCODED,
     LIBRARY,
-    JPEG_PIXELS,
-    PNG_PIXELS,
+    WORK,
+    PIXELS,
+    DEEP,
     FINDING_COUNT
 };
 
@@ -52,23 +54,34 @@ static int look_at(survey *self, const ls_part *part, int64_t sample, ls_error *
     LS_TRY(status);
     bool swapped = facts.orientation >= 5;
     int64_t height = swapped ? facts.width : facts.height;
-    int64_t width = swapped ? facts.height : facts.width, pixels = height * width;
-    int64_t found[FINDING_COUNT] = {height,      -height,    width,        -width,
-                                    !facts.grey, photo.size, facts.library};
-    found[facts.shrinks ? JPEG_PIXELS : PNG_PIXELS] = pixels;
+    int64_t width = swapped ? facts.height : facts.width;
+    int64_t found[FINDING_COUNT] = {height,         -height,    width,         -width,
+                                    !facts.grey,    photo.size, facts.library, facts.work,
+                                    height * width, facts.deep};
     for (int i = 0; i < FINDING_COUNT; i++)
         self->findings[i] = ls_max(self->findings[i], found[i]);
     return 0;
+}
+
+/* The first of a run of files with one ending may be the only one of its format. */
+static bool starts_other_format(const ls_catalog *catalog, const ls_part *part) {
+    if (part->contents || part == catalog->parts) return false;
+    const char *path = part->location.path, *ending = strrchr(path, '.');
+    if (ls_ends_with(path, ".jpg") || ls_ends_with(path, ".jpeg") || ls_ends_with(path, ".png"))
+        return false;
+    return ending && !strchr(ending, '/') && !ls_ends_with(part[-1].location.path, ending);
 }
 
 static int look_at_own_share(survey *self, ls_error *err) {
     const ls_catalog *catalog = &self->dataset->catalog;
     int64_t count = self->skipping ? catalog->rows : ls_min(catalog->rows, MOST_SURVEYED);
     LS_TRY(ls_reader_open(&self->reader, self->dataset, (ls_run_limits){.inputs = 1}, err));
-    for (int64_t turn = 0; turn < count; turn++) {
-        int64_t sample = ls_share(catalog->rows, turn, count).first;
+    for (int64_t sample = 0, turn = 0, drawn = 0; sample < catalog->rows; sample++) {
         const ls_part *part = ls_part_with_row(catalog, sample);
-        if (ls_reader_of(catalog, part, turn) != ls_comm_rank(self->comm)) continue;
+        bool due = sample == ls_share(catalog->rows, drawn, count).first;
+        drawn += due;
+        if (!due && !starts_other_format(catalog, part)) continue;
+        if (ls_reader_of(catalog, part, turn++) != ls_comm_rank(self->comm)) continue;
         int status = look_at(self, part, sample, err);
         ls_comm_pulse(self->comm);
         if (status != LOCKSTEP_BAD_INPUT || !self->skipping) {
@@ -98,6 +111,18 @@ static int by_sample(const void *left, const void *right) {
     return (a->first > b->first) - (a->first < b->first);
 }
 
+static int check_classes_kept(survey *self, const ls_catalog *before, ls_error *err) {
+    const ls_part *lost;
+    LS_TRY(ls_find_lost_class(&lost, before, &self->dataset->catalog, &self->pool, err));
+    if (!lost || !before->has_class_names) return 0;
+    const ls_word *broken = self->broken;
+    while (broken->first != lost->first)
+        broken++;
+    return LS_REFUSE(err,
+                     "%s; that leaves the class '%s' no photo, so mend its photos or remove it",
+                     broken->text, lost->labels);
+}
+
 /* Cuts the parts round the broken photos, so that samples are numbered without gaps. */
 static int take_out_broken(survey *self, ls_error *err) {
     ls_catalog *catalog = &self->dataset->catalog, old = *catalog;
@@ -120,7 +145,7 @@ static int take_out_broken(survey *self, ls_error *err) {
             first = stop + 1;
         }
     catalog->blocks = catalog->rows;
-    if (catalog->rows) return 0;
+    if (catalog->rows) return check_classes_kept(self, &old, err);
     return LS_REFUSE(err, "%s; every other photo is broken too, so check that this is the data",
                      self->broken->text);
 }
@@ -177,15 +202,15 @@ static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
     const int64_t *found = self->findings;
     ls_shape shape;
     LS_TRY(settle_shape(&shape, self, wanted, err));
-    dataset->facts.form = (ls_sample_form){.shape = shape, .axes = 2, .stored = LS_U8};
+    dataset->facts.form =
+        (ls_sample_form){.shape = shape, .axes = 2, .stored = found[DEEP] ? LS_U16 : LS_U8};
     dataset->framing = (ls_framing){shape, settings->resize,
                                     .spares_fitting = !settings->image_size && !settings->resize};
-    ls_photo_facts jpeg = {found[JPEG_PIXELS], 1, .shrinks = true};
-    ls_photo_facts png = {found[PNG_PIXELS], 1, .shrinks = false};
+    int64_t side = ls_max(found[HEIGHT], found[WIDTH]);
     dataset->photo_needs = (ls_photo_needs){
         ls_max(found[ENCODED], ls_min(dataset->catalog.largest_photo, LS_LARGEST_ROW)),
-        ls_max(ls_photo_pixel_bytes(&jpeg, shape), ls_photo_pixel_bytes(&png, shape)),
-        found[LIBRARY], ls_max(found[HEIGHT], found[WIDTH])};
+        ls_photo_pixel_bytes(found[PIXELS], side, found[DEEP], shape) + found[WORK], found[LIBRARY],
+        side};
     return 0;
 }
 

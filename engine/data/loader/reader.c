@@ -234,8 +234,8 @@ static int take_framed(uint8_t *input, ls_reader *reader, int64_t sample, const 
     int64_t planes = form->planar ? shape.c : 1, channels = shape.c / planes;
     for (int64_t plane = 0; plane < planes; plane++) {
         const char *pixels = row_of(&reader->inputs, sample) + plane * stored.h * stored.w;
-        ls_image source = {(const uint8_t *)pixels, stored.h, stored.w, channels,
-                           stored.w * channels};
+        ls_image source = {(const uint8_t *)pixels, stored.h,     stored.w, channels,
+                           stored.w * channels,     .deep = false};
         LS_TRY(ls_resample(input + plane * shape.h * shape.w, &reader->resampler, &source, &frame,
                            err));
     }
@@ -249,8 +249,8 @@ static int convert_input(void *input, ls_reader *reader, int64_t sample, const u
     const run *inputs = &reader->inputs;
     if (dataset->facts.photos) {
         ls_photo photo = {(const uint8_t *)inputs->rows, inputs->row_bytes};
-        return ls_photo_decode(input, &reader->decoder, &reader->resampler, photo,
-                               &dataset->framing, key, err);
+        return ls_photo_decode(input, form->stored == LS_U16, &reader->decoder, &reader->resampler,
+                               photo, &dataset->framing, key, err);
     }
     if (form->stored == LS_F32) return take_floats(input, inputs, sample, "input", err);
     if (key || !ls_same_size(dataset->stored_shape, form->shape))

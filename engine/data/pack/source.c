@@ -58,7 +58,7 @@ static int kind_of_bytes(kind *found, const char *path, const char *start, int64
 static int kind_of(kind *found, const char *path, ls_error *err) {
     struct stat info;
     *found = STORED;
-    if (stat(path, &info) || !S_ISREG(info.st_mode) || ls_is_photo_name(path) ||
+    if (stat(path, &info) || !S_ISREG(info.st_mode) || ls_is_photo_file(path) ||
         ls_is_hdf5_name(path))
         return 0;
     ls_byte_stream stream = {0};

@@ -1,0 +1,247 @@
+/* tiff.c: libtiff, a band of strips or tiles at a time.
+ *
+ * Grey and RGB of 8 or 16 bits are taken as they are stored. The library turns all else into RGBA.
+ */
+#include <stdio.h>
+#include <tiffio.h>
+
+#include "base/text.h"
+#include "data/image/codec.h"
+
+typedef struct {
+    ls_photo file;
+    int64_t at;
+    TIFF *tiff;
+    char complaint[200]; /* the library's first */
+    bool made_up;        /* it has filled in pixels that the file lacks */
+    uint16_t bits, samples, photometric;
+    bool planar, as_stored;
+    ls_pixel_form form;
+    int64_t band_rows, piece_width, piece_bytes; /* a piece is a strip or a tile */
+} session;
+
+static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t size) {
+    session *self = handle;
+    int64_t at = ls_min(self->at, self->file.size);
+    size = ls_take_bytes(bytes, &(ls_photo){self->file.bytes + at, self->file.size - at}, size);
+    self->at += size;
+    return size;
+}
+
+static toff_t seek(thandle_t handle, toff_t offset, int whence) {
+    session *self = handle;
+    offset += (toff_t)(whence == SEEK_CUR ? self->at : whence == SEEK_END ? self->file.size : 0);
+    if (offset > (toff_t)LS_TOO_LARGE) return (toff_t)-1;
+    self->at = (int64_t)offset;
+    return offset;
+}
+
+static toff_t size_of(thandle_t handle) {
+    return (toff_t)((session *)handle)->file.size;
+}
+
+static int map(thandle_t handle, void **bytes, toff_t *size) {
+    *bytes = (void *)((session *)handle)->file.bytes;
+    *size = size_of(handle);
+    return 1;
+}
+
+static int close_nothing(thandle_t handle) {
+    (void)handle;
+    return 0;
+}
+
+static int on_error(TIFF *tiff, void *context, const char *module, const char *format,
+                    va_list arguments) {
+    (void)tiff, (void)module;
+    session *self = context;
+    if (!*self->complaint)
+        (void)vsnprintf(self->complaint, sizeof self->complaint, format, arguments);
+    return 1;
+}
+
+/* Unknown tags are let pass. A decoder that runs out of data only warns, too. */
+static int on_warning(TIFF *tiff, void *context, const char *module, const char *format,
+                      va_list arguments) {
+    session *self = context;
+    char text[sizeof self->complaint];
+    (void)tiff, (void)module, (void)vsnprintf(text, sizeof text, format, arguments);
+    if (!strcasestr(text, "premature")) return 1;
+    self->made_up = true;
+    memcpy(self->complaint, text, sizeof text);
+    return 1;
+}
+
+static int refuse(const session *self, ls_error *err) {
+    return LS_REFUSE(err, "cannot decode this TIFF: %s",
+                     *self->complaint ? self->complaint : "it is damaged");
+}
+
+/* These give 0 for a tag that is missing and has no default. */
+static uint16_t short_tag(const session *self, uint32_t tag) {
+    uint16_t value;
+    return TIFFGetFieldDefaulted(self->tiff, tag, &value) ? value : 0;
+}
+
+static int64_t long_tag(const session *self, uint32_t tag) {
+    uint32_t value;
+    return TIFFGetFieldDefaulted(self->tiff, tag, &value) ? value : 0;
+}
+
+/* Thumbnails and the levels of a pyramid may follow the image, but not more images of its size. */
+static int check_pages(session *self, const ls_photo_facts *facts, ls_error *err) {
+    if (long_tag(self, TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE)
+        return LS_REFUSE(err, "this TIFF starts with a preview, as a camera's raw file does");
+    if (TIFFLastDirectory(self->tiff)) return 0;
+    if (!TIFFReadDirectory(self->tiff)) return refuse(self, err);
+    if (long_tag(self, TIFFTAG_IMAGELENGTH) == facts->height &&
+        long_tag(self, TIFFTAG_IMAGEWIDTH) == facts->width &&
+        !(long_tag(self, TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)))
+        return LS_REFUSE(err, "this TIFF is a stack of pages, and a photo is one image");
+    return TIFFSetDirectory(self->tiff, 0) ? 0 : refuse(self, err);
+}
+
+static int settle_form(session *self, ls_error *err) {
+    uint16_t extras = 0, *kinds = NULL, numbers = short_tag(self, TIFFTAG_SAMPLEFORMAT);
+    if (numbers == SAMPLEFORMAT_VOID) numbers = SAMPLEFORMAT_UINT;
+    if (numbers != SAMPLEFORMAT_UINT || self->bits > 16)
+        return LS_REFUSE(err, "this TIFF holds %d-bit %s, which belong in an HDF5 or .npy array",
+                         self->bits,
+                         numbers == SAMPLEFORMAT_UINT  ? "integers"
+                         : numbers == SAMPLEFORMAT_INT ? "signed integers"
+                                                       : "floats");
+    if (!TIFFGetField(self->tiff, TIFFTAG_EXTRASAMPLES, &extras, &kinds)) extras = 0;
+    if (extras > 1 || (extras && *kinds == EXTRASAMPLE_UNSPECIFIED))
+        return LS_REFUSE(err,
+                         "this TIFF has %d bands, not all of them colour or alpha, which belong "
+                         "in an HDF5 or .npy array",
+                         self->samples);
+    int colours = self->photometric <= PHOTOMETRIC_MINISBLACK ? 1 : 3;
+    self->as_stored = self->photometric <= PHOTOMETRIC_RGB && self->samples == colours + extras &&
+                      (self->bits == 8 || self->bits == 16);
+    ls_alpha alpha = !extras                            ? LS_OPAQUE
+                     : *kinds == EXTRASAMPLE_ASSOCALPHA ? LS_PREMULTIPLIED_ALPHA
+                                                        : LS_STRAIGHT_ALPHA;
+    self->form = self->as_stored ? (ls_pixel_form){colours, alpha, self->bits == 16}
+                                 : (ls_pixel_form){3, LS_PREMULTIPLIED_ALPHA, false};
+    char reason[1024];
+    if (self->as_stored || TIFFRGBAImageOK(self->tiff, reason)) return 0;
+    return LS_REFUSE(err, "cannot decode this TIFF: %.200s", reason);
+}
+
+static int read_header(ls_photo_facts *facts, session *self, ls_error *err) {
+    *facts =
+        (ls_photo_facts){long_tag(self, TIFFTAG_IMAGELENGTH), long_tag(self, TIFFTAG_IMAGEWIDTH),
+                         .orientation = (int)ls_max(short_tag(self, TIFFTAG_ORIENTATION), 1)};
+    LS_TRY(check_pages(self, facts, err));
+    self->bits = short_tag(self, TIFFTAG_BITSPERSAMPLE);
+    self->samples = short_tag(self, TIFFTAG_SAMPLESPERPIXEL);
+    self->planar = short_tag(self, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+    if (!TIFFGetField(self->tiff, TIFFTAG_PHOTOMETRIC, &self->photometric))
+        self->photometric = self->samples < 3 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB;
+    LS_TRY(settle_form(self, err));
+    bool tiled = TIFFIsTiled(self->tiff);
+    self->band_rows =
+        ls_min(long_tag(self, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP), facts->height);
+    self->piece_width = tiled ? long_tag(self, TIFFTAG_TILEWIDTH) : facts->width;
+    self->piece_bytes = tiled ? TIFFTileSize(self->tiff) : TIFFStripSize(self->tiff);
+    if (self->band_rows < 1 || self->piece_width < 1 || self->piece_bytes < 1 ||
+        self->piece_bytes > 8 * LS_MOST_PIXELS)
+        return refuse(self, err);
+    facts->grey = self->photometric <= PHOTOMETRIC_MINISBLACK;
+    facts->deep = self->form.deep;
+    int64_t band = ls_times(self->band_rows, facts->width * ls_pixel_bytes(self->form));
+    facts->work = band + (self->as_stored ? self->piece_bytes : 0);
+    /* Its list of pieces, what a codec keeps of one, and for RGBA one of each plane. */
+    int64_t pieces = tiled ? TIFFNumberOfTiles(self->tiff) : TIFFNumberOfStrips(self->tiff);
+    int64_t copies = 2 + (self->as_stored ? 0 : self->planar ? 4 : 3);
+    facts->library = LS_MIB + 16 * pieces + copies * self->piece_bytes;
+    return 0;
+}
+
+typedef struct {
+    uint8_t *pixels;
+    int64_t top, rows, width;
+} band;
+
+/* Decodes the piece that starts at this column into its place in the band. */
+static bool read_piece(const band *into, uint8_t *piece, int64_t left, int plane, session *self) {
+    TIFF *tiff = self->tiff;
+    uint32_t top = (uint32_t)into->top;
+    int64_t pixel = ls_pixel_bytes(self->form), part = self->planar ? self->bits / 8 : pixel;
+    int64_t got = TIFFIsTiled(tiff)
+                      ? TIFFReadTile(tiff, piece, (uint32_t)left, top, 0, (uint16_t)plane)
+                      : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, (uint16_t)plane),
+                                             piece, self->piece_bytes);
+    if (got < into->rows * self->piece_width * part) return false;
+    int64_t width = ls_min(self->piece_width, into->width - left);
+    for (int64_t y = 0; y < into->rows; y++) {
+        uint8_t *to = into->pixels + (y * into->width + left) * pixel + plane * part;
+        const uint8_t *from = piece + y * self->piece_width * part;
+        if (part == pixel) memcpy(to, from, (size_t)(width * pixel));
+        for (int64_t x = 0; part < pixel && x < width; x++)
+            memcpy(to + x * pixel, from + x * part, (size_t)part);
+    }
+    return true;
+}
+
+static bool read_stored_band(const band *into, session *self) {
+    int64_t pixel = ls_pixel_bytes(self->form);
+    uint8_t *piece = into->pixels + self->band_rows * into->width * pixel;
+    for (int plane = 0; plane < (self->planar ? self->samples : 1); plane++)
+        for (int64_t left = 0; left < into->width; left += self->piece_width)
+            if (!read_piece(into, piece, left, plane, self)) return false;
+    for (int64_t i = 0; self->photometric == PHOTOMETRIC_MINISWHITE && i < into->rows * into->width;
+         i++)
+        for (int byte = 0; byte < self->bits / 8; byte++)
+            into->pixels[i * pixel + byte] ^= 0xff;
+    return true;
+}
+
+static bool read_converted_band(const band *into, TIFFRGBAImage *converter) {
+    converter->req_orientation = converter->orientation; /* so that it turns nothing */
+    converter->row_offset = (int)into->top;
+    return TIFFRGBAImageGet(converter, (uint32_t *)into->pixels, (uint32_t)into->width,
+                            (uint32_t)into->rows);
+}
+
+static int read_pixels(ls_canvas *canvas, const ls_photo_facts *facts, session *self,
+                       ls_error *err) {
+    LS_TRY(ls_canvas_begin_whole(canvas, self->form, facts, err));
+    TIFFRGBAImage converter;
+    char reason[1024];
+    if (!self->as_stored && !TIFFRGBAImageBegin(&converter, self->tiff, 1, reason))
+        return LS_REFUSE(err, "cannot decode this TIFF: %.200s", reason);
+    *self->complaint = '\0';
+    bool whole = true;
+    for (int64_t top = 0; whole && top < facts->height; top += self->band_rows) {
+        band rows = {canvas->work, top, ls_min(self->band_rows, facts->height - top), facts->width};
+        whole = (self->as_stored ? read_stored_band(&rows, self)
+                                 : read_converted_band(&rows, &converter)) &&
+                !self->made_up;
+        for (int64_t y = 0; whole && y < rows.rows; y++)
+            ls_canvas_put(canvas, top + y,
+                          rows.pixels + y * rows.width * ls_pixel_bytes(self->form));
+    }
+    if (!self->as_stored) TIFFRGBAImageEnd(&converter);
+    return whole ? 0 : refuse(self, err);
+}
+
+int ls_read_tiff(ls_photo_facts *facts, ls_canvas *canvas, ls_photo photo, ls_error *err) {
+    session self = {.file = photo};
+    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
+    if (!options) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to decode a TIFF");
+    TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, &self);
+    TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, &self);
+    /* A header may claim anything. Once it has been accepted, its needs have been planned for. */
+    TIFFOpenOptionsSetMaxSingleMemAlloc(options, 16 * LS_MIB + 4 * photo.size +
+                                                     (canvas ? facts->library : 0));
+    self.tiff = TIFFClientOpenExt("the file", "r", &self, read_bytes, read_bytes, seek,
+                                  close_nothing, size_of, map, NULL, options);
+    TIFFOpenOptionsFree(options);
+    if (!self.tiff) return refuse(&self, err);
+    int status = read_header(facts, &self, err);
+    if (!status && canvas) status = read_pixels(canvas, facts, &self, err);
+    TIFFClose(self.tiff);
+    return status;
+}
