@@ -1,5 +1,5 @@
 add_library(lockstep_base STATIC
-  base/embedded.c base/error.c base/file.c base/pool.c base/text.c base/voice.c)
+  base/embedded.c base/error.c base/file.c base/locale.c base/pool.c base/text.c base/voice.c)
 target_link_libraries(lockstep_base PUBLIC lockstep_flags m)
 
 add_library(lockstep_engine STATIC api/job.c)

@@ -7,6 +7,7 @@
 #include "api/job.h"
 #include "base/embedded.h"
 #include "base/file.h"
+#include "base/locale.h"
 #include "base/text.h"
 #include "config/value.h"
 
@@ -67,6 +68,7 @@ static int load(lockstep_config *config, ls_comm *comm, const char *name,
 
 int lockstep_config_load(lockstep_config **config, lockstep_job *job, const char *name,
                          lockstep_strings overrides, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     if (!(*config = calloc(1, sizeof **config))) return LS_FAIL(err, "no memory left for a config");
     int status = load(*config, job->comm, name, overrides, err);
     if (status) {

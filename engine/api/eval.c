@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/answer.h"
+#include "base/locale.h"
 #include "checkpoint/weights.h"
 #include "data/predictions.h"
 #include "data/text/unicode.h"
@@ -76,7 +77,6 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
     if (!request->files.count)
         return ls_comm_agree(session->job->comm, LS_REFUSE(err, "eval needs data; name a file"),
                              err);
-    LS_TRY(ls_comm_agree(session->job->comm, ls_load_unicode(err), err));
     LS_TRY(ls_session_for_model(session, request, true, err));
     int64_t classes = session->classes.count;
     int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
@@ -105,6 +105,7 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
 
 int lockstep_eval(lockstep_answer *answer, lockstep_job *job, const lockstep_model_request *request,
                   lockstep_error *err) {
+    LS_USE_C_LOCALE;
     ls_session session = {.job = job};
     ls_reply reply;
     int status = ls_reply_open(&reply, answer, err);

@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/locale.h"
+
 int lockstep_job_open(lockstep_job **job, const lockstep_job_options *options,
                       lockstep_error *err) {
+    LS_USE_C_LOCALE;
     lockstep_job_options given = options ? *options : (lockstep_job_options){0};
     if (!(*job = calloc(1, sizeof **job))) return LS_FAIL(err, "no memory left to start a job");
     int status = ls_comm_open(&(*job)->comm, given.communicator, !given.no_watchdog, err);

@@ -1,6 +1,7 @@
 /* plan.c: lockstep_plan. */
 #include "api/answer.h"
 #include "api/config.h"
+#include "base/locale.h"
 #include "plan/memory.h"
 #include "run/session.h"
 
@@ -27,6 +28,7 @@ static int plan(ls_reply *reply, ls_session *session, const lockstep_plan_reques
 
 int lockstep_plan(lockstep_answer *answer, lockstep_job *job, const lockstep_plan_request *request,
                   lockstep_error *err) {
+    LS_USE_C_LOCALE;
     ls_session session = {.job = job, .settings = request->config->settings, .only_planning = true};
     ls_reply reply;
     int status = ls_reply_open(&reply, answer, err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/locale.h"
 #include "checkpoint/weights.h"
 #include "data/predictions.h"
 #include "run/inference.h"
@@ -54,6 +55,7 @@ static int predict(writer *out, ls_session *session, const lockstep_model_reques
 
 int lockstep_predict(lockstep_job *job, const lockstep_model_request *request, const char *out,
                      lockstep_error *err) {
+    LS_USE_C_LOCALE;
     ls_session session = {.job = job};
     writer output = {0};
     int status = predict(&output, &session, request, out, err);
@@ -83,6 +85,7 @@ static int open_predictor(lockstep_predictor *predictor, const lockstep_model_re
 
 int lockstep_predictor_open(lockstep_predictor **predictor, lockstep_job *job, const char *model,
                             lockstep_strings overrides, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     if (!(*predictor = calloc(1, sizeof **predictor)))
         return LS_FAIL(err, "no memory left for a predictor");
     (*predictor)->session.job = job;
@@ -114,6 +117,7 @@ static int read_tokens(int32_t *tokens, const ls_sample_form *form, const float 
 
 int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const float *inputs,
                            int64_t count, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     ls_session *session = &predictor->session;
     ls_runner *runner = &session->runner;
     int64_t in = ls_sample_elements(session->network.input.shape), out = session->network.outputs;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/locale.h"
 
 void ls_say(const ls_voice *voice, lockstep_level level, const char *format, ...) {
     if (!voice->on_message) return;
@@ -12,10 +13,12 @@ void ls_say(const ls_voice *voice, lockstep_level level, const char *format, ...
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    LS_USE_HOST_LOCALE;
     voice->on_message(voice->context, level, line);
 }
 
 void ls_show_progress(ls_voice *voice, const lockstep_progress *progress) {
+    LS_USE_HOST_LOCALE;
     if (voice->on_progress && !voice->on_progress(voice->context, progress))
         voice->stop_requested = true;
 }

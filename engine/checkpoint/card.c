@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/text/unicode.h"
+
 #define FORMAT_KEY "lockstep.format"
 #define MODEL_KEY "lockstep.model"
 #define CLASSES_KEY "lockstep.classes"
@@ -97,7 +99,7 @@ static int copy_classes(ls_card *card, json_t *described, const char *path, ls_p
         LS_TRY(name ? LS_PRINT(names[i], pool, err, "%s", name) : damaged(path, err));
     }
     card->classes.names = names;
-    return 0;
+    return ls_compose_names(names, card->classes.count, pool, err); /* format 1 left some apart */
 }
 
 static int copy_words(ls_card *card, json_t *list, const char *path, ls_pool *pool, ls_error *err) {

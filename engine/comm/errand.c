@@ -2,6 +2,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
+#include "base/locale.h"
 #include "comm/state.h"
 #include "comm/thread.h"
 
@@ -19,6 +20,7 @@ struct ls_errands {
 };
 
 static void *serve(void *context) {
+    LS_USE_C_LOCALE;
     for (ls_errands *self = context;;) {
         if (sem_wait(&self->asked)) continue;
         if (!self->errand) return NULL;

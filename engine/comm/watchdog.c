@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/locale.h"
 #include "base/text.h"
 #include "comm/ending.h"
 #include "comm/thread.h"
@@ -31,6 +32,7 @@ static bool await_tick(ls_watchdog *watchdog) {
 }
 
 static void *watch(void *context) {
+    LS_USE_C_LOCALE;
     ls_watchdog *watchdog = context;
     while (await_tick(watchdog)) {
         double limit = watchdog->limit; /* read first: a lower one is set after feeding */

@@ -31,12 +31,8 @@ static int label_of_text(ls_label label, const char *text, ls_error *err) {
     if (length >= LS_NAME_BYTES - 1)
         return LS_REFUSE(err, "the label '%.40s...' is over %d bytes long; check data.labels", text,
                          LS_NAME_BYTES - 2);
-    LS_TRY(ls_load_unicode(err));
-    wchar_t letter;
-    while ((letter = ls_take_letter(&text)) > 0)
-        label += ls_put_letter(label, letter);
-    *label = '\0';
-    return letter ? LS_REFUSE(err, "the label is not UTF-8 text; save it in UTF-8") : 0;
+    if (ls_compose(label, LS_NAME_BYTES, text)) return 0;
+    return LS_REFUSE(err, "the label is not UTF-8 text; save it in UTF-8");
 }
 
 int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls_error *err) {
@@ -68,7 +64,7 @@ bool ls_label_number(int64_t *number, const char *label) {
 
 static void fold(ls_label folded, const char *label) {
     int length = 0;
-    for (wchar_t letter; (letter = ls_take_letter(&label)) > 0;)
+    for (int32_t letter; (letter = ls_take_letter(&label)) > 0;)
         if (length + LS_LONGEST_LETTER < LS_NAME_BYTES && (length || letter != ' '))
             length += ls_put_letter(folded + length, ls_plain_letter(letter));
     while (length && strchr(" .", folded[length - 1]))
@@ -79,7 +75,6 @@ static void fold(ls_label folded, const char *label) {
 int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
                           ls_error *err) {
     ls_lexicon seen = {0};
-    LS_TRY(ls_load_unicode(err));
     for (int64_t i = 0; i < labels->count; i++) {
         const ls_word *word = &labels->words[i];
         ls_label folded;

@@ -152,7 +152,6 @@ int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *se
                                                  : LS_VALUE_TARGETS};
     for (int64_t i = 0; i < dataset->catalog.count; i++)
         if (!ls_part_has_labels(&dataset->catalog.parts[i])) request.targets = LS_NO_TARGETS;
-    LS_TRY(ls_load_unicode(err));
     LS_TRY(ls_dataset_settle(dataset, &request, err));
     describe_storage(reply, dataset);
     describe_form(reply, dataset);

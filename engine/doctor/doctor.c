@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/answer.h"
+#include "base/locale.h"
 #include "doctor/selftest.h"
 #include "doctor/versions.h"
 #include "plan/memory.h"
@@ -214,6 +215,7 @@ static int examine(ls_reply *reply, ls_error *finding, checkup *visit, lockstep_
 
 int lockstep_doctor(lockstep_answer *answer, lockstep_job *job, lockstep_strings overrides,
                     lockstep_error *err) {
+    LS_USE_C_LOCALE;
     checkup visit = {.job = job, .mine.test = LS_UNTESTED};
     ls_error finding = {0};
     ls_reply reply;

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "api/answer.h"
+#include "base/locale.h"
 #include "data/libraries.h"
 #include "run/machine.h"
 
@@ -48,6 +49,7 @@ static void describe_build(ls_reply *reply) {
 }
 
 int lockstep_version(lockstep_answer *answer, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     ls_reply reply;
     int status = ls_reply_open(&reply, answer, err);
     if (!status) describe_build(&reply);

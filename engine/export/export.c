@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/locale.h"
 #include "data/image/framing.h"
 #include "export/translate.h"
 #include "run/session.h"
@@ -62,6 +63,7 @@ static int export(ls_session *session, const char *model, const char *out, ls_er
 }
 
 int lockstep_export(lockstep_job *job, const char *model, const char *out, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     ls_session session = {.job = job};
     int status = export(&session, model, out, err);
     ls_session_close(&session);

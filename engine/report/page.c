@@ -6,6 +6,7 @@
 #include "api/job.h"
 #include "base/embedded.h"
 #include "base/file.h"
+#include "base/locale.h"
 #include "config/value.h"
 #include "report/chart.h"
 #include "report/sections.h"
@@ -131,6 +132,7 @@ static int write_page(const run_files *run, const char *path, ls_error *err) {
 }
 
 int lockstep_report(lockstep_job *job, const char *folder, const char *out, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     LS_TRY(ls_job_require_alone(job, "report", err));
     ls_path usual = ls_path_in(folder, "report.html");
     if (!out) out = usual.text;

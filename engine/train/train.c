@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "api/config.h"
+#include "base/locale.h"
 #include "plan/work.h"
 #include "train/trainer.h"
 
@@ -146,6 +147,7 @@ static int finish(ls_trainer *trainer, ls_error *err) {
 }
 
 int lockstep_train(lockstep_job *job, const lockstep_train_request *request, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     const ls_settings *settings = &request->config->settings;
     ls_trainer trainer = {
         .session = {.job = job, .settings = *settings},

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/locale.h"
 #include "data/buffer.h"
 #include "data/loader/reader.h"
 
@@ -116,6 +117,7 @@ static int read_block(const worker *me, const ls_row_block *block, uint64_t key,
 }
 
 static void *work(void *context) {
+    LS_USE_C_LOCALE;
     worker *me = context;
     ls_feeder *self = me->feeder;
     pthread_mutex_lock(&self->lock);

@@ -113,9 +113,8 @@ static void swap_bytes(char *bytes, int64_t total, int size) {
 static int take_text(ls_field *field, arrays *self, ls_error *err) {
     int step = self->header.wide_text ? 4 : 1;
     int64_t length = 0;
-    LS_TRY(ls_load_unicode(err));
     for (int at = 0; at < self->header.form.element.bytes; at += step) {
-        wchar_t letter = (uint8_t)self->stored.bytes[at];
+        int32_t letter = (uint8_t)self->stored.bytes[at];
         if (step == 4) memcpy(&letter, self->stored.bytes + at, sizeof letter);
         if (!letter) break;
         self->text[length] = (char)letter;

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/locale.h"
 #include "base/text.h"
 #include "checkpoint/describe.h"
 #include "data/overview.h"
@@ -39,6 +40,7 @@ static int inspect_data(lockstep_answer *answer, lockstep_job *job,
 
 int lockstep_inspect(lockstep_answer *answer, lockstep_job *job,
                      const lockstep_inspect_request *request, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     *answer = (lockstep_answer){0};
     LS_TRY(ls_job_require_alone(job, "inspect", err));
     if (!request->files.count) return LS_REFUSE(err, "inspect needs a file");

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/locale.h"
 #include "data/files.h"
 #include "data/form.h"
 #include "data/hdf5/writer.h"
@@ -262,6 +263,7 @@ static void read_overrides(ls_pack_order *order, lockstep_job *job, lockstep_str
 }
 
 int lockstep_pack(lockstep_job *job, const lockstep_pack_request *request, lockstep_error *err) {
+    LS_USE_C_LOCALE;
     LS_TRY(ls_job_require_alone(job, "pack", err));
     if (!request->sources.count || !request->out || request->shards < 0)
         return LS_REFUSE(err, "pack needs a source, a file to write and at least one shard");

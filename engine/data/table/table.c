@@ -127,12 +127,9 @@ static int settle_vocabulary(table *self, ls_pack_source *source, ls_error *err)
         return LS_REFUSE(
             err, "a vocabulary of %" PRId64 " has no room for words; set it to 3 or more", size);
     if (!source->vocabulary.count) LS_TRY(build_vocabulary(self, source, size, err));
-    for (int i = 0; i < source->vocabulary.count; i++)
-        LS_TRY(ls_lexicon_add(&self->vocabulary, (ls_word){.text = source->vocabulary.items[i]},
-                              &source->pool, err));
-    if (self->vocabulary.count == source->vocabulary.count) return 0;
-    return LS_REFUSE(err, "%s: the vocabulary holds a word twice; pack it again",
-                     setting ? setting : "the model");
+    int status = ls_index_vocabulary(&self->vocabulary, source->vocabulary, &source->pool, err);
+    if (status) ls_error_place(err, "%s", setting ? setting : "the model");
+    return status;
 }
 
 static bool all_whole_within(const ls_columns *columns, ls_column_list list, double least,

@@ -1,113 +1,79 @@
 #include "data/text/unicode.h"
 
-#include <limits.h>
-#include <locale.h>
-#include <pthread.h>
 #include <string.h>
-#include <wctype.h>
+#include <utf8proc.h>
 
-static locale_t utf8;
-
-static void load(void) {
-    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
-
-int ls_load_unicode(ls_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    return utf8 ? 0 : LS_FAIL(err, "text needs the locale C.UTF-8; install the package libc-bin");
-}
-
-static bool is_letter(wchar_t letter) {
-    return letter >= 0 && letter <= 0x10ffff && (letter < 0xd800 || letter > 0xdfff);
-}
-
-static wchar_t take_code(const char **text) {
-    wchar_t letter = (unsigned char)**text;
-    size_t size = letter != 0;
-    if (letter >= 0x80) {
-        locale_t before = uselocale(utf8);
-        size = mbrtowc(&letter, *text, strnlen(*text, LS_LONGEST_LETTER), &(mbstate_t){0});
-        uselocale(before);
-    }
-    if (size > LS_LONGEST_LETTER || !is_letter(letter)) return -1;
+int32_t ls_take_letter(const char **text) {
+    int32_t letter = (uint8_t)(*text)[0];
+    utf8proc_ssize_t size = letter != 0;
+    if (letter >= 0x80)
+        size = utf8proc_iterate((const uint8_t *)*text,
+                                (utf8proc_ssize_t)strnlen(*text, LS_LONGEST_LETTER), &letter);
+    if (size < 0) return -1;
     *text += size;
     return letter;
 }
 
-/* Returns 0 unless the two make one letter of a European language. */
-static wchar_t joined(wchar_t letter, wchar_t accent) {
-    static const struct {
-        wchar_t accent;
-        const wchar_t *bare, *accented;
-    } table[] = {
-        {0x300, L"AEIOUaeiou", L"ÀÈÌÒÙàèìòù"},
-        {0x301, L"AEIOUYaeiouyCcLlNnRrSsZz", L"ÁÉÍÓÚÝáéíóúýĆćĹĺŃńŔŕŚśŹź"},
-        {0x302, L"AEIOUaeiouCcGgHhJjSsWwYy", L"ÂÊÎÔÛâêîôûĈĉĜĝĤĥĴĵŜŝŴŵŶŷ"},
-        {0x303, L"ANOanoIiUu", L"ÃÑÕãñõĨĩŨũ"},
-        {0x304, L"AaEeIiOoUu", L"ĀāĒēĪīŌōŪū"},
-        {0x306, L"AaEeGgIiOoUuИи", L"ĂăĔĕĞğĬĭŎŏŬŭЙй"},
-        {0x307, L"CcEeGgIZz", L"ĊċĖėĠġİŻż"},
-        {0x308, L"AEIOUaeiouyYЕе", L"ÄËÏÖÜäëïöüÿŸЁё"},
-        {0x30a, L"AaUu", L"ÅåŮů"},
-        {0x30b, L"OoUu", L"ŐőŰű"},
-        {0x30c, L"CcDdEeLlNnRrSsTtZz", L"ČčĎďĚěĽľŇňŘřŠšŤťŽž"},
-        {0x327, L"CcGgKkLlNnRrSsTt", L"ÇçĢģĶķĻļŅņŖŗŞşŢţ"},
-        {0x328, L"AaEeIiUu", L"ĄąĘęĮįŲų"},
-    };
-    for (size_t i = 0; i < sizeof table / sizeof *table; i++) {
-        const wchar_t *found = table[i].accent == accent ? wcschr(table[i].bare, letter) : NULL;
-        if (found) return table[i].accented[found - table[i].bare];
+int ls_put_letter(char *text, int32_t letter) {
+    return utf8proc_codepoint_valid(letter) ? (int)utf8proc_encode_char(letter, (uint8_t *)text)
+                                            : 0;
+}
+
+int32_t ls_plain_letter(int32_t letter) {
+    if (letter >= 0xff01 && letter <= 0xff5e) letter += '!' - 0xff01;
+    return utf8proc_tolower(letter);
+}
+
+/* Unicode files these under symbols, yet calls them alphabetic, which utf8proc does not tell. */
+static bool is_enclosed_letter(int32_t letter) {
+    return (letter >= 0x24b6 && letter <= 0x24e9) ||
+           (letter >= 0x1f130 && letter <= 0x1f189 && (letter - 0x1f130) % 32 < 26);
+}
+
+bool ls_is_wordy(int32_t letter) {
+    utf8proc_category_t category = utf8proc_category(letter);
+    /* The letters, the marks and the digits come in a row. */
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+           is_enclosed_letter(letter);
+}
+
+bool ls_is_utf8(const char *text) {
+    int32_t letter;
+    while ((letter = ls_take_letter(&text)) > 0) {
+    }
+    return !letter;
+}
+
+bool ls_compose(char *to, int64_t size, const char *text) {
+    const utf8proc_option_t nfc = UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE;
+    int32_t letters[2 * LS_LONGEST_COMPOSED + 1];
+    utf8proc_ssize_t most = sizeof letters / sizeof *letters - 1;
+    utf8proc_ssize_t length = utf8proc_decompose((const uint8_t *)text, 0, letters, most, nfc);
+    if (length < 0 || length > most) return false;
+    length = utf8proc_reencode(letters, length, nfc);
+    if (length < 0 || length >= size) return false;
+    memcpy(to, letters, (size_t)length + 1);
+    return true;
+}
+
+int ls_compose_names(const char **names, int64_t count, ls_pool *pool, ls_error *err) {
+    for (int64_t i = 0; i < count; i++) {
+        char name[LS_LONGEST_COMPOSED];
+        bool changes = ls_compose(name, sizeof name, names[i]) && strcmp(name, names[i]) != 0;
+        for (int64_t other = 0; changes && other < count; other++)
+            changes = strcmp(name, names[other]) != 0;
+        if (changes) LS_TRY(LS_PRINT(names[i], pool, err, "%s", name));
     }
     return 0;
 }
 
-wchar_t ls_take_letter(const char **text) {
-    wchar_t letter = take_code(text);
-    const char *after = *text;
-    wchar_t both = letter > 0 && *after == '\xcc' ? joined(letter, take_code(&after)) : 0;
-    if (both) *text = after;
-    return both ? both : letter;
-}
-
-int ls_put_letter(char *text, wchar_t letter) {
-    char bytes[MB_LEN_MAX];
-    if (!is_letter(letter)) return 0;
-    *text = (char)letter;
-    if (letter < 0x80) return 1;
-    locale_t before = uselocale(utf8);
-    size_t size = wcrtomb(bytes, letter, &(mbstate_t){0});
-    uselocale(before);
-    memcpy(text, bytes, size);
-    return (int)size;
-}
-
-wchar_t ls_plain_letter(wchar_t letter) {
-    if (letter >= 0xff01 && letter <= 0xff5e) letter += '!' - 0xff01;
-    return (wchar_t)towlower_l((wint_t)letter, utf8);
-}
-
-bool ls_is_wordy(wchar_t letter) {
-    return letter > 0 && (iswalnum_l((wint_t)letter, utf8) ||
-                          iswctype_l((wint_t)letter, wctype_l("combining", utf8), utf8));
-}
-
 ls_text_extent ls_fit_text(const char *text, int columns) {
     ls_text_extent fit = {0};
-    locale_t before = uselocale(utf8);
     const char *end = text;
-    for (wchar_t letter; (letter = take_code(&end)) > 0;) {
-        int width = wcwidth(letter) < 0 ? 1 : wcwidth(letter);
+    for (int32_t letter; (letter = ls_take_letter(&end)) > 0;) {
+        int width = utf8proc_charwidth(letter);
         if (fit.columns + width > columns) break;
         fit = (ls_text_extent){(int)(end - text), fit.columns + width};
     }
-    uselocale(before);
     return fit;
-}
-
-bool ls_is_utf8(const char *text) {
-    wchar_t letter;
-    while ((letter = ls_take_letter(&text)) > 0) {
-    }
-    return !letter;
 }

@@ -1,27 +1,27 @@
-/* unicode.h: the letters of UTF-8 text, by the C library's tables and whatever the locale. */
+/* unicode.h: the letters of UTF-8 text, through utf8proc. */
 #ifndef LS_DATA_TEXT_UNICODE_H
 #define LS_DATA_TEXT_UNICODE_H
 
-#include <wchar.h>
+#include "base/pool.h"
 
-#include "base/error.h"
+enum { LS_LONGEST_LETTER = 4, LS_LONGEST_COMPOSED = 1024 }; /* in bytes */
 
-enum { LS_LONGEST_LETTER = 4 }; /* in bytes */
-
-/* The functions after this one need it to have succeeded. */
-int ls_load_unicode(ls_error *err);
-
-/* Moves `text` past a letter. Returns 0 at its end, and -1 for what is not UTF-8. macOS
- * stores an accent apart from its letter; this joins them, as other systems do. */
-wchar_t ls_take_letter(const char **text);
+/* Moves `text` past a letter. Returns 0 at its end, and -1 for what is not UTF-8. */
+int32_t ls_take_letter(const char **text);
 /* Returns the bytes written, or 0 if there is no such letter. */
-int ls_put_letter(char *text, wchar_t letter);
+int ls_put_letter(char *text, int32_t letter);
 /* In lower case, and of normal width. */
-wchar_t ls_plain_letter(wchar_t letter);
+int32_t ls_plain_letter(int32_t letter);
 /* A letter, a digit or an accent. */
-bool ls_is_wordy(wchar_t letter);
+bool ls_is_wordy(int32_t letter);
 
 bool ls_is_utf8(const char *text);
+/* Joins accents to their letters (NFC), as macOS stores them apart. `to` may be `text`. Returns
+ * false, and leaves `to` alone, unless the text is UTF-8 and the result fits in `size` bytes,
+ * which is at most LS_LONGEST_COMPOSED. */
+bool ls_compose(char *to, int64_t size, const char *text);
+/* Composes each name, unless that would make it one of the others. */
+int ls_compose_names(const char **names, int64_t count, ls_pool *pool, ls_error *err);
 
 /* The longest start of `text` that takes at most `columns` on a terminal. */
 typedef struct {

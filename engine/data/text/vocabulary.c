@@ -8,7 +8,6 @@ enum { RUN = 64, LARGEST_VOCABULARY = 1 << 24 };
 static int read_words(const char **words, ls_array *array, int64_t count, const char *path,
                       ls_pool *pool, ls_error *err) {
     char run[RUN][LS_NAME_BYTES];
-    LS_TRY(ls_load_unicode(err));
     for (int64_t i = 0; i < count; i++) {
         if (i % RUN == 0) LS_TRY(ls_array_read(run, array, i, ls_min(RUN, count - i), err));
         if (!ls_is_utf8(run[i % RUN]))

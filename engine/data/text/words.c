@@ -6,18 +6,30 @@
 #include "data/text/unicode.h"
 
 /* Past so many distinct words, new ones are too rare to be worth their memory. */
-enum { MOST_COUNTED = 1 << 20, LONGEST_WORD = 100 };
+enum { MOST_COUNTED = 1 << 20, LONGEST_WORD = 100, DOT_ABOVE = 0x307 };
 
-typedef char word_text[LONGEST_WORD + LS_LONGEST_LETTER + 1];
+/* Composing may make a word three times as long. */
+typedef char word_text[3 * (LONGEST_WORD + LS_LONGEST_LETTER) + 1];
 
 static int check_text(const char *text, ls_error *err) {
-    LS_TRY(ls_load_unicode(err));
     return ls_is_utf8(text)
                ? 0
                : LS_REFUSE(err, "the text is not UTF-8; save the file as CSV in UTF-8");
 }
 
-static bool stands_alone(wchar_t letter) {
+/* Returns whether that changed the word. */
+static bool compose(word_text word) {
+    const char *end = word;
+    while (*end && !(*end & 0x80))
+        end++;
+    word_text composed;
+    if (!*end || !ls_compose(composed, sizeof composed, word) || !strcmp(composed, word))
+        return false;
+    memcpy(word, composed, sizeof composed);
+    return true;
+}
+
+static bool stands_alone(int32_t letter) {
     return (letter >= 0x3040 && letter <= 0x9fff) || (letter >= 0x20000 && letter <= 0x3ffff);
 }
 
@@ -29,13 +41,15 @@ static bool starts_wordy(const char *text) {
 static bool cut_word(word_text word, const char **text) {
     int length = 0;
     const char *after = *text;
-    for (wchar_t letter; (letter = ls_take_letter(&after)) > 0;) {
+    for (int32_t letter, before = 0; (letter = ls_take_letter(&after)) > 0;) {
         bool apostrophe = (letter == '\'' || letter == 0x2019) && length && starts_wordy(after);
         bool wordy = apostrophe || ls_is_wordy(letter);
         if (length && (!wordy || stands_alone(letter))) break;
         *text = after;
-        if (wordy && length < LONGEST_WORD)
+        /* In lower case, the Turkish dotted I has no dot besides that of an i. */
+        if (wordy && length < LONGEST_WORD && !(before == 'I' && letter == DOT_ABOVE))
             length += ls_put_letter(word + length, apostrophe ? '\'' : ls_plain_letter(letter));
+        before = letter;
         if (wordy && stands_alone(letter)) break;
     }
     word[length] = '\0';
@@ -46,9 +60,11 @@ int ls_count_words(ls_lexicon *counts, const char *text, int64_t most, ls_pool *
                    ls_error *err) {
     word_text word;
     LS_TRY(check_text(text, err));
-    for (int64_t i = 0; i < most && cut_word(word, &text); i++)
+    for (int64_t i = 0; i < most && cut_word(word, &text); i++) {
+        compose(word);
         if (counts->count < MOST_COUNTED || ls_lexicon_find(counts, word) >= 0)
             LS_TRY(ls_lexicon_add(counts, (ls_word){word, .count = 1}, pool, err));
+    }
     return 0;
 }
 
@@ -73,15 +89,36 @@ int ls_choose_vocabulary(lockstep_strings *vocabulary, ls_lexicon *counts, int64
     return 0;
 }
 
+int ls_index_vocabulary(ls_lexicon *index, lockstep_strings vocabulary, ls_pool *pool,
+                        ls_error *err) {
+    for (int i = 0; i < vocabulary.count; i++)
+        LS_TRY(ls_lexicon_add(index, (ls_word){vocabulary.items[i], .first = i}, pool, err));
+    if (index->count != vocabulary.count)
+        return LS_REFUSE(err, "the vocabulary holds a word twice; pack it again");
+    /* The first release composed only some accents, so its words are also found by the rest. */
+    for (int i = 0; i < vocabulary.count; i++) {
+        word_text word;
+        if (ls_compose(word, sizeof word, vocabulary.items[i]) && ls_lexicon_find(index, word) < 0)
+            LS_TRY(ls_lexicon_add(index, (ls_word){word, .first = i}, pool, err));
+    }
+    return 0;
+}
+
+static int32_t token_of(word_text word, const ls_lexicon *index) {
+    int64_t found = ls_lexicon_find(index, word);
+    if (found < 0 && compose(word)) found = ls_lexicon_find(index, word);
+    return found < 0 ? LS_UNKNOWN_TOKEN : (int32_t)index->words[found].first;
+}
+
 int ls_tokenize(ls_buffer *tokens, int64_t *count, const char *text, int64_t most,
-                const ls_lexicon *vocabulary, ls_error *err) {
+                const ls_lexicon *index, ls_error *err) {
     word_text word;
     LS_TRY(check_text(text, err));
     int64_t room = ls_min(most, (int64_t)strlen(text)) + 1;
     LS_TRY(ls_buffer_reserve(tokens, room * LS_SIZEOF(int32_t), err));
     int32_t *token = (int32_t *)tokens->bytes;
     for (*count = 0; *count < most && cut_word(word, &text); ++*count)
-        token[*count] = (int32_t)ls_max(ls_lexicon_find(vocabulary, word), LS_UNKNOWN_TOKEN);
+        token[*count] = (int32_t)ls_max(token_of(word, index), LS_UNKNOWN_TOKEN);
     if (!*count) token[(*count)++] = LS_UNKNOWN_TOKEN;
     return 0;
 }
