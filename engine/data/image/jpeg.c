@@ -42,11 +42,23 @@ static void limit_scans(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
+/* Colour that is subsampled alike along both axes is shrunk that much less, and loses nothing. */
+static int coarseness_of(const struct jpeg_decompress_struct *jpeg) {
+    int most = 1;
+    for (int c = 0; c < jpeg->num_components; c++) {
+        int across = jpeg->max_h_samp_factor / jpeg->comp_info[c].h_samp_factor;
+        int down = jpeg->max_v_samp_factor / jpeg->comp_info[c].v_samp_factor;
+        if (across != down) most = (int)ls_max(most, ls_max(across, down));
+    }
+    return most;
+}
+
 static void read_header(ls_photo_facts *facts, struct jpeg_decompress_struct *jpeg) {
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(jpeg, TRUE);
-    *facts = (ls_photo_facts){jpeg->image_height, jpeg->image_width, .orientation = 1,
-                              .grey = jpeg->num_components == 1, .shrinks = true};
+    *facts = (ls_photo_facts){jpeg->image_height, jpeg->image_width,
+                              .orientation = 1,   .grey = jpeg->num_components == 1,
+                              .shrinks = true,    .coarseness = coarseness_of(jpeg)};
     /* Several scans make it keep every coefficient. Otherwise it keeps a few rows of blocks. */
     int64_t rows = jpeg_has_multiple_scans(jpeg) ? facts->height + 64 : 64;
     facts->library = 128 * LS_KIB + 2 * rows * (facts->width + 32) * jpeg->num_components;

@@ -8,8 +8,9 @@
 #include "data/image/codec.h"
 #include "data/image/formats.h"
 
-/* A decoder shrinks by plain averages, so it must leave this much for our filter to do. A sharp
- * edge then moves a pixel by up to 32 / LEAST_STEP^2 levels for each axis. */
+/* A decoder shrinks by plain averages, and does not smooth colour as it does at full size. To stay
+ * within 4 levels of Pillow, it leaves our filter this many of its pixels to a step, and as many
+ * again of the photo's own. */
 #define LEAST_STEP 4.0
 enum { LONGEST_SIDE = 1 << 20 };
 
@@ -84,7 +85,8 @@ int ls_photo_check(ls_photo_decoder *decoder, ls_photo photo, ls_error *err) {
 
 static int shrink_for(const ls_photo_facts *facts, double step) {
     int shrink = 1;
-    while (facts->shrinks && shrink < 8 && step >= 2 * shrink * LEAST_STEP)
+    while (facts->shrinks && shrink < 8 &&
+           step >= (2 * shrink * facts->coarseness + 1) * LEAST_STEP)
         shrink *= 2;
     return shrink;
 }

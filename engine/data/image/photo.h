@@ -19,6 +19,7 @@ typedef struct {
     bool grey;
     bool deep;       /* it has 16 bits to a value */
     bool shrinks;    /* its decoder can deliver it at a half, a quarter or an eighth of its size */
+    int coarseness;  /* how many of those pixels then share their colour, along a row or column */
     int64_t library; /* bytes that its decoder's library takes */
     int64_t work;    /* and that its decoder asks of the canvas */
 } ls_photo_facts;

@@ -27,6 +27,13 @@ ls_span ls_extent_reach(const ls_extent *extent) {
     return (ls_span){reach_of(extent, 0).first, reach_of(extent, extent->count - 1).end};
 }
 
+/* Only the outermost pixels of a shrunk image can lie partly outside the extent. */
+static void weigh_ends(float *weights, int64_t first, int64_t taps, const ls_extent *extent) {
+    if ((double)first < extent->least) weights[0] *= (float)((double)first + 1 - extent->least);
+    double last = (double)(first + taps - 1);
+    if (last + 1 > extent->most) weights[taps - 1] *= (float)(extent->most - last);
+}
+
 /* Returns the scratch memory after the filter's. */
 static float *make_filter(ls_filter *self, float *scratch, const ls_extent *extent) {
     ls_span all = ls_extent_reach(extent);
@@ -44,8 +51,11 @@ static float *make_filter(ls_filter *self, float *scratch, const ls_extent *exte
         self->first[pixel] = (int32_t)first;
         for (int64_t tap = 0; tap < self->taps; tap++) {
             double distance = fabs((double)(first + tap) + 0.5 - centre_of(extent, pixel));
-            total += weights[tap] = (float)fmax(1 - distance / radius, 1e-12);
+            weights[tap] = (float)fmax(1 - distance / radius, 1e-12);
         }
+        weigh_ends(weights, first, self->taps, extent);
+        for (int64_t tap = 0; tap < self->taps; tap++)
+            total += weights[tap];
         for (int64_t tap = 0; tap < self->taps; tap++)
             weights[tap] /= total;
     }
