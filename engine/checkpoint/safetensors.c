@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "checkpoint/shards.h"
 #include "kernels/convert.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors is little-endian");
@@ -93,6 +94,7 @@ int ls_tensor_file_open(ls_tensor_file *file, const char *path, ls_error *err) {
                          path);
     file->size = facts.st_size;
     LS_TRY(LS_PRINT(file->path, &file->pool, err, "%s", path));
+    if (ls_ends_with(path, ".json")) return ls_open_shards(file, err);
     int64_t data_start;
     LS_TRY(read_header(file, &data_start, err));
 
@@ -110,6 +112,8 @@ int ls_tensor_file_open(ls_tensor_file *file, const char *path, ls_error *err) {
 
 void ls_tensor_file_close(ls_tensor_file *file) {
     if (file->path && file->fd >= 0) close(file->fd);
+    for (int i = 0; i < file->shard_count; i++)
+        ls_tensor_file_close(&file->shards[i]);
     json_decref(file->header);
     ls_pool_free(&file->pool);
     *file = (ls_tensor_file){0};
@@ -119,7 +123,7 @@ const char *ls_tensor_file_metadata(const ls_tensor_file *file, const char *key)
     return json_string_value(json_object_get(json_object_get(file->header, "__metadata__"), key));
 }
 
-const ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const char *name) {
+ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const char *name) {
     for (int i = 0; i < file->tensor_count; i++)
         if (!strcmp(file->tensors[i].name, name)) return &file->tensors[i];
     return NULL;
@@ -127,6 +131,7 @@ const ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const ch
 
 int ls_tensor_file_read_floats(float *values, const ls_tensor_file *file,
                                const ls_stored_tensor *tensor, ls_span span, ls_error *err) {
+    if (tensor->shard) file = tensor->shard;
     int64_t size = element_bytes(tensor->dtype);
     if (!size || !strchr(tensor->dtype, 'F'))
         return LS_REFUSE(err, "%s: '%.100s' is %.16s; save it as F32, F16 or BF16", file->path,

@@ -13,31 +13,42 @@
 #define LS_LARGEST_HEADER (16 * LS_MIB)
 enum { LS_MOST_AXES = 8 };
 
+typedef struct ls_tensor_file ls_tensor_file;
+
 typedef struct {
     const char *name, *dtype;
     int axes;
     int64_t shape[LS_MOST_AXES], count;
-    ls_span bytes; /* in the file */
+    ls_span bytes;               /* in the file */
+    const ls_tensor_file *shard; /* that holds it, if the file is an index */
+
+    /* Adapting starting weights to a network sets these. */
+    const int32_t *rows; /* for each of the network's, the stored one or -1; NULL if they agree */
+    bool other_channels, left_out;
 } ls_stored_tensor;
 
 /* A zeroed one is closed. */
-typedef struct {
+struct ls_tensor_file {
     const char *path;
     int fd;
     int64_t size;
     json_t *header;
     ls_stored_tensor *tensors;
     int tensor_count;
+    ls_tensor_file *shards;
+    int shard_count;
+    bool adapted; /* so that what it has no match for starts fresh */
     ls_pool pool;
-} ls_tensor_file;
+};
 
-/* Checks the whole header. Close the file even if this fails. */
+/* Checks the whole header. A path that ends in .json is an index of shards. Close the file even if
+ * this fails. */
 int ls_tensor_file_open(ls_tensor_file *file, const char *path, ls_error *err);
 void ls_tensor_file_close(ls_tensor_file *file);
 
 /* Each gives NULL for what is not there. */
 const char *ls_tensor_file_metadata(const ls_tensor_file *file, const char *key);
-const ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const char *name);
+ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const char *name);
 
 int ls_tensor_file_read(void *bytes, const ls_tensor_file *file, ls_span span, ls_error *err);
 /* The elements in `span` of a tensor of F64, F32, F16 or BF16. */

@@ -7,91 +7,12 @@
 #include "kernels/convert.h"
 #include "kernels/random.h"
 
-enum { LONGEST_NAME = 4096, MOST_NAMES_LISTED = 6 };
+enum { LONGEST_NAME = 4096 };
 
 void ls_sink_write(ls_sink *sink, const void *bytes, int64_t size) {
     if (!sink->draft.open || sink->failure.status) return;
     sink->checksum = (uint32_t)crc32_z(sink->checksum, bytes, (size_t)size);
     (void)ls_draft_write(&sink->draft, bytes, size, &sink->failure);
-}
-
-/* ---- Matching a file with a network ---- */
-
-static const ls_stored_tensor *find_match(const ls_tensor_file *file, const char *name,
-                                          const ls_parameter *parameter) {
-    const ls_stored_tensor *tensor = ls_tensor_file_find(file, name);
-    return tensor && tensor->axes == parameter->axes &&
-                   !memcmp(tensor->shape, parameter->shape, (size_t)tensor->axes * sizeof(int64_t))
-               ? tensor
-               : NULL;
-}
-
-static bool has_last_layer(const ls_tensor_file *file, const ls_network *network) {
-    for (int i = 0; i < network->parameter_count; i++) {
-        const ls_parameter *parameter = &network->parameters[i];
-        if (parameter->in_last_layer && !find_match(file, parameter->name, parameter)) return false;
-    }
-    return true;
-}
-
-typedef struct {
-    char text[768];
-    int count;
-} name_list;
-
-static void list_name(name_list *list, const char *name, const char *remark) {
-    if (list->count++ < MOST_NAMES_LISTED)
-        ls_append(list->text, sizeof list->text, "%s%.64s%s", *list->text ? ", " : "", name,
-                  remark);
-    else if (list->count == MOST_NAMES_LISTED + 1)
-        ls_append(list->text, sizeof list->text, ", ...");
-}
-
-static name_list list_unused(const ls_tensor_file *file, const ls_network *network) {
-    name_list unused = {0};
-    for (int t = 0; t < file->tensor_count; t++) {
-        const char *name = file->tensors[t].name;
-        bool used = ls_ends_with(name, "num_batches_tracked") ||
-                    strstr(name, "optimizer.") == name || strstr(name, "lockstep.") == name;
-        for (int i = 0; !used && i < network->parameter_count; i++)
-            used = !strcmp(name, network->parameters[i].name);
-        if (!used) list_name(&unused, name, "");
-    }
-    return unused;
-}
-
-int ls_weights_check(const ls_tensor_file *file, const ls_network *network, bool exact,
-                     const ls_voice *voice, ls_error *err) {
-    name_list wrong = {0}, unused = list_unused(file, network);
-    bool any_match = false;
-    for (int i = 0; i < network->parameter_count; i++)
-        any_match |= !!find_match(file, network->parameters[i].name, &network->parameters[i]);
-    for (int i = 0; i < network->parameter_count; i++) {
-        const ls_parameter *parameter = &network->parameters[i];
-        const ls_stored_tensor *tensor = ls_tensor_file_find(file, parameter->name);
-        if (find_match(file, parameter->name, parameter)) continue;
-        if (parameter->in_last_layer && !exact && any_match) continue;
-        list_name(&wrong, parameter->name,
-                  !tensor ? " is missing"
-                          : ls_phrase_of(" is %.40s, not %.40s",
-                                         ls_shape_text(tensor->shape, tensor->axes).text,
-                                         ls_shape_text(parameter->shape, parameter->axes).text)
-                                .text);
-    }
-    if (wrong.count)
-        return LS_REFUSE(err,
-                         "%s does not match the model in %s: %s%s%s. Use the layers or preset "
-                         "that it was trained with",
-                         file->path, ls_counted(wrong.count, "tensor").text, wrong.text,
-                         unused.count ? "; it holds instead " : "", unused.text);
-    if (unused.count)
-        ls_say(voice, LOCKSTEP_WARNING, "the model has no place for %s of %s: %s",
-               ls_counted(unused.count, "tensor").text, file->path, unused.text);
-    if (!has_last_layer(file, network))
-        ls_say(voice, LOCKSTEP_NOTICE,
-               "the last layer (%s) starts fresh, as %s has none of its size",
-               network->parameters[network->parameter_count - 1].layer, file->path);
-    return 0;
 }
 
 /* ---- Pieces ---- */
@@ -125,24 +46,28 @@ static bool all_finite(const float *values, int64_t count) {
     return finite;
 }
 
-/* Fills every rank's staging buffer from rank 0's tensor. */
-static int share_piece(ls_runner *runner, const ls_tensor_file *file, const char *name,
-                       const ls_parameter *parameter, ls_span piece, ls_error *err) {
+/* Into the staging buffer, which may hold fresh values for what the tensor lacks. */
+static int read_piece(ls_runner *runner, const ls_tensor_file *file, const char *name,
+                      const ls_parameter *parameter, ls_span piece, ls_error *err) {
     float *staging = runner->transfers[LS_FOR_STAGING],
           *stored = runner->transfers[LS_FOR_REORDERING];
     int64_t count = piece.end - piece.first;
-    int status = 0;
-    if (ls_comm_rank(runner->comm) == 0) {
-        const ls_stored_tensor *tensor = find_match(file, name, parameter);
-        status = tensor ? ls_tensor_file_read_floats(stored, file, tensor, piece, err)
-                        : LS_REFUSE(err, "%s is damaged: it lacks %s", file->path, name);
-        if (!status && name == parameter->name && !all_finite(stored, count))
-            status =
-                LS_REFUSE(err, "%s: %s holds NaN or infinity; use other weights", file->path, name);
-        transpose_rows(staging, stored, count, parameter->channels, parameter->pixels);
-    }
+    const ls_stored_tensor *tensor = ls_find_match(file, name, parameter);
+    if (!tensor) return LS_REFUSE(err, "%s is damaged: it lacks %s", file->path, name);
+    if (tensor->rows)
+        transpose_rows(stored, staging, count, parameter->pixels, parameter->channels);
+    LS_TRY(ls_read_adapted(stored, file, tensor, parameter, piece, err));
+    if (name == parameter->name && !all_finite(stored, count))
+        return LS_REFUSE(err, "%s: %s holds NaN or infinity; use other weights", file->path, name);
+    transpose_rows(staging, stored, count, parameter->channels, parameter->pixels);
+    return 0;
+}
+
+/* Fills every rank's staging buffer from rank 0's, given how filling that went. */
+static int share_piece(ls_runner *runner, int status, ls_span piece, ls_error *err) {
     LS_TRY(ls_comm_agree(runner->comm, status, err));
-    return ls_comm_broadcast(runner->comm, staging, 4 * count, 0, err);
+    return ls_comm_broadcast(runner->comm, runner->transfers[LS_FOR_STAGING],
+                             4 * (piece.end - piece.first), 0, err);
 }
 
 static void write_piece(ls_sink *sink, ls_runner *runner, const ls_parameter *parameter,
@@ -156,22 +81,28 @@ static void write_piece(ls_sink *sink, ls_runner *runner, const ls_parameter *pa
 
 /* ---- Weights ---- */
 
+/* On one rank, as hosts' maths libraries may differ in the last bit. */
+static int make_piece(ls_runner *runner, const ls_tensor_file *file, int index, ls_span piece,
+                      int64_t seed, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    const ls_parameter *parameter = &network->parameters[index];
+    const ls_stored_tensor *tensor = ls_find_match(file, parameter->name, parameter);
+    bool fresh = !file->path || (file->adapted && !tensor);
+    if (fresh || (tensor && tensor->rows))
+        ls_parameter_initialize(runner->transfers[LS_FOR_STAGING], network, index, piece, seed);
+    return fresh ? 0 : read_piece(runner, file, parameter->name, parameter, piece, err);
+}
+
 int ls_weights_load(ls_runner *runner, const ls_tensor_file *file, int64_t seed, ls_error *err) {
     const ls_network *network = runner->problem->network;
     float *staging = runner->transfers[LS_FOR_STAGING];
-    bool stored[2] = {file->path, file->path && has_last_layer(file, network)};
-    LS_TRY(ls_comm_broadcast(runner->comm, stored, sizeof stored, 0, err));
     for (int i = 0; i < network->parameter_count; i++) {
         const ls_parameter *parameter = &network->parameters[i];
         for (ls_span piece = {0}; next_piece(&piece, runner, parameter);) {
             int64_t bytes = 4 * (piece.end - piece.first);
-            if (stored[parameter->in_last_layer]) {
-                LS_TRY(share_piece(runner, file, parameter->name, parameter, piece, err));
-            } else { /* on one rank, as hosts' maths libraries may differ in the last bit */
-                if (ls_comm_rank(runner->comm) == 0)
-                    ls_parameter_initialize(staging, network, i, piece, seed);
-                LS_TRY(ls_comm_broadcast(runner->comm, staging, bytes, 0, err));
-            }
+            int status =
+                ls_comm_rank(runner->comm) ? 0 : make_piece(runner, file, i, piece, seed, err);
+            LS_TRY(share_piece(runner, status, piece, err));
             LS_TRY(ls_runner_put(runner, LS_IN_WEIGHTS, 4 * (parameter->first + piece.first),
                                  staging, bytes, err));
             LS_TRY(ls_runner_wait(runner, err));
@@ -272,7 +203,10 @@ int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err
     const ls_optimizer *optimizer = &runner->plan->optimizer;
     for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, optimizer);)
         for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
-            LS_TRY(share_piece(runner, file, each.name, each.parameter, piece, err));
+            int status = ls_comm_rank(runner->comm)
+                             ? 0
+                             : read_piece(runner, file, each.name, each.parameter, piece, err);
+            LS_TRY(share_piece(runner, status, piece, err));
             overlap mine = overlap_of(runner, &each, piece, optimizer->shard);
             if (!mine.bytes) continue;
             LS_TRY(ls_runner_put(runner, LS_IN_MOMENTS, mine.offset, mine.staged, mine.bytes, err));

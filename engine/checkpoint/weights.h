@@ -7,7 +7,7 @@
 #define LS_CHECKPOINT_WEIGHTS_H
 
 #include "base/file.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/adapt.h"
 #include "run/runner.h"
 
 /* A file being written by rank 0. It keeps its first failure, so that the ranks stay in step. */
@@ -19,12 +19,7 @@ typedef struct {
 
 void ls_sink_write(ls_sink *sink, const void *bytes, int64_t size);
 
-/* What can be wrong with a file of starting weights. Not collective. Unless `exact`, a last layer
- * that does not match starts fresh. */
-int ls_weights_check(const ls_tensor_file *file, const ls_network *network, bool exact,
-                     const ls_voice *voice, ls_error *err);
-
-/* With no file, or for a last layer that does not match it, weights come from the seed. */
+/* With no file, or where adapting it has left something out, weights come from the seed. */
 int ls_weights_load(ls_runner *runner, const ls_tensor_file *file, int64_t seed, ls_error *err);
 int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err);
 

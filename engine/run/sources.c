@@ -230,11 +230,13 @@ static int open_weights(ls_session *session, const char *path, ls_error *err) {
 }
 
 static int check_weights(ls_session *session, bool exact, ls_error *err) {
-    return agree(session,
-                 session->weights.path ? ls_weights_check(&session->weights, &session->network,
-                                                          exact, &session->job->voice, err)
-                                       : 0,
-                 err);
+    ls_tensor_file *file = &session->weights;
+    const ls_network *network = &session->network;
+    int status =
+        !file->path ? 0
+        : exact     ? ls_weights_check(file, network, err)
+                    : ls_weights_adapt(file, network, &session->classes, &session->job->voice, err);
+    return agree(session, status, err);
 }
 
 int ls_session_open_weights(ls_session *session, ls_error *err) {

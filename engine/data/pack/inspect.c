@@ -16,7 +16,8 @@ static bool holds_weights(const char *path) {
     FILE *file = stat(path, &info) || !S_ISREG(info.st_mode) ? NULL : fopen(path, "rbe");
     bool whole = file && fread(start, sizeof start, 1, file) == 1;
     if (file) fclose(file);
-    return ls_ends_with(path, ".safetensors") || (whole && !memcmp(start + 4, "\0\0\0\0{\"", 6));
+    return ls_ends_with(path, ".safetensors") || ls_ends_with(path, ".index.json") ||
+           (whole && !memcmp(start + 4, "\0\0\0\0{\"", 6));
 }
 
 static int inspect_data(lockstep_answer *answer, lockstep_job *job,
