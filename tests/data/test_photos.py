@@ -59,9 +59,26 @@ def test_seeded_sizes_are_resized_as_pillow_does(tmp_path):
 
 
 def test_large_photos_shrink_in_the_decoder_and_stay_close(tmp_path):
-    sizes = [(300, 401), (803, 600), (1203, 1501)]
+    sizes = [(300, 401), (803, 900), (1403, 1501)]
     paths = [put(tmp_path / f"a/{size[0]}.jpg", scene(*size), quality=90) for size in sizes]
     assert_like_pillow(deliver(tmp_path, image_size=56), paths, most=4)
+
+
+def test_sharp_colours_stay_close_at_any_subsampling_and_up_to_the_edge(tmp_path):
+    random = np.random.default_rng(0)
+    for index in range(18):
+        side = 8 * random.integers(12, 140) + 1
+        patches = Image.fromarray(random.integers(40, 216, (23, 23, 3), np.uint8))
+        pixels = np.array(patches.resize((side, side), Image.NEAREST))
+        pixels[-1] = pixels[:, -1] = 0  # a rim, alone in its blocks
+        put(
+            tmp_path / f"a/{index:02}.jpg",
+            Image.fromarray(pixels),
+            quality=90,
+            subsampling=index % 3,
+        )
+    found = deliver(tmp_path, image_size=24, resize=24)
+    assert_like_pillow(found, tmp_path.glob("a/*"), most=4, size=24, resize=24)
 
 
 def test_kinds_of_colour(tmp_path):

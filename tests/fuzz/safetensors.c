@@ -1,4 +1,4 @@
-/* safetensors.c: files of weights: the header, the tensors, and a model's metadata. */
+/* safetensors.c: files of weights: the header, the tensors, a model's metadata, an index. */
 #include "checkpoint/safetensors.h"
 
 #include "checkpoint/describe.h"
@@ -16,7 +16,11 @@ static int read_all(ls_tensor_file *file, const char *path, ls_error *err) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    const char *path = fuzz_file("input.safetensors", data, size);
+    static const char shard[] =
+        "\x35\0\0\0\0\0\0\0{\"a\":{\"dtype\":\"F16\",\"shape\":[],\"data_offsets\":[0,2]}}01";
+    bool is_index = size > 1 && data[0] == '{' && data[1] == '"';
+    if (is_index) fuzz_file("shard.safetensors", (const uint8_t *)shard, sizeof shard - 1);
+    const char *path = fuzz_file(is_index ? "input.json" : "input.safetensors", data, size);
     ls_tensor_file file = {0};
     lockstep_answer answer = {0};
     ls_error err = {0};

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from image_files import bmp, png, saved, tiff
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -56,6 +57,40 @@ def photo(mode, kind, orientation=1, **options):
     return file.getvalue()
 
 
+def other_photos():
+    pixels = np.arange(19 * 18 * 4).reshape(19, 18, 4) * 47
+    image, deep, palette = (
+        Image.fromarray(pixels.astype("u1")),
+        pixels.astype("u2"),
+        [(1, 2, 3)] * 4,
+    )
+    frames = {"save_all": True, "append_images": [image.rotate(90)]}
+    files = [png(deep, interlaced=True), png(deep[..., :1])]
+    files += [tiff(deep, tile=16, planar=True), tiff(deep[..., :1], order=">", deflate=True)]
+    for mode, packing in [
+        ("1", "group4"),
+        ("P", "packbits"),
+        ("RGB", "jpeg"),
+        ("CMYK", "tiff_lzw"),
+    ]:
+        files.append(saved(image.convert(mode), "TIFF", compression=packing))
+    files += [
+        photo("RGB", "WEBP", 6),
+        saved(image, "WEBP", lossless=True),
+        saved(image, "WEBP", **frames),
+    ]
+    files += [saved(image, "GIF", **frames), saved(image.convert("L"), "GIF", interlace=False)]
+    files += [saved(image.convert(mode), "BMP") for mode in ("1", "P", "RGB", "RGBA")]
+    runs = b"\2\1\0\3\1\2\3\0\0\0\0\2\1\1\2\3\0\1"
+    files += [
+        bmp((6, 4), 8 // packing, runs, packing=packing, palette=palette) for packing in (1, 2)
+    ]
+    files += [
+        bmp((2, -2), 16, bytes(range(8)), packing=3, header=108, masks=[15, 240, 3840, 61440])
+    ]
+    return [*files, bmp((3, 2), 4, bytes(8), header=12, palette=palette)]
+
+
 def safetensors(metadata):
     header = {
         "__metadata__": metadata,
@@ -95,8 +130,14 @@ SEEDS = {
         photo("L", "JPEG", progressive=True),
         photo("P", "PNG", 7),
         photo("RGBA", "PNG"),
+        photo("RGB", "JPEG", subsampling=1),
+        *other_photos(),
     ],
-    "safetensors": [safetensors({}), safetensors(METADATA)],
+    "safetensors": [
+        safetensors({}),
+        safetensors(METADATA),
+        b'{"weight_map": {"a": "shard.safetensors"}}',
+    ],
 }
 
 if __name__ == "__main__":

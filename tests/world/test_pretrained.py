@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import lockstep, read_safetensors, train, write_h5, write_safetensors
+from harness import images, lockstep, read_safetensors, train, write_h5, write_safetensors
 from samples import predictions, write_config, write_photos
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
@@ -92,6 +92,56 @@ def test_probabilities_are_pytorch_s(tmp_path, name):
     np.testing.assert_allclose(ours, expected, rtol=1e-3)
     np.testing.assert_allclose(ours, expected, atol=1e-4, rtol=0)
     np.testing.assert_allclose(ours, exported, atol=1e-4, rtol=0)
+
+
+def unchanged_answers(folder, preset, weights, inputs):
+    data = write_h5(folder / "data.h5", inputs, np.arange(len(inputs)))
+    frozen = ["conv1", "bn1", "layer1", "layer2", "layer3", "layer4"]
+    config = write_config(folder, None, {"train": str(data)}, learning_rate=0)
+    train(config, folder / "run", preset=preset, weights=weights, classes=1000, freeze=frozen)
+    return predictions(folder / "run/model.safetensors", data, folder / "answers.h5")
+
+
+def assert_same_answers(ours, model, pixels, name):
+    with needs("torch").no_grad():
+        scores = model(
+            needs("torchvision").transforms.Normalize(**IMAGENET)(needs("torch").tensor(pixels))
+        )
+    expected = getattr(scores, "logits", scores).softmax(1).numpy()
+    print(f"{name} differs from its own library by {abs(ours - expected).max():.1e}")
+    np.testing.assert_allclose(ours, expected, rtol=1e-3)
+    np.testing.assert_allclose(ours, expected, atol=1e-4, rtol=0)
+
+
+def test_the_hubs_resnet_answers_as_in_transformers(tmp_path):
+    name, (inputs, pixels) = "microsoft/resnet-50", patches(6, 224)
+    model = needs("transformers").ResNetForImageClassification.from_pretrained(name).eval()
+    weights = needs("huggingface_hub").hf_hub_download(name, "model.safetensors")
+    assert_same_answers(
+        unchanged_answers(tmp_path, "resnet50", weights, inputs), model, pixels, name
+    )
+
+
+def test_shards_answer_as_in_timm(tmp_path):
+    inputs, pixels = patches(6, 224)
+    model = needs("timm").create_model("resnet18.a1_in1k", pretrained=True).eval()
+    needs("huggingface_hub").save_torch_state_dict(
+        model.state_dict(), tmp_path, max_shard_size="12MB"
+    )
+    ours = unchanged_answers(
+        tmp_path, "resnet18", tmp_path / "model.safetensors.index.json", inputs
+    )
+    assert_same_answers(ours, model, pixels, "timm/resnet18.a1_in1k in shards")
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+def test_other_channels_get_timms_filters(tmp_path, channels):
+    model = needs("timm").create_model("resnet18.a1_in1k", pretrained=True, in_chans=channels)
+    data = write_h5(tmp_path / "data.h5", *images(8, (32, 32, channels)))
+    config = write_config(tmp_path, None, {"train": str(data)}, learning_rate=0)
+    train(config, tmp_path / "run", preset="resnet18", weights=published("resnet18"))
+    found = read_safetensors(tmp_path / "run/model.safetensors")[0]["conv1.weight"]
+    np.testing.assert_allclose(found, model.conv1.weight.detach(), atol=1e-6)
 
 
 def test_a_fine_tuned_model_goes_to_torchvision_and_onnxruntime(tmp_path):

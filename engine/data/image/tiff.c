@@ -111,12 +111,13 @@ static int settle_form(session *self, ls_error *err) {
                          : numbers == SAMPLEFORMAT_INT ? "signed integers"
                                                        : "floats");
     if (!TIFFGetField(self->tiff, TIFFTAG_EXTRASAMPLES, &extras, &kinds)) extras = 0;
-    if (extras > 1 || (extras && *kinds == EXTRASAMPLE_UNSPECIFIED))
+    int colours = self->photometric <= PHOTOMETRIC_MINISBLACK ? 1 : 3;
+    int most = colours + (self->photometric == PHOTOMETRIC_SEPARATED) + extras;
+    if (self->samples > most || extras > 1 || (extras && *kinds == EXTRASAMPLE_UNSPECIFIED))
         return LS_REFUSE(err,
                          "this TIFF has %d bands, not all of them colour or alpha, which belong "
                          "in an HDF5 or .npy array",
                          self->samples);
-    int colours = self->photometric <= PHOTOMETRIC_MINISBLACK ? 1 : 3;
     self->as_stored = self->photometric <= PHOTOMETRIC_RGB && self->samples == colours + extras &&
                       (self->bits == 8 || self->bits == 16);
     ls_alpha alpha = !extras                            ? LS_OPAQUE
