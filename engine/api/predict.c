@@ -37,6 +37,7 @@ static int predict(writer *out, ls_session *session, const lockstep_model_reques
     int64_t outputs = session->network.outputs;
     int status = ls_comm_rank(comm) ? 0
                                     : ls_predictions_open(&out->file, path, session->inference,
+                                                          session->problem.inference.subset,
                                                           classes, outputs, err);
     LS_TRY(ls_comm_agree(comm, status, err));
 
@@ -49,7 +50,10 @@ static int predict(writer *out, ls_session *session, const lockstep_model_reques
                         "predict", write_batch, out, err));
     LS_TRY(ls_comm_agree(comm, out->file ? ls_predictions_publish(out->file, err) : 0, err));
     ls_say(&session->job->voice, LOCKSTEP_INFO, "wrote %s to %s",
-           ls_counted(ls_dataset_describe(session->inference)->samples, "prediction").text, path);
+           ls_counted(ls_subset_samples(session->inference, session->problem.inference.subset),
+                      "prediction")
+               .text,
+           path);
     return 0;
 }
 
@@ -65,9 +69,12 @@ int lockstep_predict(lockstep_job *job, const lockstep_model_request *request, c
     return status;
 }
 
+enum { MOST_CHECKED = 256 }; /* samples of a call */
+
 struct lockstep_predictor {
     ls_session session;
     lockstep_predictor_facts facts;
+    double *sizes; /* for each of the units' channels */
 };
 
 static int open_predictor(lockstep_predictor *predictor, const lockstep_model_request *request,
@@ -80,7 +87,7 @@ static int open_predictor(lockstep_predictor *predictor, const lockstep_model_re
     ls_shape shape = session->network.input.shape;
     predictor->facts = (lockstep_predictor_facts){shape.h, shape.w, shape.c,
                                                   session->network.outputs, session->classes.names};
-    return 0;
+    return LS_NEW(predictor->sizes, session->units.mean.count, &session->pool, err);
 }
 
 int lockstep_predictor_open(lockstep_predictor **predictor, lockstep_job *job, const char *model,
@@ -115,20 +122,59 @@ static int read_tokens(int32_t *tokens, const ls_sample_form *form, const float 
     return 0;
 }
 
+/* A call may be for one quiet sample, so only values that are far too large are certain. */
+static int check_units(lockstep_predictor *predictor, const float *inputs, int64_t count,
+                       ls_error *err) {
+    static const double zero = 0;
+    const ls_spread *units = &predictor->session.units;
+    int channels = units->mean.count;
+    if (!channels || count <= 0) return 0;
+    int64_t values =
+        ls_min(count, MOST_CHECKED) * ls_sample_elements(predictor->session.network.input.shape);
+    double *sizes = memset(predictor->sizes, 0, (size_t)channels * sizeof *sizes);
+    for (int64_t place = 0; place + channels <= values; place += channels)
+        for (int c = 0; c < channels; c++)
+            if (isfinite(inputs[place + c]))
+                sizes[c] += (double)inputs[place + c] * inputs[place + c];
+    for (int c = 0; c < channels; c++)
+        sizes[c] = sqrt(sizes[c] * channels / (double)values);
+    ls_spread found = {{sizes, channels}, {&zero, 1}, .divisor = 1, .samples = 1};
+    if (!ls_compare_spreads(&found, units, err)) return 0;
+    ls_error_place(err, "the input");
+    ls_append(err->message, sizeof err->message,
+              "; give it in the training data's units, or open the predictor with mean= and std=");
+    return err->status;
+}
+
+static int read_floats(float *floats, const ls_session *session, const float *inputs, ls_span rows,
+                       ls_error *err) {
+    int64_t size = ls_sample_elements(session->network.input.shape);
+    ls_numbers fill = ls_session_fill(session);
+    for (int64_t i = rows.first * size; i < rows.end * size; i++) {
+        bool missing = isnan(inputs[i]) && session->record.gaps;
+        *floats = missing ? (float)fill.items[i % fill.count] : inputs[i];
+        if (!isfinite(*floats++))
+            return LS_REFUSE(err, "sample %" PRId64 ": value %" PRId64 " is %s; replace it",
+                             i / size, i % size, isnan(inputs[i]) ? "NaN" : "infinite");
+    }
+    return 0;
+}
+
 int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const float *inputs,
                            int64_t count, lockstep_error *err) {
     LS_USE_C_LOCALE;
     ls_session *session = &predictor->session;
     ls_runner *runner = &session->runner;
-    int64_t in = ls_sample_elements(session->network.input.shape), out = session->network.outputs;
+    int64_t out = session->network.outputs;
+    if (session->network.input.stored != LS_I32) LS_TRY(check_units(predictor, inputs, count, err));
     for (int64_t first = 0; first < count; first += session->plan.rank_samples) {
         int64_t rows = ls_min(session->plan.rank_samples, count - first);
         if (session->network.input.stored == LS_I32)
             LS_TRY(read_tokens(runner->batches[0].inputs, &session->network.input, inputs,
                                (ls_span){first, first + rows}, err));
         else
-            memcpy(runner->batches[0].inputs, inputs + first * in,
-                   (size_t)(rows * in) * sizeof *inputs);
+            LS_TRY(read_floats(runner->batches[0].inputs, session, inputs,
+                               (ls_span){first, first + rows}, err));
         LS_TRY(ls_infer(runner, &runner->batches[0], rows, err));
         float *answers = outputs + first * out;
         memcpy(answers, runner->transfers[LS_FOR_SCORES], (size_t)(rows * out) * sizeof *answers);

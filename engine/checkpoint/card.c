@@ -10,6 +10,7 @@
 #define MODEL_KEY "lockstep.model"
 #define CLASSES_KEY "lockstep.classes"
 #define COLUMNS_KEY "lockstep.columns"
+#define RECORD_KEY "lockstep.record"
 #define WORDS_KEY "lockstep.vocabulary"
 
 json_t *ls_class_names_json(const ls_classes *classes) {
@@ -46,7 +47,8 @@ static int add_words(json_t *metadata, lockstep_strings words, ls_error *err) {
 }
 
 int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_network *network,
-                  const ls_classes *classes, const char *columns, ls_pool *pool, ls_error *err) {
+                  const ls_classes *classes, const char *columns, const ls_data_record *record,
+                  ls_pool *pool, ls_error *err) {
     ls_settings kept;
     LS_TRY(ls_settings_read(&kept, NULL, NULL, (lockstep_strings){0}, pool, err));
     kept.model.layers = settings->model.layers;
@@ -54,6 +56,7 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_netwo
     kept.model.classes = settings->model.classes;
     kept.data.inputs = settings->data.inputs;
     kept.data.labels = settings->data.labels;
+    kept.data.ignore_label = settings->data.ignore_label;
     kept.data.shape = settings->data.shape;
     kept.data.layout = settings->data.layout;
     kept.data.image_size = settings->data.image_size;
@@ -64,12 +67,13 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_netwo
     kept.data.mean = settings->data.mean;
     kept.data.std = settings->data.std;
     kept.training.loss = settings->training.loss;
-    const char *text;
+    const char *text, *record_text;
     LS_TRY(ls_settings_write(&text, &kept, pool, err));
+    LS_TRY(ls_record_write(&record_text, record, pool, err));
     /* Hugging Face's loaders look for "format". */
-    *metadata = json_pack("{ss ss ss so}", "format", "pt", FORMAT_KEY,
+    *metadata = json_pack("{ss ss ss so ss}", "format", "pt", FORMAT_KEY,
                           ls_phrase_of("%d", LS_MODEL_FORMAT).text, MODEL_KEY, text, CLASSES_KEY,
-                          classes_text(classes));
+                          classes_text(classes), RECORD_KEY, record_text);
     if (columns) json_object_set_new(*metadata, COLUMNS_KEY, json_string(columns));
     return add_words(*metadata, network->words, err);
 }
@@ -139,13 +143,14 @@ static int parse(ls_card *card, const char *format, const char *model, const cha
 int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls_comm *comm,
                  ls_pool *pool, ls_error *err) {
     *card = (ls_card){0};
-    const char *texts[] = {FORMAT_KEY, MODEL_KEY, CLASSES_KEY, COLUMNS_KEY, WORDS_KEY};
+    const char *texts[] = {FORMAT_KEY, MODEL_KEY, CLASSES_KEY, COLUMNS_KEY, WORDS_KEY, RECORD_KEY};
     for (int i = 0; i < LS_COUNT(texts); i++) {
         texts[i] = ls_tensor_file_metadata(file, texts[i]);
         if (comm) LS_TRY(ls_comm_share_text(comm, &texts[i], pool, err));
     }
     int status = parse(card, texts[0], texts[1], texts[2], path, pool, err);
     if (!status && texts[3]) status = LS_PRINT(card->columns, pool, err, "%s", texts[3]);
+    if (!status && texts[5]) status = ls_record_read(&card->record, texts[5], path, pool, err);
     if (!status && texts[4]) {
         json_t *words = json_loads(texts[4], 0, NULL);
         status = copy_words(card, words, path, pool, err);

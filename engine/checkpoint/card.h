@@ -12,11 +12,13 @@ typedef struct {
     ls_classes classes;     /* empty for mse and bce */
     lockstep_strings words; /* that tokens stand for, in a model that was trained on text */
     const char *columns;    /* from the facts of the training data */
+    ls_data_record record;
 } ls_card;
 
 /* It leaves out how the model was trained, so that equal weights make equal files. */
 int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_network *network,
-                  const ls_classes *classes, const char *columns, ls_pool *pool, ls_error *err);
+                  const ls_classes *classes, const char *columns, const ls_data_record *record,
+                  ls_pool *pool, ls_error *err);
 
 bool ls_has_card(const ls_tensor_file *file);
 /* With a `comm` it is collective, and only rank 0 needs the file open. */

@@ -15,25 +15,27 @@ static const char *columns_of(const ls_problem *problem) {
 }
 
 static int make_model_header(ls_headers *headers, const ls_problem *problem,
-                             const ls_classes *classes, ls_pool *pool, ls_error *err) {
+                             const ls_classes *classes, const ls_data_record *record, ls_pool *pool,
+                             ls_error *err) {
     json_t *metadata;
     LS_TRY(ls_card_write(&metadata, problem->settings, problem->network, classes,
-                         columns_of(problem), pool, err));
+                         columns_of(problem), record, pool, err));
     ls_header header = ls_header_begin(metadata);
     ls_weights_declare(&header, problem->network);
     return ls_header_finish(&headers->model.bytes, &headers->model.size, &header, pool, err);
 }
 
 int ls_headers_make(ls_headers *headers, const ls_runner *runner, const ls_settings *asked,
-                    const ls_classes *classes, ls_pool *pool, ls_error *err) {
+                    const ls_classes *classes, const ls_data_record *record, ls_pool *pool,
+                    ls_error *err) {
     const ls_problem *problem = runner->problem;
     const char *asked_text, *resolved_text;
     json_t *metadata;
-    LS_TRY(make_model_header(headers, problem, classes, pool, err));
+    LS_TRY(make_model_header(headers, problem, classes, record, pool, err));
     LS_TRY(ls_settings_write(&asked_text, asked, pool, err));
     LS_TRY(ls_settings_write(&resolved_text, problem->settings, pool, err));
     LS_TRY(ls_card_write(&metadata, problem->settings, problem->network, classes,
-                         columns_of(problem), pool, err));
+                         columns_of(problem), record, pool, err));
     bool failed = json_object_set_new(metadata, LS_ASKED_KEY, json_string(asked_text)) ||
                   json_object_set_new(metadata, LS_RESOLVED_KEY, json_string(resolved_text));
     ls_header header = ls_header_begin(metadata);

@@ -29,6 +29,7 @@ typedef struct {
         double loss, weight, seconds;
     } epoch; /* sums over this one so far */
     int64_t events_bytes;
+    uint64_t training_details, validation_details; /* digests of every label, and of any packing */
 } ls_run_state;
 
 typedef struct {
@@ -39,7 +40,8 @@ typedef struct {
 } ls_headers;
 
 int ls_headers_make(ls_headers *headers, const ls_runner *runner, const ls_settings *asked,
-                    const ls_classes *classes, ls_pool *pool, ls_error *err);
+                    const ls_classes *classes, const ls_data_record *record, ls_pool *pool,
+                    ls_error *err);
 
 /* These three are collective. Rank 0 alone touches the files. */
 int ls_model_save(uint64_t *digest, ls_runner *runner, const ls_headers *headers,

@@ -31,6 +31,7 @@ typedef struct {
     ls_catalog *catalog;
     ls_pool *pool, scratch;
     ls_file_list inputs, labels;
+    ls_stamps *stamps; /* one for each of `inputs`, if any is HDF5 */
     ls_parcel view;
     uint64_t *view_digests; /* by rank */
     sighting *sightings;
@@ -104,8 +105,11 @@ static int describe_file(builder *self, const ls_found_file *file, const ls_loca
                          file->location.path, label_path);
     if (header.is_photo) return 0;
     ls_contents contents;
-    LS_TRY(ls_find_contents(&contents, &file->location, labels, request->settings, request->labels,
-                            err));
+    if (!self->stamps) LS_TRY(LS_NEW(self->stamps, self->inputs.count, self->pool, err));
+    ls_search search = {request->settings, request->labels, request->guide,
+                        &self->stamps[file - self->inputs.files], self->job->comm};
+    search.stamps->pool = self->pool;
+    LS_TRY(ls_find_contents(&contents, &file->location, labels, &search, err));
     return ls_parcel_put(view, &contents, sizeof contents, pool, err);
 }
 
@@ -127,12 +131,15 @@ static int describe_own_files(builder *self, ls_error *err) {
 }
 
 static int add_sightings(builder *self, ls_parcel *view, int rank, ls_error *err) {
-    while (view->taken < view->size) {
+    bool own = self->view_digests[rank] == self->view_digests[ls_comm_rank(self->job->comm)];
+    for (int64_t i = 0; view->taken < view->size; i++) {
         sighting seen = {.header = ls_parcel_take(view, sizeof(file_header)), .view = rank};
         seen.part.location.path = ls_parcel_take_text(view);
         seen.part.location.inside = ls_parcel_take_text(view);
         seen.part.labels = ls_parcel_take_text(view);
         if (!seen.header->is_photo) seen.part.contents = ls_parcel_take(view, sizeof(ls_contents));
+        if (own && seen.part.contents) seen.part.stamps = &self->stamps[i];
+        if (own && !seen.part.contents) seen.part.stamp = self->inputs.files[i].stamp;
         LS_TRY(LS_GROW(self->sightings, self->sighting_count, &self->scratch, err));
         self->sightings[self->sighting_count++] = seen;
     }
@@ -197,6 +204,8 @@ static int add_part(builder *self, const sighting *copies, int64_t count, ls_err
                              "or give different files different names",
                              part.location.path, copies->view, ls_comm_host(comm, copies->view),
                              copy->view, ls_comm_host(comm, copy->view));
+        if (copy->part.stamps) part.stamps = copy->part.stamps;
+        if (copy->part.stamp) part.stamp = copy->part.stamp;
         for (int rank = 0; rank < ls_comm_ranks(comm); rank++)
             self->seen_by[rank] |= self->view_digests[rank] == self->view_digests[copy->view];
     }
@@ -246,8 +255,7 @@ static int build(builder *self, ls_error *err) {
     if (self->request->labels != LS_LABELS_IGNORED)
         LS_TRY(ls_comm_agree(
             comm, ls_check_class_folders(self->catalog, &self->inputs, &self->scratch, err), err));
-    return ls_comm_agree(
-        comm, ls_check_for_mixups(self->catalog, self->request, &self->job->voice, err), err);
+    return ls_comm_agree(comm, ls_check_for_mixups(self->catalog, self->request, err), err);
 }
 
 int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,

@@ -23,6 +23,9 @@ typedef struct {
     int64_t skipped;   /* such photos, in all the parts before it */
     int64_t first_block, block_rows;
     int audience;
+    /* As they were when this rank listed them. Those that it does not see have neither. */
+    const ls_stamps *stamps; /* the files that an HDF5 part is read from */
+    uint64_t stamp;          /* a photo's */
 } ls_part;
 
 typedef struct {
@@ -45,6 +48,7 @@ typedef struct {
     /* A temporary file that was packed from the others, to read instead, or NULL. The dataset
      * removes it and its folder. */
     const char *staged;
+    ls_guide guide;
 } ls_catalog_request;
 
 /* Collective. The catalog has at least one row, and is the same on every rank. */

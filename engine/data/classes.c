@@ -1,113 +1,15 @@
-/* classes.c: go through every label, each rank its share, to find or check the classes. */
+/* classes.c: from a dataset's distinct labels to its classes. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/loader/reader.h"
-#include "data/serialize.h"
-
-enum { MOST_CLASSES = 1 << 20, LONGEST_RUN = 8192 };
+#include "data/census.h"
 
 typedef struct {
     ls_dataset *dataset;
-    ls_comm *comm;
     ls_pool pool;
-    ls_lexicon mine, all;
-    int64_t pairs, changes; /* neighbours compared, and those that differed */
-    int64_t one_hot_width;  /* or 0 */
+    ls_lexicon all;
 } census;
-
-static int add_label(ls_lexicon *lexicon, ls_word word, census *self, ls_error *err) {
-    LS_TRY(ls_lexicon_add(lexicon, word, &self->pool, err));
-    if (lexicon->count <= MOST_CLASSES) return 0;
-    return LS_REFUSE(err, "%s: over %d distinct labels; check data.labels, or set loss to mse",
-                     self->dataset->catalog.parts->labels, MOST_CLASSES);
-}
-
-static int count_run(census *self, ls_reader *reader, int64_t first, int64_t count, ls_error *err) {
-    ls_label labels[2];
-    LS_TRY(ls_fetch_labels(reader, first, count, err));
-    for (int64_t i = 0; i < count; i++) {
-        LS_TRY(ls_take_label(labels[i % 2], reader, first + i, err));
-        LS_TRY(add_label(&self->mine, (ls_word){labels[i % 2], 1, first + i}, self, err));
-        self->changes += i && strcmp(labels[0], labels[1]) != 0;
-    }
-    self->pairs += count - 1;
-    ls_comm_pulse(self->comm);
-    return 0;
-}
-
-/* Wide labels come in shorter runs. */
-static int64_t run_length(census *self) {
-    const ls_catalog *catalog = &self->dataset->catalog;
-    int64_t widest = 1;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
-        if (!part->contents) continue;
-        ls_row_form form = ls_array_row_form(&part->contents->labels);
-        widest = ls_max(widest, ls_row_bytes(&form));
-        if (ls_row_elements(&form) > 1)
-            self->one_hot_width = ls_max(self->one_hot_width, ls_row_elements(&form));
-    }
-    return ls_min(LONGEST_RUN, ls_ceil_div(LS_MIB, widest));
-}
-
-static int count_own_share(census *self, ls_error *err) {
-    const ls_catalog *catalog = &self->dataset->catalog;
-    int64_t length = run_length(self), turn = 0;
-    ls_reader *reader;
-    int status = ls_reader_open(&reader, self->dataset, (ls_run_limits){.labels = length}, err);
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++)
-        for (int64_t row = 0; row < part->rows && !status; row += length)
-            if (ls_reader_of(catalog, part, turn++) == ls_comm_rank(self->comm))
-                status = count_run(self, reader, part->first + row,
-                                   ls_min(length, part->rows - row), err);
-    ls_reader_close(reader);
-    return status;
-}
-
-static int wrap_own_share(ls_parcel *parcel, census *self, ls_error *err) {
-    LS_TRY(count_own_share(self, err));
-    for (int64_t i = 0; i < self->mine.count; i++) {
-        LS_TRY(ls_parcel_put(parcel, &self->mine.words[i], sizeof(ls_word), &self->pool, err));
-        LS_TRY(ls_parcel_put_text(parcel, self->mine.words[i].text, &self->pool, err));
-    }
-    return 0;
-}
-
-static int add_share(census *self, ls_parcel *share, ls_error *err) {
-    while (share->taken < share->size) {
-        ls_word word = *(const ls_word *)ls_parcel_take(share, sizeof word);
-        word.text = ls_parcel_take_text(share);
-        LS_TRY(add_label(&self->all, word, self, err));
-    }
-    return 0;
-}
-
-static int judge_order(census *self, ls_error *err) {
-    int64_t sums[] = {self->pairs, self->changes};
-    LS_TRY(ls_comm_combine(self->comm, sums, LS_COUNT(sums), LS_SUM, err));
-    double by_chance = 1;
-    for (int64_t i = 0; i < self->all.count; i++) {
-        double share = (double)self->all.words[i].count / (double)self->dataset->facts.samples;
-        by_chance -= share * share;
-    }
-    self->dataset->sorted = 2 * (double)sums[1] < by_chance * (double)sums[0];
-    return 0;
-}
-
-static int take_census(census *self, ls_error *err) {
-    ls_parcel mine = {0};
-    LS_TRY(ls_comm_agree(self->comm, wrap_own_share(&mine, self, err), err));
-    for (int rank = 0; rank < ls_comm_ranks(self->comm); rank++) {
-        ls_pool passing = {0};
-        ls_parcel share;
-        int status = ls_parcel_share(&share, &mine, rank, self->comm, &passing, err);
-        if (!status) status = ls_comm_agree(self->comm, add_share(self, &share, err), err);
-        ls_pool_free(&passing);
-        LS_TRY(status);
-    }
-    return judge_order(self, err);
-}
 
 static int place_label(const census *self, const ls_word *word, ls_error *err) {
     ls_place_label(err, ls_part_with_row(&self->dataset->catalog, word->first), word->first);
@@ -127,10 +29,11 @@ static int refuse_unknown(const census *self, const ls_word *word, ls_error *err
             "%s: has no folders named after the model's classes (%s%s); sort the photos "
             "into those, or use predict, which needs no labels",
             dataset->files.items[0], known, names->count > 10 ? ", ..." : "");
-    ls_error_set(err, LOCKSTEP_BAD_INPUT,
-                 "the label %s is not one of the model's %" PRId64
-                 " classes (%s%s); correct it, or train on data that has this class",
-                 word->text, dataset->class_count, known, names->count > 10 ? ", ..." : "");
+    ls_error_set(
+        err, LOCKSTEP_BAD_INPUT,
+        "the label %s is not one of the model's %" PRId64
+        " classes (%s%s); correct it, train on data that has this class, or set ignore_label=%s",
+        word->text, dataset->class_count, known, names->count > 10 ? ", ..." : "", word->text);
     return place_label(self, word, err);
 }
 
@@ -190,12 +93,109 @@ static int name_classes(ls_classes *classes, census *self, ls_error *err) {
     return 0;
 }
 
-static int work_out(ls_classes *classes, census *self, int64_t declared, ls_error *err) {
+static int64_t one_hot_width(const ls_catalog *catalog) {
+    int64_t width = 0;
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
+        if (!part->contents) continue;
+        ls_row_form form = ls_array_row_form(&part->contents->labels);
+        if (ls_row_elements(&form) > 1) width = ls_max(width, ls_row_elements(&form));
+    }
+    return width;
+}
+
+/* The numbers that stand for "no label" by custom. */
+static bool is_marker(int64_t number) {
+    static const int64_t markers[] = {-1, -99, -100, -999, -9999, 255, 999, 9999, 65535};
+    for (int i = 0; i < LS_COUNT(markers); i++)
+        if (number == markers[i]) return true;
+    return false;
+}
+
+/* A marker that stands apart from two or more labels that are indexes, from 0 or from 1 up to
+ * `last`. */
+static const ls_word *find_stray(int64_t *last, const ls_lexicon *labels) {
+    int64_t others = 0, greatest = 0, number;
+    for (const ls_word *word = labels->words; word < labels->words + labels->count; word++) {
+        if (!ls_label_number(&number, word->text) || (number < 0 && !is_marker(number)))
+            return NULL;
+        others += !is_marker(number);
+        if (!is_marker(number)) greatest = ls_max(greatest, number);
+    }
+    if (others < 2 || greatest > 2 * others) return NULL;
+    const ls_word *stray = NULL;
+    *last = greatest;
+    for (const ls_word *word = labels->words; word < labels->words + labels->count; word++)
+        if (ls_label_number(&number, word->text) && (number < 0 || number > greatest + 1) &&
+            (!stray || word->first < stray->first))
+            stray = word;
+    return stray;
+}
+
+/* A number of classes that fits says that it is one of them. */
+static int check_for_stray(const census *self, int64_t declared, ls_error *err) {
+    int64_t last = 0, number;
+    const ls_word *stray = declared == self->all.count ? NULL : find_stray(&last, &self->all);
+    if (!stray || (ls_label_number(&number, stray->text) && number >= 0 && number < declared))
+        return 0;
+    ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                 "the label %s is not in 0 to %" PRId64
+                 " like the others; if it means no label, set ignore_label=%s, and if it is a "
+                 "class (of %s), classes=%" PRId64,
+                 stray->text, last, stray->text, ls_counted(stray->count, "sample").text,
+                 self->all.count);
+    return place_label(self, stray, err);
+}
+
+static int refuse_single_class(const census *self, ls_error *err) {
+    const ls_dataset *dataset = self->dataset;
+    const ls_part *first = dataset->catalog.parts;
+    const char *label = self->all.words->text, *path = first->location.path;
+    const char *name = dataset->files.items[0];
+    size_t length = strlen(name), folder = length + !ls_ends_with(name, "/");
+    bool in_class_folder = !first->contents && !strncmp(path, name, length) &&
+                           strlen(path) > folder && !strncmp(path + folder, label, strlen(label)) &&
+                           path[folder + strlen(label)] == '/';
+    if (in_class_folder)
+        return LS_REFUSE(err,
+                         "%s: all its photos are under one folder, and so of a single class; if "
+                         "the class folders are in there, name it: %.*s%s",
+                         name, (int)folder, path, label);
+    if (!first->contents)
+        return LS_REFUSE(err,
+                         "%s: all its photos are of a single class, '%s'; sort them into a folder "
+                         "for each class, or name a table of labels with train_labels=FILE",
+                         name, label);
+    return LS_REFUSE(err,
+                     "%s: every label in %s is %s, and a single class teaches nothing; name other "
+                     "labels with labels=NAME, or if this is meant, set classes",
+                     first->labels, first->contents->labels.name, label);
+}
+
+/* What the user has not said, and training would have to take on trust. */
+static int check_certain(census *self, int64_t declared, ls_error *err) {
+    enum { FEWEST_IDS = 8 };
+    const ls_dataset *dataset = self->dataset;
+    const ls_part *first = dataset->catalog.parts;
     int64_t distinct = self->all.count;
-    *classes = (ls_classes){.count = declared ? declared : ls_max(self->one_hot_width, distinct)};
+    if (dataset->needs_classes && distinct == 1) return refuse_single_class(self, err);
+    LS_TRY(check_for_stray(self, declared, err));
+    if (first->contents && first->contents->labels.guessed && distinct >= FEWEST_IDS &&
+        distinct == dataset->facts.samples)
+        return LS_REFUSE(err,
+                         "%s: found no labels but %s, which never repeats, as with IDs; name the "
+                         "labels with labels=NAME, or their file with train_labels=FILE",
+                         first->labels, first->contents->labels.name);
+    if (declared == distinct) return 0;
+    return dataset->needs_classes
+               ? ls_check_lookalikes(&self->all, &self->pool, err)
+               : ls_mention_lookalikes(&dataset->job->voice, &self->all, &self->pool, err);
+}
+
+static int work_out(ls_classes *classes, census *self, int64_t declared, ls_error *err) {
+    int64_t distinct = self->all.count, width = one_hot_width(&self->dataset->catalog);
+    LS_TRY(check_certain(self, declared ? declared : width, err));
+    *classes = (ls_classes){.count = declared ? declared : ls_max(width, distinct)};
     const ls_word *outside = rarest_outside(&self->all, classes->count);
-    if (outside)
-        LS_TRY(ls_mention_lookalikes(&self->dataset->job->voice, &self->all, &self->pool, err));
     int64_t number;
     if (outside && distinct != classes->count && !ls_label_number(&number, outside->text)) {
         ls_error_set(err, LOCKSTEP_BAD_INPUT,
@@ -220,17 +220,18 @@ static int work_out(ls_classes *classes, census *self, int64_t declared, ls_erro
 
 int ls_dataset_find_classes(ls_classes *classes, ls_dataset *dataset, int64_t declared,
                             ls_error *err) {
-    census self = {.dataset = dataset, .comm = dataset->job->comm};
-    int status = take_census(&self, err);
-    if (!status) status = ls_comm_agree(self.comm, work_out(classes, &self, declared, err), err);
+    census self = {.dataset = dataset};
+    int status = ls_take_census(&self.all, dataset, &self.pool, err);
+    if (!status)
+        status = ls_comm_agree(dataset->job->comm, work_out(classes, &self, declared, err), err);
     ls_pool_free(&self.pool);
     return status;
 }
 
 int ls_dataset_adopt_classes(ls_dataset *dataset, const ls_classes *classes, ls_error *err) {
-    census self = {.dataset = dataset, .comm = dataset->job->comm};
-    int status = take_census(&self, err);
-    if (!status) status = ls_comm_agree(self.comm, adopt(&self, classes, err), err);
+    census self = {.dataset = dataset};
+    int status = ls_take_census(&self.all, dataset, &self.pool, err);
+    if (!status) status = ls_comm_agree(dataset->job->comm, adopt(&self, classes, err), err);
     ls_pool_free(&self.pool);
     return status;
 }

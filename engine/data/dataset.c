@@ -1,12 +1,16 @@
 /* dataset.c: open a dataset, and settle the one form that all its samples are delivered in. */
 #include <inttypes.h>
 #include <libgen.h>
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "data/form.h"
 #include "data/internals.h"
 #include "data/table/record.h"
+#include "kernels/convert.h"
+#include "kernels/random.h"
 
 static int refuse_unlike(const ls_part *part, const char *what, ls_phrase its, const ls_part *first,
                          ls_phrase firsts, ls_error *err) {
@@ -20,19 +24,48 @@ static ls_phrase inputs_text(const ls_part *part) {
     return ls_row_text(&row);
 }
 
-static int form_of_part(ls_sample_form *form, const ls_dataset *self, const ls_part *part,
-                        const ls_sample_form *wanted, ls_error *err) {
-    const ls_array_facts *inputs = &part->contents->inputs;
-    ls_row_form row = ls_array_row_form(inputs);
-    /* What pack recorded is a fact, and a model's setting may be about other files. */
-    ls_layout layout = inputs->layout ? inputs->layout : self->settings->layout;
-    int status = ls_form_of_row(form, &row, layout, wanted, err);
-    /* Images of another size will do if they are to be resized. */
+/* Images of another size will do if they are to be resized. */
+static int fit_row(ls_sample_form *form, const ls_dataset *self, const ls_row_form *row,
+                   ls_layout layout, const ls_sample_form *wanted, ls_error *err) {
+    int status = ls_form_of_row(form, row, layout, wanted, err);
     ls_error unused;
     if (status && wanted && self->settings->image_size &&
-        !ls_form_of_row(form, &row, layout, NULL, &unused) && form->axes == 2 &&
+        !ls_form_of_row(form, row, layout, NULL, &unused) && form->axes == 2 &&
         form->shape.c == wanted->shape.c)
         return 0;
+    return status;
+}
+
+static int refuse_order(const ls_row_form *row, const ls_sample_form *form, ls_error *err) {
+    return LS_REFUSE(err,
+                     "samples stored as %s may have the channels of the shape %s first or last; "
+                     "set data.layout to %s",
+                     ls_dims_text(row->dims, row->rank).text, ls_form_shape_text(form).text,
+                     form->axes == 2 ? "nchw or nhwc" : "ncl or nlc");
+}
+
+static int form_of_array(ls_sample_form *form, const ls_dataset *self, const ls_array_facts *inputs,
+                         const ls_dataset_request *request, const ls_sample_form *wanted,
+                         ls_error *err) {
+    ls_row_form row = ls_array_row_form(inputs);
+    ls_layout set = self->settings->layout, guide = request->guide.layout;
+    /* What pack recorded is a fact, and a model's setting may be about other files. */
+    if (inputs->layout || (set && !guide))
+        return fit_row(form, self, &row, inputs->layout ? inputs->layout : set, wanted, err);
+    if (guide && !fit_row(form, self, &row, guide, wanted, err)) {
+        /* Flat rows have their channels first unless said otherwise, but that data's were last. */
+        bool doubtful = !set && wanted && !form->planar && ls_row_is_flat(&row, form);
+        return doubtful ? refuse_order(&row, form, err) : 0;
+    }
+    LS_TRY(fit_row(form, self, &row, LS_ANY_LAYOUT, wanted, err));
+    bool from_setting = wanted && !request->expected && !request->resumes;
+    return from_setting && ls_row_fits_both_ways(&row, form) ? refuse_order(&row, form, err) : 0;
+}
+
+static int form_of_part(ls_sample_form *form, const ls_dataset *self, const ls_part *part,
+                        const ls_dataset_request *request, const ls_sample_form *wanted,
+                        ls_error *err) {
+    int status = form_of_array(form, self, &part->contents->inputs, request, wanted, err);
     if (status) ls_error_place(err, "%s", part->location.path);
     return status;
 }
@@ -50,6 +83,7 @@ static int frame_arrays(ls_dataset *self, ls_error *err) {
         form->shape.h = form->shape.w = settings->image_size;
     self->framing = (ls_framing){form->shape, settings->resize, .spares_fitting = true};
     bool resized = !ls_same_size(self->stored_shape, form->shape);
+    self->facts.whole = form->axes == 2 && !resized && !settings->resize;
     if ((form->axes == 2 && form->stored == LS_U8) || !(resized || settings->augment.resized_crop))
         return 0;
     return LS_REFUSE(err, "%s: %s is for photos and uint8 images, and these are %s; leave it out",
@@ -57,7 +91,8 @@ static int frame_arrays(ls_dataset *self, ls_error *err) {
                      inputs_text(self->catalog.parts).text);
 }
 
-static int settle_inputs(ls_dataset *self, const ls_sample_form *wanted, ls_error *err) {
+static int settle_inputs(ls_dataset *self, const ls_dataset_request *request,
+                         const ls_sample_form *wanted, ls_error *err) {
     const ls_catalog *catalog = &self->catalog;
     const ls_part *first = catalog->parts;
     ls_dataset_facts *facts = &self->facts;
@@ -66,7 +101,7 @@ static int settle_inputs(ls_dataset *self, const ls_sample_form *wanted, ls_erro
     for (const ls_part *part = first; part < first + catalog->count; part++) {
         ls_sample_form form = {0};
         bool alike = ls_part_is_encoded(part) == facts->photos && !part->contents == facts->named;
-        if (alike && !facts->photos) LS_TRY(form_of_part(&form, self, part, wanted, err));
+        if (alike && !facts->photos) LS_TRY(form_of_part(&form, self, part, request, wanted, err));
         if (part == first) facts->form = form;
         if (!alike || !same_form(&form, &facts->form))
             return refuse_unlike(part, "samples", inputs_text(part), first, inputs_text(first),
@@ -104,11 +139,53 @@ static int check_resize(const ls_dataset *self, ls_error *err) {
                      resize, side);
 }
 
-static int settle_rest(ls_dataset *self, ls_error *err) {
+static void note_packing(ls_dataset *self) {
+    ls_dataset_facts *facts = &self->facts;
+    const ls_part *first = self->catalog.parts;
+    facts->unpacking.scale = 1;
+    for (const ls_part *part = first; part < first + self->catalog.count && part->contents;
+         part++) {
+        const ls_array_facts *inputs = &part->contents->inputs;
+        const ls_number_packing *packing = &inputs->packing;
+        bool pixels = inputs->element.kind == LS_UNSIGNED && inputs->element.bytes <= 2;
+        double divisor = pixels ? ls_full_scale(inputs->element.bytes == 1 ? LS_U8 : LS_U16) : 1;
+        double scale = ls_is_rescaled(packing) ? packing->scale * divisor : 1;
+        if (part == first) facts->unpacking.offset = packing->offset;
+        bool same = part == first ||
+                    (scale == facts->unpacking.scale && packing->offset == facts->unpacking.offset);
+        facts->unpacking.scale = same ? scale : NAN;
+        facts->gaps |= packing->fill_count > 0;
+        facts->packing_digest = ls_random(facts->packing_digest ^ ls_packing_digest(packing), 0);
+    }
+}
+
+static const char *name_for_others(const ls_array_facts *array) {
+    return *array->name && *ls_array_base_name(array) != '*' ? ls_array_base_name(array) : NULL;
+}
+
+static void note_guide(ls_dataset *self) {
+    const ls_contents *contents = self->catalog.parts->contents;
+    ls_guide *guide = &self->facts.guide;
+    guide->layout = ls_layout_of(&self->facts.form);
+    if (!contents || contents->packed) return;
+    guide->inputs = name_for_others(&contents->inputs);
+    guide->labels = name_for_others(&contents->labels);
+}
+
+static int settle_rest(ls_dataset *self, const ls_dataset_request *request, ls_error *err) {
+    const char *ignored = self->settings->ignore_label;
+    char *end = NULL;
+    if (ignored) self->ignored_number = strtod(ignored, &end);
+    self->ignores_number = ignored && *ignored && !*end;
+    self->framing.whole = request->whole;
+    self->facts.whole |= request->whole;
+    note_packing(self);
+    note_guide(self);
     LS_TRY(check_resize(self, err));
     if (self->targets == LS_VALUE_TARGETS) LS_TRY(settle_values(self, err));
     self->facts.samples = self->catalog.rows;
     self->facts.fingerprint = self->catalog.digest;
+    ls_dataset_adopt_split(self, &(ls_split){0});
     return 0;
 }
 
@@ -164,7 +241,8 @@ int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_re
 int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
                     ls_error *err) {
     ls_catalog_request wish = {request->files, request->label_files, request->settings,
-                               .labels = request->targets ? LS_LABELS_REQUIRED : LS_LABELS_IGNORED};
+                               .labels = request->targets ? LS_LABELS_REQUIRED : LS_LABELS_IGNORED,
+                               .guide = request->guide};
     LS_TRY(ls_dataset_list(dataset, job, &wish, err));
     return ls_dataset_settle(*dataset, request, err);
 }
@@ -185,13 +263,14 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     if (!wanted && ls_form_of_setting(&set, dataset->settings->shape)) wanted = &set;
     dataset->targets = request->targets;
     dataset->wants_colour = request->wants_colour;
+    dataset->needs_classes = request->needs_classes;
     if (holds_tokens(dataset, request))
         LS_TRY(ls_survey_tokens(dataset, wanted, request->vocabulary, err));
     else
-        LS_TRY(ls_comm_agree(comm, settle_inputs(dataset, wanted, err), err));
+        LS_TRY(ls_comm_agree(comm, settle_inputs(dataset, request, wanted, err), err));
     if (dataset->facts.photos) LS_TRY(ls_survey_photos(dataset, wanted, err));
     LS_TRY(ls_settle_columns(dataset, request->columns, err));
-    return ls_comm_agree(comm, settle_rest(dataset, err), err);
+    return ls_comm_agree(comm, settle_rest(dataset, request, err), err);
 }
 
 void ls_dataset_close(ls_dataset *dataset) {
@@ -204,6 +283,18 @@ void ls_dataset_close(ls_dataset *dataset) {
 
 const ls_dataset_facts *ls_dataset_describe(const ls_dataset *dataset) {
     return &dataset->facts;
+}
+
+bool ls_dataset_holds_photos(const ls_dataset *dataset) {
+    return ls_part_is_encoded(dataset->catalog.parts);
+}
+
+void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill) {
+    dataset->fill = fill;
+    if (dataset->facts.gaps)
+        ls_say(&dataset->job->voice, LOCKSTEP_NOTICE,
+               "%s: inputs that its fill value marks as missing become their channel's mean",
+               dataset->files.items[0]);
 }
 
 void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample) {

@@ -9,7 +9,7 @@
 #include <stddef.h>
 
 #include "api/job.h"
-#include "config/settings.h"
+#include "data/record.h"
 
 typedef struct ls_dataset ls_dataset;
 
@@ -44,21 +44,35 @@ typedef struct {
     lockstep_strings files, label_files;
     ls_targets targets;
     /* The shape and axes that the model takes, or NULL to go by `settings` and the files. It
-     * settles an ambiguous layout; samples of another shape are refused. */
+     * settles an ambiguous layout; samples of another shape are refused. For photos, 0 channels
+     * leaves those to the files. */
     const ls_sample_form *expected;
     /* The model takes tokens. That also follows from `expected`, or from rows of varying length. */
     bool tokens;
     lockstep_strings vocabulary; /* the words that the model's tokens stand for, if it has any */
     bool wants_colour;           /* photos get three channels even if all are grey */
     const char *columns;         /* as in the facts of the data that the model was trained on */
+    ls_guide guide;
+    bool whole;         /* images of any size are stretched to the sample's, and not cropped */
+    bool resumes;       /* `shape` is what an earlier run found, and not the user's word */
+    bool needs_classes; /* refuse labels that may not be the classes they seem to be */
 } ls_dataset_request;
 
 typedef struct {
     int64_t samples; /* at least 1 */
     ls_sample_form form;
-    bool photos;          /* decoded from image files */
-    bool named;           /* each sample is a file */
-    uint64_t fingerprint; /* of counts, shapes and some content; not of paths, hosts or ranks */
+    bool photos;             /* decoded from image files */
+    bool named;              /* each sample is a file */
+    uint64_t fingerprint;    /* of counts, shapes and some content; not of paths, hosts or ranks */
+    uint64_t packing_digest; /* of what NetCDF's attributes make of the inputs */
+    uint64_t label_digest;   /* of every label, once they are checked; before that, 0 */
+    ls_guide guide;          /* for other files like these */
+    bool whole;              /* every image is shown whole */
+    bool gaps;               /* inputs may have missing values */
+    /* An input, from what it would be without those attributes. `scale` is NaN if files differ. */
+    struct {
+        double scale, offset;
+    } unpacking;
     int64_t greatest_token;
     lockstep_strings vocabulary; /* of a file that was packed from text: token i is word i */
     const char *columns;         /* how a table became samples (table/record.h), or NULL */
@@ -67,6 +81,9 @@ typedef struct {
 /* Sets `dataset` even if it fails, for closing. */
 int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
                     ls_error *err);
+/* The second part of opening, for a dataset that is only listed. Of the request, it looks at what
+ * is not about files. */
+int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err);
 void ls_dataset_close(ls_dataset *dataset); /* accepts NULL */
 const ls_dataset_facts *ls_dataset_describe(const ls_dataset *dataset);
 
@@ -78,10 +95,20 @@ int ls_dataset_adopt_classes(ls_dataset *dataset, const ls_classes *classes, ls_
 /* Samples in each class, once they are known. */
 const int64_t *ls_dataset_class_counts(const ls_dataset *dataset);
 
-/* Each channel's mean and deviation (1 if constant) after ls_full_scale, over a fixed sample. */
-int ls_dataset_measure(double *mean, double *deviation, ls_dataset *dataset, ls_error *err);
+/* Likewise one with value targets. For bce they must be `probabilities`. */
+int ls_dataset_check_targets(ls_dataset *dataset, bool probabilities, ls_error *err);
+/* After those: makes and adopts the split that `validation_split` asks for, if any. */
+int ls_dataset_choose_split(ls_split *split, ls_dataset *dataset, int64_t seed, ls_error *err);
+
+/* After ls_full_scale, over a fixed sample, without missing values. It lasts until close. */
+int ls_dataset_measure(ls_spread *spread, ls_dataset *dataset, ls_error *err);
 
 /* These are not collective. */
+/* `split` is for as many samples, and what it points to must outlive the dataset. */
+void ls_dataset_adopt_split(ls_dataset *dataset, const ls_split *split);
+/* From now on a missing input is its channel's number in `fill`, which must outlive the dataset. */
+void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill);
+bool ls_dataset_holds_photos(const ls_dataset *dataset); /* once it is listed */
 /* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 /* "FILE, row 12", for a message. */

@@ -25,6 +25,7 @@ typedef struct {
     ls_element element;
     int rank;
     int64_t dims[LS_MOST_AXES];
+    bool gaps; /* NaN marks a missing value */
 } ls_row_form;
 
 static inline bool ls_is_number(ls_element element) {

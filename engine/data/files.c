@@ -25,36 +25,40 @@ static bool has_ending(const char *path, const char *const *endings) {
 }
 
 bool ls_is_hdf5_name(const char *path) {
-    return has_ending(path, (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".mat", NULL});
+    return has_ending(
+        path, (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat", NULL});
 }
 
-static int add_file(search *self, const char *path, int64_t size) {
+static int add_file(search *self, const char *path, const struct stat *info) {
     ls_file_list *list = self->list;
-    ls_found_file file = {.location.inside = self->inside, .size = size, .item = self->item};
+    ls_found_file file = {.location.inside = self->inside,
+                          .size = info->st_size,
+                          .stamp = ls_stamp_of(info),
+                          .item = self->item};
     LS_TRY(LS_PRINT(file.location.path, self->pool, self->err, "%s", path));
     LS_TRY(LS_GROW(list->files, list->count, self->pool, self->err));
     list->files[list->count++] = file;
     return 0;
 }
 
-static int add_photo(search *self, const char *path, int64_t size, const char *folder,
+static int add_photo(search *self, const char *path, const struct stat *info, const char *folder,
                      size_t length) {
     const char *last = self->class_name;
     if (!last || strlen(last) != length || strncmp(last, folder, length) != 0)
         LS_TRY(LS_PRINT(self->class_name, self->pool, self->err, "%.*s", (int)length, folder));
-    LS_TRY(add_file(self, path, size));
+    LS_TRY(add_file(self, path, info));
     self->list->files[self->list->count - 1].class_name = self->class_name;
     return 0;
 }
 
 /* Its class is the folder that it lies in. */
-static int add_loose_photo(search *self, const char *path, int64_t size) {
+static int add_loose_photo(search *self, const char *path, const struct stat *info) {
     const char *end = strrchr(path, '/');
     if (!end) end = path;
     const char *start = end;
     while (start > path && start[-1] != '/')
         start--;
-    return add_photo(self, path, size, start, (size_t)(end - start));
+    return add_photo(self, path, info, start, (size_t)(end - start));
 }
 
 static int note_if_bare(search *self, FTSENT *entry) {
@@ -80,18 +84,18 @@ static int visit(search *self, FTS *tree, FTSENT *entry) {
     if (entry->fts_level == 1) LS_TRY(note_if_bare(self, entry));
     /* A link to nothing is kept, so that it is reported and not passed over. */
     if (entry->fts_info != FTS_F && entry->fts_info != FTS_SLNONE) return 0;
-    int64_t size = entry->fts_statp->st_size;
-    if (ls_is_hdf5_name(name)) return add_file(self, path, size);
+    const struct stat *info = entry->fts_statp;
+    if (ls_is_hdf5_name(name)) return add_file(self, path, info);
     if (!ls_is_photo_file(path)) return 0;
     if (entry->fts_level == 1) {
-        LS_TRY(add_loose_photo(self, path, size));
+        LS_TRY(add_loose_photo(self, path, info));
         self->list->files[self->list->count - 1].stray = true;
         return 0;
     }
     const FTSENT *folder = entry;
     while (folder->fts_level > 1)
         folder = folder->fts_parent;
-    return add_photo(self, path, size, folder->fts_name, folder->fts_namelen);
+    return add_photo(self, path, info, folder->fts_name, folder->fts_namelen);
 }
 
 /* A folder stands for its HDF5 files or for its photos, and the other kind are strays. */
@@ -126,6 +130,9 @@ static int add_folder(search *self, const char *path) {
 static int add_path(search *self, const char *path) {
     struct stat info;
     if (stat(path, &info)) {
+        if (errno == ENOENT && !lstat(path, &info))
+            return LS_REFUSE(self->err, "%s: is a link to nothing; put its file back, or remove it",
+                             path);
         if (errno == ENOENT || errno == ENOTDIR) return 0;
         return LS_REFUSE(self->err, "%s: cannot read: %s; check the path and its permissions", path,
                          strerror(errno));
@@ -134,9 +141,8 @@ static int add_path(search *self, const char *path) {
     if (S_ISDIR(info.st_mode)) return add_folder(self, path);
     if (!S_ISREG(info.st_mode))
         return LS_REFUSE(self->err, "%s: is a pipe or a device; save the data to a file", path);
-    return !ls_is_hdf5_name(path) && ls_is_photo_file(path)
-               ? add_loose_photo(self, path, info.st_size)
-               : add_file(self, path, info.st_size);
+    return !ls_is_hdf5_name(path) && ls_is_photo_file(path) ? add_loose_photo(self, path, &info)
+                                                            : add_file(self, path, &info);
 }
 
 static int add_matches(search *self, const char *pattern) {

@@ -10,6 +10,7 @@ typedef struct {
     ls_location location;
     const char *class_name; /* of a photo: its folder; NULL for HDF5 */
     int64_t size;
+    uint64_t stamp;
     int item;   /* which of the names led to it */
     bool stray; /* a photo that lies beside class folders and not in one */
 } ls_found_file;

@@ -1,10 +1,23 @@
 #include "data/form.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 const char *ls_layout_name(ls_layout layout) {
     static const char *const names[] = {"auto", "nhwc", "nchw", "nlc", "ncl"};
     return names[layout];
+}
+
+ls_layout ls_layout_named(const char *name) {
+    for (ls_layout layout = LS_NHWC; layout <= LS_NCL; layout++)
+        if (!strcmp(name, ls_layout_name(layout))) return layout;
+    return LS_ANY_LAYOUT;
+}
+
+ls_layout ls_layout_of(const ls_sample_form *form) {
+    if (form->shape.c == 1 || form->shape.h * form->shape.w == 1) return LS_ANY_LAYOUT;
+    if (form->axes == 2) return form->planar ? LS_NCHW : LS_NHWC;
+    return form->planar ? LS_NCL : LS_NLC;
 }
 
 ls_phrase ls_form_shape_text(const ls_sample_form *form) {
@@ -41,8 +54,18 @@ static ls_row_form squeezed(ls_row_form row, int rank) {
 
 static bool has_dims(const ls_row_form *row, int64_t a, int64_t b, int64_t c) {
     ls_row_form mine = squeezed(*row, 0);
-    ls_row_form other = squeezed((ls_row_form){row->element, 3, {a, b, c}}, 0);
+    ls_row_form other = squeezed((ls_row_form){row->element, 3, .dims = {a, b, c}}, 0);
     return ls_same_row_form(&mine, &other);
+}
+
+bool ls_row_is_flat(const ls_row_form *row, const ls_sample_form *form) {
+    return ls_layout_of(form) && has_dims(row, ls_sample_elements(form->shape), 1, 1);
+}
+
+bool ls_row_fits_both_ways(const ls_row_form *row, const ls_sample_form *form) {
+    ls_shape shape = form->shape;
+    return ls_layout_of(form) && has_dims(row, shape.h, shape.w, shape.c) &&
+           has_dims(row, shape.c, shape.h, shape.w);
 }
 
 static int match(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
@@ -73,13 +96,24 @@ static ls_layout guess_for_two(const int64_t *dims) {
     return !signal ? LS_NHWC : dims[1] == shorter ? LS_NLC : LS_NCL;
 }
 
-/* Channels are few, or else they are the axis that is not one of a square's sides. */
+/* Whether an end axis could be the channels, beside the other two. */
+static bool suits_channels(int64_t channels, int64_t near, int64_t far) {
+    if (channels <= 4 && far > 4) return true;
+    return near == far ? channels != far && (far > 1 || channels == 1)
+                       : 3 * channels <= ls_min(near, far);
+}
+
+/* Channels are few, or far fewer than the pixels of a side, or not one of a square's sides. */
 static ls_layout guess_for_three(const int64_t *dims) {
-    if ((dims[0] <= 4) != (dims[2] <= 4)) return dims[2] <= 4 ? LS_NHWC : LS_NCHW;
-    if (dims[0] == dims[2]) return LS_ANY_LAYOUT;
-    if (dims[0] == dims[1] || dims[1] == dims[2]) return dims[0] == dims[1] ? LS_NHWC : LS_NCHW;
-    if (dims[1] < ls_min(dims[0], dims[2])) return LS_ANY_LAYOUT;
-    return dims[2] < dims[0] ? LS_NHWC : LS_NCHW;
+    bool first = suits_channels(dims[0], dims[1], dims[2]);
+    bool last = suits_channels(dims[2], dims[1], dims[0]);
+    if (first == last || (dims[0] <= 4 && dims[2] <= 4 && dims[1] > 4)) return LS_ANY_LAYOUT;
+    return first ? LS_NCHW : LS_NHWC;
+}
+
+static int refuse_axes(const ls_row_form *stored, const char *cause, ls_error *err) {
+    return LS_REFUSE(err, "samples are stored as %s, which %s",
+                     ls_dims_text(stored->dims, stored->rank).text, cause);
 }
 
 static int infer(ls_sample_form *form, const ls_row_form *stored, ls_layout layout, ls_error *err) {
@@ -87,16 +121,25 @@ static int infer(ls_sample_form *form, const ls_row_form *stored, ls_layout layo
     ls_row_form row = squeezed(*stored, signal ? 2 : 3);
     const int64_t *dims = row.dims;
     if (row.rank > (signal ? 2 : 3))
-        return LS_REFUSE(err,
-                         "samples are stored as %s, which is too many axes for %s; check "
-                         "data.layout and data.inputs",
-                         ls_dims_text(dims, row.rank).text, signal ? "a signal" : "an image");
-    if (!layout && row.rank > 1) layout = (row.rank == 2 ? guess_for_two : guess_for_three)(dims);
-    if (!layout && row.rank > 1)
+        return refuse_axes(stored,
+                           signal
+                               ? "is too many axes for a signal; check data.layout and data.inputs"
+                               : "is too many axes for an image: the layers are 2-D, so store "
+                                 "a volume's slices as samples, or check data.inputs",
+                           err);
+    bool guessed = !layout && row.rank > 1;
+    if (guessed) layout = (row.rank == 2 ? guess_for_two : guess_for_three)(dims);
+    if (guessed && stored->rank > 3 && ls_min(dims[0], dims[2]) > 4)
+        return refuse_axes(
+            stored,
+            "is a volume with one channel, and the layers are 2-D; store its slices "
+            "as samples, or to take them as channels, set data.layout to nchw or nhwc",
+            err);
+    if (guessed && !layout)
         return LS_REFUSE(err,
                          "cannot tell which axis of samples stored as %s holds the channels; set "
-                         "data.layout to nhwc or nchw",
-                         ls_dims_text(dims, row.rank).text);
+                         "data.layout to nhwc for %" PRId64 " channels, or nchw for %" PRId64,
+                         ls_dims_text(dims, row.rank).text, dims[2], dims[0]);
     form->planar = layout == LS_NCHW || layout == LS_NCL;
     if (row.rank < 2 && signal)
         set_shape(form, 1, 1, 1, ls_row_elements(&row));

@@ -11,7 +11,7 @@
 struct ls_dataset {
     lockstep_job *job;
     const ls_data_settings *settings;
-    bool wants_colour;
+    bool wants_colour, needs_classes;
     lockstep_strings files, label_files; /* as they were named */
     const char *staged;                  /* a temporary file that stands in for them, or NULL */
     ls_targets targets;
@@ -27,17 +27,25 @@ struct ls_dataset {
     int64_t class_count;
     ls_lexicon class_names; /* empty if labels are indexes */
     int64_t *class_counts;
-    bool sorted; /* neighbours share a class far more often than chance would have it */
+    bool sorted;           /* neighbours share a class far more often than chance would have it */
+    double ignored_number; /* `ignore_label`, if `ignores_number` */
+    bool ignores_number;
+    uint64_t *ignored; /* a bit for each sample, or NULL */
+    ls_split split;
+    int64_t subset_samples[LS_SUBSETS];
+    ls_numbers fill; /* while it is empty, missing inputs stay NaN */
 
     atomic_int_least64_t bytes_read;
 };
+
+static inline bool ls_is_ignored(const ls_dataset *dataset, int64_t sample) {
+    return dataset->ignored && dataset->ignored[sample / 64] >> sample % 64 & 1;
+}
 
 /* The first part of opening, after which rows can be read as they are stored. Sets `dataset` even
  * if it fails, for closing. */
 int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
                     ls_error *err);
-/* The second part. Of the request, it looks at what is not about files. */
-int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err);
 
 int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err);
 /* Collective: settles the form of encoded photos, and takes out broken ones if asked to. */

@@ -26,7 +26,9 @@ static int number_of_one_hot(double *number, const ls_row_form *form, const void
 
 static int label_of_text(ls_label label, const char *text, ls_error *err) {
     size_t length = strlen(text);
-    if (!length) return LS_REFUSE(err, "the label is empty; give every sample a class");
+    if (!length)
+        return LS_REFUSE(
+            err, "the label is empty; give every sample a class, or set ignore_label='\"\"'");
     /* Reading cuts text off here, which could make two classes one. */
     if (length >= LS_NAME_BYTES - 1)
         return LS_REFUSE(err, "the label '%.40s...' is over %d bytes long; check data.labels", text,
@@ -40,8 +42,11 @@ int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls
     double number = ls_element_value(form->element, row, 0);
     if (ls_row_elements(form) > 1) LS_TRY(number_of_one_hot(&number, form, row, err));
     if (!isfinite(number))
-        return LS_REFUSE(err, "the label is %s; give every sample a class",
-                         isnan(number) ? "NaN" : "infinite");
+        return LS_REFUSE(err, "the label is %s; give every sample a class, or set ignore_label=%g",
+                         !isnan(number) ? "infinite"
+                         : form->gaps   ? "missing"
+                                        : "NaN",
+                         isnan(number) ? NAN : number);
     if (number != floor(number))
         return LS_REFUSE(err,
                          "the label %.7g is not a whole number; correct it, or for real-valued "
@@ -72,8 +77,7 @@ static void fold(ls_label folded, const char *label) {
     folded[length] = '\0';
 }
 
-int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
-                          ls_error *err) {
+int ls_check_lookalikes(const ls_lexicon *labels, ls_pool *pool, ls_error *err) {
     ls_lexicon seen = {0};
     for (int64_t i = 0; i < labels->count; i++) {
         const ls_word *word = &labels->words[i];
@@ -86,12 +90,19 @@ int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_po
             continue;
         }
         const ls_word *first = &labels->words[seen.words[other].first];
-        ls_say(voice, LOCKSTEP_WARNING,
-               "the labels '%s' (%s) and '%s' (%s) are taken for different classes; if they are "
-               "one, spell them alike",
-               first->text, ls_counted(first->count, "sample").text, word->text,
-               ls_counted(word->count, "sample").text);
-        break;
+        return LS_REFUSE(err,
+                         "the labels '%s' (%s) and '%s' (%s) may be one class; spell them alike, "
+                         "or if they are two, train with classes=%" PRId64,
+                         first->text, ls_counted(first->count, "sample").text, word->text,
+                         ls_counted(word->count, "sample").text, labels->count);
     }
+    return 0;
+}
+
+int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
+                          ls_error *err) {
+    int status = ls_check_lookalikes(labels, pool, err);
+    if (status != LOCKSTEP_BAD_INPUT) return status;
+    ls_say(voice, LOCKSTEP_WARNING, "%s", err->message);
     return 0;
 }

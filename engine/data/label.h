@@ -12,7 +12,9 @@ typedef char ls_label[LS_NAME_BYTES];
 int ls_label_of_row(ls_label label, const ls_row_form *form, const void *row, ls_error *err);
 /* Whether the label is a whole number in that one spelling: "7", but not "07" or "7.0". */
 bool ls_label_number(int64_t *number, const char *label);
-/* Warns of two labels that differ only in letter case, width or a final stop. */
+/* Refuses two labels that differ only in letter case, width or a final stop. */
+int ls_check_lookalikes(const ls_lexicon *labels, ls_pool *pool, ls_error *err);
+/* The same as a warning, for a command that learns nothing from them. */
 int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
                           ls_error *err);
 

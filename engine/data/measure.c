@@ -47,11 +47,31 @@ static void add_sample(moments *channels, const void *input, const ls_sample_for
     }
 }
 
+static void add_sample_with_gaps(moments *channels, const float *input,
+                                 const ls_sample_form *form) {
+    int64_t places = form->shape.h * form->shape.w;
+    for (int64_t i = 0; i < places * form->shape.c; i++)
+        if (!isnan(input[i]))
+            merge(&channels[form->planar ? i / places : i % form->shape.c],
+                  (moments){1, input[i], 0});
+}
+
+static bool has_gaps(const measurement *self) {
+    const ls_dataset_facts *facts = &self->dataset->facts;
+    bool found = false;
+    for (int64_t i = 0; facts->gaps && i < ls_sample_elements(facts->form.shape); i++)
+        found |= isnan(((const float *)self->input)[i]) != 0;
+    return found;
+}
+
 static int add_rows(measurement *self, int64_t first, int64_t count, ls_error *err) {
     LS_TRY(ls_fetch_inputs(self->reader, first, count, err));
     for (int64_t sample = first; sample < first + count; sample++) {
         LS_TRY(ls_take_input(self->input, self->reader, sample, NULL, err));
-        add_sample(self->run, self->input, &self->dataset->facts.form);
+        if (has_gaps(self))
+            add_sample_with_gaps(self->run, self->input, &self->dataset->facts.form);
+        else
+            add_sample(self->run, self->input, &self->dataset->facts.form);
     }
     ls_comm_pulse(self->dataset->job->comm);
     return 0;
@@ -95,16 +115,44 @@ static int prepare(measurement *self, ls_error *err) {
                           err);
 }
 
-int ls_dataset_measure(double *mean, double *deviation, ls_dataset *dataset, ls_error *err) {
+/* Photos of either depth mean the same. */
+static double divisor_of(const ls_dataset *dataset) {
+    const ls_contents *contents = dataset->catalog.parts->contents;
+    if (dataset->facts.photos || !contents) return 255;
+    const ls_number_packing *packing = &contents->inputs.packing;
+    return packing->bytes ? packing->divisor : ls_full_scale(dataset->facts.form.stored);
+}
+
+static int sum_up(ls_spread *spread, const measurement *self, ls_error *err) {
+    ls_dataset *dataset = self->dataset;
+    const ls_dataset_facts *facts = &dataset->facts;
+    int channels = (int)facts->form.shape.c;
+    double *mean, counted = 0;
+    LS_TRY(LS_NEW(mean, 2 * (int64_t)channels, &dataset->pool, err));
+    double *std = mean + channels;
+    for (int c = 0; c < channels; c++) {
+        mean[c] = self->total[c].mean;
+        std[c] = sqrt(fmax(self->total[c].squares, 0) / fmax(self->total[c].count, 1));
+        if (std[c] <= 1e-7 * fabs(mean[c])) std[c] = 0;
+        counted += self->total[c].count;
+    }
+    *spread = (ls_spread){{mean, channels},
+                          {std, channels},
+                          divisor_of(dataset),
+                          facts->samples,
+                          ls_times(facts->samples, ls_sample_elements(facts->form.shape))};
+    if (counted > 0) return 0;
+    return LS_REFUSE(
+        err, "%s: all its inputs seem to be missing; check their fill value and valid range",
+        dataset->files.items[0]);
+}
+
+int ls_dataset_measure(ls_spread *spread, ls_dataset *dataset, ls_error *err) {
     measurement self = {.dataset = dataset};
     int status = ls_comm_agree(dataset->job->comm, prepare(&self, err), err);
     for (int64_t run = 0; run < self.runs && !status; run++)
         status = measure_run(&self, run, err);
-    for (int64_t c = 0; self.total && c < dataset->facts.form.shape.c && !status; c++) {
-        mean[c] = self.total[c].mean;
-        deviation[c] = sqrt(fmax(self.total[c].squares, 0) / self.total[c].count);
-        if (deviation[c] <= 1e-7 * fabs(mean[c])) deviation[c] = 1;
-    }
+    if (!status) status = ls_comm_agree(dataset->job->comm, sum_up(spread, &self, err), err);
     ls_reader_close(self.reader);
     ls_pool_free(&self.pool);
     return status;

@@ -11,11 +11,18 @@
 enum { MOST_CLASSES_SHOWN = 64, MOST_CHANNELS_SHOWN = 8, NAME_COLUMNS = 24 };
 
 static void describe_array(FILE *out, const char *title, const ls_array_facts *array) {
+    static const char *const places[] = {
+        [LS_FILE_EACH] = "file", [LS_GROUP_EACH] = "group", [LS_DATASET_EACH] = "dataset"};
     fprintf(out, "%-10s %s %s %s, ", title, array->name, ls_element_text(array->element).text,
             ls_dims_text(array->dims, array->rank).text);
     if (array->sources)
         fprintf(out, "virtual, from %s, ", ls_counted(array->sources, "source").text);
-    if (*array->chunk)
+    if (ls_is_rescaled(&array->packing))
+        fprintf(out, "times %g plus %g, ", array->packing.scale, array->packing.offset);
+    if (array->packing.fill_count) fprintf(out, "missing where %g, ", array->packing.fills[0]);
+    if (array->apart)
+        fprintf(out, "a %s for each sample", places[array->apart]);
+    else if (*array->chunk)
         fprintf(out, "in %schunks of %s", array->filtered ? "compressed " : "",
                 ls_dims_text(array->chunk, array->rank).text);
     else
@@ -68,22 +75,23 @@ static void describe_form(ls_reply *reply, const ls_dataset *dataset) {
             ls_bytes_text(ls_times(rows, ls_sample_bytes(form))).text);
 }
 
-static int describe_values(ls_reply *reply, ls_dataset *dataset, ls_error *err) {
-    int64_t channels = dataset->facts.form.shape.c;
-    double *values;
-    LS_TRY(LS_NEW(values, 2 * channels, &dataset->pool, err));
-    LS_TRY(ls_dataset_measure(values, values + channels, dataset, err));
-    for (const char *const *key = (const char *const[]){"mean", "std", NULL}; *key;
-         key++, values += channels) {
-        json_t *list = json_array();
-        fprintf(reply->text, "%-10s [", *key);
-        for (int64_t c = 0; c < channels; c++) {
-            json_array_append_new(list, json_real(values[c]));
-            if (c < MOST_CHANNELS_SHOWN) fprintf(reply->text, "%s%.4g", c ? ", " : "", values[c]);
-        }
-        fputs(channels > MOST_CHANNELS_SHOWN ? ", ...]\n" : "]\n", reply->text);
-        json_object_set_new(reply->json, *key, list);
+static void describe_channels(ls_reply *reply, const char *key, ls_numbers numbers, bool std) {
+    json_t *list = json_array();
+    fprintf(reply->text, "%-10s [", key);
+    for (int c = 0; c < numbers.count; c++) {
+        double value = std ? ls_usable_std(numbers.items[c]) : numbers.items[c];
+        json_array_append_new(list, json_real(value));
+        if (c < MOST_CHANNELS_SHOWN) fprintf(reply->text, "%s%.4g", c ? ", " : "", value);
     }
+    fputs(numbers.count > MOST_CHANNELS_SHOWN ? ", ...]\n" : "]\n", reply->text);
+    json_object_set_new(reply->json, key, list);
+}
+
+static int describe_values(ls_reply *reply, ls_dataset *dataset, ls_error *err) {
+    ls_spread spread;
+    LS_TRY(ls_dataset_measure(&spread, dataset, err));
+    describe_channels(reply, "mean", spread.mean, false);
+    describe_channels(reply, "std", spread.std, true);
     return 0;
 }
 

@@ -10,11 +10,14 @@
 #include "data/files.h"
 #include "data/hdf5/writer.h"
 #include "data/internals.h"
+#include "data/loader/loader.h"
 
 struct ls_predictions {
     const ls_dataset *dataset;
     ls_classes classes; /* with a count of 0 for mse and bce */
-    int64_t outputs, done;
+    ls_subset subset;
+    int64_t outputs;
+    int64_t sample;    /* that the next row is for */
     ls_writer *writer; /* for HDF5 */
 
     ls_draft draft; /* for CSV */
@@ -41,11 +44,13 @@ static int64_t label_number(const ls_predictions *self, int64_t index) {
 
 /* A sample's number among all of the inputs, skipped ones too. */
 static int64_t index_of(const ls_predictions *self) {
-    return self->done + ls_part_with_row(&self->dataset->catalog, self->done)->skipped;
+    return self->sample + ls_part_with_row(&self->dataset->catalog, self->sample)->skipped;
 }
 
-static bool has_gaps(const ls_dataset *dataset) {
-    return dataset->facts.photos && dataset->settings->bad_files == LS_BAD_FILES_SKIP;
+static bool has_gaps(const ls_predictions *self) {
+    const ls_dataset *dataset = self->dataset;
+    return self->subset != LS_ALL_SAMPLES ||
+           (dataset->facts.photos && dataset->settings->bad_files == LS_BAD_FILES_SKIP);
 }
 
 /* ---- HDF5 ---- */
@@ -70,23 +75,24 @@ static int start_hdf5(ls_predictions *self, const char *path, ls_error *err) {
     const ls_row_form text = {.element = {LS_STRING, LS_NAME_BYTES}};
     const ls_row_form number = {.element = {LS_SIGNED, 8}};
     const ls_dataset_facts *facts = &self->dataset->facts;
+    int64_t rows = ls_subset_samples(self->dataset, self->subset);
     ls_row_form label = has_text_labels(self) ? text : number;
     ls_column scores = {self->classes.count ? "probabilities" : "values",
-                        {{LS_REAL, 4}, 1, {self->outputs}},
-                        .rows = facts->samples};
+                        {{LS_REAL, 4}, 1, .dims = {self->outputs}},
+                        .rows = rows};
     LS_TRY(ls_writer_open(&self->writer, path, err));
     ls_writer *writer = self->writer;
     LS_TRY(ls_writer_add(writer, &scores, err));
     if (self->classes.count)
-        LS_TRY(ls_writer_add(writer, &(ls_column){"labels", label, .rows = facts->samples}, err));
+        LS_TRY(ls_writer_add(writer, &(ls_column){"labels", label, .rows = rows}, err));
     if (self->classes.names) {
         LS_TRY(ls_writer_add(writer, &(ls_column){"classes", label, .rows = self->outputs}, err));
         for (int64_t i = 0; i < self->classes.count; i++)
             LS_TRY(append_label(self, LABELS + 1, i, err));
     }
-    if (!facts->named && !has_gaps(self->dataset)) return 0;
+    if (!facts->named && !has_gaps(self)) return 0;
     ls_column origin = {facts->named ? "files" : "index", facts->named ? text : number,
-                        .rows = facts->samples};
+                        .rows = rows};
     return ls_writer_add(writer, &origin, err);
 }
 
@@ -95,8 +101,8 @@ static int append_to_hdf5(ls_predictions *self, const float *row, ls_error *err)
     if (self->classes.count) LS_TRY(append_label(self, LABELS, best_of(row, self->outputs), err));
     if (self->dataset->facts.named)
         return append_text(self->writer, origin_column(self),
-                           ls_dataset_sample_name(self->dataset, self->done), err);
-    if (!has_gaps(self->dataset)) return 0;
+                           ls_dataset_sample_name(self->dataset, self->sample), err);
+    if (!has_gaps(self)) return 0;
     int64_t index = index_of(self);
     return ls_writer_append(self->writer, origin_column(self), &index, sizeof index, err);
 }
@@ -156,17 +162,19 @@ static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) 
     for (int64_t i = 0; !self->classes.count && i < self->outputs; i++)
         LS_TRY(put(self, ls_phrase_of(",%.9g", row[i]).text, err));
     if (self->dataset->facts.named)
-        LS_TRY(put_cell(self, ls_dataset_sample_name(self->dataset, self->done), err));
+        LS_TRY(put_cell(self, ls_dataset_sample_name(self->dataset, self->sample), err));
     return put_letter(self, '\n', err);
 }
 
 /* ---- Either ---- */
 
 int ls_predictions_open(ls_predictions **predictions, const char *path, const ls_dataset *dataset,
-                        const ls_classes *classes, int64_t outputs, ls_error *err) {
+                        ls_subset subset, const ls_classes *classes, int64_t outputs,
+                        ls_error *err) {
     ls_predictions *self = *predictions = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to write %s", path);
     self->dataset = dataset;
+    self->subset = subset;
     self->outputs = outputs;
     if (classes) self->classes = *classes;
     for (int64_t i = 0; !dataset->facts.named && i < dataset->catalog.count; i++)
@@ -184,7 +192,7 @@ static int require_finite(const ls_predictions *self, const float *row, ls_error
     for (int64_t i = 0; i < self->outputs; i++) {
         if (isfinite(row[i])) continue;
         ls_error_set(err, LOCKSTEP_BAD_INPUT, LS_NOT_FINITE_TEXT);
-        ls_place_input(err, ls_part_with_row(&self->dataset->catalog, self->done), self->done);
+        ls_place_input(err, ls_part_with_row(&self->dataset->catalog, self->sample), self->sample);
         return LOCKSTEP_BAD_INPUT;
     }
     return 0;
@@ -192,7 +200,9 @@ static int require_finite(const ls_predictions *self, const float *row, ls_error
 
 int ls_predictions_append(ls_predictions *predictions, const float *rows, int64_t count,
                           ls_error *err) {
-    for (int64_t i = 0; i < count; i++, predictions->done++) {
+    for (int64_t i = 0; i < count; i++, predictions->sample++) {
+        while (!ls_dataset_includes(predictions->dataset, predictions->subset, predictions->sample))
+            predictions->sample++;
         const float *row = rows + i * predictions->outputs;
         LS_TRY(require_finite(predictions, row, err));
         LS_TRY((predictions->writer ? append_to_hdf5 : append_to_csv)(predictions, row, err));

@@ -12,7 +12,8 @@ typedef struct ls_predictions ls_predictions;
 
 /* `classes` is NULL for mse and bce. Sets `predictions` even if it fails, for closing. */
 int ls_predictions_open(ls_predictions **predictions, const char *path, const ls_dataset *dataset,
-                        const ls_classes *classes, int64_t outputs, ls_error *err);
+                        ls_subset subset, const ls_classes *classes, int64_t outputs,
+                        ls_error *err);
 /* The next `count` samples' probabilities or values, `outputs` for each. */
 int ls_predictions_append(ls_predictions *predictions, const float *rows, int64_t count,
                           ls_error *err);

@@ -35,35 +35,82 @@ static int check_shards(const ls_catalog *catalog, ls_error *err) {
     return 0;
 }
 
-/* The first part whose class, or whose file's first word, is one of `words`. */
-static const ls_part *part_called(const ls_catalog *catalog, const char *const *words) {
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
-        const char *name = part->contents ? basename(part->location.path) : part->labels;
-        size_t length = strcspn(name, part->contents ? ".-_" : "");
+/* A name with the word for its side of a split taken out, as seg_train is seg_ and train. */
+typedef struct {
+    const char *name;
+    size_t start, length; /* of that word; `length` is 0 if there is none */
+} sided_name;
+
+static sided_name side_of(const ls_part *part, const char *const *words) {
+    static const char separators[] = ".-_ ";
+    const char *name = part->contents ? basename(part->location.path) : part->labels;
+    for (const char *at = name; *at; at += strspn(at, separators)) {
+        size_t length = strcspn(at, separators);
         for (const char *const *word = words; *word; word++)
-            if (strlen(*word) == length && !strncasecmp(name, *word, length)) return part;
+            if (strlen(*word) == length && !strncasecmp(at, *word, length))
+                return (sided_name){name, (size_t)(at - name), length};
+        at += length;
     }
-    return NULL;
+    return (sided_name){.name = name};
+}
+
+/* Files may go on with the numbers of their shards. Classes such as bullet_train and test_tube
+ * have nothing to do with each other. */
+static bool are_a_pair(sided_name a, sided_name b, bool files) {
+    return b.length && a.start == b.start && !strncmp(a.name, b.name, a.start) &&
+           (files || !strcmp(a.name + a.start + a.length, b.name + b.start + b.length));
+}
+
+static int refuse_both_sides(const char *name, const ls_part *train, const ls_part *other,
+                             ls_error *err) {
+    if (train->contents)
+        return LS_REFUSE(err,
+                         "%s: takes in both %s and %s; name one side, or to use both, list them, "
+                         "as in [A, B]",
+                         name, train->location.path, other->location.path);
+    return LS_REFUSE(err,
+                     "%s: its folders '%s' and '%s' would be taken for classes; name one of them, "
+                     "as in train=%s/%s validation=%s/%s",
+                     name, train->labels, other->labels, name, train->labels, name, other->labels);
+}
+
+static int check_sides(const ls_catalog *catalog, const char *name, ls_error *err) {
+    static const char *const training[] = {"train", "training", NULL};
+    static const char *const others[] = {"val", "valid", "validation", "test", "testing", NULL};
+    const ls_part *end = catalog->parts + catalog->count;
+    sided_name tried = {0};
+    for (const ls_part *train = catalog->parts; train < end; train++) {
+        sided_name side = side_of(train, training);
+        if (!side.length || are_a_pair(side, tried, train->contents)) continue;
+        tried = side;
+        for (const ls_part *other = catalog->parts; other < end; other++)
+            if (are_a_pair(side, side_of(other, others), train->contents))
+                return refuse_both_sides(name, train, other, err);
+    }
+    return 0;
+}
+
+/* A shard that has lost its labels must not bring some other dataset in their place. */
+static int check_label_names(const ls_catalog *catalog, ls_error *err) {
+    const ls_part *first = catalog->parts;
+    for (const ls_part *part = first + 1; part < first + catalog->count; part++) {
+        if (!first->contents || !part->contents) continue;
+        const ls_array_facts *a = &first->contents->labels, *b = &part->contents->labels;
+        if (*a->name && *b->name && (a->guessed || b->guessed) &&
+            strcmp(ls_array_base_name(a), ls_array_base_name(b)) != 0)
+            return LS_REFUSE(err,
+                             "the labels would be %s in %s, but %s in %s; give them one name, and "
+                             "set labels=NAME",
+                             a->name, first->labels, b->name, part->labels);
+    }
+    return 0;
 }
 
 int ls_check_for_mixups(const ls_catalog *catalog, const ls_catalog_request *request,
-                        const ls_voice *voice, ls_error *err) {
+                        ls_error *err) {
+    LS_TRY(check_label_names(catalog, err));
     if (request->files.count > 1) return 0;
     LS_TRY(check_shards(catalog, err));
     if (request->labels == LS_LABELS_IGNORED) return 0;
-    const ls_part *train = part_called(catalog, (const char *const[]){"train", "training", NULL});
-    const ls_part *other = part_called(
-        catalog, (const char *const[]){"val", "valid", "validation", "test", "testing", NULL});
-    if (!train || !other) return 0;
-    const char *name = request->files.items[0];
-    if (!train->contents && !other->contents)
-        return LS_REFUSE(err,
-                         "%s: its folders '%s' and '%s' would be taken for classes; name one of "
-                         "them, as in train=%s/%s validation=%s/%s",
-                         name, train->labels, other->labels, name, train->labels, name,
-                         other->labels);
-    ls_say(voice, LOCKSTEP_WARNING,
-           "%s takes in both %s and %s; to keep them apart, name the files themselves", name,
-           train->location.path, other->location.path);
-    return 0;
+    return check_sides(catalog, request->files.items[0], err);
 }

@@ -6,6 +6,6 @@
 #include "data/catalog.h"
 
 int ls_check_for_mixups(const ls_catalog *catalog, const ls_catalog_request *request,
-                        const ls_voice *voice, ls_error *err);
+                        ls_error *err);
 
 #endif

@@ -43,7 +43,9 @@ static int add_metadata(ls_onnx *onnx, const ls_session *session, ls_error *err)
     if (session->classes.count)
         LS_TRY(add_json(onnx, "classes", ls_class_names_json(&session->classes), err));
     if (session->network.input.axes != 2) return 0;
-    ls_framing framing = {session->network.input.shape, .resize = session->settings.data.resize};
+    ls_framing framing = {session->network.input.shape, .resize = session->settings.data.resize,
+                          .whole = session->record.whole};
+    if (framing.whole) LS_TRY(add_json(onnx, "whole", json_true(), err));
     return add_json(onnx, "resize", json_integer(ls_framing_resize(&framing)), err);
 }
 

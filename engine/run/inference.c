@@ -94,7 +94,7 @@ void ls_scores_to_answers(float *scores, int64_t rows, int64_t outputs, ls_loss_
 typedef struct {
     struct {
         ls_wide loss;
-        int64_t samples, right, not_finite;
+        int64_t samples, right, not_finite, ignored; /* the last are values */
     } sums;
     ls_evaluation *evaluation;
 } tally;
@@ -116,7 +116,8 @@ static double judge_values(tally *state, const float *scores, int64_t count, con
     double sum = 0;
     for (int64_t i = 0; i < count; i++) {
         sum += ls_score_loss(loss, scores[i], targets[i]);
-        state->sums.right += (scores[i] > 0) == (targets[i] > 0.5F);
+        state->sums.ignored += isnan(targets[i]) != 0;
+        state->sums.right += !isnan(targets[i]) && (scores[i] > 0) == (targets[i] > 0.5F);
     }
     return sum / (double)count;
 }
@@ -154,8 +155,9 @@ int ls_evaluate(ls_evaluation *evaluation, ls_runner *runner, ls_loader *loader,
         LS_TRY(ls_comm_combine(comm, evaluation->confusion, outputs * outputs, LS_SUM, err));
 
     ls_loss_kind kind = runner->problem->settings->training.loss;
-    double samples = (double)state.sums.samples;
-    double answers = kind == LS_BCE ? samples * (double)outputs : samples;
+    double samples = (double)state.sums.samples - (double)state.sums.ignored / (double)outputs;
+    double answers =
+        kind == LS_BCE ? (double)(state.sums.samples * outputs - state.sums.ignored) : samples;
     evaluation->samples = state.sums.samples;
     evaluation->loss = state.sums.not_finite ? NAN : ls_wide_value(state.sums.loss) / samples;
     evaluation->accuracy = kind == LS_MSE ? NAN : (double)state.sums.right / answers;

@@ -14,12 +14,16 @@ typedef struct {
     lockstep_job *job;
     ls_pool pool;
     ls_settings settings; /* each `auto` is replaced as it is resolved */
-    bool only_planning;
+    bool only_planning, resumes;
     ls_tensor_file weights; /* to start from; open on rank 0 only */
+    bool has_parent;        /* those are a Lockstep model or checkpoint, which says this: */
+    ls_card parent;
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */
     ls_classes classes;
     const char *columns; /* from the facts of the training data */
+    ls_data_record record;
+    ls_spread units; /* that other data must be in; empty if any will do */
     ls_network network;
     int64_t confusion_cells; /* 0 unless validation counts a confusion matrix */
 
@@ -33,7 +37,7 @@ typedef struct {
     ls_loader *training_loader, *inference_loader;
 } ls_session;
 
-/* ---- Data and network (sources.c): one of these two ---- */
+/* ---- Data and network (sources.c, model.c): one of these two ---- */
 
 /* From the settings. For a plan, `shape` and `classes` may stand in for the data. */
 int ls_session_for_training(ls_session *session, bool only_planning, ls_error *err);
@@ -43,8 +47,13 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
 
 /* Opens `weights` on rank 0 and checks it against the network. */
 int ls_session_open_weights(ls_session *session, ls_error *err);
-/* Resolves `mean` and `std`, and warns of validation data on another scale. */
+
+/* ---- Scaling (scaling.c) ---- */
+
+/* Resolves `mean` and `std`, and refuses data that is in other units than it should be. */
 int ls_session_normalize(ls_session *session, ls_error *err);
+/* What a missing input becomes. Not collective. */
+ls_numbers ls_session_fill(const ls_session *session);
 
 /* ---- Memory (session.c) ---- */
 

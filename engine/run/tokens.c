@@ -6,26 +6,6 @@ static bool takes_tokens(const ls_session *session) {
     return session->network.input.stored == LS_I32;
 }
 
-/* A resumed run has its checkpoint open. Starting weights that cannot be read are reported later.
- */
-static int inherit_words(lockstep_strings *words, ls_session *session, ls_error *err) {
-    const char *path = session->settings.model.weights;
-    ls_comm *comm = session->job->comm;
-    ls_tensor_file start = {0};
-    const ls_tensor_file *file = session->weights.path ? &session->weights : &start;
-    ls_error ignored;
-    if (path && file == &start && !ls_comm_rank(comm) &&
-        ls_tensor_file_open(&start, path, &ignored))
-        ls_tensor_file_close(&start);
-    bool ours = path && ls_has_card(file);
-    ls_card card = {0};
-    int status = ls_comm_broadcast(comm, &ours, sizeof ours, 0, err);
-    if (!status && ours) status = ls_card_read(&card, file, path, comm, &session->pool, err);
-    ls_tensor_file_close(&start);
-    *words = card.words;
-    return status;
-}
-
 int ls_tokens_ask_for_training(ls_dataset_request *request, ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
     request->tokens = ls_network_takes_tokens(settings->model.layers);
@@ -33,7 +13,8 @@ int ls_tokens_ask_for_training(ls_dataset_request *request, ls_session *session,
     int64_t rows = ls_network_declared_vocabulary(settings->model.layers);
     if (rows && !settings->data.vocabulary)
         LS_TRY(LS_PRINT(settings->data.vocabulary, &session->pool, err, "%" PRId64, rows));
-    return inherit_words(&request->vocabulary, session, err);
+    if (settings->model.weights) request->vocabulary = session->parent.words;
+    return 0;
 }
 
 int ls_tokens_ask_for_inference(ls_dataset_request *request, ls_session *session, ls_error *err) {

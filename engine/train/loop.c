@@ -253,10 +253,14 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
     record->validation_accuracy = result.accuracy;
     record->validation_samples = result.samples;
 
+    if (!isfinite(result.loss) && run->state->step >= trainer->schedule.steps)
+        return agree(run,
+                     LS_FAIL(err, "the last validation loss is not finite, so the model's answers "
+                                  "would be worthless; lower learning_rate, and use --restart"),
+                     err);
     if (!isfinite(result.loss))
         ls_say(run->voice, LOCKSTEP_WARNING,
-               "the validation loss is not finite, so this model's answers are worthless; "
-               "lower learning_rate, and use --restart");
+               "the validation loss is not finite; if it stays so, the run will fail at its end");
     if (!(result.loss < run->state->best_loss)) return 0;
     run->state->best_loss = result.loss;
     double started = ls_now();

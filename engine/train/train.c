@@ -11,16 +11,23 @@
 
 #define FIRST_LOSS_SCALE 65536
 
+/* Format 1 has the fingerprint alone, and so 0 for the details. */
+static bool differs(uint64_t *fingerprint, uint64_t *details, const ls_dataset *dataset) {
+    const ls_dataset_facts *facts = dataset ? ls_dataset_describe(dataset) : &(ls_dataset_facts){0};
+    uint64_t now = facts->label_digest ^ facts->packing_digest;
+    bool other = *fingerprint != facts->fingerprint || (*details && *details != now);
+    *fingerprint = facts->fingerprint;
+    *details = now;
+    return other;
+}
+
 static int check_data(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
     ls_run_state *state = &trainer->state;
-    uint64_t training = ls_dataset_describe(session->training)->fingerprint;
-    uint64_t validation =
-        session->inference ? ls_dataset_describe(session->inference)->fingerprint : 0;
-    bool other_training = state->training_fingerprint != training;
-    bool other_validation = state->validation_fingerprint != validation;
-    state->training_fingerprint = training;
-    state->validation_fingerprint = validation;
+    bool other_training =
+        differs(&state->training_fingerprint, &state->training_details, session->training);
+    bool other_validation =
+        differs(&state->validation_fingerprint, &state->validation_details, session->inference);
     if (!trainer->resumed || !(other_training || other_validation)) return 0;
     return LS_REFUSE(
         err,
@@ -65,7 +72,8 @@ static int put_class_weights(ls_session *session, ls_error *err) {
     if (!asked->balanced && !asked->given.count) return 0;
     const int64_t *counts = ls_dataset_class_counts(session->training);
     int64_t classes = session->classes.count;
-    double even_share = (double)ls_dataset_describe(session->training)->samples / (double)classes;
+    double even_share =
+        (double)ls_subset_samples(session->training, LS_ALL_SAMPLES) / (double)classes;
     float *weights;
     LS_TRY(LS_NEW(weights, classes, &session->pool, err));
     for (int64_t c = 0; c < classes; c++)
@@ -93,7 +101,7 @@ static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
     ls_comm *comm = session->job->comm;
     LS_TRY(ls_comm_agree(comm,
                          ls_headers_make(&trainer->headers, &session->runner, &trainer->asked,
-                                         &session->classes, &session->pool, err),
+                                         &session->classes, &session->record, &session->pool, err),
                          err));
     LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(comm), &session->pool, err));
     if (session->confusion_cells)
@@ -114,6 +122,7 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
     ls_comm_set_timeout(session->job->comm, session->settings.run.timeout);
     LS_TRY(ls_folder_claim(trainer, err));
     if (!trainer->restarts) LS_TRY(ls_folder_resume(trainer, err));
+    session->resumes = trainer->resumed;
     LS_TRY(ls_session_for_training(session, false, err));
     LS_TRY(ls_comm_agree(session->job->comm, check_data(trainer, err), err));
     if (trainer->resumed)

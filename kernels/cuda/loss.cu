@@ -35,7 +35,7 @@ LS_KERNEL cross_entropy(const ls_work work) {
         top = fmaxf(top, load_one(work, LS_X, first + c));
     top = over_warp(top, Greatest());
     /* In double, so that a sure answer keeps its small loss and gradient. */
-    double sum = 0, shares = 0, loss = 0;
+    double sum = 0, counted = 0, shares = 0, loss = 0;
     FOR_SCORES(c, work) {
         sum += expf(load_one(work, LS_X, first + c) - top);
         shares += share_of(c);
@@ -58,10 +58,11 @@ LS_KERNEL mean_score_loss(const ls_work work) {
         double score = load_one(work, LS_X, first + c),
                target = argument<float>(work, LS_TARGETS)[first + c];
         sum += ls_score_loss(work.desc.loss.kind, score, target);
+        counted += !isnan(target);
         store_gradient(work, first + c,
                        float(ls_score_loss_grad(work.desc.loss.kind, score, target) * share));
     }
-    record(work, over_warp(sum, Sum()) * share, 1);
+    record(work, over_warp(sum, Sum()) * share, over_warp(counted, Sum()) / double(work.desc.x.c));
 }
 
 void ls_cuda_loss(ls_launches *launches, const ls_work *work) {

@@ -56,6 +56,14 @@ static double mean_score_loss(const ls_kernel_desc *desc, void *const arguments[
     return sum / count;
 }
 
+/* The share of a sample's targets that are not ignored. */
+static double counted_share(const ls_kernel_desc *desc, const float *targets, int64_t n) {
+    double counted = 0;
+    for (int64_t i = n * desc->x.c; i < (n + 1) * desc->x.c; i++)
+        counted += !isnan(targets[i]);
+    return counted / (double)desc->x.c;
+}
+
 void ls_reference_loss(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const int32_t *labels = arguments[LS_TARGETS];
     ls_wide *tally = arguments[LS_TALLY];
@@ -65,7 +73,8 @@ void ls_reference_loss(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
         double loss = classifies ? cross_entropy(desc, arguments, n, labels[n])
                                  : mean_score_loss(desc, arguments, n);
         ls_wide_add(&tally[0], loss);
-        ls_wide_add(&tally[1], classifies ? class_weight(arguments, labels[n]) : 1);
+        ls_wide_add(&tally[1], classifies ? class_weight(arguments, labels[n])
+                                          : counted_share(desc, arguments[LS_TARGETS], n));
         *largest_loss = (uint32_t)ls_max(*largest_loss, ls_magnitude_bits((float)loss));
     }
 }

@@ -39,9 +39,13 @@ static int open_dataset(probe *self, ls_error *err) {
     ls_dataset_request request = {data, data->train, data->train_labels, .targets = self->targets,
                                   .tokens = data->max_length > 0};
     LS_TRY(ls_dataset_open_any(&self->dataset, self->job, &request, err));
-    if (self->targets != LS_CLASS_TARGETS) return 0;
-    return ls_dataset_find_classes(&self->classes, self->dataset, self->settings.model.classes,
-                                   err);
+    if (self->targets == LS_VALUE_TARGETS)
+        LS_TRY(ls_dataset_check_targets(self->dataset, false, err));
+    if (self->targets == LS_CLASS_TARGETS)
+        LS_TRY(ls_dataset_find_classes(&self->classes, self->dataset, self->settings.model.classes,
+                                       err));
+    ls_split split;
+    return ls_dataset_choose_split(&split, self->dataset, self->settings.training.seed, err);
 }
 
 static int open_loader(probe *self, ls_error *err) {
@@ -128,13 +132,13 @@ static int note_reading(probe *self, ls_error *err) {
 }
 
 static int note_moments(probe *self, ls_error *err) {
-    int64_t channels = ls_dataset_describe(self->dataset)->form.shape.c;
-    double *found;
-    LS_TRY(LS_NEW(found, 2 * channels, &self->pool, err));
-    LS_TRY(ls_dataset_measure(found, found + channels, self->dataset, err));
+    ls_spread found;
+    LS_TRY(ls_dataset_measure(&found, self->dataset, err));
     json_t *list = json_array();
-    for (int64_t i = 0; i < 2 * channels; i++)
-        json_array_append_new(list, json_real(found[i]));
+    for (int c = 0; c < found.mean.count; c++)
+        json_array_append_new(list, json_real(found.mean.items[c]));
+    for (int c = 0; c < found.std.count; c++)
+        json_array_append_new(list, json_real(ls_usable_std(found.std.items[c])));
     json_object_set_new(self->facts, "moments", list);
     return 0;
 }

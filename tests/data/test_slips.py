@@ -40,22 +40,6 @@ def packing(header, row, rows=30):
         return said, file["inputs"][()].tolist(), file["labels"][()].tolist()
 
 
-@pytest.mark.parametrize("shape", [(24, 6, 6, 3), (24, 108)], ids=["images", "vectors"])
-def test_data_on_another_scale(shape):
-    pixels = PIXELS.reshape(shape)
-    save("bytes.h5", inputs=pixels, labels=LABELS)
-    save("floats.h5", inputs=pixels.astype("f4"), labels=LABELS)
-    save("one.h5", inputs=pixels[:1].astype("f4"))
-    said = lockstep("train", "c.yaml", "train=floats.h5", "validation=bytes.h5", "output=run")
-    assert "bytes.h5: its values are about 255 times smaller" in said.stderr
-    assert "It is divided by 255" in predicting("bytes.h5", ranks=2)
-    assert "warning" not in predicting("floats.h5") + predicting("one.h5")
-    train("c.yaml", "run", "--restart", train="bytes.h5")
-    assert "255 times larger" in lockstep("eval", MODEL, "floats.h5").stderr
-    train("c.yaml", "run", "--restart", train="floats.h5", mean=0, std=1, learning_rate=0)
-    assert "warning" not in predicting("floats.h5")
-
-
 def test_columns_with_other_names():
     Path("a.csv").write_text("height,weight,label\n1,50,7\n2,-50,9\n")
     Path("b.csv").write_text("age,mass\n1,50\n")
@@ -109,7 +93,11 @@ def test_splits_are_not_classes():
     assert "warning" not in lockstep("inspect", "vehicles").stderr
     for name in ("train", "test"):
         save(f"s/{name}.h5", inputs=PIXELS, labels=LABELS)
-    assert "takes in both s/train.h5 and s/test.h5" in lockstep("inspect", "s/*.h5").stderr
+    assert "takes in both s/train.h5 and s/test.h5" in refusal("inspect", "s/*.h5")
+    train("c.yaml", "run", train=["s/train.h5", "s/test.h5"])
+    photos("i/seg_train/cat", "i/seg_test/cat", "things/bullet_train", "things/test_tube")
+    assert "train=i/seg_train validation=i/seg_test" in refusal("train", "c.yaml", "train=i")
+    assert "2 samples" in lockstep("inspect", "things").stdout
 
 
 @pytest.mark.parametrize("shards", [1, 2])

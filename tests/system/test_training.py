@@ -47,6 +47,7 @@ def test_the_written_config_has_no_auto_that_the_result_depends_on(trained):
         key for section in written.values() for key, value in section.items() if value == "auto"
     }
     unimportant = {"inputs", "labels", "layout", "image_size", "resize", "max_length", "vocabulary"}
+    unimportant |= {"header", "pixels", "normalize"}  # the same data, mean and std settle these
     assert autos <= unimportant | {"host", "device", "recompute", "shard_optimizer"}
 
 

@@ -25,7 +25,8 @@ def test_narrow_tensors_load_exactly(tmp_path, dtype):
             stored[name] = (tensor.view(np.uint32) >> 16).astype(np.uint16)
             expected[name] = (tensor.view(np.uint32) >> 16 << 16).view(np.float32)
     weights = write_safetensors(tmp_path / "weights.safetensors", stored)
-    train(config, tmp_path / "second", weights=weights, freeze=["1"], learning_rate=0)
+    start = {"weights": weights, "normalize": "measured"}
+    train(config, tmp_path / "second", freeze=["1"], learning_rate=0, **start)
     for name, tensor in read_safetensors(tmp_path / "second" / "model.safetensors")[0].items():
         np.testing.assert_array_equal(tensor, expected[name])
 

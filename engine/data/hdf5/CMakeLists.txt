@@ -1,2 +1,3 @@
 target_sources(lockstep_engine PRIVATE
-  advice.c array.c contents.c h5.c lzf.c storage.c writer.c)
+  advice.c array.c attribute.c blanks.c choice.c contents.c coverage.c h5.c listing.c lzf.c
+  members.c packing.c samples.c storage.c writer.c)

@@ -1,29 +1,19 @@
 /* advice.c: what is wrong with the way that a dataset is stored, and the command that mends it. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "data/loader/order.h"
+#include "data/quote.h"
 
 #define LARGE_BLOCK (32 * LS_MIB)
 #define SMALL_CHUNK 256
-
-static void append_for_shell(char *text, size_t size, const char *word) {
-    bool plain = true;
-    for (const char *letter = word; *letter; letter++)
-        plain &= isalnum((unsigned char)*letter) || strchr("_./:+,@%=-", *letter);
-    ls_append(text, size, "%s", plain ? word : "'");
-    for (const char *letter = word; !plain && *letter; letter++)
-        ls_append(text, size, *letter == '\'' ? "'\\'%c" : "%c", *letter);
-    if (!plain) ls_append(text, size, "'");
-}
 
 static void append_command(char *text, size_t size, const ls_dataset *dataset) {
     const ls_data_settings *settings = dataset->settings;
     ls_append(text, size, "; mend it with: lockstep pack");
     for (int i = 0; i < dataset->files.count; i++) {
         ls_append(text, size, " %s", *dataset->files.items[i] == '-' ? "./" : "");
-        append_for_shell(text, size, dataset->files.items[i]);
+        ls_append_for_shell(text, size, dataset->files.items[i]);
     }
     const char *const words[][2] = {
         {" --labels ", dataset->label_files.count ? *dataset->label_files.items : NULL},
@@ -32,7 +22,7 @@ static void append_command(char *text, size_t size, const ls_dataset *dataset) {
     for (int i = 0; i < LS_COUNT(words); i++) {
         if (!words[i][1]) continue;
         ls_append(text, size, "%s", words[i][0]);
-        append_for_shell(text, size, words[i][1]);
+        ls_append_for_shell(text, size, words[i][1]);
     }
     ls_append(text, size, " --out packed.h5 --shuffle");
 }
@@ -73,6 +63,8 @@ static bool find_slowness(char *text, size_t size, const ls_part *part, const ls
                   path, chunks.text, ls_bytes_text(block).text);
     else if (order->resident || ls_times(part->rows, ls_row_bytes(&row)) < LARGE_BLOCK)
         return false;
+    else if (inputs->apart)
+        ls_append(text, size, "%s stores its samples one by one, which is slow to read", path);
     else if (chunk && chunk < SMALL_CHUNK)
         ls_append(text, size, "%s has chunks of %s, only %s each, which are slow to read", path,
                   chunks.text, ls_bytes_text(chunk).text);

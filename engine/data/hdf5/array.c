@@ -5,13 +5,15 @@
 #include <string.h>
 
 #include "data/digest.h"
-#include "data/hdf5/h5.h"
+#include "data/hdf5/members.h"
+#include "data/stamps.h"
 
 struct ls_array {
     const char *path;
     const ls_array_facts *facts;
     ls_h5_scope scope;
-    hid_t dataset, space, memory_type;
+    hid_t file, dataset, space, memory_type;
+    ls_members members;
     bool variable_strings;
     hvl_t encoded;
 };
@@ -25,15 +27,41 @@ static int sample_axis(const ls_array_facts *facts) {
     return facts->samples_last ? facts->rank - 1 : 0;
 }
 
+const char *ls_array_base_name(const ls_array_facts *facts) {
+    return facts->attribute_at ? facts->name + facts->attribute_at + 1
+                               : strrchr(facts->name, '/') + 1;
+}
+
+int64_t ls_array_elements(const ls_array_facts *facts) {
+    int64_t product = 1;
+    for (int axis = 0; axis < facts->rank; axis++)
+        product = ls_times(product, facts->dims[axis]);
+    return product;
+}
+
+int ls_array_long_axes(const ls_array_facts *facts) {
+    int count = 0;
+    for (int axis = 0; axis < facts->rank; axis++)
+        count += facts->dims[axis] != 1;
+    return count;
+}
+
 int64_t ls_array_rows(const ls_array_facts *facts) {
     return facts->dims[sample_axis(facts)];
 }
 
-ls_row_form ls_array_row_form(const ls_array_facts *facts) {
+ls_row_form ls_array_stored_form(const ls_array_facts *facts) {
     ls_row_form form = {.element = facts->element, .rank = facts->rank - 1};
     const int64_t *dims = facts->dims + !facts->samples_last;
     for (int axis = 0; axis < form.rank; axis++)
         form.dims[axis] = dims[facts->reversed ? form.rank - 1 - axis : axis];
+    return form;
+}
+
+ls_row_form ls_array_row_form(const ls_array_facts *facts) {
+    ls_row_form form = ls_array_stored_form(facts);
+    if (facts->packing.bytes) form.element = (ls_element){LS_REAL, facts->packing.bytes};
+    form.gaps = facts->packing.fill_count > 0;
     return form;
 }
 
@@ -46,7 +74,7 @@ int64_t ls_array_chunk_bytes(const ls_array_facts *facts) {
 
 int64_t ls_array_block_rows(const ls_array_facts *facts) {
     if (ls_is_ragged(facts->element)) return 1;
-    ls_row_form form = ls_array_row_form(facts);
+    ls_row_form form = ls_array_stored_form(facts);
     int64_t rows = ls_ceil_div(LS_BLOCK_BYTES, ls_max(ls_row_bytes(&form), 1));
     int64_t chunk_rows = facts->chunk[sample_axis(facts)];
     /* There each element of a row takes a read of its own, which should be worth its cost. */
@@ -75,6 +103,9 @@ static int64_t cache_bytes(const ls_array_facts *facts) {
 }
 
 int64_t ls_array_library_bytes(const ls_array_facts *facts) {
+    ls_row_form form = ls_array_stored_form(facts);
+    /* A sample of its own may be one chunk, which is cached, and comes in compressed. */
+    if (facts->apart) return facts->member_bytes + 3 * ls_row_bytes(&form);
     int64_t chunk = ls_array_chunk_bytes(facts), cache = cache_bytes(facts);
     /* The chunk that is coming in, and its compressed form. */
     int64_t passing = !cache ? 0 : facts->filtered ? 2 * chunk : chunk;
@@ -89,6 +120,7 @@ ls_array *ls_array_new(ls_pool *pool, ls_error *err) {
 static void close_locked(ls_array *array) {
     H5free_memory(array->encoded.p);
     ls_h5_release(&array->scope);
+    ls_members_close(&array->members);
     *array = (ls_array){0};
 }
 
@@ -115,18 +147,16 @@ static bool choose_memory_type(ls_array *array) {
 static int open_locked(ls_array *array, ls_error *err) {
     const ls_array_facts *facts = array->facts;
     ls_h5_scope *scope = &array->scope;
-    hid_t file;
-    LS_TRY(ls_h5_open(&file, scope, array->path, err));
+    LS_TRY(ls_h5_open(&array->file, scope, array->path, err));
+    if (facts->apart) return ls_members_open(&array->members, array->file, facts, array->path, err);
     hid_t access = ls_h5_keep(scope, H5Pcreate(H5P_DATASET_ACCESS));
     if (access < 0 || H5Pset_chunk_cache(access, 101, (size_t)cache_bytes(facts), 1) < 0 ||
-        (array->dataset = ls_h5_keep(scope, H5Dopen2(file, facts->name, access))) < 0 ||
+        (array->dataset = ls_h5_keep(scope, H5Dopen2(array->file, facts->name, access))) < 0 ||
         (array->space = ls_h5_keep(scope, H5Dget_space(array->dataset))) < 0 ||
         !choose_memory_type(array))
-        return LS_REFUSE(err, "%s: cannot open %s: %s; check that the file is whole", array->path,
-                         facts->name, ls_h5_reason().text);
+        return ls_h5_refuse_unopened(array->path, facts->name, ls_h5_reason().text, err);
     if (H5Sget_simple_extent_ndims(array->space) != facts->rank)
-        return LS_REFUSE(err, "%s: %s has changed since the job began; start it again", array->path,
-                         facts->name);
+        return LS_REFUSE(err, "%s: " LS_CHANGED_TEXT, array->path);
     return 0;
 }
 
@@ -184,9 +214,22 @@ static int read_strings(char *buffer, ls_array *array, const box *rows, int64_t 
     return 0;
 }
 
-int ls_array_read(void *buffer, ls_array *array, int64_t first, int64_t count, ls_error *err) {
+static int read_members(char *buffer, ls_array *array, int64_t first, int64_t count,
+                        ls_error *err) {
+    ls_row_form form = ls_array_stored_form(array->facts);
+    int status = 0;
+    ls_h5_enter();
+    for (int64_t i = 0; i < count && !status; i++)
+        status = ls_member_read(buffer + i * ls_row_bytes(&form), array->file, &array->members,
+                                array->facts, first + i, array->path, err);
+    ls_h5_leave();
+    return status;
+}
+
+static int read_stored(void *buffer, ls_array *array, int64_t first, int64_t count, ls_error *err) {
     const ls_array_facts *facts = array->facts;
-    ls_row_form form = ls_array_row_form(facts);
+    if (facts->apart) return read_members(buffer, array, first, count, err);
+    ls_row_form form = ls_array_stored_form(facts);
     box rows = rows_box(facts, first, count);
     if (array->variable_strings)
         return read_strings(buffer, array, &rows, count * ls_row_elements(&form), err);
@@ -199,6 +242,13 @@ int ls_array_read(void *buffer, ls_array *array, int64_t first, int64_t count, l
         ls_row_gather((char *)buffer + row * size,
                       stored + row * (facts->samples_last ? form.element.bytes : size), &form,
                       facts->samples_last ? count : 1, facts->reversed);
+    return 0;
+}
+
+int ls_array_read(void *buffer, ls_array *array, int64_t first, int64_t count, ls_error *err) {
+    ls_row_form form = ls_array_stored_form(array->facts);
+    LS_TRY(read_stored(buffer, array, first, count, err));
+    ls_unpack(buffer, count * ls_row_elements(&form), form.element, &array->facts->packing);
     return 0;
 }
 
@@ -231,9 +281,71 @@ static box glimpse(const ls_array_facts *facts, int64_t row, int64_t most_values
     return part;
 }
 
+static int read_fill(char fill[8], ls_array *array, ls_error *err) {
+    ls_h5_scope scope = {0};
+    ls_h5_enter();
+    hid_t creation = ls_h5_keep(&scope, H5Dget_create_plist(array->dataset));
+    H5D_fill_value_t state;
+    int status = 0;
+    if (H5Pfill_value_defined(creation, &state) < 0 ||
+        (state == H5D_FILL_VALUE_USER_DEFINED &&
+         H5Pget_fill_value(creation, array->memory_type, fill) < 0))
+        status = ls_h5_refuse_unopened(array->path, array->facts->name, ls_h5_reason().text, err);
+    ls_h5_release(&scope);
+    ls_h5_leave();
+    return status;
+}
+
+static bool is_all(const char *values, int64_t size, const char *fill, int width) {
+    return !memcmp(values, fill, (size_t)width) &&
+           !memcmp(values, values + width, (size_t)(size - width));
+}
+
+/* Memory from `pool` that holds the row as it is stored. */
+static int read_whole_row(char **values, ls_array *array, int64_t row, ls_pool *pool,
+                          ls_error *err) {
+    LS_TRY(LS_NEW(*values, ls_array_buffer_bytes(array->facts, 1), pool, err));
+    return read_stored(*values, array, row, 1, err);
+}
+
+int ls_array_row_is_blank(bool *blank, ls_array *array, int64_t row, ls_error *err) {
+    ls_row_form form = ls_array_stored_form(array->facts);
+    int64_t size = form.element.bytes;
+    if (ls_is_ragged(form.element)) {
+        const void *unused;
+        LS_TRY(ls_array_read_encoded(&unused, &size, array, row, err));
+        *blank = !size;
+        return 0;
+    }
+    char fill[8] = "", some[8 * LS_KIB], *whole;
+    box part = glimpse(array->facts, row, LS_SIZEOF(some) / size);
+    for (int axis = 0; axis < array->facts->rank; axis++)
+        size *= (int64_t)part.count[axis];
+    LS_TRY(read_fill(fill, array, err));
+    LS_TRY(read_box(some, array, &part, err));
+    *blank = is_all(some, size, fill, form.element.bytes);
+    if (!*blank || size == ls_row_bytes(&form)) return 0;
+    ls_pool pool = {0};
+    int status = read_whole_row(&whole, array, row, &pool, err);
+    if (!status) *blank = is_all(whole, ls_row_bytes(&form), fill, form.element.bytes);
+    ls_pool_free(&pool);
+    return status;
+}
+
+static int digest_member(uint64_t *digest, ls_array *array, int64_t row, ls_error *err) {
+    ls_row_form form = ls_array_stored_form(array->facts);
+    ls_pool pool = {0};
+    char *values;
+    int status = read_whole_row(&values, array, row, &pool, err);
+    if (!status) *digest = ls_digest(*digest, values, ls_row_bytes(&form));
+    ls_pool_free(&pool);
+    return status;
+}
+
 int ls_array_digest(uint64_t *digest, ls_array *array, ls_error *err) {
     const ls_array_facts *facts = array->facts;
-    ls_row_form form = ls_array_row_form(facts);
+    if (facts->apart) return digest_member(digest, array, facts->dims[0] / 2, err);
+    ls_row_form form = ls_array_stored_form(facts);
     int64_t rows = ls_array_rows(facts);
     for (int64_t third = 0; third < 3; third++) {
         char values[8 * LS_KIB] = "";
@@ -243,11 +355,11 @@ int ls_array_digest(uint64_t *digest, ls_array *array, ls_error *err) {
         if (ls_is_ragged(form.element)) {
             LS_TRY(ls_array_read_encoded(&bytes, &size, array, row, err));
         } else if (form.element.kind == LS_STRING) {
-            LS_TRY(ls_array_read(values, array, row, 1, err));
+            LS_TRY(read_stored(values, array, row, 1, err));
             size = (int64_t)strlen(values);
         } else if (ls_row_elements(&form) == 1) {
             int64_t count = ls_min(rows - row, size / form.element.bytes);
-            LS_TRY(ls_array_read(values, array, row, count, err));
+            LS_TRY(read_stored(values, array, row, count, err));
         } else {
             LS_TRY(read_box(values, array, &part, err));
         }

@@ -1,256 +1,43 @@
 #include "data/hdf5/contents.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "data/digest.h"
+#include "data/hdf5/attribute.h"
+#include "data/hdf5/blanks.h"
+#include "data/hdf5/choice.h"
+#include "data/hdf5/samples.h"
 #include "data/hdf5/storage.h"
 #include "data/text/vocabulary.h"
 
-enum { MOST_DATASETS = 1000, MOST_LISTED = 12 };
-
-/* The datasets in one place of an open file. */
-typedef struct {
-    const char *path;
-    hid_t file;
-    char group[LS_NAME_BYTES];   /* with a slash at each end */
-    char pointed[LS_NAME_BYTES]; /* the dataset that the location named, if it named one */
-    ls_array_facts *arrays;
-    int count;
-    ls_h5_scope scope;
-    ls_pool pool;
-    ls_error *err;
-} listing;
-
-static const char *base_name(const ls_array_facts *array) {
-    return strrchr(array->name, '/') + 1;
+static ls_wanted_name wanted_name(const char *setting, const char *guide) {
+    return guide ? (ls_wanted_name){guide, false} : (ls_wanted_name){setting, true};
 }
 
-static int64_t elements(const ls_array_facts *array) {
-    int64_t product = 1;
-    for (int axis = 0; axis < array->rank; axis++)
-        product = ls_times(product, array->dims[axis]);
-    return product;
+static int examine(ls_array_facts *array, const ls_listing *list, const ls_search *search,
+                   bool labels) {
+    if (!*array->name) return 0;
+    if (array->apart) return ls_examine_samples(array, list, search, labels);
+    return ls_examine_storage(array, list->file, list->path, search, labels, list->err);
 }
 
-static int long_axes(const ls_array_facts *array) {
-    int count = 0;
-    for (int axis = 0; axis < array->rank; axis++)
-        count += array->dims[axis] != 1;
-    return count;
+static int find_labels(ls_array_facts *labels, const ls_listing *list, ls_wanted_name name,
+                       const ls_array_facts *inputs, const ls_search *search, ls_label_need need) {
+    LS_TRY(ls_choose_labels(labels, list, name, inputs, need));
+    return search->labels == LS_LABELS_IGNORED ? 0 : examine(labels, list, search, true);
 }
 
-/* Returns false unless the name is that of a dataset that could hold samples or labels. */
-static bool describe(ls_array_facts *array, hid_t file, const char *group, const char *name) {
-    memset(array, 0, sizeof *array);
-    if (snprintf(array->name, LS_NAME_BYTES, "%s%s", *name == '/' ? "" : group, name) >=
-        LS_NAME_BYTES)
-        return false;
-    ls_h5_scope scope = {0};
-    hsize_t dims[H5S_MAX_RANK];
-    hid_t dataset = ls_h5_keep(&scope, H5Dopen2(file, array->name, H5P_DEFAULT));
-    bool usable =
-        dataset >= 0 && ls_h5_element(&array->element, ls_h5_keep(&scope, H5Dget_type(dataset))) &&
-        (array->rank = H5Sget_simple_extent_dims(ls_h5_keep(&scope, H5Dget_space(dataset)), dims,
-                                                 NULL)) > 0 &&
-        array->rank <= LS_MOST_AXES;
-    for (int axis = 0; usable && axis < array->rank; axis++)
-        array->dims[axis] = dims[axis] < (hsize_t)LS_TOO_LARGE ? (int64_t)dims[axis] : LS_TOO_LARGE;
-    ls_h5_release(&scope);
-    return usable;
-}
-
-static herr_t add_link(hid_t group, const char *name, const H5L_info_t *info, void *context) {
-    (void)group, (void)info;
-    listing *list = context;
-    ls_array_facts array;
-    /* MATLAB keeps the insides of its cells under #refs#. */
-    if (*name == '#' || !describe(&array, list->file, list->group, name)) return 0;
-    if (LS_GROW(list->arrays, list->count, &list->pool, list->err)) return -1;
-    list->arrays[list->count++] = array;
-    return list->count == MOST_DATASETS;
-}
-
-static int refuse_with_list(const listing *list, const char *cause, const char *remedy) {
-    char text[1400] = "";
-    for (int i = 0; i < list->count && i < MOST_LISTED; i++) {
-        const ls_array_facts *array = &list->arrays[i];
-        ls_append(text, sizeof text, "%s%s %s %s", i ? ", " : "", array->name,
-                  ls_element_text(array->element).text,
-                  ls_dims_text(array->dims, array->rank).text);
-    }
-    return LS_REFUSE(list->err, "%s: %s; it holds %s%s; %s", list->path, cause,
-                     list->count ? text : "no arrays of numbers, text or encoded images",
-                     list->count > MOST_LISTED ? " and more" : "", remedy);
-}
-
-static int list_group(listing *list) {
-    if (H5Lvisit_by_name(list->file, list->group, H5_INDEX_NAME, H5_ITER_INC, add_link, list,
-                         H5P_DEFAULT) >= 0)
-        return 0;
-    return LS_REFUSE(list->err, "%s: cannot list %s: %s; check that the file is whole", list->path,
-                     list->group, ls_h5_reason().text);
-}
-
-/* Returns 0 if the file has no such attribute. */
-static int64_t number_noted(hid_t file, const char *name) {
-    if (H5Aexists(file, name) <= 0) return 0;
-    ls_h5_scope scope = {0};
-    hid_t attribute = ls_h5_keep(&scope, H5Aopen(file, name, H5P_DEFAULT));
-    int64_t number;
-    if (H5Sget_simple_extent_npoints(ls_h5_keep(&scope, H5Aget_space(attribute))) != 1 ||
-        H5Aread(attribute, H5T_NATIVE_INT64, &number) < 0)
-        number = 0;
-    ls_h5_release(&scope);
-    return number;
-}
-
-static int check_format(const listing *list) {
-    int64_t format = number_noted(list->file, LS_FORMAT_ATTRIBUTE);
-    if (format <= LS_PACKED_FORMAT) return 0;
-    return LS_REFUSE(list->err,
-                     "%s: is packed in format %" PRId64
-                     ", and this Lockstep reads up to %d; update Lockstep",
-                     list->path, format, LS_PACKED_FORMAT);
-}
-
-static int open_listing(listing *list, const ls_location *where, ls_error *err) {
-    *list = (listing){.path = where->path, .group = "/", .err = err};
-    LS_TRY(ls_h5_open(&list->file, &list->scope, where->path, err));
-    LS_TRY(check_format(list));
-    const char *inside = where->inside + strspn(where->inside, "/");
-    ls_array_facts array;
-    if (!*inside) return list_group(list);
-    if (describe(&array, list->file, "/", inside)) {
-        memcpy(list->pointed, array.name, LS_NAME_BYTES);
-        memcpy(list->group, array.name, (size_t)(base_name(&array) - array.name));
-    } else if (ls_h5_keep(&list->scope, H5Gopen2(list->file, inside, H5P_DEFAULT)) >= 0) {
-        ls_append(list->group, LS_NAME_BYTES, "%s%s", inside, ls_ends_with(inside, "/") ? "" : "/");
-    } else {
-        LS_TRY(list_group(list));
-        return refuse_with_list(list, ls_phrase_of("no group named '%s'", inside).text,
-                                "correct the name after the colon");
-    }
-    return list_group(list);
-}
-
-static void close_listing(listing *list) {
-    ls_h5_release(&list->scope);
-    ls_pool_free(&list->pool);
-}
-
-static int take_named(ls_array_facts *array, const listing *list, const char *name,
-                      const char *key) {
-    if (describe(array, list->file, list->group, name)) return 0;
-    return refuse_with_list(list, ls_phrase_of("no usable dataset named '%s'", name).text,
-                            ls_phrase_of("set %s to one of them", key).text);
-}
-
-static bool is_named_like_labels(const ls_array_facts *array) {
-    static const char *const words[] = {"y", "label", "labels", "target", "targets", "class"};
-    for (const char *word = base_name(array); *word; word += strspn(word, "_- .")) {
-        size_t length = strcspn(word, "_- .");
-        for (int i = 0; i < LS_COUNT(words); i++)
-            if (length == strlen(words[i]) && !strncasecmp(word, words[i], length)) return true;
-        word += length;
-    }
-    return false;
-}
-
-/* Scores say how likely a dataset is to be the one, and are 0 if it cannot be. */
-typedef int scorer(const ls_array_facts *array, const ls_array_facts *inputs);
-
-static int score_as_inputs(const ls_array_facts *array, const ls_array_facts *unused) {
-    (void)unused;
-    if (ls_is_ragged(array->element)) return 4;
-    if (!ls_is_number(array->element) || array->rank < 2) return 0;
-    if (is_named_like_labels(array) || long_axes(array) < 2) return 1 + (long_axes(array) > 1);
-    return array->rank > 2 ? 4 : 3;
-}
-
-static bool has_rows(const ls_array_facts *array, int64_t rows) {
-    return array->dims[0] == rows || array->dims[array->rank - 1] == rows;
-}
-
-static int score_as_labels(const ls_array_facts *array, const ls_array_facts *inputs) {
-    if (!strcmp(array->name, inputs->name) || !strcmp(array->name, LS_VOCABULARY_NAME) ||
-        ls_is_ragged(array->element) || long_axes(array) > 2)
-        return 0;
-    bool fits = has_rows(array, inputs->dims[0]) ||
-                (inputs->matlab && has_rows(array, inputs->dims[inputs->rank - 1]));
-    return 1 + 2 * fits + is_named_like_labels(array);
-}
-
-/* Returns how many datasets share the best score, and gives one of them. */
-static int take_best(ls_array_facts *array, const listing *list, scorer *score_of,
-                     const ls_array_facts *inputs) {
-    int best = 1, ties = 0;
-    for (int i = 0; i < list->count; i++) {
-        int score = score_of(&list->arrays[i], inputs);
-        if (score < best) continue;
-        ties = score == best ? ties + 1 : 1;
-        best = score;
-        *array = list->arrays[i];
-    }
-    return ties;
-}
-
-static int find_inputs(ls_array_facts *inputs, const listing *list, const char *name) {
-    if (*list->pointed) name = list->pointed;
-    if (name) {
-        LS_TRY(take_named(inputs, list, name, "data.inputs"));
-    } else if (!describe(inputs, list->file, list->group, "inputs")) {
-        int ties = take_best(inputs, list, score_as_inputs, NULL);
-        if (ties != 1)
-            return refuse_with_list(
-                list, ties ? "cannot tell which dataset holds the inputs" : "found no inputs",
-                "name one with inputs=NAME, or a group with FILE:GROUP");
-    }
-    if (inputs->element.kind == LS_STRING ||
-        (ls_is_ragged(inputs->element) && elements(inputs) != inputs->dims[0]))
-        return refuse_with_list(
-            list, "the inputs must be numbers, or one encoded image or sequence a row",
-            "name them with inputs=NAME");
-    return ls_examine_storage(inputs, list->file, list->path, list->err);
-}
-
-/* Leaves `labels` zeroed if there are none and none are required. */
-static int find_labels(ls_array_facts *labels, const listing *list, const char *name,
-                       const ls_array_facts *inputs, ls_label_need need) {
-    if (name) {
-        LS_TRY(take_named(labels, list, name, "data.labels"));
-    } else if (!describe(labels, list->file, list->group, "labels")) {
-        memset(labels, 0, sizeof *labels);
-        int ties = take_best(labels, list, score_as_labels, inputs);
-        if (need != LS_LABELS_REQUIRED && (!ties || score_as_labels(labels, inputs) == 1)) {
-            memset(labels, 0, sizeof *labels);
-            return 0;
-        }
-        if (ties != 1)
-            return refuse_with_list(
-                list, ties ? "cannot tell which dataset holds the labels" : "found no labels",
-                "name them with labels=NAME, or their file with train_labels=FILE or "
-                "validation_labels=FILE");
-    }
-    if (ls_is_ragged(labels->element) ||
-        (labels->element.kind == LS_STRING && long_axes(labels) > 1))
-        return refuse_with_list(list, "the labels must be numbers, or one string a row",
-                                "name them with labels=NAME");
-    return ls_examine_storage(labels, list->file, list->path, list->err);
-}
-
-static int find_labels_apart(ls_array_facts *labels, const ls_location *where, const char *name,
-                             const ls_array_facts *inputs, ls_error *err) {
-    listing list;
+static int find_labels_apart(ls_array_facts *labels, const ls_location *where,
+                             const ls_array_facts *inputs, const ls_search *search, ls_error *err) {
+    ls_listing list;
     ls_array_facts nameless = *inputs; /* its name means nothing in another file */
     *nameless.name = '\0';
-    int status = open_listing(&list, where, err);
-    if (!status)
-        status = find_labels(labels, &list, *list.pointed ? list.pointed : name, &nameless,
-                             LS_LABELS_REQUIRED);
-    close_listing(&list);
+    ls_wanted_name name = wanted_name(search->settings->labels, search->guide.labels);
+    int status = ls_listing_open(&list, where, err);
+    if (*list.pointed) name = (ls_wanted_name){list.pointed, true};
+    if (!status) status = find_labels(labels, &list, name, &nameless, search, LS_LABELS_REQUIRED);
+    ls_listing_close(&list);
     return status;
 }
 
@@ -263,7 +50,7 @@ static bool align_labels(ls_array_facts *labels, int64_t rows) {
 
 static int refuse_counts(const char *path, const char *inputs, int64_t samples,
                          const char *label_path, const ls_array_facts *labels, ls_error *err) {
-    int64_t count = long_axes(labels) == 1 ? elements(labels) : labels->dims[0];
+    int64_t count = ls_array_long_axes(labels) == 1 ? ls_array_elements(labels) : labels->dims[0];
     return LS_REFUSE(err, "%s: %s has %s, but %s in %s has %s; give one label for each sample",
                      path, inputs, ls_counted(samples, "sample").text, labels->name, label_path,
                      ls_counted(count, "label").text);
@@ -288,19 +75,45 @@ static int check_size(const ls_array_facts *array, const char *path, ls_error *e
                      ls_bytes_text(LS_LARGEST_ROW).text);
 }
 
-static int find_in_listing(ls_contents *contents, const listing *list, const ls_location *apart,
-                           const ls_data_settings *settings, ls_label_need need, ls_error *err) {
-    ls_array_facts *inputs = &contents->inputs, *labels = &contents->labels;
-    bool empty = list->count > 0 || !H5Lexists(list->file, "inputs", H5P_DEFAULT);
-    for (int i = 0; i < list->count; i++)
-        empty &= !elements(&list->arrays[i]);
-    if (empty) return 0;
+/* A shard that got no samples. Anything that cannot be read may be samples. */
+static bool is_empty(const ls_listing *list) {
+    bool empty = !list->obstacle.status;
+    for (const ls_entry *entry = list->entries; entry < list->entries + list->count; entry++)
+        empty &= !entry->bytes || !entry->facts.rank;
+    return empty && (list->count > 0 || !H5Lexists(list->file, "inputs", H5P_DEFAULT));
+}
 
-    LS_TRY(find_inputs(inputs, list, settings->inputs));
-    contents->columns = number_noted(list->file, LS_COLUMNS_ATTRIBUTE);
+static int find_inputs(ls_contents *contents, ls_listing *list, const ls_search *search,
+                       bool labels_apart) {
+    ls_wanted_name name = wanted_name(search->settings->inputs, search->guide.inputs);
+    if (*list->pointed) name = (ls_wanted_name){list->pointed, true};
+    ls_entry entry;
+    ls_error unused;
+    list->inputs_are_named =
+        ls_look_up(&entry, list, name.text ? name.text : "inputs", &unused) == LS_ARRAY;
+    contents->packed = ls_h5_integer(list->file, LS_FORMAT_ATTRIBUTE) > 0;
+    contents->columns = ls_h5_integer(list->file, LS_COLUMNS_ATTRIBUTE);
     contents->has_vocabulary = H5Lexists(list->file, LS_VOCABULARY_NAME, H5P_DEFAULT) > 0;
-    int status = apart ? find_labels_apart(labels, apart, settings->labels, inputs, err)
-                       : find_labels(labels, list, settings->labels, inputs, need);
+    const char *labels = wanted_name(search->settings->labels, search->guide.labels).text;
+    if (!contents->packed && !(labels_apart && list->inputs_are_named))
+        LS_TRY(ls_gather_samples(list, labels, search->guide.elements));
+    LS_TRY(ls_choose_inputs(&contents->inputs, list, name));
+    if (ls_array_elements(&contents->inputs) == LS_TOO_LARGE)
+        LS_TRY(check_size(&contents->inputs, list->path, list->err));
+    return examine(&contents->inputs, list, search, false);
+}
+
+static int find_in_listing(ls_contents *contents, ls_listing *list, const ls_location *apart,
+                           const ls_search *search, ls_error *err) {
+    ls_array_facts *inputs = &contents->inputs, *labels = &contents->labels;
+    const ls_data_settings *settings = search->settings;
+    ls_label_need need = search->labels;
+    if (is_empty(list)) return 0;
+    LS_TRY(find_inputs(contents, list, search, apart));
+    int status =
+        apart ? find_labels_apart(labels, apart, inputs, search, err)
+              : find_labels(labels, list, wanted_name(settings->labels, search->guide.labels),
+                            inputs, search, need);
     if (status && need != LS_LABELS_IGNORED) return status;
     if (status) memset(labels, 0, sizeof *labels);
     align_inputs(inputs, labels, settings->layout);
@@ -316,41 +129,76 @@ static int find_in_listing(ls_contents *contents, const listing *list, const ls_
     return *labels->name ? check_size(labels, label_path, err) : 0;
 }
 
-static int digest_array(uint64_t *digest, const char *path, const ls_array_facts *facts,
-                        ls_error *err) {
+/* Row numbers, times and places rise or fall from each row to the next. */
+static int check_not_an_index(ls_array *array, const char *path, const ls_array_facts *labels,
+                              ls_error *err) {
+    enum { FEWEST_ROWS = 8, MOST_ROWS = 256 };
+    ls_row_form form = ls_array_row_form(labels);
+    int64_t rows = ls_min(ls_array_rows(labels), MOST_ROWS), rises = 0, falls = 0;
+    if (!ls_is_number(form.element) || ls_row_elements(&form) > 1 || rows < FEWEST_ROWS) return 0;
+    double values[MOST_ROWS];
+    LS_TRY(ls_array_read(values, array, 0, rows, err));
+    for (int64_t i = 1; i < rows; i++) {
+        double step = ls_element_value(form.element, values, i) -
+                      ls_element_value(form.element, values, i - 1);
+        rises += step > 0;
+        falls += step < 0;
+    }
+    if (ls_max(rises, falls) < rows - 1) return 0;
+    return LS_REFUSE(err,
+                     "%s: found no labels but %s, which %s from row to row as an index or a "
+                     "coordinate does; name the labels with labels=NAME, or their file with "
+                     "train_labels=FILE",
+                     path, labels->name, rises ? "rises" : "falls");
+}
+
+static int look_into(ls_contents *contents, ls_array *array, const char *path,
+                     const ls_array_facts *facts, const ls_search *search, ls_error *err) {
     if (!*facts->name || !ls_array_rows(facts)) return 0;
+    uint64_t *digest = &contents->digest;
     *digest = ls_digest(*digest, facts->dims, sizeof facts->dims);
     *digest = ls_digest(*digest, facts->chunk, sizeof facts->chunk);
     *digest = ls_digest(*digest, &facts->element, sizeof facts->element);
+    LS_TRY(ls_array_open(array, path, facts, err));
+    LS_TRY(ls_array_digest(digest, array, err));
+    if (facts->guessed) return check_not_an_index(array, path, facts, err);
+    bool trusted = contents->packed || search->settings->unwritten == LS_UNWRITTEN_FILL;
+    if (trusted || facts != &contents->inputs || facts->apart) return 0;
+    return ls_check_for_blanks(array, path, facts, err);
+}
+
+static int look_into_both(ls_contents *contents, const char *path, const char *label_path,
+                          const ls_search *search, ls_error *err) {
     ls_pool pool = {0};
     ls_array *array = ls_array_new(&pool, err);
-    int status = array ? ls_array_open(array, path, facts, err) : err->status;
-    if (!status) status = ls_array_digest(digest, array, err);
+    int status =
+        array ? look_into(contents, array, path, &contents->inputs, search, err) : err->status;
+    if (!status) status = look_into(contents, array, label_path, &contents->labels, search, err);
     ls_array_close(array);
     ls_pool_free(&pool);
     return status;
 }
 
 int ls_find_contents(ls_contents *contents, const ls_location *inputs, const ls_location *labels,
-                     const ls_data_settings *settings, ls_label_need need, ls_error *err) {
-    listing list;
+                     const ls_search *search, ls_error *err) {
+    ls_listing list;
     memset(contents, 0, sizeof *contents);
+    LS_TRY(ls_stamps_add(search->stamps, inputs->path, err));
     ls_h5_enter();
-    int status = open_listing(&list, inputs, err);
-    if (!status) status = find_in_listing(contents, &list, labels, settings, need, err);
-    close_listing(&list);
+    int status = ls_listing_open(&list, inputs, err);
+    if (!status) status = find_in_listing(contents, &list, labels, search, err);
+    ls_listing_close(&list);
     ls_h5_leave();
     LS_TRY(status);
-    LS_TRY(digest_array(&contents->digest, inputs->path, &contents->inputs, err));
-    return digest_array(&contents->digest, (labels ? labels : inputs)->path, &contents->labels,
-                        err);
+    return look_into_both(contents, inputs->path, (labels ? labels : inputs)->path, search, err);
 }
 
-int ls_find_labels(ls_array_facts *labels, const ls_location *where, const char *name,
-                   int64_t samples, ls_error *err) {
+int ls_find_labels(ls_array_facts *labels, const ls_location *where,
+                   const ls_data_settings *settings, int64_t samples, ls_error *err) {
     ls_array_facts inputs = {.rank = 1, .dims = {samples}};
+    ls_search search = {settings, .labels = LS_LABELS_REQUIRED};
     ls_h5_enter();
-    int status = find_labels_apart(labels, where, name, &inputs, err);
+    int status = find_labels_apart(labels, where, &inputs, &search, err);
     ls_h5_leave();
     LS_TRY(status);
     if (!align_labels(labels, samples))
@@ -359,12 +207,14 @@ int ls_find_labels(ls_array_facts *labels, const ls_location *where, const char 
 }
 
 int ls_find_array(ls_array_facts *facts, const char *path, const char *name, ls_error *err) {
-    ls_h5_scope scope = {0};
-    hid_t file;
+    ls_listing list = {.path = path, .group = "/"};
+    ls_entry entry;
+    memset(facts, 0, sizeof *facts);
     ls_h5_enter();
-    int status = ls_h5_open(&file, &scope, path, err);
-    if (!status && !describe(facts, file, "/", name)) memset(facts, 0, sizeof *facts);
-    ls_h5_release(&scope);
+    int status = ls_h5_open(&list.file, &list.scope, path, err);
+    ls_entry_kind kind = status ? LS_ABSENT : ls_look_up(&entry, &list, name, err);
+    if (kind == LS_ARRAY) *facts = entry.facts;
+    ls_listing_close(&list);
     ls_h5_leave();
-    return status;
+    return kind == LS_UNREADABLE ? LOCKSTEP_BAD_INPUT : status;
 }

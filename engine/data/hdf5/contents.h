@@ -2,7 +2,10 @@
 #ifndef LS_DATA_HDF5_CONTENTS_H
 #define LS_DATA_HDF5_CONTENTS_H
 
+#include "comm/comm.h"
+#include "data/guide.h"
 #include "data/hdf5/array.h"
+#include "data/stamps.h"
 
 /* An attribute of the files that pack writes, and its value. */
 #define LS_FORMAT_ATTRIBUTE "lockstep_format"
@@ -17,20 +20,29 @@ typedef struct {
 
 typedef enum { LS_LABELS_IGNORED, LS_LABELS_OPTIONAL, LS_LABELS_REQUIRED } ls_label_need;
 
+typedef struct {
+    const ls_data_settings *settings;
+    ls_label_need labels;
+    ls_guide guide;    /* where it has a name, the setting is passed over */
+    ls_stamps *stamps; /* gets the files that are read from; may be NULL */
+    ls_comm *comm;     /* is told of progress; may be NULL */
+} ls_search;
+
 /* It holds no pointers. All zeros is a file with no samples. */
 typedef struct {
     ls_array_facts inputs, labels;
     int64_t columns; /* that attribute, or 0 */
     bool has_vocabulary;
+    bool packed;     /* by Lockstep */
     uint64_t digest; /* of sizes and a few values */
 } ls_contents;
 
 /* `labels` is where they are if not beside the inputs, or NULL. */
 int ls_find_contents(ls_contents *contents, const ls_location *inputs, const ls_location *labels,
-                     const ls_data_settings *settings, ls_label_need need, ls_error *err);
+                     const ls_search *search, ls_error *err);
 /* The labels in a file of their own, for this many samples. */
-int ls_find_labels(ls_array_facts *labels, const ls_location *where, const char *name,
-                   int64_t samples, ls_error *err);
+int ls_find_labels(ls_array_facts *labels, const ls_location *where,
+                   const ls_data_settings *settings, int64_t samples, ls_error *err);
 /* The dataset of this name. `facts` is zeroed if there is none. */
 int ls_find_array(ls_array_facts *facts, const char *path, const char *name, ls_error *err);
 

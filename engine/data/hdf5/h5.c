@@ -35,6 +35,22 @@ ls_phrase ls_h5_reason(void) {
     return reason;
 }
 
+bool ls_h5_is_too_new(const char *reason) {
+    return strstr(reason, "version number") || strstr(reason, "superblock version");
+}
+
+int ls_h5_refuse_unopened(const char *path, const char *name, const char *reason, ls_error *err) {
+    if (!ls_h5_is_too_new(reason))
+        return LS_REFUSE(err,
+                         "%s: cannot open %s: %s; check that it is there and the file is whole",
+                         path, name, reason);
+    return LS_REFUSE(err,
+                     "%s: cannot open %s, which is too new for this HDF5 %d.%d.%d (%s); HDF5 2.0 "
+                     "or later can, so build Lockstep with that, or write the file again without "
+                     "libver='latest'",
+                     path, name, H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE, reason);
+}
+
 hid_t ls_h5_keep(ls_h5_scope *scope, hid_t id) {
     if (id < 0) return id;
     if (scope->count < LS_COUNT(scope->ids)) return scope->ids[scope->count++] = id;
@@ -76,6 +92,7 @@ static int explain_unopened(const char *path, const char *reason, ls_error *err)
     if (strstr(reason, "truncated") || (size < sizeof start - 1 && !strncmp(start, "\x89HDF", 4)))
         return LS_REFUSE(err, "%s: the file is cut off (%s); copy or download it again", path,
                          reason);
+    if (ls_h5_is_too_new(reason)) return ls_h5_refuse_unopened(path, "the file", reason, err);
     if (!strstr(reason, "signature not found"))
         return LS_REFUSE(err,
                          "%s: cannot open as HDF5: %s; check that it is whole and that nothing "

@@ -13,6 +13,11 @@ void ls_h5_leave(void);
 /* The innermost reason for this thread's last failure. Any other HDF5 call forgets it. */
 ls_phrase ls_h5_reason(void);
 
+/* Whether that reason means that a later HDF5 wrote the thing. */
+bool ls_h5_is_too_new(const char *reason);
+/* For a group, dataset or attribute `name` that is there, but would not open. */
+int ls_h5_refuse_unopened(const char *path, const char *name, const char *reason, ls_error *err);
+
 /* Identifiers that are closed together. A zeroed one is empty. */
 typedef struct {
     hid_t ids[16];

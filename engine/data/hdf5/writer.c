@@ -2,6 +2,7 @@
 #include "data/hdf5/writer.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -85,6 +86,9 @@ static bool create(column_state *self, ls_h5_scope *passing, hid_t file, const l
     if (H5Pset_obj_track_times(creation, false) < 0) return false;
     self->dataset = ls_h5_keep(&self->scope, H5Dcreate2(file, column->name, self->type, self->space,
                                                         H5P_DEFAULT, creation, H5P_DEFAULT));
+    if (self->dataset >= 0 && column->form.gaps &&
+        !set_attribute(passing, self->dataset, "_FillValue", H5T_NATIVE_FLOAT, &(float){NAN}))
+        return false;
     if (self->dataset < 0 || !column->layout) return self->dataset >= 0;
     hid_t text = ls_h5_memory_type(passing, (ls_element){LS_STRING, LS_NAME_BYTES});
     return set_attribute(passing, self->dataset, "layout", text, &column->layout);

@@ -37,8 +37,8 @@ ls_frame ls_frame_for(const ls_framing *framing, int64_t height, int64_t width,
                       const uint64_t *key) {
     ls_shape shape = framing->shape;
     if (key) return resized_crop(shape, height, width, *key);
-    if (framing->spares_fitting && height == shape.h && width == shape.w)
-        return (ls_frame){cropped(0, height, height), cropped(0, width, width)};
+    if (framing->whole || (framing->spares_fitting && height == shape.h && width == shape.w))
+        return (ls_frame){cropped(0, height, shape.h), cropped(0, width, shape.w)};
     int64_t side = ls_min(shape.h, shape.w);
     int64_t resize = ls_framing_resize(framing);
     /* The image, with its proportions kept, just covers the sample enlarged by resize / side. */

@@ -10,6 +10,7 @@ typedef struct {
     ls_shape shape; /* of the sample */
     int64_t resize; /* of the short side, before the centre is cropped; 0 for 8/7 of the sample's */
     bool spares_fitting; /* an image of the sample's size is taken as it is */
+    bool whole;          /* any image is stretched to the sample, and nothing is cropped */
 } ls_framing;
 
 /* Along one axis, the sample's `count` pixels cover the image from `start`, `step` to a pixel.
@@ -29,6 +30,7 @@ static inline bool ls_same_size(ls_shape a, ls_shape b) {
 
 static inline int64_t ls_framing_resize(const ls_framing *framing) {
     int64_t side = ls_min(framing->shape.h, framing->shape.w);
+    if (framing->whole) return side;
     return framing->resize ? framing->resize : (side * 8 + 3) / 7;
 }
 

@@ -173,8 +173,10 @@ static int settle_shape(ls_shape *shape, const survey *self, const ls_sample_for
     const ls_dataset *dataset = self->dataset;
     const int64_t *found = self->findings;
     int64_t size = dataset->settings->image_size;
+    int64_t channels = found[COLOUR] || dataset->wants_colour ? 3 : 1;
     if (wanted) {
         *shape = wanted->shape;
+        if (!shape->c) shape->c = channels;
         bool fits = wanted->axes == 2 && (shape->c == 1 || shape->c == 3);
         if (fits && (!size || (size == shape->h && size == shape->w))) return 0;
         return LS_REFUSE(err,
@@ -182,10 +184,7 @@ static int settle_shape(ls_shape *shape, const survey *self, const ls_sample_for
                          "width], and agree with image_size",
                          dataset->files.items[0], ls_form_shape_text(wanted).text);
     }
-    *shape = (ls_shape){.n = 1,
-                        .h = found[HEIGHT],
-                        .w = found[WIDTH],
-                        .c = found[COLOUR] || dataset->wants_colour ? 3 : 1};
+    *shape = (ls_shape){.n = 1, .h = found[HEIGHT], .w = found[WIDTH], .c = channels};
     bool alike = shape->h == -found[MINUS_HEIGHT] && shape->w == -found[MINUS_WIDTH];
     if (!size && alike && ls_max(shape->h, shape->w) <= LARGEST_KEPT_SIZE) return 0;
     shape->h = shape->w = size ? size : USUAL_SIZE;
@@ -206,6 +205,9 @@ static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
         (ls_sample_form){.shape = shape, .axes = 2, .stored = found[DEEP] ? LS_U16 : LS_U8};
     dataset->framing = (ls_framing){shape, settings->resize,
                                     .spares_fitting = !settings->image_size && !settings->resize};
+    dataset->facts.whole = dataset->framing.spares_fitting && found[HEIGHT] == shape.h &&
+                           found[WIDTH] == shape.w && -found[MINUS_HEIGHT] == shape.h &&
+                           -found[MINUS_WIDTH] == shape.w;
     int64_t side = ls_max(found[HEIGHT], found[WIDTH]);
     dataset->photo_needs = (ls_photo_needs){
         ls_max(found[ENCODED], ls_min(dataset->catalog.largest_photo, LS_LARGEST_ROW)),

@@ -36,7 +36,9 @@ struct ls_loader {
     ls_order order;
     ls_feeder *feeder;
     bool fed;                /* the feeder has been started */
-    const ls_error *failure; /* the feeder's */
+    const ls_error *failure; /* the feeder's, or the next */
+    ls_error change;
+    bool checked; /* the files, after a window was read */
     int64_t input_bytes, target_bytes, target_offset, slot_bytes;
 
     int64_t samples, position; /* in the epoch: all, and those delivered */
@@ -127,13 +129,31 @@ void ls_loader_seek(ls_loader *loader, int64_t epoch, int64_t batch) {
     loader->fed = true;
 }
 
+/* HDF5 reads what has been cut off a file as zeros, so a window is checked before it is used. */
+static int check_files(ls_loader *self) {
+    const ls_row_window *window = &self->window;
+    const ls_stamps *last = NULL;
+    for (const ls_row_block *block = window->blocks; block < window->blocks + window->count;
+         block++) {
+        if (block->reader != self->rank) continue;
+        const ls_stamps *stamps = ls_part_with_row(self->order.catalog, block->first)->stamps;
+        if (stamps && stamps != last) LS_TRY(ls_stamps_check(stamps, &self->change));
+        last = stamps;
+    }
+    self->checked = true;
+    return 0;
+}
+
 static int enter_next_window(ls_loader *self, ls_error *err) {
     if (!ls_window_advance(&self->window, &self->order))
         return LS_FAIL(err, "the epoch ran out of samples early; this is a bug in Lockstep");
     self->place = 0;
     self->first_row = self->end_row;
     self->end_row += self->window.held[self->rank];
-    return ls_feeder_await(&self->failure, self->feeder, self->end_row, err);
+    LS_TRY(ls_feeder_await(&self->failure, self->feeder, self->end_row, err));
+    bool in_memory = self->order.resident && self->checked;
+    if (self->change.status || (!in_memory && check_files(self))) self->failure = &self->change;
+    return 0;
 }
 
 static void deliver(ls_batch *batch, const ls_loader *self, int64_t index, const char *slot) {

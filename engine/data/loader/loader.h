@@ -10,9 +10,6 @@
 
 typedef struct ls_loader ls_loader;
 
-/* The two sides of `validation_split`. */
-typedef enum { LS_ALL_SAMPLES, LS_KEPT_SAMPLES, LS_HELD_OUT_SAMPLES } ls_subset;
-
 typedef struct {
     ls_subset subset;
     bool training; /* `shuffle`, `drop_last` and `resized_crop` apply; otherwise file order */
@@ -25,6 +22,7 @@ typedef struct {
 /* ---- For planning: these are pure, and give every rank the same answer. ---- */
 
 int64_t ls_subset_samples(const ls_dataset *dataset, ls_subset subset);
+bool ls_dataset_includes(const ls_dataset *dataset, ls_subset subset, int64_t sample);
 
 typedef struct {
     int64_t preferred; /* what `auto` means where it fits */

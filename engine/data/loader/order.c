@@ -1,6 +1,5 @@
 #include "data/loader/order.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "data/loader/permutation.h"
@@ -12,30 +11,25 @@
 #define IMAGINED_ROWS ((int64_t)1 << 32)
 enum { PREFERRED_BLOCKS = 256 };
 
-static int64_t held_out_of(const ls_dataset *dataset) {
-    int64_t samples = dataset->facts.samples;
-    double split = dataset->settings->validation_split;
-    if (split == 0) return 0;
-    return ls_min(ls_max(llround(split * (double)samples), 1), samples - 1);
+int64_t ls_subset_samples(const ls_dataset *dataset, ls_subset subset) {
+    return dataset->subset_samples[subset];
 }
 
-int64_t ls_subset_samples(const ls_dataset *dataset, ls_subset subset) {
-    if (subset == LS_HELD_OUT_SAMPLES) return held_out_of(dataset);
-    return dataset->facts.samples - (subset == LS_KEPT_SAMPLES ? held_out_of(dataset) : 0);
+bool ls_dataset_includes(const ls_dataset *dataset, ls_subset subset, int64_t sample) {
+    if (ls_is_ignored(dataset, sample)) return false;
+    return subset == LS_ALL_SAMPLES ||
+           ls_is_held_out(&dataset->split, sample) == (subset == LS_HELD_OUT_SAMPLES);
 }
 
 bool ls_in_subset(const ls_order *order, int64_t sample) {
-    if (order->request.subset == LS_ALL_SAMPLES) return true;
-    uint64_t key = ls_key((uint64_t)order->request.seed, LS_FOR_SPLIT, 0);
-    bool held_out = order->held_out && ls_permute(key, sample, order->rows) < order->held_out;
-    return held_out == (order->request.subset == LS_HELD_OUT_SAMPLES);
+    return ls_dataset_includes(order->dataset, order->request.subset, sample);
 }
 
 static ls_order extent_of(const ls_dataset *dataset, const ls_sample_form *form) {
     if (dataset) {
         const ls_catalog *catalog = &dataset->catalog;
         return (ls_order){catalog, .rows = catalog->rows, .blocks = catalog->blocks,
-                          .block_rows = catalog->block_rows, .held_out = held_out_of(dataset)};
+                          .block_rows = catalog->block_rows, .dataset = dataset};
     }
     int64_t block_rows = ls_ceil_div(LS_BLOCK_BYTES, ls_sample_bytes(form));
     return (ls_order){.rows = IMAGINED_ROWS,
@@ -197,7 +191,8 @@ bool ls_window_advance(ls_row_window *window, const ls_order *order) {
 }
 
 int64_t ls_window_samples(const ls_row_window *window, const ls_order *order) {
-    if (order->request.subset == LS_ALL_SAMPLES) return window->rows;
+    if (ls_subset_samples(order->dataset, order->request.subset) == order->rows)
+        return window->rows;
     int64_t samples = 0;
     for (const ls_row_block *block = window->blocks; block < window->blocks + window->count;
          block++)

@@ -13,10 +13,10 @@
 
 typedef struct {
     const ls_catalog *catalog; /* NULL if the dataset is imagined */
+    const ls_dataset *dataset;
     ls_loader_request request;
     int ranks;
     int64_t rows, blocks, block_rows;
-    int64_t held_out; /* samples */
     bool shuffled, mixed, cropped;
     bool resident;       /* one window holds everything, so it is read once for all epochs */
     int64_t windows;     /* in an epoch, if mixed */

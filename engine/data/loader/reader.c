@@ -106,6 +106,10 @@ void ls_reader_close(ls_reader *reader) {
     free(reader);
 }
 
+const ls_dataset *ls_reader_dataset(const ls_reader *reader) {
+    return reader->dataset;
+}
+
 static int fetch_rows(run *self, const char *path, const ls_array_facts *facts, int64_t count,
                       ls_error *err) {
     if (self->opened != facts) {
@@ -126,6 +130,8 @@ static int fetch_rows(run *self, const char *path, const ls_array_facts *facts, 
 static int read_open_file(run *self, int fd, const char *path, ls_error *err) {
     struct stat info;
     ssize_t got = fd < 0 || fstat(fd, &info) ? -1 : 1;
+    if (got > 0 && self->part->stamp && self->part->stamp != ls_stamp_of(&info))
+        return LS_REFUSE(err, "%s: " LS_CHANGED_TEXT, path);
     if (got > 0 && info.st_size > LS_LARGEST_ROW)
         return LS_REFUSE(err, "%s: larger than the limit of %s for a photo; shrink it", path,
                          ls_bytes_text(LS_LARGEST_ROW).text);
@@ -185,20 +191,29 @@ const void *ls_stored_label(const ls_reader *reader, int64_t sample) {
     return row_of(&reader->labels, sample);
 }
 
-static int take_floats(float *floats, const run *from, int64_t sample, const char *what,
-                       ls_error *err) {
-    const char *row = row_of(from, sample);
-    if (ls_elements_to_floats(floats, from->form.element, row, ls_row_elements(&from->form)))
-        return 0;
-    int64_t at = 0;
-    while (isfinite(floats[at]))
-        at++;
-    double value = ls_element_value(from->form.element, row, at);
+static int refuse_value(double value, int64_t at, const char *what, ls_error *err) {
     return LS_REFUSE(err, "value %" PRId64 " of the %s is %s; replace it or take the sample out",
                      at, what,
                      isnan(value)   ? "NaN"
                      : isinf(value) ? "infinite"
                                     : "too large for a 32-bit float");
+}
+
+static int take_floats(float *floats, const ls_reader *reader, int64_t sample, ls_error *err) {
+    const ls_row_form *stored = &reader->inputs.form;
+    const ls_sample_form *form = &reader->dataset->facts.form;
+    const char *row = row_of(&reader->inputs, sample);
+    ls_numbers fill = reader->dataset->fill;
+    int64_t count = ls_row_elements(stored), places = count / form->shape.c;
+    if (ls_elements_to_floats(floats, stored->element, row, count)) return 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isfinite(floats[i])) continue;
+        if (!stored->gaps || !isnan(floats[i]))
+            return refuse_value(ls_element_value(stored->element, row, i), i, "input", err);
+        int64_t channel = form->planar ? i / places : i % form->shape.c;
+        if (fill.count) floats[i] = (float)fill.items[channel % fill.count];
+    }
+    return 0;
 }
 
 int ls_take_tokens(int32_t *tokens, int64_t room, ls_sequence_facts *facts, ls_reader *reader,
@@ -252,7 +267,7 @@ static int convert_input(void *input, ls_reader *reader, int64_t sample, const u
         return ls_photo_decode(input, form->stored == LS_U16, &reader->decoder, &reader->resampler,
                                photo, &dataset->framing, key, err);
     }
-    if (form->stored == LS_F32) return take_floats(input, inputs, sample, "input", err);
+    if (form->stored == LS_F32) return take_floats(input, reader, sample, err);
     if (key || !ls_same_size(dataset->stored_shape, form->shape))
         return take_framed(input, reader, sample, key, err);
     memcpy(input, row_of(inputs, sample), (size_t)inputs->row_bytes);
@@ -270,10 +285,36 @@ int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t
     return status;
 }
 
+/* A missing label has become NaN, and may be ignored as that or as the fill value that it was. */
+static bool is_ignored_number(const ls_reader *reader, double value) {
+    const ls_contents *contents = reader->labels.part->contents;
+    double ignored = reader->dataset->ignored_number;
+    if (!reader->dataset->ignores_number) return false;
+    if (!isnan(value)) return value == ignored || value == (float)ignored;
+    for (int i = 0; contents && i < contents->labels.packing.fill_count; i++)
+        if ((float)contents->labels.packing.fills[i] == (float)ignored) return true;
+    return isnan(ignored);
+}
+
+static int convert_label(ls_label label, const ls_reader *reader, int64_t sample, ls_error *err) {
+    const ls_row_form *form = &reader->labels.form;
+    const char *row = row_of(&reader->labels, sample),
+               *ignored = reader->dataset->settings->ignore_label;
+    *label = '\0';
+    if (!ignored) return ls_label_of_row(label, form, row, err);
+    if (form->element.kind == LS_STRING
+            ? !strcmp(row, ignored)
+            : ls_row_elements(form) == 1 &&
+                  is_ignored_number(reader, ls_element_value(form->element, row, 0)))
+        return 0;
+    LS_TRY(ls_label_of_row(label, form, row, err));
+    if (!strcmp(label, ignored)) *label = '\0';
+    return 0;
+}
+
 int ls_take_label(ls_label label, ls_reader *reader, int64_t sample, ls_error *err) {
-    const run *labels = &reader->labels;
-    int status = ls_label_of_row(label, &labels->form, row_of(labels, sample), err);
-    if (status) ls_place_label(err, labels->part, sample);
+    int status = convert_label(label, reader, sample, err);
+    if (status) ls_place_label(err, reader->labels.part, sample);
     return status;
 }
 
@@ -284,13 +325,33 @@ int64_t ls_class_of(const ls_dataset *dataset, const char *label) {
                                                                                         : -1;
 }
 
+static int take_values(float *values, const ls_reader *reader, int64_t sample, ls_error *err) {
+    const ls_row_form *form = &reader->labels.form;
+    const char *row = row_of(&reader->labels, sample);
+    int64_t count = ls_row_elements(form);
+    if (ls_elements_to_floats(values, form->element, row, count) &&
+        !reader->dataset->ignores_number)
+        return 0;
+    for (int64_t i = 0; i < count; i++) {
+        double value = ls_element_value(form->element, row, i);
+        if (is_ignored_number(reader, value)) {
+            values[i] = NAN;
+        } else if (!isfinite(values[i])) {
+            int status = refuse_value(value, i, "target", err);
+            if (isnan(value))
+                ls_append(err->message, sizeof err->message, ", or set ignore_label=nan");
+            return status;
+        }
+    }
+    return 0;
+}
+
 static int convert_target(void *target, ls_reader *reader, int64_t sample, ls_error *err) {
-    const run *labels = &reader->labels;
     if (reader->dataset->targets == LS_VALUE_TARGETS)
-        return take_floats(target, labels, sample, "target", err);
+        return take_values(target, reader, sample, err);
     ls_label label;
-    LS_TRY(ls_label_of_row(label, &labels->form, row_of(labels, sample), err));
-    int32_t index = (int32_t)ls_class_of(reader->dataset, label);
+    LS_TRY(convert_label(label, reader, sample, err));
+    int32_t index = *label ? (int32_t)ls_class_of(reader->dataset, label) : 0;
     if (index < 0) return LS_REFUSE(err, "the label has changed since the job began; start again");
     memcpy(target, &index, sizeof index);
     return 0;

@@ -20,6 +20,7 @@ int64_t ls_reader_bytes(const ls_dataset *dataset, ls_run_limits limits);
 /* Sets `reader` even if it fails, for closing. */
 int ls_reader_open(ls_reader **reader, ls_dataset *dataset, ls_run_limits limits, ls_error *err);
 void ls_reader_close(ls_reader *reader); /* accepts NULL */
+const ls_dataset *ls_reader_dataset(const ls_reader *reader);
 
 /* `first` and `sample` are numbers in the dataset. A run lies within one part. */
 int ls_fetch_inputs(ls_reader *reader, int64_t first, int64_t count, ls_error *err);
@@ -37,6 +38,7 @@ typedef struct {
 /* Checks the whole sequence, and gives its first `room` tokens, padded with 0. */
 int ls_take_tokens(int32_t *tokens, int64_t room, ls_sequence_facts *facts, ls_reader *reader,
                    int64_t sample, ls_error *err);
+/* What `ignore_label` names gives class 0, a value of NaN, or an empty label. */
 int ls_take_target(void *target, ls_reader *reader, int64_t sample, ls_error *err);
 int ls_take_label(ls_label label, ls_reader *reader, int64_t sample, ls_error *err);
 

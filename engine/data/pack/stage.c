@@ -53,7 +53,7 @@ static int list(ls_dataset **dataset, lockstep_job *job, const ls_dataset_reques
         err));
     LS_TRY(ls_comm_share_text(job->comm, &path, pool, err));
     ls_catalog_request wish = {request->files, request->label_files, request->settings,
-                               .labels = need, .staged = path};
+                               .labels = need, .staged = path,       .guide = request->guide};
     return ls_dataset_list(dataset, job, &wish, err);
 }
 

@@ -68,7 +68,7 @@ static int open_labels(stored *self, ls_pack_source *source, ls_error *err) {
         return LS_REFUSE(err, "%s: matches several HDF5 files of labels; pack one pair at a time",
                          request->names.items[0]);
     LS_TRY(ls_split_location(&where, source->paths.items[0], &source->pool, err));
-    LS_TRY(ls_find_labels(&self->facts, &where, request->settings->labels, request->samples, err));
+    LS_TRY(ls_find_labels(&self->facts, &where, request->settings, request->samples, err));
     source->rows = request->samples;
     source->labels = ls_array_row_form(&self->facts);
     source->has_labels = true;

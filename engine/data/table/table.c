@@ -152,7 +152,7 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
     bool image = inputs.count >= LEAST_PIXELS || source->request.settings->shape.count == 3;
     bool pixels = image && all_whole_within(columns, inputs, 0, UINT8_MAX);
     source->inputs =
-        (ls_row_form){{pixels ? LS_UNSIGNED : LS_REAL, pixels ? 1 : 4}, 1, {inputs.count}};
+        (ls_row_form){{pixels ? LS_UNSIGNED : LS_REAL, pixels ? 1 : 4}, 1, .dims = {inputs.count}};
     if (!self->sheet.names) return 0;
     ls_table_record record = {ls_digest_of_names(self->sheet.names, inputs),
                               .pixels = pixels ? LS_ON : LS_OFF};
@@ -168,7 +168,7 @@ static ls_row_form form_of_labels(const ls_columns *columns) {
             return (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
     }
     bool whole = all_whole_within(columns, labels, -0x1p53, 0x1p53);
-    return (ls_row_form){{whole ? LS_SIGNED : LS_REAL, whole ? 8 : 4}, 1, {labels.count}};
+    return (ls_row_form){{whole ? LS_SIGNED : LS_REAL, whole ? 8 : 4}, 1, .dims = {labels.count}};
 }
 
 static void close_table(ls_pack_source *source) {

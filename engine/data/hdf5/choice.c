@@ -1,0 +1,183 @@
+#include "data/hdf5/choice.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "data/hdf5/attribute.h"
+#include "data/text/vocabulary.h"
+
+#define SEPARATORS "_- ."
+
+static bool has_word(const char *name, const char *const *words) {
+    for (const char *word = name; *word; word += strspn(word, SEPARATORS)) {
+        size_t length = strcspn(word, SEPARATORS);
+        for (const char *const *each = words; *each; each++)
+            if (length == strlen(*each) && !strncasecmp(word, *each, length)) return true;
+        word += length;
+    }
+    return false;
+}
+
+static bool is_named_like_labels(const ls_array_facts *array) {
+    static const char *const words[] = {"y", "label", "labels", "target", "targets", "class", NULL};
+    return has_word(ls_array_base_name(array), words);
+}
+
+/* What says where or which a sample is, and not what. */
+static bool is_named_like_an_index(const ls_array_facts *array) {
+    static const char *const words[] = {
+        "index", "indices",  "indexes",  "idx",       "id",        "ids",   "row",  "rows",
+        "fold",  "folds",    "split",    "time",      "times",     "date",  "lat",  "lon",
+        "file",  "files",    "filename", "filenames", "path",      "paths", "bnds", "bounds",
+        "dates", "latitude", "mask",     "longitude", "timestamp", NULL};
+    return !is_named_like_labels(array) && has_word(ls_array_base_name(array), words);
+}
+
+/* NetCDF lists those that are not axes themselves in an attribute of the data. */
+static bool is_coordinate(const ls_entry *entry, const ls_listing *list,
+                          const ls_array_facts *inputs) {
+    char names[LS_NAME_BYTES] = "";
+    ls_h5_scope scope = {0};
+    if (*inputs->name && !inputs->apart)
+        ls_h5_text(names, ls_h5_keep(&scope, H5Dopen2(list->file, inputs->name, H5P_DEFAULT)),
+                   "coordinates");
+    ls_h5_release(&scope);
+    bool listed = false;
+    for (char *rest = names, *name; (name = strsep(&rest, " "));)
+        listed |= !strcmp(name, ls_array_base_name(&entry->facts));
+    return listed || entry->is_scale;
+}
+
+/* Scores say how likely a dataset is to be the one, and are 0 if it cannot be. */
+typedef int scorer(const ls_entry *entry, const ls_listing *list, const ls_array_facts *inputs);
+
+static int score_as_inputs(const ls_entry *entry, const ls_listing *list,
+                           const ls_array_facts *unused) {
+    (void)list, (void)unused;
+    const ls_array_facts *array = &entry->facts;
+    if (ls_is_ragged(array->element)) return 4;
+    if (!ls_is_number(array->element) || array->rank < 2 || entry->is_scale) return 0;
+    int long_axes = ls_array_long_axes(array) + (array->apart == LS_FILE_EACH);
+    if (is_named_like_labels(array) || long_axes < 2) return 1 + (long_axes > 1);
+    return array->rank > 2 ? 4 : 3;
+}
+
+static bool has_rows(const ls_array_facts *array, int64_t rows) {
+    return array->rank && (array->dims[0] == rows || array->dims[array->rank - 1] == rows);
+}
+
+static bool has_rows_of(const ls_array_facts *array, const ls_array_facts *inputs) {
+    return has_rows(array, inputs->dims[0]) ||
+           (inputs->matlab && has_rows(array, inputs->dims[inputs->rank - 1]));
+}
+
+static int score_as_labels(const ls_entry *entry, const ls_listing *list,
+                           const ls_array_facts *inputs) {
+    const ls_array_facts *array = &entry->facts;
+    /* In a file of labels alone, only an axis's own scale is known to be something else. */
+    bool alone = !*inputs->name && list->count == 1;
+    if (!strcmp(array->name, inputs->name) || !strcmp(array->name, LS_VOCABULARY_NAME) ||
+        ls_is_ragged(array->element) || ls_array_long_axes(array) > 2 ||
+        (is_named_like_an_index(array) && !alone) || is_coordinate(entry, list, inputs))
+        return 0;
+    return 1 + 2 * has_rows_of(array, inputs) + is_named_like_labels(array);
+}
+
+typedef struct {
+    const ls_entry *entry;
+    int score, ties;
+} verdict;
+
+static verdict find_best(const ls_listing *list, scorer *score_of, const ls_array_facts *inputs) {
+    verdict best = {.score = 1};
+    for (const ls_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
+        int score = entry->kind == LS_ARRAY ? score_of(entry, list, inputs) : 0;
+        if (score >= best.score)
+            best = (verdict){entry, score, score == best.score ? best.ties + 1 : 1};
+    }
+    return best;
+}
+
+static ls_entry_kind look_up(ls_entry *entry, const ls_listing *list, const char *name) {
+    if (!list->apart) return ls_look_up(entry, list, name, list->err);
+    for (int i = 0; i < list->count; i++) {
+        *entry = list->entries[i];
+        if (!strcmp(name, ls_array_base_name(&entry->facts)) || !strcmp(name, entry->facts.name))
+            return entry->kind;
+    }
+    return LS_ABSENT;
+}
+
+/* Leaves `array` alone if there is nothing of the name, and it does not bind. */
+static int take_named(ls_array_facts *array, const ls_listing *list, ls_wanted_name name,
+                      const char *key) {
+    ls_entry entry;
+    if (!name.text || *array->name) return 0;
+    ls_entry_kind kind = look_up(&entry, list, name.text);
+    if (kind == LS_UNREADABLE) return LOCKSTEP_BAD_INPUT;
+    if (kind == LS_ARRAY) *array = entry.facts;
+    if (kind == LS_ARRAY || (!name.binds && kind != LS_ODD)) return 0;
+    return ls_refuse_with_list(list, ls_phrase_of("no usable dataset named '%s'", name.text).text,
+                               ls_phrase_of("set data.%s to one of them", key).text);
+}
+
+/* The name that is wanted, or else the key's own. Without either, all must be there to be seen. */
+static int take_by_name(ls_array_facts *array, const ls_listing *list, ls_wanted_name name,
+                        const char *key) {
+    memset(array, 0, sizeof *array);
+    LS_TRY(take_named(array, list, name, key));
+    LS_TRY(take_named(array, list, (ls_wanted_name){key, false}, key));
+    if (*array->name || !list->obstacle.status) return 0;
+    *list->err = list->obstacle;
+    return list->err->status;
+}
+
+/* A dataset of a type that is not read may be the one that was meant. */
+static bool has_odd_rival(const ls_listing *list, const ls_entry *chosen, bool labels) {
+    for (const ls_entry *entry = list->entries; entry < list->entries + list->count; entry++)
+        if (entry->kind == LS_ODD && has_rows(&entry->facts, chosen->facts.dims[0]) &&
+            (labels ? is_named_like_labels(&entry->facts) && !is_named_like_labels(&chosen->facts)
+                    : entry->bytes > chosen->bytes))
+            return true;
+    return false;
+}
+
+int ls_choose_inputs(ls_array_facts *inputs, const ls_listing *list, ls_wanted_name name) {
+    LS_TRY(take_by_name(inputs, list, name, "inputs"));
+    if (!*inputs->name) {
+        verdict best = find_best(list, score_as_inputs, NULL);
+        if (best.ties != 1 || has_odd_rival(list, best.entry, false))
+            return ls_refuse_with_list(
+                list, best.ties ? "cannot tell which dataset holds the inputs" : "found no inputs",
+                "name one with inputs=NAME, or a group with FILE:GROUP");
+        *inputs = best.entry->facts;
+    }
+    if (inputs->element.kind != LS_STRING &&
+        (!ls_is_ragged(inputs->element) || ls_array_elements(inputs) == inputs->dims[0]))
+        return 0;
+    return ls_refuse_with_list(list,
+                               "the inputs must be numbers, or one encoded image or sequence a row",
+                               "name them with inputs=NAME");
+}
+
+int ls_choose_labels(ls_array_facts *labels, const ls_listing *list, ls_wanted_name name,
+                     const ls_array_facts *inputs, ls_label_need need) {
+    LS_TRY(take_by_name(labels, list, name, "labels"));
+    if (!*labels->name) {
+        verdict best = find_best(list, score_as_labels, inputs);
+        if (need != LS_LABELS_REQUIRED && best.score == 1) return 0;
+        if (best.ties != 1 || has_odd_rival(list, best.entry, true))
+            return ls_refuse_with_list(
+                list, best.ties ? "cannot tell which dataset holds the labels" : "found no labels",
+                "name them with labels=NAME, or their file with train_labels=FILE or "
+                "validation_labels=FILE");
+        *labels = best.entry->facts;
+        labels->guessed = *inputs->name && !is_named_like_labels(labels);
+    }
+    if (!ls_is_ragged(labels->element) &&
+        (labels->element.kind != LS_STRING || ls_array_elements(labels) == labels->dims[0] ||
+         (ls_array_long_axes(labels) < 2 && !labels->apart)))
+        return 0;
+    return ls_refuse_with_list(list, "the labels must be numbers, or one string a row",
+                               "name them with labels=NAME");
+}

@@ -1,0 +1,113 @@
+#include "data/hdf5/members.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/hdf5/attribute.h"
+#include "data/stamps.h"
+
+typedef struct {
+    ls_members *members;
+    H5O_type_t type; /* or H5O_TYPE_UNKNOWN for any */
+    ls_error *err;
+    int status;
+} collector;
+
+/* What cannot be looked at counts, so that it is reported and not passed over. */
+static herr_t add_member(hid_t group, const char *name, const H5L_info_t *link, void *context) {
+    (void)link;
+    collector *self = context;
+    ls_members *members = self->members;
+    if (*name == '#') return 0;
+    if (self->type != H5O_TYPE_UNKNOWN) {
+        ls_h5_scope scope = {0};
+        hid_t object = ls_h5_keep(&scope, H5Oopen(group, name, H5P_DEFAULT));
+        bool other = object >= 0 && H5Iget_type(object) !=
+                                        (self->type == H5O_TYPE_GROUP ? H5I_GROUP : H5I_DATASET);
+        ls_h5_release(&scope);
+        if (other) return 0;
+    }
+    if ((self->status = LS_GROW(members->names, members->count, &members->pool, self->err)) ||
+        (self->status =
+             LS_PRINT(members->names[members->count], &members->pool, self->err, "%s", name)))
+        return -1;
+    members->count++;
+    members->bytes += (int64_t)strlen(name) + 80; /* with its pointers, and the allocator's */
+    return 0;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+int ls_members_list(ls_members *members, hid_t file, const char *parent, H5O_type_t type,
+                    int64_t expected, const char *path, ls_error *err) {
+    H5G_info_t info;
+    collector self = {members, type, .err = err};
+    bool found = H5Gget_info_by_name(file, parent, &info, H5P_DEFAULT) >= 0;
+    if (found && (int64_t)info.nlinks == expected) self.type = H5O_TYPE_UNKNOWN;
+    if (!found || H5Literate_by_name(file, parent, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, add_member,
+                                     &self, H5P_DEFAULT) < 0)
+        return self.status ? self.status
+                           : ls_h5_refuse_unopened(path, parent, ls_h5_reason().text, err);
+    if (members->count)
+        qsort(members->names, (size_t)members->count, sizeof *members->names, by_name);
+    return 0;
+}
+
+int ls_members_open(ls_members *members, hid_t file, const ls_array_facts *facts, const char *path,
+                    ls_error *err) {
+    if (facts->apart == LS_FILE_EACH) return 0;
+    char parent[LS_NAME_BYTES];
+    snprintf(parent, sizeof parent, "%.*s", facts->member_at, facts->name);
+    LS_TRY(ls_members_list(members, file, parent,
+                           facts->apart == LS_GROUP_EACH ? H5O_TYPE_GROUP : H5O_TYPE_DATASET,
+                           facts->dims[0], path, err));
+    return members->count == facts->dims[0] ? 0 : LS_REFUSE(err, "%s: " LS_CHANGED_TEXT, path);
+}
+
+void ls_members_close(ls_members *members) {
+    ls_pool_free(&members->pool);
+    *members = (ls_members){0};
+}
+
+hid_t ls_member_open(char name[2 * LS_NAME_BYTES], ls_h5_scope *scope, hid_t file,
+                     const ls_members *members, const ls_array_facts *facts, int64_t row) {
+    size_t size = (size_t)2 * LS_NAME_BYTES;
+    int end = facts->attribute_at ? facts->attribute_at : (int)strlen(facts->name);
+    int star = facts->member_at;
+    if (facts->apart == LS_FILE_EACH)
+        snprintf(name, size, "%.*s", end, facts->name);
+    else
+        snprintf(name, size, "%.*s%s%.*s", star, facts->name, members->names[row], end - star - 1,
+                 facts->name + star + 1);
+    if (!facts->attribute_at) return ls_h5_keep(scope, H5Dopen2(file, name, H5P_DEFAULT));
+    const char *attribute = facts->name + end + 1;
+    hid_t opened = H5Aopen_by_name(file, name, attribute, H5P_DEFAULT, H5P_DEFAULT);
+    ls_append(name, size, "@%s", attribute);
+    return ls_h5_keep(scope, opened);
+}
+
+/* A file that has changed must not overrun the buffer. */
+static bool holds_one_row(ls_h5_scope *scope, hid_t holder, const ls_array_facts *facts) {
+    hid_t space = facts->attribute_at ? H5Aget_space(holder) : H5Dget_space(holder);
+    ls_row_form form = ls_array_row_form(facts);
+    return H5Sget_simple_extent_npoints(ls_h5_keep(scope, space)) == ls_row_elements(&form);
+}
+
+int ls_member_read(void *buffer, hid_t file, const ls_members *members, const ls_array_facts *facts,
+                   int64_t row, const char *path, ls_error *err) {
+    char name[2 * LS_NAME_BYTES];
+    ls_h5_scope scope = {0};
+    hid_t holder = ls_member_open(name, &scope, file, members, facts, row);
+    bool read = holder >= 0 && holds_one_row(&scope, holder, facts) &&
+                (facts->element.kind == LS_STRING
+                     ? ls_h5_read_text(buffer, holder)
+                     : ls_h5_read_all(buffer, holder, ls_h5_memory_type(&scope, facts->element)));
+    int status = read ? 0
+                      : LS_REFUSE(err, "%s: cannot read %s: %s; check that the file is whole", path,
+                                  name, ls_h5_reason().text);
+    ls_h5_release(&scope);
+    return status;
+}

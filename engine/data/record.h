@@ -1,0 +1,26 @@
+/* record.h: how the training data became tensors, beyond what the settings say. A model carries it,
+ * and later data is held to it. */
+#ifndef LS_DATA_RECORD_H
+#define LS_DATA_RECORD_H
+
+#include "data/guide.h"
+#include "data/split.h"
+#include "data/spread.h"
+
+typedef struct {
+    bool known; /* false for a model of format 1, whose other fields are zero */
+    ls_guide guide;
+    bool whole;       /* images were shown whole, and not cropped */
+    bool gaps;        /* values could be missing */
+    ls_spread spread; /* measured, whatever `mean` and `std` were; empty for tokens */
+    ls_split split;
+    uint64_t label_digest; /* if there was a split */
+} ls_data_record;
+
+/* As JSON. */
+int ls_record_write(const char **text, const ls_data_record *record, ls_pool *pool, ls_error *err);
+/* `path` is the model's, for a message. */
+int ls_record_read(ls_data_record *record, const char *text, const char *path, ls_pool *pool,
+                   ls_error *err);
+
+#endif
