@@ -13,8 +13,12 @@ static void let_pass(png_structp png, const char *warning) {
 }
 
 static void read_bytes(png_structp png, png_bytep bytes, size_t size) {
-    if (ls_take_bytes(bytes, png_get_io_ptr(png), (int64_t)size) < (int64_t)size)
-        png_error(png, "it is cut off");
+    ls_photo *rest = png_get_io_ptr(png);
+    bool whole = ls_take_bytes(bytes, rest, (int64_t)size) == (int64_t)size;
+    /* The library would take memory for whatever length such a chunk claims. */
+    if (whole && png_get_io_state(png) & PNG_IO_CHUNK_HDR && memcmp(bytes + 4, "IDAT", 4) != 0)
+        whole = png_get_uint_32(bytes) <= rest->size;
+    if (!whole) png_error(png, "it is cut off");
 }
 
 static ls_pixel_form form_of(png_structp png, png_infop info) {
@@ -28,6 +32,9 @@ static ls_pixel_form form_of(png_structp png, png_infop info) {
 static void read_header(ls_photo_facts *facts, png_structp png, png_infop info) {
     png_bytep exif;
     png_uint_32 exif_size;
+    /* Text and colour profiles are skipped, as they may unpack to megabytes. */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(png, info);
     ls_pixel_form form = form_of(png, info);
     *facts = (ls_photo_facts){png_get_image_height(png, info), png_get_image_width(png, info),
