@@ -4,6 +4,6 @@
 
 #include "base/text.h"
 
-ls_phrase ls_data_libraries(void);
+void ls_append_data_libraries(char *text, size_t size);
 
 #endif

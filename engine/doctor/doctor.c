@@ -65,7 +65,7 @@ static void survey_host(checkup *visit) {
                              ls_comm_local_ranks(visit->job->comm), ls_resident_bytes());
     mine->cap = cap.bytes;
     ls_append(mine->cap_origin, sizeof mine->cap_origin, "%s", cap.origin);
-    char libraries[256];
+    char libraries[512];
     ls_library_versions(libraries, sizeof libraries);
     ls_append(mine->versions, sizeof mine->versions, "lockstep %s, %s", LOCKSTEP_VERSION,
               libraries);

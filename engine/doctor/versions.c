@@ -11,9 +11,11 @@
 
 void ls_library_versions(char *text, size_t size) {
     *text = 0;
-    ls_append(text, size, "%s, %s, libyaml %s, jansson %s, zlib %s, protobuf-c %s",
-              ls_comm_library().text, ls_data_libraries().text, yaml_get_version_string(),
-              jansson_version_str(), zlibVersion(), protobuf_c_version());
+    ls_append(text, size, "%s, ", ls_comm_library().text);
+    ls_append_data_libraries(text, size);
+    ls_append(text, size, ", libyaml %s, jansson %s, zlib %s, protobuf-c %s",
+              yaml_get_version_string(), jansson_version_str(), zlibVersion(),
+              protobuf_c_version());
 }
 
 /* A GPU is imagined, so that none is needed and none is disturbed. */
@@ -31,7 +33,7 @@ static void describe_backend(ls_reply *reply, json_t *backends, const ls_backend
 }
 
 static void describe_build(ls_reply *reply) {
-    char libraries[256];
+    char libraries[512];
     ls_error cause;
     json_t *backends = json_object();
     (void)fprintf(reply->text, "lockstep %s\nback ends:\n", LOCKSTEP_VERSION);

@@ -70,5 +70,6 @@ def test_version():
     text = lockstep("--version").stdout
     version = re.search(r"Lockstep VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
     assert text.startswith(f"lockstep {version}\n") and "cuda" in text
-    for library in ["oneDNN", "MPI", "HDF5", "libpng", "protobuf-c"]:
+    readers = ["HDF5", "libmatio", "libzip", "utf8proc", "libpng", "libtiff", "libwebp", "giflib"]
+    for library in ["oneDNN", "MPI", *readers, "protobuf-c"]:
         assert re.search(rf"{library} v?[1-9]\d*\.\d+", text), library
