@@ -59,6 +59,12 @@ static bool read_range(ls_number_packing *packing, hid_t dataset, ls_element sto
 int ls_read_packing(ls_number_packing *packing, int64_t dataset, ls_element stored, bool labels,
                     ls_error *err) {
     if (!ls_is_number(stored)) return 0;
+    /* An attribute that HDF5 cannot decode hides those after it. Packed numbers are signed. */
+    if (stored.kind == LS_SIGNED && !labels && H5Aexists(dataset, "scale_factor") < 0)
+        return LS_REFUSE(err,
+                         "its attributes, which may scale it, cannot be read (%s); HDF5 2.0 or "
+                         "later can, so write the file again without libver='latest'",
+                         ls_h5_reason().text);
     char text[LS_NAME_BYTES];
     ls_h5_text(text, dataset, "_Unsigned");
     packing->is_unsigned = stored.kind == LS_SIGNED && !strcasecmp(text, "true");
