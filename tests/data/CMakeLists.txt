@@ -1,3 +1,5 @@
 add_executable(deliver deliver.c)
 target_link_libraries(deliver PRIVATE lockstep_engine)
+add_executable(answer answer.c)
+target_link_libraries(answer PRIVATE lockstep_flags lockstep_shared)
 lockstep_test(test_shuffler SOURCES test_shuffler.c LIBRARIES lockstep_engine)
