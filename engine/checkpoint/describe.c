@@ -19,6 +19,20 @@ static json_t *describe_numbers(FILE *out, const char *title, ls_numbers numbers
     return list;
 }
 
+static void describe_record(ls_reply *reply, const ls_card *card) {
+    const ls_data_record *record = &card->record;
+    if (!record->known) return;
+    if (card->settings.data.shape.count == 3) {
+        (void)fprintf(reply->text, "%-10s %s\n", "images",
+                      record->whole ? "are shown whole" : "are resized, and their centre cropped");
+        json_object_set_new(reply->json, "whole", json_boolean(record->whole));
+    }
+    if (record->split.share == 0) return;
+    (void)fprintf(reply->text, "%-10s validation_split=%g seed=%" PRId64 "\n", "held out",
+                  record->split.share, record->split.seed);
+    json_object_set_new(reply->json, "validation_split", json_real(record->split.share));
+}
+
 static int describe_model(ls_reply *reply, ls_tensor_file *file, ls_error *err) {
     ls_card card;
     LS_TRY(ls_card_read(&card, file, file->path, NULL, &file->pool, err));
@@ -32,6 +46,7 @@ static int describe_model(ls_reply *reply, ls_tensor_file *file, ls_error *err) 
                         describe_numbers(reply->text, "mean", settings->data.mean, false));
     json_object_set_new(reply->json, "std",
                         describe_numbers(reply->text, "std", settings->data.std, false));
+    describe_record(reply, &card);
 
     json_t *names = card.classes.names ? json_array() : json_null();
     (void)fprintf(reply->text, "%-10s %" PRId64, card.classes.count ? "classes" : "outputs",

@@ -285,8 +285,24 @@ const ls_dataset_facts *ls_dataset_describe(const ls_dataset *dataset) {
     return &dataset->facts;
 }
 
-bool ls_dataset_holds_photos(const ls_dataset *dataset) {
-    return ls_part_is_encoded(dataset->catalog.parts);
+bool ls_dataset_holds_images(const ls_dataset *dataset, bool arrays_too) {
+    const ls_part *first = dataset->catalog.parts;
+    if (ls_part_is_encoded(first)) return true;
+    ls_row_form row = ls_array_row_form(&first->contents->inputs);
+    return arrays_too && row.rank > 1 && row.element.kind == LS_UNSIGNED && row.element.bytes == 1;
+}
+
+bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *form,
+                             ls_layout layout) {
+    const ls_part *first = dataset->catalog.parts;
+    if (ls_part_is_encoded(first)) return false;
+    const ls_array_facts *inputs = &first->contents->inputs;
+    ls_row_form row = ls_array_row_form(inputs);
+    ls_sample_form found;
+    ls_error unused;
+    /* A layout would have had MATLAB's axes listed the other way round. */
+    return ls_is_number(row.element) && !(layout && inputs->reversed) &&
+           !ls_form_of_row(&found, &row, inputs->layout ? inputs->layout : layout, form, &unused);
 }
 
 void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill) {

@@ -108,7 +108,10 @@ int ls_dataset_measure(ls_spread *spread, ls_dataset *dataset, ls_error *err);
 void ls_dataset_adopt_split(ls_dataset *dataset, const ls_split *split);
 /* From now on a missing input is its channel's number in `fill`, which must outlive the dataset. */
 void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill);
-bool ls_dataset_holds_photos(const ls_dataset *dataset); /* once it is listed */
+/* These two need it only listed, and go by its first file. The first is for photos, and for uint8
+ * arrays that `image_size` can resize. */
+bool ls_dataset_holds_images(const ls_dataset *dataset, bool arrays_too);
+bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *form, ls_layout layout);
 /* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 /* "FILE, row 12", for a message. */

@@ -12,6 +12,7 @@ typedef struct {
     ls_onnx *onnx;
     const ls_network *network;
     const ls_data_settings *data;
+    ls_numbers fill;
     ls_pool *pool;
     value *values; /* for each tensor of the graph */
 } translator;
@@ -75,7 +76,12 @@ static int input(value *x, translator *t, const ls_node *node, ls_error *err) {
     const char *mean, *deviation;
     LS_TRY(add_numbers(&mean, t, t->data->mean, per_channel(shape.c, axes), err));
     LS_TRY(add_numbers(&deviation, t, t->data->std, per_channel(shape.c, axes), err));
-    *x = (value){APPLY(t, "Div", APPLY(t, "Sub", "input", mean), deviation), axes};
+    const char *input = "input", *fill;
+    if (t->fill.count) {
+        LS_TRY(add_numbers(&fill, t, t->fill, per_channel(shape.c, axes), err));
+        input = APPLY(t, "Where", APPLY(t, "IsNaN", input), fill, input);
+    }
+    *x = (value){APPLY(t, "Div", APPLY(t, "Sub", input, mean), deviation), axes};
     return 0;
 }
 
@@ -214,10 +220,10 @@ static void add_outputs(translator *t, value x, ls_loss_kind loss) {
     ls_onnx_output(t->onnx, scores, shape, "What the last layer gives.");
 }
 
-int ls_translate(ls_onnx *onnx, const ls_network *network, const ls_settings *settings,
+int ls_translate(ls_onnx *onnx, const ls_network *network, const ls_settings *settings, ls_numbers fill,
                  ls_pool *pool, ls_error *err) {
     const ls_graph *graph = &network->graph;
-    translator t = {onnx, network, &settings->data, .pool = pool};
+    translator t = {onnx, network, &settings->data, fill, .pool = pool};
     LS_TRY(LS_NEW(t.values, graph->tensor_count, pool, err));
     for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         if (node->desc.kind == LS_FIND_LENGTHS) continue; /* the embedding is the one to name */

@@ -129,30 +129,44 @@ static int read_parent(bool *wants_colour, ls_session *session, ls_error *err) {
     return status;
 }
 
-/* Unless the config has its own, photos get the size and cropping that the parent's images had. */
+/* Unless the config has its own, images get the size and cropping that the parent's had. */
 static void inherit_geometry(ls_dataset_request *request, ls_sample_form *form,
                              ls_session *session) {
     const ls_card *parent = &session->parent;
     ls_data_settings *data = &session->settings.data;
-    if (session->resumes) request->whole = parent->record.whole;
-    if (session->resumes || !parent->record.known || parent->settings.data.shape.count != 3 ||
-        data->image_size || data->resize || !ls_dataset_holds_photos(session->training))
+    bool whole = parent->record.whole, photos = ls_dataset_holds_images(session->training, false);
+    if (form->axes != 2 || data->image_size || data->resize ||
+        !ls_dataset_holds_images(session->training, !whole))
         return;
-    *form = ls_form_of(&parent->settings);
     if (data->shape.count) { /* as in the config.yaml of such a run */
         ls_shape set = ls_form_of(&session->settings).shape;
-        request->whole = parent->record.whole && set.h == form->shape.h && set.w == form->shape.w;
+        request->whole = whole && set.h == form->shape.h && set.w == form->shape.w;
         return;
     }
-    form->shape.c = 0;
-    data->image_size = parent->record.whole ? 0 : parent->settings.data.image_size;
+    data->image_size = whole ? 0 : parent->settings.data.image_size;
     data->resize = parent->settings.data.resize;
+    request->whole = whole;
+    if (photos) form->shape.c = 0;
+    if (photos) request->expected = form;
+}
+
+/* Likewise, rows that can be read as the parent's were are read so. */
+static void inherit_axes(ls_dataset_request *request, const ls_sample_form *form,
+                         ls_session *session) {
+    const ls_card *parent = &session->parent;
+    ls_data_settings *data = &session->settings.data;
+    ls_layout layout = parent->settings.data.layout;
+    if (!form->axes || data->shape.count || data->layout || data->image_size ||
+        !ls_dataset_has_rows_for(session->training, form, layout))
+        return;
+    data->layout = layout;
+    request->guide.layout = layout ? LS_ANY_LAYOUT : parent->record.guide.layout;
     request->expected = form;
-    request->whole = parent->record.whole;
 }
 
 static int open_training_files(ls_session *session, bool classes_given, ls_error *err) {
     ls_data_settings *data = &session->settings.data;
+    const ls_data_record *record = &session->parent.record;
     ls_sample_form inherited;
     ls_dataset_request request = {data,
                                   data->train,
@@ -162,9 +176,16 @@ static int open_training_files(ls_session *session, bool classes_given, ls_error
                                   .needs_classes = !classes_given};
     LS_TRY(read_parent(&request.wants_colour, session, err));
     request.columns = session->parent.columns;
+    if (!data->inputs) request.guide.inputs = record->guide.inputs;
     LS_TRY(ls_tokens_ask_for_training(&request, session, err));
     LS_TRY(ls_dataset_list_any(&session->training, session->job, &request, false, err));
-    inherit_geometry(&request, &inherited, session);
+    if (session->resumes) {
+        request.whole = record->whole;
+    } else if (record->spread.mean.count) { /* it has a record, and is not for tokens */
+        inherited = ls_form_of(&session->parent.settings);
+        inherit_geometry(&request, &inherited, session);
+        if (!request.tokens) inherit_axes(&request, &inherited, session);
+    }
     return ls_dataset_settle(session->training, &request, err);
 }
 

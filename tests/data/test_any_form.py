@@ -54,7 +54,7 @@ def storage(random, shape):
 
 def hdf5(random, inputs=None, attributes=None):
     inputs, settings = lay_out(random, pick(random, TYPES) if inputs is None else inputs)
-    x, y = pick(random, [("inputs", "labels"), ("X", "y"), ("set/images", "set/ans")])
+    x, y = pick(random, [("inputs", "labels"), ("X", "y"), ("set/images", "set/target")])
     labels = pick(random, LABEL_FORMS)
     for number, rows in shards(random):
         with h5py.File(f"data/{number}.h5", "w") as file:

@@ -146,6 +146,11 @@ def test_names_are_found_or_listed(tmp_path):
     assert "no group named 'val'" in complaint(f"{path}:val")
 
 
+def test_a_shard_of_one_row(tmp_path):
+    path = save(tmp_path / "a.h5", x=PIXELS[:1].reshape(1, -1), y=LABELS[:1, None])
+    assert_delivers(deliver(path, classes=5), PIXELS[:1].reshape(1, 1, 1, -1), LABELS[:1])
+
+
 def test_many_files_some_empty_with_labels_apart(tmp_path):
     for name, rows in {"b": slice(25, 25), "c": slice(25, 60), "a": slice(25)}.items():
         save(tmp_path / f"x-{name}.h5", x=PIXELS[rows])

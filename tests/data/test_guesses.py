@@ -83,7 +83,7 @@ def test_a_single_class():
     save("a.h5", x=PIXELS, y=0 * LABELS)
     assert "every label in /y is 0" in not_trained("a.h5", ranks=2)
     trained("a.h5", classes=2)
-    assert evaluated("a.h5")["accuracy"] == 1
+    assert [each["samples"] for each in evaluated("a.h5")["per_class"]] == [48, 0]
 
 
 @pytest.mark.parametrize("stray, first", [(-1, 0), (-100, 0), (255, 0), (-1, 1), (255, 1)])

@@ -158,6 +158,16 @@ def test_the_order_of_axes_is_that_of_training():
     assert_array_equal(predicted("flat.h5", layout="nhwc"), expected)
 
 
+def test_fine_tuning_reads_arrays_as_the_parent_did():
+    flat = data("flat", PIXELS.reshape(36, -1))
+    trained(flat, layers=POOLED, shape=[3, 8, 12], layout="nhwc")
+    trained(flat, "tuned", layers=POOLED, weights=MODEL, learning_rate=0)
+    assert_array_equal(predicted(flat, "tuned/model.safetensors"), predicted(flat))
+    trained(data("a"), layers=POOLED, image_size=6)
+    trained("a.h5", "tuned", layers=POOLED, weights=MODEL)
+    assert settings_of("tuned")["shape"] == [3, 6, 6]
+
+
 # ---- Geometry ----
 
 
@@ -186,6 +196,13 @@ def test_a_model_of_whole_images_is_shown_whole_images(source):
     assert np.abs(predicted("other", resize=9) - predicted("other")).max() > 0.05
     assert metrics("run", "epoch")[0]["validation_loss"] == pytest.approx(evaluated("other")["loss"])
     assert exported() == {"classes": ["0", "1", "2"], "resize": 8, "whole": True}
+    assert json.loads(lockstep("inspect", MODEL, "--json").stdout)["whole"]
+
+
+def test_an_export_names_its_columns():
+    Path("a.csv").write_text("mass,label,age\n1.5,0,50\n2,1,-50\n")
+    trained("a.csv")
+    assert exported() == {"classes": ["0", "1"], "columns": ["mass", "age"], "divisor": 1}
 
 
 @pytest.mark.parametrize("geometry", [{}, {"image_size": 6, "resize": 8}], ids=["whole", "cropped"])

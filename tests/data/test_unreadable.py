@@ -67,6 +67,13 @@ def test_a_broken_link_is_named(name, link):
     assert_array_equal(deliver("a.h5", labels="kind").targets, LABELS[::-1])
 
 
+def test_a_group_in_another_file_is_not_overlooked():
+    with h5py.File(save("a.h5", bbox=BOXES, y=LABELS), "a") as file:
+        file["set"] = h5py.ExternalLink(save("b.h5", x=PIXELS, y=LABELS), "/")
+    assert "/set is a group of another file" in complaint("a.h5")
+    assert_array_equal(deliver("a.h5:set").inputs, PIXELS)
+
+
 def test_a_shard_that_has_lost_its_labels_brings_no_others():
     save("a.h5", x=PIXELS, y=LABELS, site=LABELS[::-1])
     save("b.h5", x=PIXELS, site=LABELS[::-1])

@@ -34,6 +34,7 @@ OPERATORS = {
     "InstanceNormalization": lambda x, weight, bias, epsilon: functional.instance_norm(
         x, weight=weight, bias=bias, eps=epsilon
     ),
+    "IsNaN": torch.isnan,
     "MaxPool": lambda x, **window: windowed("max_pool", x, **window),
     "Mul": torch.mul,
     "Relu": torch.relu,
@@ -42,6 +43,7 @@ OPERATORS = {
     "Sigmoid": torch.sigmoid,
     "Softmax": lambda x: x.softmax(-1),
     "Sub": torch.sub,
+    "Where": torch.where,
 }
 
 

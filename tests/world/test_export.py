@@ -1,6 +1,7 @@
 import json
 import resource
 
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -64,6 +65,18 @@ def test_the_file_gives_lockstep_s_answers(tmp_path, runtime, layers, shape, los
     answers = runtime(str(tmp_path / "model.onnx"), channels_first)[0]
     assert expected.std(axis=0).max() > 1e-3
     np.testing.assert_allclose(answers, expected, atol=1e-5)
+
+
+def test_missing_inputs_are_filled_as_in_training(tmp_path, runtime):
+    inputs, labels = images(48, (7,))
+    inputs = np.where(inputs % 5, inputs, np.nan).astype(np.float32)
+    with h5py.File(data := write_h5(tmp_path / "data.h5", inputs, labels), "a") as file:
+        file["inputs"].attrs["_FillValue"] = np.nan
+    train(write_config(tmp_path, TABLE, {"train": str(data)}), tmp_path / "run", mean=0, std=99)
+    model = tmp_path / "run" / "model.safetensors"
+    export(model, tmp_path / "model.onnx")
+    expected = predictions(model, data, tmp_path / "answers.h5")
+    np.testing.assert_allclose(runtime(str(tmp_path / "model.onnx"), inputs)[0], expected, 1e-4)
 
 
 @pytest.fixture(scope="module")

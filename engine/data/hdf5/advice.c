@@ -18,7 +18,8 @@ static void append_command(char *text, size_t size, const ls_dataset *dataset) {
     const char *const words[][2] = {
         {" --labels ", dataset->label_files.count ? *dataset->label_files.items : NULL},
         {" inputs=", settings->inputs},
-        {" labels=", settings->labels}};
+        {" labels=", settings->labels},
+        {" unwritten=", settings->unwritten == LS_UNWRITTEN_FILL ? "fill" : NULL}};
     for (int i = 0; i < LS_COUNT(words); i++) {
         if (!words[i][1]) continue;
         ls_append(text, size, "%s", words[i][0]);

@@ -58,7 +58,9 @@ static int score_as_inputs(const ls_entry *entry, const ls_listing *list,
     if (ls_is_ragged(array->element)) return 4;
     if (!ls_is_number(array->element) || array->rank < 2 || entry->is_scale) return 0;
     int long_axes = ls_array_long_axes(array) + (array->apart == LS_FILE_EACH);
-    if (is_named_like_labels(array) || long_axes < 2) return 1 + (long_axes > 1);
+    bool one_row = array->dims[0] == 1 && ls_array_elements(array) > 1; /* in a short shard */
+    if (is_named_like_labels(array)) return 1 + (long_axes > 1);
+    if (long_axes < 2) return 1 + one_row;
     return array->rank > 2 ? 4 : 3;
 }
 

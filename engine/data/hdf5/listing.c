@@ -102,14 +102,19 @@ static void mind_pandas(ls_listing *list, const char *group) {
 }
 
 static herr_t add_link(hid_t group, const char *name, const H5L_info_t *info, void *context) {
-    (void)group, (void)info;
+    (void)group;
     ls_listing *list = context;
     ls_entry entry;
     ls_error why;
     if (*name == '#') return 0; /* MATLAB keeps the insides of its cells under #refs# */
     ls_entry_kind kind = ls_look_up(&entry, list, name, &why);
     if (kind == LS_GROUP) mind_pandas(list, entry.facts.name);
-    if (kind == LS_UNREADABLE && !list->obstacle.status) {
+    bool unseen = kind == LS_GROUP && info->type == H5L_TYPE_EXTERNAL;
+    if (unseen)
+        ls_error_set(&why, LOCKSTEP_BAD_INPUT,
+                     "%s: %s is a group of another file; to look in it, name it as FILE:GROUP",
+                     list->path, entry.facts.name);
+    if ((kind == LS_UNREADABLE || unseen) && !list->obstacle.status) {
         list->obstacle = why;
         ls_append(list->obstacle.message, sizeof why.message,
                   ". If it is not needed, name the datasets with inputs=NAME labels=NAME");
