@@ -111,7 +111,8 @@ void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill);
 /* These two need it only listed, and go by its first file. The first is for photos, and for uint8
  * arrays that `image_size` can resize. */
 bool ls_dataset_holds_images(const ls_dataset *dataset, bool arrays_too);
-bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *form, ls_layout layout);
+bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *form,
+                             ls_layout layout);
 /* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 /* "FILE, row 12", for a message. */

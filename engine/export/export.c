@@ -43,7 +43,8 @@ static int add_json(ls_onnx *onnx, const char *key, json_t *value, ls_error *err
 static int add_columns(ls_onnx *onnx, ls_session *session, ls_error *err) {
     ls_table_record table;
     LS_TRY(ls_table_record_read(&table, session->columns, &session->pool, err));
-    if (table.width) LS_TRY(add_json(onnx, "divisor", json_integer(table.pixels == LS_ON ? 255 : 1), err));
+    if (table.width)
+        LS_TRY(add_json(onnx, "divisor", json_integer(table.pixels == LS_ON ? 255 : 1), err));
     if (!table.names) return 0;
     json_t *names = json_array();
     for (int64_t i = 0; i < table.inputs.count; i++)
@@ -69,7 +70,9 @@ static int export(ls_session *session, const char *model, const char *out, ls_er
     LS_TRY(ls_session_for_model(session, &(lockstep_model_request){.model = model}, false, err));
     ls_onnx *onnx;
     LS_TRY(ls_onnx_begin(&onnx, &session->pool, err));
-    LS_TRY(ls_translate(onnx, &session->network, &session->settings, session->record.gaps ? ls_session_fill(session) : (ls_numbers){0}, &session->pool, err));
+    LS_TRY(ls_translate(onnx, &session->network, &session->settings,
+                        session->record.gaps ? ls_session_fill(session) : (ls_numbers){0},
+                        &session->pool, err));
     LS_TRY(add_parameters(onnx, session, err));
     LS_TRY(add_metadata(onnx, session, err));
     LS_TRY(ls_onnx_write(onnx, out, err));

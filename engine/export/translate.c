@@ -220,8 +220,8 @@ static void add_outputs(translator *t, value x, ls_loss_kind loss) {
     ls_onnx_output(t->onnx, scores, shape, "What the last layer gives.");
 }
 
-int ls_translate(ls_onnx *onnx, const ls_network *network, const ls_settings *settings, ls_numbers fill,
-                 ls_pool *pool, ls_error *err) {
+int ls_translate(ls_onnx *onnx, const ls_network *network, const ls_settings *settings,
+                 ls_numbers fill, ls_pool *pool, ls_error *err) {
     const ls_graph *graph = &network->graph;
     translator t = {onnx, network, &settings->data, fill, .pool = pool};
     LS_TRY(LS_NEW(t.values, graph->tensor_count, pool, err));

@@ -22,7 +22,11 @@ def as_scale(file):
 
 NOT_LABELS = {
     "a dimension scale": ("depth", LABELS, as_scale),
-    "a coordinate": ("depth", LABELS, lambda file: file["x"].attrs.create("coordinates", "a depth")),
+    "a coordinate": (
+        "depth",
+        LABELS,
+        lambda file: file["x"].attrs.create("coordinates", "a depth"),
+    ),
     "a fold": ("cv_fold", LABELS, None),
     "rising": ("depth", ROWS**2 / 10, None),
     "falling": ("depth", -ROWS, None),
@@ -148,7 +152,9 @@ def test_targets_are_checked_before_the_first_step():
     save("a.h5", x=PIXELS, y=np.where(ROWS == 40, 1.5, LABELS / 2))
     for files in ({"data": "a.h5"}, {"data": "good.h5", "validation": "a.h5"}):
         message = not_trained(loss="bce", **files)
-        assert message.startswith("a.h5, row 40: value 0 of the target is 1.5, and bce takes 0 to 1")
+        assert message.startswith(
+            "a.h5, row 40: value 0 of the target is 1.5, and bce takes 0 to 1"
+        )
     assert not os.path.exists("refused/config.yaml")
     assert "every label is 0" in complaint(save("a.h5", x=PIXELS, y=0 * LABELS), ignore_label=0)
 

@@ -104,7 +104,9 @@ def replace_image(group, **options):
 FAULTS = {
     "cannot open /sample_7/label": lambda group: group.pop("label"),
     "/sample_7/image is uint8 (6, 7, 3), but": lambda g: replace_image(g, data=PIXELS[7, :, :7]),
-    "/sample_7/image was created but never": lambda g: replace_image(g, shape=(6, 8, 3), dtype="u1"),
+    "/sample_7/image was created but never": lambda g: replace_image(
+        g, shape=(6, 8, 3), dtype="u1"
+    ),
     "/sample_7/image has another scale": lambda g: g["image"].attrs.create("scale_factor", 2),
 }
 

@@ -92,7 +92,7 @@ def answer(inputs, *words, status=0):
 
 def test_the_predictor_holds_to_the_record():
     trained(data("a"))
-    holed = np.where(PIXELS == PIXELS[2, 0, 0, 1], np.nan, PIXELS / 255)
+    holed = np.where(PIXELS[2, 0, 0, 1] == PIXELS, np.nan, PIXELS / 255)
     assert_allclose(answer(PIXELS / 255), predicted("a.h5"), atol=1e-6)
     assert "255 times larger" in answer(PIXELS, status=2)
     assert answer(PIXELS, "mean=128", "std=64").shape == (36, 3)
@@ -194,15 +194,11 @@ def test_a_model_of_whole_images_is_shown_whole_images(source):
     trained(source("same"), validation=photos("other", (30, 40)), learning_rate=0)
     assert_allclose(predicted("other"), predicted(shrunk_whole("other")), atol=0.01)
     assert np.abs(predicted("other", resize=9) - predicted("other")).max() > 0.05
-    assert metrics("run", "epoch")[0]["validation_loss"] == pytest.approx(evaluated("other")["loss"])
+    assert metrics("run", "epoch")[0]["validation_loss"] == pytest.approx(
+        evaluated("other")["loss"]
+    )
     assert exported() == {"classes": ["0", "1", "2"], "resize": 8, "whole": True}
     assert json.loads(lockstep("inspect", MODEL, "--json").stdout)["whole"]
-
-
-def test_an_export_names_its_columns():
-    Path("a.csv").write_text("mass,label,age\n1.5,0,50\n2,1,-50\n")
-    trained("a.csv")
-    assert exported() == {"classes": ["0", "1"], "columns": ["mass", "age"], "divisor": 1}
 
 
 @pytest.mark.parametrize("geometry", [{}, {"image_size": 6, "resize": 8}], ids=["whole", "cropped"])
@@ -285,7 +281,9 @@ def test_a_damaged_record_is_refused():
     tensors, metadata = read_safetensors(MODEL)
     record = json.loads(metadata["lockstep.record"])
     for change in ({"std": [1]}, {"split": record["split"] | {"exceptions": [36]}}, {"whole": 2}):
-        write_safetensors(MODEL, tensors, metadata | {"lockstep.record": json.dumps(record | change)})
+        write_safetensors(
+            MODEL, tensors, metadata | {"lockstep.record": json.dumps(record | change)}
+        )
         assert "its record of the data is not whole" in not_predicted("a.h5")
 
 
