@@ -77,12 +77,11 @@ def test_photos_from_training_to_predictions(config, photos):
     assert np.mean(right) == pytest.approx(accuracy, abs=1 / 39)
 
 
-def test_a_table_is_not_read_with_its_columns_in_another_order(config, tmp_path):
+def test_a_table_is_read_by_the_names_of_its_columns(config, tmp_path):
     (tmp_path / "a.csv").write_text("age,mass,label\n1,50,7\n2,-50,9\n")
     (tmp_path / "b.csv").write_text("Mass,Age\n50,1\n-50,2\n")
     train(config, "run", train="a.csv", layers=[{"linear": {"out": "classes"}}], epochs=99)
     predict = ["predict", "run/model.safetensors", "b.csv", "--out"]
-    assert "b.csv: has the columns of the training data in another" in refusal(*predict, "c.csv")
-    assert "is also an input" in refusal(*predict, "b.csv", "inputs=age,mass")
-    lockstep(*predict, "c.csv", "inputs=age,mass")
+    assert "is also an input" in refusal(*predict, "b.csv")
+    lockstep(*predict, "c.csv")
     assert np.loadtxt("c.csv", delimiter=",", skiprows=1)[:, 1].tolist() == [7, 9]

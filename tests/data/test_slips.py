@@ -76,11 +76,6 @@ def test_many_inputs_are_listed_in_short():
     assert "'p9', 'p10', ..., 'p39'\n" in packing(header, lambda i: "1," * 40 + "0")[0]
 
 
-def test_numbers_with_signs_are_left_out_with_the_reason():
-    said, _, _ = packing("price,rate,x,label", lambda i: f'"$1,234.50",12%,0.5,{i % 2}')
-    assert "'price' with '$1,234.50', 'rate' with '12%' (text; " in said and "currency" in said
-
-
 def test_text_that_never_repeats_is_no_label():
     answers = ["no", "yes"]
     _, _, labels = packing("name,age,bought", lambda i: f"n{i},{i + 20},{answers[i % 2]}")

@@ -1,2 +1,2 @@
 target_sources(lockstep_engine PRIVATE
-  arrays.c inspect.c pack.c shuffler.c source.c stage.c stored.c stream.c)
+  arrays.c header.c inspect.c pack.c shuffler.c source.c stage.c stored.c stream.c)

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "data/buffer.h"
+#include "data/pack/header.h"
 #include "data/pack/source.h"
-#include "data/table/header.h"
 #include "data/text/unicode.h"
 
 #define RUN_BYTES (8 * LS_MIB) /* of rows that are gathered from a Fortran array at once */

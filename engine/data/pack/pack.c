@@ -115,16 +115,24 @@ static int open_sources(packing *self, ls_error *err) {
                               order->sources,
                               .wants_inputs = true,
                               .wants_labels = !order->labels.count && !order->unlabelled,
-                              .vocabulary = order->vocabulary};
+                              .vocabulary = order->vocabulary,
+                              .model = order->model};
     LS_TRY(ls_source_open(&self->samples, &wish, err));
     int64_t rows = self->samples.rows;
     if (!rows)
         return LS_REFUSE(err, "%s: holds no samples; check that it is the right file",
                          order->sources.items[0]);
     if (!order->labels.count) return 0;
-    wish = (ls_source_request){self->job, order->settings, order->labels, .wants_labels = true,
-                               .samples = rows};
+    wish = (ls_source_request){self->job,       order->settings,
+                               order->labels,   .wants_labels = true,
+                               .samples = rows, .model.targets = order->model.targets};
     LS_TRY(ls_source_open(&self->labels, &wish, err));
+    if (self->labels.keys.set == self->samples.keys.set &&
+        self->labels.keys.order != self->samples.keys.order)
+        return LS_REFUSE(
+            err,
+            "%s has the IDs of %s in another order; sort both by them, or join them into one table",
+            order->labels.items[0], order->sources.items[0]);
     if (self->labels.rows == rows) return 0;
     return LS_REFUSE(err, "%s has %s, but %s has %s; give one label for each sample",
                      order->sources.items[0], ls_counted(rows, "sample").text,
@@ -248,18 +256,24 @@ static bool sets_key(const char *override, const char *key) {
            (end == length || override[end - length - 1] == '.');
 }
 
-static void read_overrides(ls_pack_order *order, lockstep_job *job, lockstep_strings overrides) {
+static int read_overrides(ls_pack_order *order, lockstep_strings overrides, ls_error *err) {
     static const char *const keys[] = {"inputs",    "labels", "shape",      "layout",
-                                       "bad_files", "seed",   "max_length", "vocabulary"};
+                                       "bad_files", "seed",   "max_length", "vocabulary",
+                                       "header",    "pixels", "unwritten"};
     for (int i = 0; i < overrides.count; i++) {
         const char *override = overrides.items[i];
         bool used = false;
         for (int k = 0; k < LS_COUNT(keys); k++)
             used |= sets_key(override, keys[k]);
-        if (!used) ls_say(&job->voice, LOCKSTEP_WARNING, "%s has no effect on pack", override);
+        if (!used)
+            return LS_REFUSE(err, "%s has no effect on pack; %s", override,
+                             sets_key(override, "train_labels")
+                                 ? "name the file after --labels"
+                                 : "leave it out, and give it to train");
         /* As a setting, `none` is the same as `auto`. */
         if (sets_key(override, "labels")) order->unlabelled = ls_ends_with(override, "=none");
     }
+    return 0;
 }
 
 int lockstep_pack(lockstep_job *job, const lockstep_pack_request *request, lockstep_error *err) {
@@ -276,8 +290,8 @@ int lockstep_pack(lockstep_job *job, const lockstep_pack_request *request, locks
         ls_pack_order order = {
             &settings.data,  request->sources, {&request->labels, !!request->labels}, request->out,
             request->shards, request->shuffle, .seed = settings.training.seed};
-        read_overrides(&order, job, request->overrides);
-        status = ls_pack(job, &order, err);
+        status = read_overrides(&order, request->overrides, err);
+        if (!status) status = ls_pack(job, &order, err);
     }
     ls_pool_free(&pool);
     return status;

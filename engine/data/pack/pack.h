@@ -2,8 +2,7 @@
 #ifndef LS_DATA_PACK_PACK_H
 #define LS_DATA_PACK_PACK_H
 
-#include "api/job.h"
-#include "config/settings.h"
+#include "data/pack/source.h"
 
 typedef struct {
     const ls_data_settings *settings;
@@ -16,6 +15,7 @@ typedef struct {
     bool keeps_shape;            /* the setting `shape` is left to the reader */
     bool quiet;                  /* about progress and the result */
     lockstep_strings vocabulary; /* for text, or none */
+    ls_model_hints model;
 } ls_pack_order;
 
 int ls_pack(lockstep_job *job, const ls_pack_order *order, ls_error *err);

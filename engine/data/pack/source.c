@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "data/files.h"
-#include "data/table/header.h"
+#include "data/pack/header.h"
 
 typedef enum { STORED, ARRAYS, TABLE } kind;
 
@@ -137,6 +137,24 @@ int64_t ls_bytes_to_pack(lockstep_strings names) {
         if (!stat(source.paths.items[i], &info)) bytes += info.st_size;
     ls_source_close(&source);
     return bytes;
+}
+
+const ls_voice *ls_source_voice(const ls_pack_source *source) {
+    static const ls_voice unheard;
+    return source->request.silent ? &unheard : &source->request.job->voice;
+}
+
+bool ls_names_a_file(const ls_source_request *request, const char *cell) {
+    const ls_file_test *test = &request->files;
+    return test->holds ? test->holds(test->context, cell) : ls_is_photo_name(cell);
+}
+
+int64_t ls_sample_values(const ls_source_request *request) {
+    ls_numbers shape = request->settings->shape;
+    int64_t values = shape.count > 0;
+    for (int i = 0; i < shape.count; i++)
+        values = ls_times(values, (int64_t)shape.items[i]);
+    return request->model.values ? request->model.values : values;
 }
 
 int ls_pack_attend(lockstep_job *job, ls_error *err) {

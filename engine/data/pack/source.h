@@ -4,7 +4,8 @@
 
 #include "api/job.h"
 #include "config/settings.h"
-#include "data/element.h"
+#include "data/dataset.h"
+#include "data/hdf5/contents.h"
 
 /* A row as the writer takes it. It lasts until the next is read. */
 typedef struct {
@@ -16,6 +17,21 @@ typedef struct {
     ls_field input, label;
 } ls_record;
 
+/* What the model that will read the samples says of them. Zeroed if there is none, as in pack. */
+typedef struct {
+    ls_targets targets;
+    bool tokens;
+    int64_t values;      /* in a sample, or 0 */
+    bool image;          /* they are pixels */
+    const char *columns; /* the record of the table that it was trained on, or NULL */
+} ls_model_hints;
+
+/* Whether a table's cell names a file. Without `holds`, it does if it ends as photos do. */
+typedef struct {
+    bool (*holds)(const void *context, const char *cell);
+    const void *context;
+} ls_file_test;
+
 typedef struct {
     lockstep_job *job;
     const ls_data_settings *settings;
@@ -23,6 +39,10 @@ typedef struct {
     bool wants_inputs, wants_labels; /* a label file gives only the second */
     int64_t samples;                 /* that a label file must have */
     lockstep_strings vocabulary;     /* for text; if it has no words, the settings decide */
+    ls_model_hints model;
+    bool wants_names; /* a table's input is the name of a file, as text */
+    ls_file_test files;
+    bool silent;
 } ls_source_request;
 
 typedef struct ls_pack_source ls_pack_source;
@@ -39,6 +59,10 @@ struct ls_pack_source {
     ls_layout layout;
     lockstep_strings vocabulary;
     const char *columns; /* the record of a table, or NULL */
+    struct {
+        uint64_t set, order;
+    } keys;       /* digests of a table's column of IDs, or 0 */
+    int64_t line; /* of the row last read from a table */
     void *state;
     int (*next)(ls_record *record, ls_pack_source *source, ls_error *err);
     void (*close)(ls_pack_source *source);
@@ -52,6 +76,11 @@ void ls_source_close(ls_pack_source *source); /* accepts a zeroed one */
 int ls_open_arrays(ls_pack_source *source, ls_error *err);
 int ls_open_table(ls_pack_source *source, ls_error *err);
 int ls_open_stored(ls_pack_source *source, ls_error *err);
+
+const ls_voice *ls_source_voice(const ls_pack_source *source);
+bool ls_names_a_file(const ls_source_request *request, const char *cell);
+/* The values in a sample, by the model or else by `shape`, or 0. */
+int64_t ls_sample_values(const ls_source_request *request);
 
 /* Shows that long work goes on, and fails if the job has been asked to stop. */
 int ls_pack_attend(lockstep_job *job, ls_error *err);

@@ -11,6 +11,13 @@
 
 #define MOST_STAGED LS_GIB
 
+static ls_model_hints hints_of(const ls_dataset_request *request) {
+    const ls_sample_form *expected = request->expected;
+    return (ls_model_hints){request->targets, request->tokens,
+                            expected && !request->tokens ? ls_sample_elements(expected->shape) : 0,
+                            expected && expected->axes == 2, request->columns};
+}
+
 static int stage(const char **path, lockstep_job *job, const ls_dataset_request *request,
                  bool labelled, ls_pool *pool, ls_error *err) {
     const char *first = request->files.items[0], *temporary = getenv("TMPDIR");
@@ -33,7 +40,8 @@ static int stage(const char **path, lockstep_job *job, const ls_dataset_request 
                            .unlabelled = !labelled,
                            .keeps_shape = true,
                            .quiet = true,
-                           .vocabulary = request->vocabulary};
+                           .vocabulary = request->vocabulary,
+                           .model = hints_of(request)};
     if (!labelled) order.labels.count = 0;
     int status = LS_PRINT(order.out, pool, err, "%s/%.200s.h5", folder, basename(first));
     if (!status) status = ls_pack(job, &order, err);

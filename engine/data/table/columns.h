@@ -1,32 +1,23 @@
-/* columns.h: what each column of a sheet holds, and which are the inputs and the labels. */
+/* columns.h: which columns of a table are the inputs and the labels: those that the user names,
+ * else those that the model was trained on, else those that are certain. */
 #ifndef LS_DATA_TABLE_COLUMNS_H
 #define LS_DATA_TABLE_COLUMNS_H
 
-#include "data/table/csv_table.h"
-#include "data/table/number.h"
-#include "data/table/record.h"
+#include "data/table/stock.h"
 
 typedef struct {
-    int64_t numbers, texts, letters; /* the last in all its text; missing values are neither */
-    double least, most;
-    bool fractional;
-    bool repeats;            /* one of its first texts comes again */
-    uint64_t first_texts[4]; /* as digests */
-    char example[24];        /* the start of the first */
-} ls_column_facts;
-
-typedef struct {
-    int64_t rows;
-    ls_notation notation;
-    ls_column_facts *facts;
+    ls_csv_table *table;
+    ls_stock stock;
     ls_column_list inputs, labels;
+    bool *taken; /* by column */
 } ls_columns;
 
-static inline bool ls_holds_text(const ls_column_facts *facts) {
-    return facts->texts > facts->numbers;
-}
+/* Reads the whole table. It says what it guessed and what it left out. */
+int ls_find_columns(ls_columns *columns, ls_csv_table *table, ls_error *err);
+/* Goes by the first rows alone. */
+int ls_inputs_are_photos(bool *photos, ls_csv_table *table, ls_error *err);
 
-/* Reads the whole sheet. It says what it guessed and what it left out. */
-int ls_find_columns(ls_columns *columns, ls_sheet *sheet, ls_error *err);
+/* For guess.c. */
+int ls_take_column(ls_column_list *list, ls_columns *columns, int64_t column, ls_error *err);
 
 #endif

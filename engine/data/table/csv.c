@@ -132,6 +132,13 @@ const char *ls_csv_cell(const ls_csv *csv, int64_t column) {
                                : "";
 }
 
+bool ls_csv_row_is(const ls_csv *csv, const char *const *cells) {
+    int64_t same = 0;
+    while (same < csv->dialect.width && !strcmp(ls_csv_cell(csv, same), cells[same]))
+        same++;
+    return same == csv->dialect.width;
+}
+
 /* Sets the width, and counts the first rows that agree on how many cells there are. Faults are
  * left for the real reading to report. */
 static int try_dialect(int *agreeing, ls_dialect *dialect, ls_csv *csv, const char *path,

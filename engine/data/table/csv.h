@@ -47,5 +47,7 @@ void ls_csv_close(ls_csv *csv);
 int ls_csv_next(ls_csv *csv, ls_error *err);
 /* "" past the end of the row. */
 const char *ls_csv_cell(const ls_csv *csv, int64_t column);
+/* Whether the row has these cells, which are as many as the dialect is wide. */
+bool ls_csv_row_is(const ls_csv *csv, const char *const *cells);
 
 #endif

@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 
 #define DIGITS "0123456789"
-enum { LONGEST = 400 };
+enum { LONGEST = 400, MOST_GROUPS = 4, SHORTEST_LIST = 3, LONGEST_UNIT = 4 };
 
 static bool skip(const char **text, const char *prefix) {
     bool found = !strncmp(*text, prefix, strlen(prefix));
@@ -37,8 +37,8 @@ static bool respell(char *to, const char *cell, ls_notation notation) {
         skip(&cell, "+");
     bool may_group = *cell != '0';
     size_t digits = copy_digits(&to, &cell);
-    while (may_group && digits && digits <= 3 && skip_group_mark(&cell, notation))
-        if (copy_digits(&to, &cell) != 3) return false;
+    for (int groups = 0; may_group && digits && digits <= 3 && skip_group_mark(&cell, notation);)
+        if (copy_digits(&to, &cell) != 3 || ++groups > MOST_GROUPS) return false;
     if (skip(&cell, notation == LS_DECIMAL_POINT ? "." : ",")) {
         *to++ = '.';
         digits += copy_digits(&to, &cell);
@@ -65,6 +65,44 @@ bool ls_cell_number(double *number, const char *cell, ls_notation notation) {
         return isfinite(*number = strtod(plain, NULL));
     *number = !strcasecmp(cell, "true");
     return *number == 1 || !strcasecmp(cell, "false");
+}
+
+bool ls_cell_is_number(const char *cell) {
+    double unused;
+    return ls_cell_number(&unused, cell, LS_DECIMAL_POINT) ||
+           ls_cell_number(&unused, cell, LS_DECIMAL_COMMA);
+}
+
+bool ls_cell_is_amount(const char *cell) {
+    cell += strspn(cell, "$€£¥₹(-+ \xc2\xa0");
+    if (!strspn(cell, DIGITS)) return false;
+    cell += strspn(cell, DIGITS ".,' \xc2\xa0");
+    bool ordinal = strlen(cell) == 2 && strstr("st nd rd th", cell);
+    return !ordinal && strlen(cell) <= LONGEST_UNIT && !strpbrk(cell, DIGITS);
+}
+
+int64_t ls_cell_list(float *values, int64_t room, int64_t *strays, const char *cell) {
+    static const char gap[] = " \t\r\n,[]";
+    bool bracketed = *cell == '[', by_commas = false;
+    int64_t count = 0, not_bytes = 0;
+    for (;; count++) {
+        size_t skipped = strspn(cell, gap), length = strcspn(cell + skipped, gap);
+        bool comma = memchr(cell, ',', skipped);
+        if (!length) break;
+        /* "1,5 2,5" has decimal commas. */
+        if (length >= LONGEST || (count > 1 && comma != by_commas)) return 0;
+        by_commas = comma;
+        char item[LONGEST];
+        *(char *)mempcpy(item, cell + skipped, length) = '\0';
+        cell += skipped + length;
+        double number;
+        if (!ls_cell_number(&number, item, LS_DECIMAL_POINT)) return 0;
+        if (count < room) values[count] = (float)number;
+        not_bytes += !ls_is_byte(number);
+    }
+    if (!bracketed && count < SHORTEST_LIST) return 0;
+    if (strays) *strays = not_bytes;
+    return count;
 }
 
 bool ls_cell_is_missing(const char *cell) {

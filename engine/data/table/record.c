@@ -189,7 +189,8 @@ static int check_own_parts(ls_dataset *dataset, const char *trained, ls_error *e
                                 err));
     for (int64_t i = 0; i < catalog->count; i++) {
         const ls_part *part = &catalog->parts[i];
-        if (!is_from_table(part) ||
+        /* What was converted just now was read by the record, and tokens are never scaled. */
+        if (!is_from_table(part) || part->stand_in || dataset->facts.form.stored == LS_I32 ||
             ls_reader_of(catalog, part, i) != ls_comm_rank(dataset->job->comm))
             continue;
         ls_pool passing = {0};

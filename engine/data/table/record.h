@@ -6,7 +6,7 @@
 
 /* The attribute of a packed file that holds the text. */
 #define LS_TABLE_ATTRIBUTE "lockstep_table"
-enum { LS_NAMELESS_COLUMNS = 1 }; /* the digest of a table without a header */
+enum { LS_NAMELESS_COLUMNS = 1 }; /* the digest of a table without a header, or of text */
 
 typedef struct {
     int64_t *items, count;

@@ -1,4 +1,5 @@
-/* table.c: the source for CSV: columns of numbers, or one of text, and columns of labels. */
+/* table.c: the source for CSV: columns of numbers, or one of lists or text, and columns of labels.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -9,28 +10,33 @@
 #include "data/text/vocabulary.h"
 #include "data/text/words.h"
 
-enum { LEAST_PIXELS = 32, USUAL_VOCABULARY = 20000 };
+enum { LEAST_PIXELS = 32, ROWS_TO_A_STRAY = 100, USUAL_VOCABULARY = 20000 };
 
 typedef struct {
-    ls_sheet sheet;
+    ls_csv_table rows;
     ls_columns columns;
     ls_buffer input, label;
     ls_lexicon vocabulary;
     int64_t most_words;
+    bool listed; /* a row's inputs are in one cell */
+    bool pixels; /* they are divided by 255 */
 } table;
+
+static int refuse_changed(const table *self, ls_error *err) {
+    return LS_REFUSE(err, "%s: changed while it was read; pack it again",
+                     self->rows.csv.stream.path);
+}
 
 static int next_row(table *self, ls_error *err) {
     bool found;
-    LS_TRY(ls_sheet_next(&found, &self->sheet, err));
-    if (found) return 0;
-    return LS_REFUSE(err, "%s: changed while it was read; pack it again",
-                     self->sheet.csv.stream.path);
+    LS_TRY(ls_csv_table_next(&found, &self->rows, err));
+    return found ? 0 : refuse_changed(self, err);
 }
 
 static int refuse_cell(const table *self, int64_t column, ls_error *err) {
-    const char *cell = ls_sheet_cell(&self->sheet, column);
+    const char *cell = ls_csv_table_cell(&self->rows, column);
     double unused;
-    bool comma = self->columns.notation == LS_DECIMAL_COMMA;
+    bool comma = self->columns.stock.notation == LS_DECIMAL_COMMA;
     if (ls_cell_is_missing(cell))
         ls_error_set(err, LOCKSTEP_BAD_INPUT,
                      "the value is missing ('%.40s'); fill it in or take the row out", cell);
@@ -43,47 +49,88 @@ static int refuse_cell(const table *self, int64_t column, ls_error *err) {
         ls_error_set(err, LOCKSTEP_BAD_INPUT,
                      "'%.40s' is not a plain number, like %s; correct it or take the row out", cell,
                      comma ? "-12,5" : "-12.5");
-    return ls_sheet_place(err, &self->sheet, column);
+    return ls_place_cell(err, &self->rows, column);
 }
 
+static int refuse_large(const table *self, int64_t column, ls_error *err) {
+    ls_error_set(err, LOCKSTEP_BAD_INPUT, "%.40s is too large for a 32-bit float; scale it down",
+                 ls_csv_table_cell(&self->rows, column));
+    return ls_place_cell(err, &self->rows, column);
+}
+
+/* As floats, or as int64 if `whole`. */
 static int read_numbers(ls_field *field, ls_buffer *row, const table *self, ls_column_list list,
-                        ls_element element, ls_error *err) {
-    LS_TRY(ls_buffer_reserve(row, list.count * element.bytes, err));
+                        bool whole, ls_error *err) {
+    int64_t size = list.count * (whole ? LS_SIZEOF(int64_t) : LS_SIZEOF(float));
+    LS_TRY(ls_buffer_reserve(row, size, err));
     for (int64_t i = 0; i < list.count; i++) {
-        const char *cell = ls_sheet_cell(&self->sheet, list.items[i]);
         double number;
-        if (!ls_cell_number(&number, cell, self->columns.notation))
+        if (!ls_cell_number(&number, ls_csv_table_cell(&self->rows, list.items[i]),
+                            self->columns.stock.notation))
             return refuse_cell(self, list.items[i], err);
-        if (element.kind == LS_UNSIGNED) {
-            row->bytes[i] = (char)(uint8_t)number;
-        } else if (element.kind == LS_SIGNED) {
+        if (whole)
             ((int64_t *)row->bytes)[i] = (int64_t)number;
-        } else if (isinf(((float *)row->bytes)[i] = (float)number)) {
-            ls_error_set(err, LOCKSTEP_BAD_INPUT,
-                         "%.40s is too large for a 32-bit float; scale it down", cell);
-            return ls_sheet_place(err, &self->sheet, list.items[i]);
-        }
+        else if (isinf(((float *)row->bytes)[i] = (float)number))
+            return refuse_large(self, list.items[i], err);
     }
-    *field = (ls_field){row->bytes, list.count * element.bytes};
+    *field = (ls_field){row->bytes, size};
+    return 0;
+}
+
+static int read_list(table *self, int64_t length, ls_error *err) {
+    int64_t column = *self->columns.inputs.items;
+    const char *cell = ls_csv_table_cell(&self->rows, column);
+    LS_TRY(ls_buffer_reserve(&self->input, length * LS_SIZEOF(float), err));
+    float *values = (float *)self->input.bytes;
+    int64_t count = ls_cell_list(values, length, NULL, cell);
+    for (int64_t i = 0; count == length && i < count; i++)
+        if (isinf(values[i])) return refuse_large(self, column, err);
+    if (count == length) return 0;
+    if (count)
+        ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                     "the cell has %s, but the first row's has %" PRId64
+                     "; correct it, or if they are words, set vocabulary",
+                     ls_counted(count, "number").text, length);
+    else
+        ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                     "'%.40s' is not a list of plain numbers; correct it or take the row out",
+                     cell);
+    return ls_place_cell(err, &self->rows, column);
+}
+
+static int read_inputs(ls_field *field, table *self, const ls_row_form *form, ls_error *err) {
+    int64_t count = form->dims[0];
+    LS_TRY(self->listed
+               ? read_list(self, count, err)
+               : read_numbers(field, &self->input, self, self->columns.inputs, false, err));
+    const float *values = (const float *)self->input.bytes;
+    for (int64_t i = 0; self->pixels && i < count; i++)
+        if (form->element.kind == LS_REAL)
+            ((float *)self->input.bytes)[i] = values[i] / UINT8_MAX;
+        else if (ls_is_byte(values[i]))
+            self->input.bytes[i] = (char)(uint8_t)values[i];
+        else
+            return refuse_changed(self, err);
+    *field = (ls_field){self->input.bytes, ls_row_bytes(form)};
     return 0;
 }
 
 static int read_name(ls_field *field, table *self, ls_error *err) {
     int64_t column = *self->columns.labels.items;
-    const char *cell = ls_sheet_cell(&self->sheet, column);
+    const char *cell = ls_csv_table_cell(&self->rows, column);
     const ls_row_form text = {.element = {LS_STRING, LS_NAME_BYTES}};
     LS_TRY(ls_buffer_reserve(&self->label, sizeof(ls_label), err));
     if (ls_label_of_row(self->label.bytes, &text, cell, err))
-        return ls_sheet_place(err, &self->sheet, column);
+        return ls_place_cell(err, &self->rows, column);
     *field = (ls_field){self->label.bytes, (int64_t)strlen(self->label.bytes) + 1};
     return 0;
 }
 
 static int read_text(ls_field *field, table *self, ls_error *err) {
     int64_t column = *self->columns.inputs.items, count;
-    const char *text = ls_sheet_cell(&self->sheet, column);
+    const char *text = ls_csv_table_cell(&self->rows, column);
     if (ls_tokenize(&self->input, &count, text, self->most_words, &self->vocabulary, err))
-        return ls_sheet_place(err, &self->sheet, column);
+        return ls_place_cell(err, &self->rows, column);
     *field = (ls_field){self->input.bytes, count * LS_SIZEOF(int32_t)};
     return 0;
 }
@@ -93,23 +140,28 @@ static int next(ls_record *record, ls_pack_source *source, ls_error *err) {
     const ls_columns *columns = &self->columns;
     ls_element input = source->inputs.element, label = source->labels.element;
     LS_TRY(next_row(self, err));
+    const char *first =
+        columns->inputs.count ? ls_csv_table_cell(&self->rows, *columns->inputs.items) : "";
+    *record = (ls_record){{first, (int64_t)strlen(first) + 1}, {0}};
+    source->line = self->rows.csv.line;
     if (input.kind == LS_TOKENS)
         LS_TRY(read_text(&record->input, self, err));
-    else
-        LS_TRY(read_numbers(&record->input, &self->input, self, columns->inputs, input, err));
+    else if (input.kind != LS_STRING)
+        LS_TRY(read_inputs(&record->input, self, &source->inputs, err));
     if (label.kind == LS_STRING) return read_name(&record->label, self, err);
-    return read_numbers(&record->label, &self->label, self, columns->labels, label, err);
+    return read_numbers(&record->label, &self->label, self, columns->labels,
+                        label.kind == LS_SIGNED, err);
 }
 
 static int build_vocabulary(table *self, ls_pack_source *source, int64_t size, ls_error *err) {
     int64_t column = *self->columns.inputs.items;
     ls_lexicon counts = {0};
-    ls_sheet_rewind(&self->sheet);
+    ls_csv_table_rewind(&self->rows);
     for (int64_t row = 0; row < source->rows; row++) {
         LS_TRY(next_row(self, err));
-        if (ls_count_words(&counts, ls_sheet_cell(&self->sheet, column), self->most_words,
+        if (ls_count_words(&counts, ls_csv_table_cell(&self->rows, column), self->most_words,
                            &source->pool, err))
-            return ls_sheet_place(err, &self->sheet, column);
+            return ls_place_cell(err, &self->rows, column);
         LS_TRY(ls_pack_attend(source->request.job, err));
     }
     return ls_choose_vocabulary(&source->vocabulary, &counts, size, &source->pool, err);
@@ -135,35 +187,79 @@ static int settle_vocabulary(table *self, ls_pack_source *source, ls_error *err)
 static bool all_whole_within(const ls_columns *columns, ls_column_list list, double least,
                              double most) {
     for (int64_t i = 0; i < list.count; i++) {
-        const ls_column_facts *facts = &columns->facts[list.items[i]];
+        const ls_column_facts *facts = &columns->stock.facts[list.items[i]];
         if (facts->fractional || facts->least < least || facts->most > most) return false;
     }
     return true;
 }
 
-static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
+/* A few small measurements must not pass for pixels by chance, and a few odd cells must not change
+ * the scale of all the others. */
+static bool holds_pixels(const table *self, int64_t values, int64_t strays) {
+    const ls_source_request *request = &self->rows.source->request;
+    const ls_table_record *trained = &self->rows.trained;
+    int64_t rows = self->columns.stock.rows;
+    ls_switch given = request->settings->pixels ? request->settings->pixels : trained->pixels;
+    bool image =
+        values >= LEAST_PIXELS || request->settings->shape.count == 3 || request->model.image;
+    if (request->model.tokens) return image && !strays; /* bytes, which are then not scaled */
+    if (given) return given == LS_ON;
+    /* A model of format 1 does not say, and was trained when no odd cell was allowed. */
+    return image && strays <= (trained->digest ? 0 : ls_max(rows / ROWS_TO_A_STRAY, 1));
+}
+
+static int write_record(table *self, ls_pack_source *source, ls_error *err) {
     const ls_columns *columns = &self->columns;
-    ls_column_list inputs = columns->inputs;
-    if (inputs.count == 1 && ls_holds_text(&columns->facts[*inputs.items])) {
-        source->inputs = (ls_row_form){.element = {LS_TOKENS, sizeof(int32_t)}};
-        return settle_vocabulary(self, source, err);
-    }
-    /* uint8 is scaled as pixels are, so a few small measurements must not pass for it by chance. */
-    bool image = inputs.count >= LEAST_PIXELS || source->request.settings->shape.count == 3;
-    bool pixels = image && all_whole_within(columns, inputs, 0, UINT8_MAX);
-    source->inputs =
-        (ls_row_form){{pixels ? LS_UNSIGNED : LS_REAL, pixels ? 1 : 4}, 1, .dims = {inputs.count}};
-    if (!self->sheet.names) return 0;
-    ls_table_record record = {ls_digest_of_names(self->sheet.names, inputs),
-                              .pixels = pixels ? LS_ON : LS_OFF};
+    const ls_data_settings *settings = source->request.settings;
+    ls_names names = self->rows.names;
+    bool named = names.items && source->inputs.element.kind != LS_TOKENS;
+    ls_table_record record = {named ? ls_digest_of_names(names.items, columns->inputs)
+                                    : LS_NAMELESS_COLUMNS,
+                              self->pixels ? LS_ON : LS_OFF,
+                              names.count,
+                              names.items,
+                              columns->inputs,
+                              columns->labels,
+                              settings->inputs,
+                              settings->labels};
     return ls_table_record_write(&source->columns, &record, &source->pool, err);
+}
+
+static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
+    const ls_source_request *request = &source->request;
+    ls_column_list inputs = self->columns.inputs;
+    const ls_column_facts *facts = self->columns.stock.facts;
+    if (request->wants_names && inputs.count > 1)
+        return LS_REFUSE(err, "%s: one column names the files; set inputs to that one",
+                         source->paths.items[0]);
+    source->inputs = (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
+    if (request->wants_names || !inputs.count) return 0;
+
+    const ls_column_facts *first = &facts[*inputs.items];
+    bool words =
+        request->model.tokens || request->settings->vocabulary || request->settings->max_length;
+    bool text = inputs.count == 1 && ls_holds_text(first);
+    self->listed = text && !words && 2 * first->lists > first->texts;
+    /* One word among a model's measurements is a slip. */
+    if (text && !self->listed && (words || !request->model.values)) {
+        source->inputs = (ls_row_form){.element = {LS_TOKENS, sizeof(int32_t)}};
+        LS_TRY(settle_vocabulary(self, source, err));
+        return write_record(self, source, err);
+    }
+    int64_t values = self->listed ? first->list_length : inputs.count, strays = 0;
+    for (int64_t i = 0; i < inputs.count; i++)
+        strays += facts[inputs.items[i]].strays;
+    self->pixels = holds_pixels(self, values, strays);
+    bool bytes = self->pixels && !strays;
+    source->inputs = (ls_row_form){{bytes ? LS_UNSIGNED : LS_REAL, bytes ? 1 : 4}, 1, .dims = {values}};
+    return write_record(self, source, err);
 }
 
 static ls_row_form form_of_labels(const ls_columns *columns) {
     ls_column_list labels = columns->labels;
     if (labels.count == 1) {
         /* Digits and letters may both be classes, but one word among measurements is a slip. */
-        const ls_column_facts *facts = &columns->facts[*labels.items];
+        const ls_column_facts *facts = &columns->stock.facts[*labels.items];
         if (ls_holds_text(facts) || (facts->texts > 1 && !facts->fractional))
             return (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
     }
@@ -173,7 +269,7 @@ static ls_row_form form_of_labels(const ls_columns *columns) {
 
 static void close_table(ls_pack_source *source) {
     table *self = source->state;
-    ls_csv_close(&self->sheet.csv);
+    ls_csv_close(&self->rows.csv);
     ls_buffer_free(&self->input);
     ls_buffer_free(&self->label);
 }
@@ -184,12 +280,12 @@ int ls_open_table(ls_pack_source *source, ls_error *err) {
     source->state = self;
     source->next = next;
     source->close = close_table;
-    LS_TRY(ls_sheet_open(&self->sheet, source, err));
-    LS_TRY(ls_find_columns(&self->columns, &self->sheet, err));
-    source->rows = self->columns.rows;
+    LS_TRY(ls_csv_table_open(&self->rows, source, err));
+    LS_TRY(ls_find_columns(&self->columns, &self->rows, err));
+    source->rows = self->columns.stock.rows;
     source->labels = form_of_labels(&self->columns);
     source->has_labels = self->columns.labels.count > 0;
     LS_TRY(settle_inputs(self, source, err));
-    ls_sheet_rewind(&self->sheet);
+    ls_csv_table_rewind(&self->rows);
     return 0;
 }

@@ -1,4 +1,4 @@
-#include "data/table/header.h"
+#include "data/pack/header.h"
 
 #include <ctype.h>
 #include <inttypes.h>

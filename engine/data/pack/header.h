@@ -1,6 +1,6 @@
 /* header.h: what the start of an IDX, .npy or CIFAR file says about the rows after it. */
-#ifndef LS_DATA_TABLE_HEADER_H
-#define LS_DATA_TABLE_HEADER_H
+#ifndef LS_DATA_PACK_HEADER_H
+#define LS_DATA_PACK_HEADER_H
 
 #include "config/settings.h"
 #include "data/element.h"
