@@ -100,9 +100,6 @@ static int describe_file(builder *self, const ls_found_file *file, const ls_loca
     LS_TRY(ls_parcel_put_text(view, file->location.path, pool, err));
     LS_TRY(ls_parcel_put_text(view, file->location.inside, pool, err));
     LS_TRY(ls_parcel_put_text(view, header.is_photo ? file->class_name : label_path, pool, err));
-    if (header.is_photo && labels)
-        return LS_REFUSE(err, "%s: a photo's label is its folder; leave out the label file %s",
-                         file->location.path, label_path);
     if (header.is_photo) return 0;
     ls_contents contents;
     if (!self->stamps) LS_TRY(LS_NEW(self->stamps, self->inputs.count, self->pool, err));
@@ -115,6 +112,9 @@ static int describe_file(builder *self, const ls_found_file *file, const ls_loca
 
 static int describe_own_files(builder *self, ls_error *err) {
     bool apart = self->request->label_files.count > 0;
+    for (int64_t i = 0; apart && i < self->inputs.count; i++)
+        if (self->inputs.files[i].class_name)
+            return LS_REFUSE(err, "%s: " LS_NOT_BY_POSITION, self->request->label_files.items[0]);
     if (apart && self->labels.count != self->inputs.count)
         return LS_REFUSE(err,
                          "%s: found %s for %s; give one for each, in the same order and on the "
@@ -290,7 +290,13 @@ bool ls_part_is_encoded(const ls_part *part) {
 }
 
 bool ls_part_has_labels(const ls_part *part) {
-    return !part->contents || *part->contents->labels.name;
+    return part->contents ? *part->contents->labels.name : part->values || *part->labels;
+}
+
+ls_row_form ls_part_label_form(const ls_catalog *catalog, const ls_part *part) {
+    if (part->contents) return ls_array_row_form(&part->contents->labels);
+    return part->values ? catalog->photo_values
+                        : (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
 }
 
 void ls_sample_place(char *place, size_t size, const ls_part *part, int64_t sample) {

@@ -17,6 +17,7 @@ typedef struct {
     ls_location location;
     const ls_contents *contents; /* NULL for a photo */
     const char *labels;          /* the file that holds them, or a photo's class */
+    const void *values;          /* a photo's label, if a table gives it as numbers */
     const char *stand_in;        /* a temporary file that is read in place of those two, or NULL */
     int64_t first, rows;
     int64_t first_row; /* in the file: past 0 only where a broken photo was taken out before it */
@@ -34,9 +35,11 @@ typedef struct {
     ls_audience *audiences;
     int audience_count, ranks;
     int64_t rows, blocks;
-    int64_t block_rows;    /* the most in any block */
-    int64_t largest_photo; /* of those that are files, in bytes */
-    bool has_class_names;  /* of photos, and they are wanted */
+    int64_t block_rows;     /* the most in any block */
+    int64_t largest_photo;  /* of those that are files, in bytes */
+    bool has_class_names;   /* of photos, and they are wanted */
+    const char *lost_class; /* one whose rows in a table were all skipped for want of a photo */
+    ls_row_form photo_values;
     uint64_t digest;
 } ls_catalog;
 
@@ -59,6 +62,7 @@ const ls_part *ls_part_with_row(const ls_catalog *catalog, int64_t row);
 const ls_part *ls_part_with_block(const ls_catalog *catalog, int64_t block);
 bool ls_part_is_encoded(const ls_part *part);
 bool ls_part_has_labels(const ls_part *part);
+ls_row_form ls_part_label_form(const ls_catalog *catalog, const ls_part *part);
 
 /* The file to open for `name`, which is the part's path or its labels. */
 static inline const char *ls_part_file(const ls_part *part, const char *name) {

@@ -96,8 +96,7 @@ static int name_classes(ls_classes *classes, census *self, ls_error *err) {
 static int64_t one_hot_width(const ls_catalog *catalog) {
     int64_t width = 0;
     for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
-        if (!part->contents) continue;
-        ls_row_form form = ls_array_row_form(&part->contents->labels);
+        ls_row_form form = ls_part_label_form(catalog, part);
         if (ls_row_elements(&form) > 1) width = ls_max(width, ls_row_elements(&form));
     }
     return width;

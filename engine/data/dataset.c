@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "data/form.h"
+#include "data/image/join.h"
 #include "data/internals.h"
 #include "data/table/record.h"
 #include "kernels/convert.h"
@@ -114,12 +115,12 @@ static int settle_values(ls_dataset *self, ls_error *err) {
     const ls_part *first = self->catalog.parts;
     ls_row_form firsts = {0};
     for (const ls_part *part = first; part < first + self->catalog.count; part++) {
-        if (!part->contents || !ls_is_number(part->contents->labels.element))
+        ls_row_form row = ls_part_label_form(&self->catalog, part);
+        if (!ls_is_number(row.element))
             return LS_REFUSE(err,
                              "%s: the labels are names, and mse and bce take numbers; set loss to "
                              "cross_entropy, or name other labels",
                              part->location.path);
-        ls_row_form row = ls_array_row_form(&part->contents->labels);
         if (part == first) firsts = row;
         if (ls_row_elements(&row) != ls_row_elements(&firsts))
             return refuse_unlike(part, "targets", ls_row_text(&row), first, ls_row_text(&firsts),
@@ -233,7 +234,8 @@ int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_re
     self->settings = request->settings;
     LS_TRY(copy_names(&self->files, request->files, &self->pool, err));
     LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
-    if (!request->staged) return ls_catalog_build(&self->catalog, job, request, &self->pool, err);
+    if (!request->staged)
+        return ls_catalog_with_tables(&self->catalog, job, request, &self->pool, err);
     LS_TRY(LS_PRINT(self->staged, &self->pool, err, "%s", request->staged));
     return list_staged(self, request->labels, err);
 }

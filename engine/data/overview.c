@@ -118,7 +118,7 @@ static void describe_classes(ls_reply *reply, const ls_dataset *dataset,
 /* Labels that are not classes may still be targets. */
 static int describe_labels(ls_reply *reply, ls_dataset *dataset, const ls_settings *settings,
                            ls_error *err) {
-    const ls_contents *contents = dataset->catalog.parts->contents;
+    ls_row_form row = ls_part_label_form(&dataset->catalog, dataset->catalog.parts);
     ls_classes classes;
     if (!dataset->targets) {
         fprintf(reply->text, "%-10s none found, so it is for predict; labels=NAME names them\n",
@@ -128,12 +128,10 @@ static int describe_labels(ls_reply *reply, ls_dataset *dataset, const ls_settin
     if (dataset->targets == LS_CLASS_TARGETS) {
         int status = ls_dataset_find_classes(&classes, dataset, settings->model.classes, err);
         if (!status) describe_classes(reply, dataset, &classes);
-        if (status != LOCKSTEP_BAD_INPUT || settings->model.classes || !contents ||
-            !ls_is_number(contents->labels.element))
+        if (status != LOCKSTEP_BAD_INPUT || settings->model.classes || !ls_is_number(row.element))
             return status;
         fprintf(reply->text, "%-10s none: %s\n", "classes", err->message);
     }
-    ls_row_form row = ls_array_row_form(&contents->labels);
     fprintf(reply->text, "%-10s %s for each sample, for the loss mse or bce\n", "targets",
             ls_counted(ls_row_elements(&row), "value").text);
     json_object_set_new(reply->json, "targets", json_integer(ls_row_elements(&row)));

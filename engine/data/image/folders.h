@@ -5,6 +5,10 @@
 #include "data/catalog.h"
 #include "data/files.h"
 
+#define LS_NOT_BY_POSITION                                                                       \
+    "photos are never paired with labels by position; give one .csv file with a column of file " \
+    "names, or sort them into class folders"
+
 /* Refuses a class folder in this host's `files` that has a photo on no host. */
 int ls_check_class_folders(const ls_catalog *catalog, const ls_file_list *files, ls_pool *pool,
                            ls_error *err);

@@ -111,10 +111,17 @@ static int by_sample(const void *left, const void *right) {
     return (a->first > b->first) - (a->first < b->first);
 }
 
+/* Numbers from a table may be targets instead. */
+static bool has_classes(const ls_dataset *dataset) {
+    const ls_catalog *catalog = &dataset->catalog;
+    return catalog->has_class_names &&
+           (dataset->targets == LS_CLASS_TARGETS || !catalog->parts->values);
+}
+
 static int check_classes_kept(survey *self, const ls_catalog *before, ls_error *err) {
     const ls_part *lost;
     LS_TRY(ls_find_lost_class(&lost, before, &self->dataset->catalog, &self->pool, err));
-    if (!lost || !before->has_class_names) return 0;
+    if (!lost || !has_classes(self->dataset)) return 0;
     const ls_word *broken = self->broken;
     while (broken->first != lost->first)
         broken++;
@@ -137,7 +144,7 @@ static int take_out_broken(survey *self, ls_error *err) {
             piece.first = piece.first_block = catalog->rows;
             piece.first_row = first - part->first;
             piece.rows = stop - first;
-            piece.skipped = skipped;
+            piece.skipped += skipped;
             if (piece.rows) catalog->parts[catalog->count++] = piece;
             catalog->rows += piece.rows;
             if (stop < end) catalog->digest = ls_random(catalog->digest, stop);
@@ -217,6 +224,14 @@ static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
 }
 
 static int run(survey *self, ls_error *err) {
+    const char *lost = self->dataset->catalog.lost_class;
+    if (lost && has_classes(self->dataset))
+        return ls_comm_agree(self->comm,
+                             LS_REFUSE(err,
+                                       "%s: the class '%s' has none of its photos; restore them, "
+                                       "or remove its rows from the table",
+                                       self->dataset->files.items[0], lost),
+                             err);
     LS_TRY(ls_comm_agree(self->comm, look_at_own_share(self, err), err));
     LS_TRY(ls_comm_combine(self->comm, self->findings, FINDING_COUNT, LS_GREATEST, err));
     return self->skipping ? skip_broken(self, err) : 0;

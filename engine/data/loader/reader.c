@@ -172,8 +172,8 @@ int ls_fetch_labels(ls_reader *reader, int64_t first, int64_t count, ls_error *e
         if (ls_is_number(labels->form.element))
             reader->dataset->bytes_read += count * labels->row_bytes;
     } else {
-        labels->form = (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
-        labels->rows = part->labels;
+        labels->form = ls_part_label_form(&reader->dataset->catalog, part);
+        labels->rows = part->values ? part->values : part->labels;
     }
     return 0;
 }

@@ -116,13 +116,14 @@ static int open_sources(packing *self, ls_error *err) {
                               .wants_inputs = true,
                               .wants_labels = !order->labels.count && !order->unlabelled,
                               .vocabulary = order->vocabulary,
-                              .model = order->model};
+                              .model = order->model,
+                              .label_files = order->labels};
     LS_TRY(ls_source_open(&self->samples, &wish, err));
     int64_t rows = self->samples.rows;
     if (!rows)
         return LS_REFUSE(err, "%s: holds no samples; check that it is the right file",
                          order->sources.items[0]);
-    if (!order->labels.count) return 0;
+    if (!order->labels.count || self->samples.has_labels) return 0;
     wish = (ls_source_request){self->job,       order->settings,
                                order->labels,   .wants_labels = true,
                                .samples = rows, .model.targets = order->model.targets};

@@ -6,6 +6,7 @@
 
 #include "data/files.h"
 #include "data/pack/header.h"
+#include "data/table/file_table.h"
 
 typedef enum { STORED, ARRAYS, TABLE } kind;
 
@@ -87,7 +88,8 @@ static int add_matches(const char ***paths, int *count, const char *name, ls_poo
 }
 
 static int find_kind(kind *found, ls_pack_source *source, ls_error *err) {
-    lockstep_strings names = source->request.names;
+    const ls_source_request *request = &source->request;
+    lockstep_strings names = request->names;
     const char **paths = NULL;
     int count = 0;
     for (int i = 0; i < names.count; i++)
@@ -98,6 +100,9 @@ static int find_kind(kind *found, ls_pack_source *source, ls_error *err) {
         kind its;
         struct stat info;
         LS_TRY(kind_of(&its, paths[i], err));
+        if (its == TABLE && request->wants_inputs &&
+            ls_lists_photos(request->job, request->settings, paths[i]))
+            its = STORED;
         if (i && its != *found) {
             const char *other = its == STORED ? paths[i] : paths[0];
             if ((its == STORED || *found == STORED) && stat(other, &info) && !strchr(other, ':'))
@@ -126,8 +131,9 @@ void ls_source_close(ls_pack_source *source) {
     *source = (ls_pack_source){0};
 }
 
-int64_t ls_bytes_to_pack(lockstep_strings names) {
-    ls_pack_source source = {.request.names = names};
+int64_t ls_bytes_to_pack(lockstep_job *job, const ls_data_settings *settings,
+                         lockstep_strings names) {
+    ls_pack_source source = {.request = {job, settings, names, .wants_inputs = true}};
     ls_error unused;
     kind found = STORED;
     /* Packing will come upon the same fault, and name it. */

@@ -43,6 +43,8 @@ typedef struct {
     bool wants_names; /* a table's input is the name of a file, as text */
     ls_file_test files;
     bool silent;
+    lockstep_strings
+        label_files; /* that pack was given: photos take their labels from one by name */
 } ls_source_request;
 
 typedef struct ls_pack_source ls_pack_source;
@@ -85,6 +87,7 @@ int64_t ls_sample_values(const ls_source_request *request);
 /* Shows that long work goes on, and fails if the job has been asked to stop. */
 int ls_pack_attend(lockstep_job *job, ls_error *err);
 /* The size of the files, if they are of a kind that only pack reads, or else -1. */
-int64_t ls_bytes_to_pack(lockstep_strings names);
+int64_t ls_bytes_to_pack(lockstep_job *job, const ls_data_settings *settings,
+                         lockstep_strings names);
 
 #endif

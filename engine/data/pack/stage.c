@@ -21,7 +21,7 @@ static ls_model_hints hints_of(const ls_dataset_request *request) {
 static int stage(const char **path, lockstep_job *job, const ls_dataset_request *request,
                  bool labelled, ls_pool *pool, ls_error *err) {
     const char *first = request->files.items[0], *temporary = getenv("TMPDIR");
-    int64_t bytes = ls_bytes_to_pack(request->files);
+    int64_t bytes = ls_bytes_to_pack(job, request->settings, request->files);
     if (bytes < 0) return 0;
     if (bytes > MOST_STAGED)
         return LS_REFUSE(err,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "data/files.h"
+#include "data/image/join.h"
 #include "data/loader/reader.h"
 #include "data/pack/source.h"
 #include "data/table/record.h"
@@ -90,7 +91,8 @@ static int check_alike(const ls_part *part, const ls_part *first, const char *wh
 
 static int settle_forms(ls_pack_source *source, const ls_catalog *catalog, ls_error *err) {
     const ls_part *first = catalog->parts;
-    source->has_labels = source->request.wants_labels && ls_part_has_labels(first);
+    bool wanted = source->request.wants_labels || catalog->has_class_names;
+    source->has_labels = wanted && ls_part_has_labels(first);
     source->layout = first->contents ? first->contents->inputs.layout : LS_ANY_LAYOUT;
     for (const ls_part *part = first; part < first + catalog->count; part++) {
         ls_row_form inputs = {.element = {LS_ENCODED, 1}};
@@ -99,8 +101,7 @@ static int settle_forms(ls_pack_source *source, const ls_catalog *catalog, ls_er
             return LS_REFUSE(err, "only one of %s and %s has labels; pack them apart",
                              first->location.path, part->location.path);
         if (!ls_part_is_encoded(part)) inputs = ls_array_row_form(&part->contents->inputs);
-        if (part->contents && source->has_labels)
-            labels = ls_array_row_form(&part->contents->labels);
+        if (source->has_labels) labels = ls_part_label_form(catalog, part);
         if (part == first) source->inputs = inputs;
         if (part == first) source->labels = labels;
         LS_TRY(check_alike(part, first, "samples", &inputs, &source->inputs, err));
@@ -115,7 +116,11 @@ static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
                                .labels =
                                    request->wants_labels ? LS_LABELS_OPTIONAL : LS_LABELS_IGNORED};
     LS_TRY(ls_dataset_list(&self->dataset, request->job, &wish, err));
-    const ls_catalog *catalog = &self->dataset->catalog;
+    ls_catalog *catalog = &self->dataset->catalog;
+    wish.label_files = request->label_files;
+    wish.labels = LS_LABELS_REQUIRED;
+    if (wish.label_files.count && !catalog->parts->contents)
+        LS_TRY(ls_join_labels(catalog, request->job, &wish, &self->dataset->pool, err));
     LS_TRY(settle_forms(source, catalog, err));
     if (source->inputs.element.kind == LS_ENCODED &&
         request->settings->bad_files == LS_BAD_FILES_SKIP)
