@@ -122,7 +122,7 @@ static int read_tokens(int32_t *tokens, const ls_sample_form *form, const float 
     return 0;
 }
 
-/* A call may be for one quiet sample, so only values that are far too large are certain. */
+/* A call may be for one quiet sample, so values that are too small are not certain. */
 static int check_units(lockstep_predictor *predictor, const float *inputs, int64_t count,
                        ls_error *err) {
     static const double zero = 0;
@@ -136,9 +136,16 @@ static int check_units(lockstep_predictor *predictor, const float *inputs, int64
         for (int c = 0; c < channels; c++)
             if (isfinite(inputs[place + c]))
                 sizes[c] += (double)inputs[place + c] * inputs[place + c];
+    int64_t beyond = 0;
+    for (int64_t i = 0; units->bounded && i < values; i++)
+        beyond += ls_is_beyond_pixels(inputs[i]);
     for (int c = 0; c < channels; c++)
         sizes[c] = sqrt(sizes[c] * channels / (double)values);
-    ls_spread found = {{sizes, channels}, {&zero, 1}, .divisor = 1, .samples = 1};
+    ls_spread found = {{sizes, channels},
+                       {&zero, 1},
+                       .divisor = 1,
+                       .samples = 1,
+                       .beyond = (double)beyond / (double)values};
     if (!ls_compare_spreads(&found, units, err)) return 0;
     ls_error_place(err, "the input");
     ls_append(err->message, sizeof err->message,

@@ -12,6 +12,7 @@
 /* Of one channel. Welford's form does not lose a small spread about a large mean. */
 typedef struct {
     double count, mean, squares;
+    double beyond; /* values that no pixel could have */
 } moments;
 
 typedef struct {
@@ -29,6 +30,7 @@ static void merge(moments *into, moments more) {
     into->squares += more.squares + gap * gap * into->count * more.count / count;
     into->mean += gap * (more.count / count);
     into->count = count;
+    into->beyond += more.beyond;
 }
 
 static void add_sample(moments *channels, const void *input, const ls_sample_form *form) {
@@ -36,14 +38,16 @@ static void add_sample(moments *channels, const void *input, const ls_sample_for
     float scale = ls_full_scale(form->stored);
     for (int64_t c = 0; c < form->shape.c; c++) {
         int64_t first = form->planar ? c * places : c;
-        double origin = ls_load(input, first, form->stored) / scale, sum = 0, squares = 0;
+        double origin = ls_load(input, first, form->stored) / scale, sum = 0, squares = 0,
+               beyond = 0;
         for (int64_t i = 0; i < places; i++) {
             double value = ls_load(input, first + i * step, form->stored) / scale - origin;
+            beyond += ls_is_beyond_pixels(origin + value);
             sum += value;
             squares += value * value;
         }
         double mean = sum / (double)places;
-        merge(&channels[c], (moments){(double)places, origin + mean, squares - sum * mean});
+        merge(&channels[c], (moments){(double)places, origin + mean, squares - sum * mean, beyond});
     }
 }
 
@@ -53,7 +57,7 @@ static void add_sample_with_gaps(moments *channels, const float *input,
     for (int64_t i = 0; i < places * form->shape.c; i++)
         if (!isnan(input[i]))
             merge(&channels[form->planar ? i / places : i % form->shape.c],
-                  (moments){1, input[i], 0});
+                  (moments){1, input[i], 0, ls_is_beyond_pixels(input[i])});
 }
 
 static bool has_gaps(const measurement *self) {
@@ -115,19 +119,17 @@ static int prepare(measurement *self, ls_error *err) {
                           err);
 }
 
-/* Photos of either depth mean the same. */
 static double divisor_of(const ls_dataset *dataset) {
     const ls_contents *contents = dataset->catalog.parts->contents;
-    if (dataset->facts.photos || !contents) return 255;
-    const ls_number_packing *packing = &contents->inputs.packing;
-    return packing->bytes ? packing->divisor : ls_full_scale(dataset->facts.form.stored);
+    bool unpacked = contents && contents->inputs.packing.bytes;
+    return unpacked ? contents->inputs.packing.divisor : ls_full_scale(dataset->facts.form.stored);
 }
 
 static int sum_up(ls_spread *spread, const measurement *self, ls_error *err) {
     ls_dataset *dataset = self->dataset;
     const ls_dataset_facts *facts = &dataset->facts;
     int channels = (int)facts->form.shape.c;
-    double *mean, counted = 0;
+    double *mean, counted = 0, beyond = 0;
     LS_TRY(LS_NEW(mean, 2 * (int64_t)channels, &dataset->pool, err));
     double *std = mean + channels;
     for (int c = 0; c < channels; c++) {
@@ -135,12 +137,14 @@ static int sum_up(ls_spread *spread, const measurement *self, ls_error *err) {
         std[c] = sqrt(fmax(self->total[c].squares, 0) / fmax(self->total[c].count, 1));
         if (std[c] <= 1e-7 * fabs(mean[c])) std[c] = 0;
         counted += self->total[c].count;
+        beyond += self->total[c].beyond;
     }
     *spread = (ls_spread){{mean, channels},
                           {std, channels},
                           divisor_of(dataset),
                           facts->samples,
-                          ls_times(facts->samples, ls_sample_elements(facts->form.shape))};
+                          ls_times(facts->samples, ls_sample_elements(facts->form.shape)),
+                          .beyond = beyond / fmax(counted, 1)};
     if (counted > 0) return 0;
     return LS_REFUSE(
         err, "%s: all its inputs seem to be missing; check their fill value and valid range",

@@ -6,10 +6,12 @@
 
 enum {
     FAR = 30,            /* times larger or smaller */
+    FAR_IN_DEPTH = 10,   /* the same between uint8 and uint16, which often has only 12 bits */
     FAR_DEVIATIONS = 10, /* between the means */
     ENOUGH = 16,         /* samples, or values: fewer may all be quiet or dark by chance */
 };
-enum { SMALLER, LARGER, SHIFTED, WAYS };
+enum { SMALLER, LARGER, SHIFTED, WIDER, WAYS };
+#define MOST_BEYOND 0.1
 
 typedef struct {
     int known, compared; /* channels: in the training data, and not all zeros in both */
@@ -23,6 +25,9 @@ static double item(ls_numbers numbers, int channel) {
 
 static tally compare_channels(const ls_spread *found, const ls_spread *trained) {
     tally sums = {0};
+    bool other_depth =
+        fmin(found->divisor, trained->divisor) > 1 && found->divisor != trained->divisor;
+    double far = other_depth && found->samples >= ENOUGH ? FAR_IN_DEPTH : FAR;
     for (int c = 0; c < found->mean.count; c++) {
         double mean = item(found->mean, c), std = item(found->std, c);
         double old_mean = item(trained->mean, c), old_std = item(trained->std, c);
@@ -34,7 +39,8 @@ static tally compare_channels(const ls_spread *found, const ls_spread *trained) 
         sums.squares += ratio * ratio;
         sums.far[SHIFTED] +=
             old_std > 0 && fabs(mean - old_mean) > FAR_DEVIATIONS * fmax(std, old_std);
-        if (fabs(log(ratio)) < log(FAR)) continue;
+        sums.far[WIDER] += old_std > 0 && std > FAR * old_std;
+        if (fabs(log(ratio)) < log(far)) continue;
         sums.far[ratio > 1]++;
         sums.logs[ratio > 1] += fabs(log(ratio));
     }
@@ -46,6 +52,7 @@ static bool is_certain(const tally *sums, int way, const ls_spread *found,
     bool many = found->samples >= ENOUGH;
     bool same_pixels = found->divisor == trained->divisor && found->divisor > 1;
     if (2 * sums->far[way] <= sums->compared) return false;
+    if (way == WIDER) return many && sums->far[way] * 2 > sums->known;
     if (way == SHIFTED) return many && !same_pixels;
     if (way == SMALLER)
         return many || (found->divisor > trained->divisor && found->values >= ENOUGH);
@@ -66,6 +73,15 @@ int ls_compare_spreads(const ls_spread *found, const ls_spread *trained, ls_erro
                              "trained on. %s",
                              exp(sums.logs[way] / sums.far[way]),
                              way == LARGER ? "larger" : "smaller", reading.text);
+    if (trained->bounded && found->beyond > MOST_BEYOND)
+        return LS_REFUSE(err,
+                         "%.0f%% of its values lie outside 0 to 1, and the model was trained on "
+                         "pixels divided by %g",
+                         100 * found->beyond, trained->divisor);
+    if (is_certain(&sums, WIDER, found, trained))
+        return LS_REFUSE(
+            err, "its values vary over %d times more than those that the model was trained on",
+            FAR);
     if (!is_certain(&sums, SHIFTED, found, trained)) return 0;
     return LS_REFUSE(err,
                      "its values lie over %d deviations from those that the model was trained on "

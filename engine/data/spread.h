@@ -9,7 +9,13 @@ typedef struct {
     double divisor;       /* that stored values were divided by: 255, 65535 or 1 */
     int64_t samples;
     int64_t values; /* in all those samples */
+    double beyond;  /* the share of them that are well outside 0 to 1 */
+    bool bounded;   /* they were pixels for certain, so that none could be */
 } ls_spread;
+
+static inline bool ls_is_beyond_pixels(double value) {
+    return value < -0.05 || value > 1.05;
+}
 
 /* A constant channel is left unscaled. */
 static inline double ls_usable_std(double std) {

@@ -73,6 +73,7 @@ static int fit_spread(ls_spread *spread, ls_session *session, ls_error *err) {
 /* Format 1 has only `mean` and `std`, and a `std` of 1 says nothing of the training data. */
 int ls_spread_of_model(ls_spread *spread, const ls_card *card, ls_pool *pool, ls_error *err) {
     *spread = card->record.spread;
+    spread->bounded = spread->divisor > 1;
     if (card->record.known) return 0;
     const ls_data_settings *data = &card->settings.data;
     int count = (int)ls_max(data->mean.count, data->std.count);
@@ -198,6 +199,7 @@ int ls_session_normalize(ls_session *session, ls_error *err) {
         LS_TRY(ls_dataset_measure(&measured, session->training, err));
     LS_TRY(agree(session, settle(session, &measured, err), err));
     session->units = session->record.spread;
+    session->units.bounded = session->units.divisor > 1;
     ls_dataset_fill_gaps(session->training, ls_session_fill(session));
     if (!session->inference) return 0;
     return ls_meet_units(session, session->settings.data.validation.items[0], err);

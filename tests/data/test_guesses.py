@@ -48,6 +48,9 @@ def test_a_coordinate_or_index_is_not_the_labels(case):
 def test_labels_are_found_beside_an_index():
     found = deliver(save("a.h5", x=PIXELS, ans=LABELS, index=ROWS, time=ROWS))
     assert_array_equal(found.targets, LABELS)
+    with h5py.File(save("a.h5", x=PIXELS, label=LABELS, y=ROWS % 7), "a") as file:
+        file["x"].attrs["coordinates"] = "y label"
+    assert_array_equal(deliver("a.h5").targets, LABELS)
 
 
 @pytest.mark.parametrize(

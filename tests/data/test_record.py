@@ -50,6 +50,9 @@ OTHER_UNITS = {
     "integers": (PIXELS.reshape(36, -1), PIXELS.reshape(36, -1).astype("i8"), "255 times larger"),
     "bytes": (FLOATS, PIXELS, "255 times smaller"),
     "bytes in uint16": (PIXELS, PIXELS.astype("u2"), "257 times smaller"),
+    "12 bits": (PIXELS, PIXELS.astype("u2") * 16, "16 times smaller"),
+    "-1 to 1": (PIXELS, FLOATS / 127.5 - 1, "outside 0 to 1"),
+    "a narrow range": (PIXELS.astype("u2") + 30000, PIXELS, "vary over 30 times more"),
     "Celsius": (FLOATS / 9 + 273, FLOATS / 9, "deviations from"),
 }
 
@@ -95,6 +98,7 @@ def test_the_predictor_holds_to_the_record():
     holed = np.where(PIXELS[2, 0, 0, 1] == PIXELS, np.nan, PIXELS / 255)
     assert_allclose(answer(PIXELS / 255), predicted("a.h5"), atol=1e-6)
     assert "255 times larger" in answer(PIXELS, status=2)
+    assert "outside 0 to 1" in answer(PIXELS / 127.5 - 1, status=2)
     assert answer(PIXELS, "mean=128", "std=64").shape == (36, 3)
     assert "is NaN" in answer(holed, status=2)
     with h5py.File(data("b", holed), "a") as file:

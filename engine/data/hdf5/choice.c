@@ -33,9 +33,13 @@ static bool is_named_like_an_index(const ls_array_facts *array) {
     return !is_named_like_labels(array) && has_word(ls_array_base_name(array), words);
 }
 
-/* NetCDF lists those that are not axes themselves in an attribute of the data. */
+/* NetCDF lists those that are not axes themselves in an attribute of the data. Labels may be
+ * kept as one, but a coordinate named y is a place. */
 static bool is_coordinate(const ls_entry *entry, const ls_listing *list,
                           const ls_array_facts *inputs) {
+    const char *own = ls_array_base_name(&entry->facts);
+    if (is_named_like_labels(&entry->facts) && !has_word(own, (const char *const[]){"y", NULL}))
+        return false;
     char names[LS_NAME_BYTES] = "";
     ls_h5_scope scope = {0};
     if (*inputs->name && !inputs->apart)
@@ -44,7 +48,7 @@ static bool is_coordinate(const ls_entry *entry, const ls_listing *list,
     ls_h5_release(&scope);
     bool listed = false;
     for (char *rest = names, *name; (name = strsep(&rest, " "));)
-        listed |= !strcmp(name, ls_array_base_name(&entry->facts));
+        listed |= !strcmp(name, own);
     return listed || entry->is_scale;
 }
 
