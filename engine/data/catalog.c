@@ -290,7 +290,7 @@ bool ls_part_is_encoded(const ls_part *part) {
 }
 
 bool ls_part_has_labels(const ls_part *part) {
-    return part->contents ? *part->contents->labels.name : part->values || *part->labels;
+    return part->contents ? *part->contents->labels.name : !part->unlabelled;
 }
 
 ls_row_form ls_part_label_form(const ls_catalog *catalog, const ls_part *part) {

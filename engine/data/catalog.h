@@ -24,6 +24,7 @@ typedef struct {
     int64_t skipped;   /* such photos, in all the parts before it */
     int64_t first_block, block_rows;
     int audience;
+    bool unlabelled; /* a photo from a table that has no labels */
     /* As they were when this rank listed them. Those that it does not see have neither. */
     const ls_stamps *stamps; /* the files that an HDF5 part is read from */
     uint64_t stamp;          /* a photo's */

@@ -150,6 +150,7 @@ def test_paths_start_beside_the_table_or_in_the_working_directory(flat, tmp_path
     assert "on line 2 too" in complaint(
         table(paths, "path,label", labelled("flat/{}.png", ROWS * 2))
     )
+    assert "name it alone" in complaint("lists/*.csv")
     assert "train_labels=" in complaint(table(paths, "path,label", labelled()))
     assert "no column left for the labels" in complaint(
         table(paths, "path", [[f"flat/{k}.png"] for k in ROWS])

@@ -90,15 +90,18 @@ static int label_paths(ls_photo_table *self, int count, ls_error *err) {
     return ls_photo_table_apply(self, NOT_THERE, err);
 }
 
+int ls_refuse_more_tables(const char *path, ls_error *err) {
+    return LS_REFUSE(err,
+                     "%s: a table of paths must be all of the data; name it alone and without "
+                     "wildcards, and join several into one",
+                     path);
+}
+
 int ls_catalog_from_paths(ls_photo_table *self, ls_error *err) {
     ls_comm *comm = self->job->comm;
     const ls_catalog_request *request = self->request;
     if (request->files.count > 1)
-        return ls_comm_agree(
-            comm,
-            LS_REFUSE(err, "%s: a table of paths must be the only data; join the tables into one",
-                      self->path),
-            err);
+        return ls_comm_agree(comm, ls_refuse_more_tables(self->path, err), err);
     ls_catalog_request photos = {
         .settings = request->settings, .labels = LS_LABELS_IGNORED, .as_listed = true};
     int64_t *flags = NULL;

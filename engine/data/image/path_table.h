@@ -6,5 +6,6 @@
 
 /* Collective. The table has been found. */
 int ls_catalog_from_paths(ls_photo_table *self, ls_error *err);
+int ls_refuse_more_tables(const char *path, ls_error *err);
 
 #endif

@@ -104,6 +104,7 @@ static int attach_labels(ls_lexicon *classes, ls_photo_table *self, ls_error *er
             spell(spelt, table, &table->rows[i]);
             text = spelt;
         }
+        part->unlabelled = !table->has_labels;
         LS_TRY(ls_lexicon_add(classes, (ls_word){.text = text}, self->pool, err));
         part->labels = classes->words[ls_lexicon_find(classes, text)].text;
     }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "data/files.h"
+#include "data/image/path_table.h"
 #include "data/pack/header.h"
 #include "data/table/file_table.h"
 
@@ -101,8 +102,11 @@ static int find_kind(kind *found, ls_pack_source *source, ls_error *err) {
         struct stat info;
         LS_TRY(kind_of(&its, paths[i], err));
         if (its == TABLE && request->wants_inputs &&
-            ls_lists_photos(request->job, request->settings, paths[i]))
+            ls_lists_photos(request->job, request->settings, paths[i])) {
+            if (count > 1 || strcmp(paths[i], names.items[0]) != 0)
+                return ls_refuse_more_tables(paths[i], err);
             its = STORED;
+        }
         if (i && its != *found) {
             const char *other = its == STORED ? paths[i] : paths[0];
             if ((its == STORED || *found == STORED) && stat(other, &info) && !strchr(other, ':'))
