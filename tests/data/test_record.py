@@ -205,6 +205,12 @@ def test_a_model_of_whole_images_is_shown_whole_images(source):
     assert json.loads(lockstep("inspect", MODEL, "--json").stdout)["whole"]
 
 
+def test_an_export_names_its_columns():
+    Path("a.csv").write_text("mass,label,age\n1.5,0,50\n2,1,-50\n")
+    trained("a.csv")
+    assert exported() == {"classes": ["0", "1"], "columns": ["mass", "age"], "divisor": 1}
+
+
 @pytest.mark.parametrize("geometry", [{}, {"image_size": 6, "resize": 8}], ids=["whole", "cropped"])
 def test_fine_tuning_keeps_the_geometry(geometry):
     trained(photos("same"), layers=POOLED, **geometry)

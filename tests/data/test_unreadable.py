@@ -223,7 +223,7 @@ def test_a_file_that_changes_ends_the_run(make):
             said = job.communicate(timeout=60)[1]
         finally:
             job.send_signal(signal.SIGKILL)
-    assert job.returncode == 2 and f"{changing}: has changed since the job began" in said
+    assert job.returncode == 2 and f"{changing}: has changed since the job began" in said, said
 
 
 @pytest.mark.parametrize("loss", ["cross_entropy", "mse"])

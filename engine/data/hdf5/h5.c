@@ -32,6 +32,7 @@ static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *re
 ls_phrase ls_h5_reason(void) {
     ls_phrase reason = {"HDF5 gave no reason"};
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
+    H5Eclear2(H5E_DEFAULT); /* a thread that ended with it would leak it */
     return reason;
 }
 

@@ -10,7 +10,7 @@
 void ls_h5_enter(void);
 void ls_h5_leave(void);
 
-/* The innermost reason for this thread's last failure. Any other HDF5 call forgets it. */
+/* The innermost reason for this thread's last failure. Any HDF5 call, this too, forgets it. */
 ls_phrase ls_h5_reason(void);
 
 /* Whether that reason means that a later HDF5 wrote the thing. */

@@ -32,7 +32,9 @@ static int fetch(stored *self, const ls_pack_source *source, ls_error *err) {
     count = ls_min(count, self->most_rows);
     self->fetched = (ls_span){self->sample, self->sample + count};
     LS_TRY(ls_fetch_inputs(self->reader, self->sample, count, err));
-    return source->has_labels ? ls_fetch_labels(self->reader, self->sample, count, err) : 0;
+    if (source->has_labels) LS_TRY(ls_fetch_labels(self->reader, self->sample, count, err));
+    /* HDF5 reads what has been cut off a file as zeros. */
+    return part->stamps && row + count == part->rows ? ls_stamps_check(part->stamps, err) : 0;
 }
 
 static int next_sample(ls_record *record, ls_pack_source *source, ls_error *err) {
