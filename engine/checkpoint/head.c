@@ -7,6 +7,9 @@
 #include "checkpoint/hub.h"
 #include "data/text/lexicon.h"
 
+/* They have one order but many spellings: "tench, Tinca tinca" is also n01440764. */
+enum { IMAGENET_CLASSES = 1000 };
+
 typedef struct {
     ls_tensor_file *file;
     const ls_network *network;
@@ -58,7 +61,7 @@ static int match_names(int32_t *rows, int64_t *known, const ls_classes *classes,
     int status = 0;
     for (int64_t i = 0; i < stored->count && !status; i++)
         status = ls_lexicon_add(&names, (ls_word){name_of(&room, stored, i), 1, i}, &pool, err);
-    for (int64_t i = 0; i < classes->count && !status; i++) {
+    for (int64_t i = 0; i < classes->count && names.words && !status; i++) {
         int64_t word = ls_lexicon_find(&names, name_of(&room, classes, i));
         rows[i] = word < 0 || names.words[word].count > 1 ? -1 : (int32_t)names.words[word].first;
         *known += rows[i] >= 0;
@@ -97,8 +100,6 @@ int ls_fit_head(ls_head *head, ls_tensor_file *file, const ls_network *network,
     layer self = find_layer(file, network);
     ls_classes stored = {0};
     LS_TRY(read_classes(&stored, file, err));
-    /* The hub's names, such as "tench, Tinca tinca", are no guide unless the data has some of them.
-     */
     bool ours = ls_has_card(file), in_order = true;
     bool named = classes->count && stored.count && (classes->names || (ours && stored.names)) &&
                  self.stored_rows >= 0 && (!self.by_class || self.stored_rows == stored.count);
@@ -114,7 +115,7 @@ int ls_fit_head(ls_head *head, ls_tensor_file *file, const ls_network *network,
                   "the last layer (%s) keeps what %s has for %" PRId64 " of the %" PRId64
                   " classes, by their names",
                   self.first->layer, file->path, known, classes->count);
-    } else if (!in_order && (ours || known)) {
+    } else if (!in_order && (ours || known || stored.count != IMAGENET_CLASSES)) {
         start_fresh(head, &self, "is for other classes");
     } else if (self.stored_rows != self.first->shape[0] && self.first > network->parameters) {
         start_fresh(head, &self, "has none of its size");

@@ -29,7 +29,7 @@ static int copy_classes(ls_classes *classes, const json_t *config, ls_pool *pool
     for (size_t i = 0; i < count; i++) {
         const char *name = json_string_value(map ? json_object_get(map, ls_phrase_of("%zu", i).text)
                                                  : json_array_get(list, i));
-        if (!name) return 0;
+        if (!name || !strcmp(name, "LABEL_0")) return 0; /* as transformers calls the nameless */
         LS_TRY(LS_PRINT(names[i], pool, err, "%s", name));
     }
     *classes = (ls_classes){.count = (int64_t)count, .names = names};

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/text/lexicon.h"
-
 const ls_parameter *ls_parameter_called(const ls_network *network, const char *name) {
     for (int i = 0; i < network->parameter_count; i++)
         if (!strcmp(name, network->parameters[i].name)) return &network->parameters[i];
@@ -65,26 +63,24 @@ static bool is_hubs_resnet(const ls_tensor_file *file) {
 
 int ls_rename_tensors(ls_tensor_file *file, const ls_network *network, ls_error *err) {
     bool from_hub = is_hubs_resnet(file);
-    ls_lexicon seen = {0};
-    const char **stored_names;
-    LS_TRY(LS_NEW(stored_names, file->tensor_count, &file->pool, err));
+    const char **stored_names; /* by parameter */
+    LS_TRY(LS_NEW(stored_names, network->parameter_count, &file->pool, err));
     for (int i = 0; i < file->tensor_count; i++) {
-        const char **name = &file->tensors[i].name;
-        stored_names[i] = *name;
+        const char **name = &file->tensors[i].name, *stored = *name;
         /* A network's own layers may be called `model`, too. */
         while (!ls_parameter_called(network, *name) && take_wrapper(name)) {
         }
         if (from_hub && !ls_parameter_called(network, *name))
             LS_TRY(translate_resnet(name, &file->pool, err));
-        if (!ls_parameter_called(network, *name)) continue;
-        int64_t twin = ls_lexicon_find(&seen, *name);
-        if (twin >= 0)
+        const ls_parameter *parameter = ls_parameter_called(network, *name);
+        if (!parameter) continue;
+        const char **twin = &stored_names[parameter - network->parameters];
+        if (*twin)
             return LS_REFUSE(err,
                              "%s has both %.100s and %.100s for the model's %.100s; save just one "
                              "set of weights",
-                             file->path, stored_names[seen.words[twin].first], stored_names[i],
-                             *name);
-        LS_TRY(ls_lexicon_add(&seen, (ls_word){*name, .first = i}, &file->pool, err));
+                             file->path, *twin, stored, *name);
+        *twin = stored;
     }
     return 0;
 }

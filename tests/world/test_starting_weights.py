@@ -240,13 +240,13 @@ def test_a_norm_after_the_last_layer_follows_them_too(tmp_path):
 
 @pytest.mark.parametrize(
     ("labels", "rows"),
-    [(["cow", "ant", "bee"], [1, 2, 0]), (["LABEL_0", "LABEL_1", "LABEL_2"], [0, 1, 2])],
+    [
+        (["cow", "ant", "bee"], [1, 2, 0]),
+        (["LABEL_0", "LABEL_1", "LABEL_2"], [0, 1, 2]),
+        (["elk", "fox", "gnu"], [None] * 3),
+    ],
 )
 def test_the_hubs_config_names_the_classes(tmp_path, tensors, labels, rows):
     (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate(labels))}))
-    assert_rows(
-        loaded(tmp_path, write_safetensors(tmp_path / "model.safetensors", tensors)),
-        tensors,
-        None,
-        rows,
-    )
+    found = loaded(tmp_path, write_safetensors(tmp_path / "model.safetensors", tensors))
+    assert_rows(found, tensors, loaded(tmp_path, None), rows)

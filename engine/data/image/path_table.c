@@ -69,7 +69,7 @@ static int list_paths(lockstep_strings *list, ls_photo_table *self, const int64_
         const ls_file_row *row = &self->table.rows[i];
         if ((self->part_of[i] = flags[FLAGS * i + base] ? paths.count : -1) < 0) continue;
         ls_path path = path_of(self, row, base);
-        int64_t twin = ls_lexicon_find(&paths, path.text);
+        int64_t twin = paths.words ? ls_lexicon_find(&paths, path.text) : -1;
         if (twin >= 0)
             return ls_refuse_doubled_row(self, row, paths.words[twin].first, path.text, err);
         LS_TRY(

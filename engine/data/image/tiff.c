@@ -209,7 +209,7 @@ static bool read_converted_band(const band *into, TIFFRGBAImage *converter) {
 static int read_pixels(ls_canvas *canvas, const ls_photo_facts *facts, session *self,
                        ls_error *err) {
     LS_TRY(ls_canvas_begin_whole(canvas, self->form, facts, err));
-    TIFFRGBAImage converter;
+    TIFFRGBAImage converter = {0};
     char reason[1024];
     if (!self->as_stored && !TIFFRGBAImageBegin(&converter, self->tiff, 1, reason))
         return LS_REFUSE(err, "cannot decode this TIFF: %.200s", reason);
