@@ -71,7 +71,7 @@ hid_t ls_h5_file_access(ls_h5_scope *scope) {
     H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
     if (access < 0 || H5Pget_mdc_config(access, &cache) < 0) return H5I_INVALID_HID;
     cache.set_initial_size = true;
-    cache.initial_size = cache.min_size = cache.max_size = 128 * LS_KIB;
+    cache.initial_size = cache.min_size = cache.max_size = LS_H5_CACHE_BYTES;
     cache.incr_mode = H5C_incr__off;
     cache.flash_incr_mode = H5C_flash_incr__off;
     cache.decr_mode = H5C_decr__off;

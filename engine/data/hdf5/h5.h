@@ -6,6 +6,8 @@
 
 #include "data/element.h"
 
+#define LS_H5_CACHE_BYTES (128 * LS_KIB) /* for a file's metadata */
+
 /* Every HDF5 call is made between these two, since not every build of it is safe for threads. */
 void ls_h5_enter(void);
 void ls_h5_leave(void);

@@ -33,12 +33,27 @@ static herr_t add_member(hid_t group, const char *name, const H5L_info_t *link, 
              LS_PRINT(members->names[members->count], &members->pool, self->err, "%s", name)))
         return -1;
     members->count++;
-    members->bytes += (int64_t)strlen(name) + 80; /* with its pointers, and the allocator's */
+    members->heap_bytes += 2 * ls_round_up((int64_t)strlen(name) + 1, 8); /* it grows by doubling */
     return 0;
 }
 
 static int by_name(const void *a, const void *b) {
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* A group keeps all its names in one heap, which is read again for each unless it is cached. */
+static bool cache_names(hid_t file, const ls_members *members) {
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    if (H5Fget_mdc_config(file, &cache) < 0) return false;
+    cache.set_initial_size = true;
+    cache.initial_size = cache.min_size = cache.max_size =
+        (size_t)ls_min(LS_H5_CACHE_BYTES + members->heap_bytes, 128 * LS_MIB);
+    return H5Fset_mdc_config(file, &cache) >= 0;
+}
+
+int64_t ls_members_bytes(const ls_members *members) {
+    enum { NAME_OVERHEAD = 80, DECODED = 10 }; /* the cache counts what it holds as it is stored */
+    return members->count * NAME_OVERHEAD + DECODED * members->heap_bytes;
 }
 
 int ls_members_list(ls_members *members, hid_t file, const char *parent, H5O_type_t type,
@@ -47,8 +62,10 @@ int ls_members_list(ls_members *members, hid_t file, const char *parent, H5O_typ
     collector self = {members, type, .err = err};
     bool found = H5Gget_info_by_name(file, parent, &info, H5P_DEFAULT) >= 0;
     if (found && (int64_t)info.nlinks == expected) self.type = H5O_TYPE_UNKNOWN;
-    if (!found || H5Literate_by_name(file, parent, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, add_member,
-                                     &self, H5P_DEFAULT) < 0)
+    if (!found ||
+        H5Literate_by_name(file, parent, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, add_member, &self,
+                           H5P_DEFAULT) < 0 ||
+        !cache_names(file, members))
         return self.status ? self.status
                            : ls_h5_refuse_unopened(path, parent, ls_h5_reason().text, err);
     if (members->count)

@@ -9,7 +9,7 @@
 /* In order of name, with runs of digits as numbers. A zeroed one is empty. */
 typedef struct {
     const char **names;
-    int64_t count, bytes;
+    int64_t count, heap_bytes;
     ls_pool pool;
 } ls_members;
 
@@ -20,6 +20,7 @@ int ls_members_list(ls_members *members, hid_t file, const char *parent, H5O_typ
 int ls_members_open(ls_members *members, hid_t file, const ls_array_facts *facts, const char *path,
                     ls_error *err);
 void ls_members_close(ls_members *members);
+int64_t ls_members_bytes(const ls_members *members); /* that the list and HDF5 take */
 
 /* The dataset or attribute of one row, and its name. */
 hid_t ls_member_open(char name[2 * LS_NAME_BYTES], ls_h5_scope *scope, hid_t file,

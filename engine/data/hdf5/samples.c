@@ -87,7 +87,7 @@ static int add_axis(ls_listing *list, ls_apart apart, const ls_members *members,
             memmove(name + 1, name + length, strlen(name + length) + 1);
             *name = '*';
             facts->member_at = member;
-            facts->member_bytes = members->bytes;
+            facts->member_bytes = ls_members_bytes(members);
             if (facts->attribute_at) facts->attribute_at -= length - 1;
         }
         if (facts->rank == LS_MOST_AXES || ls_is_ragged(facts->element)) entry->kind = LS_ODD;
