@@ -50,6 +50,15 @@ void *ls_pool_grow(ls_pool *pool, void *array, int64_t count, int64_t size, ls_e
     return larger;
 }
 
+void ls_pool_merge(ls_pool *pool, ls_pool *other) {
+    while (other->newest) {
+        struct ls_pool_entry *entry = other->newest;
+        other->newest = entry->older;
+        entry->older = pool->newest;
+        pool->newest = entry;
+    }
+}
+
 void ls_pool_free(ls_pool *pool) {
     while (pool->newest) {
         struct ls_pool_entry *entry = pool->newest;

@@ -13,6 +13,8 @@ typedef struct {
 void *ls_pool_take(ls_pool *pool, int64_t count, int64_t size, ls_error *err);
 /* Formats a string, or returns NULL with `err` filled. */
 char *ls_pool_print(ls_pool *pool, ls_error *err, const char *format, ...) LS_PRINTF(3);
+/* Moves all that `other` holds into `pool`. */
+void ls_pool_merge(ls_pool *pool, ls_pool *other);
 void ls_pool_free(ls_pool *pool);
 
 /* The same two, setting `pointer` and yielding a status. */

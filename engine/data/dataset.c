@@ -320,6 +320,7 @@ void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64
 }
 
 const char *ls_dataset_sample_name(const ls_dataset *dataset, int64_t sample) {
+    if (dataset->sample_files) return dataset->sample_files[sample];
     return ls_part_with_row(&dataset->catalog, sample)->location.path;
 }
 

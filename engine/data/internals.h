@@ -14,6 +14,7 @@ struct ls_dataset {
     bool wants_colour, needs_classes;
     lockstep_strings files, label_files; /* as they were named */
     const char *staged;                  /* a temporary file that stands in for them, or NULL */
+    const char **sample_files;           /* on rank 0, if it was made from a file for each sample */
     ls_targets targets;
     ls_pool pool;
     ls_catalog catalog;

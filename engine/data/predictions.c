@@ -27,6 +27,10 @@ struct ls_predictions {
 
 enum { SCORES, LABELS };
 
+static bool is_named(const ls_predictions *self) {
+    return self->dataset->facts.named || self->dataset->sample_files;
+}
+
 static bool has_text_labels(const ls_predictions *self) {
     return self->classes.names && !self->classes.numeric;
 }
@@ -74,7 +78,6 @@ static int origin_column(const ls_predictions *self) {
 static int start_hdf5(ls_predictions *self, const char *path, ls_error *err) {
     const ls_row_form text = {.element = {LS_STRING, LS_NAME_BYTES}};
     const ls_row_form number = {.element = {LS_SIGNED, 8}};
-    const ls_dataset_facts *facts = &self->dataset->facts;
     int64_t rows = ls_subset_samples(self->dataset, self->subset);
     ls_row_form label = has_text_labels(self) ? text : number;
     ls_column scores = {self->classes.count ? "probabilities" : "values",
@@ -90,8 +93,8 @@ static int start_hdf5(ls_predictions *self, const char *path, ls_error *err) {
         for (int64_t i = 0; i < self->classes.count; i++)
             LS_TRY(append_label(self, LABELS + 1, i, err));
     }
-    if (!facts->named && !has_gaps(self)) return 0;
-    ls_column origin = {facts->named ? "files" : "index", facts->named ? text : number,
+    if (!is_named(self) && !has_gaps(self)) return 0;
+    ls_column origin = {is_named(self) ? "files" : "index", is_named(self) ? text : number,
                         .rows = rows};
     return ls_writer_add(writer, &origin, err);
 }
@@ -99,7 +102,7 @@ static int start_hdf5(ls_predictions *self, const char *path, ls_error *err) {
 static int append_to_hdf5(ls_predictions *self, const float *row, ls_error *err) {
     LS_TRY(ls_writer_append(self->writer, SCORES, row, self->outputs * LS_SIZEOF(*row), err));
     if (self->classes.count) LS_TRY(append_label(self, LABELS, best_of(row, self->outputs), err));
-    if (self->dataset->facts.named)
+    if (is_named(self))
         return append_text(self->writer, origin_column(self),
                            ls_dataset_sample_name(self->dataset, self->sample), err);
     if (!has_gaps(self)) return 0;
@@ -148,7 +151,7 @@ static int start_csv(ls_predictions *self, const char *path, ls_error *err) {
     for (int64_t i = 0; !self->classes.count && i < self->outputs; i++)
         LS_TRY(
             put(self, self->outputs > 1 ? ls_phrase_of(",value_%" PRId64, i).text : ",value", err));
-    return put(self, self->dataset->facts.named ? ",file\n" : "\n", err);
+    return put(self, is_named(self) ? ",file\n" : "\n", err);
 }
 
 static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) {
@@ -161,7 +164,7 @@ static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) 
     }
     for (int64_t i = 0; !self->classes.count && i < self->outputs; i++)
         LS_TRY(put(self, ls_phrase_of(",%.9g", row[i]).text, err));
-    if (self->dataset->facts.named)
+    if (is_named(self))
         LS_TRY(put_cell(self, ls_dataset_sample_name(self->dataset, self->sample), err));
     return put_letter(self, '\n', err);
 }

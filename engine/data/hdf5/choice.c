@@ -42,7 +42,7 @@ static bool is_coordinate(const ls_entry *entry, const ls_listing *list,
         return false;
     char names[LS_NAME_BYTES] = "";
     ls_h5_scope scope = {0};
-    if (*inputs->name && !inputs->apart)
+    if (*inputs->name && !inputs->apart && list->file >= 0)
         ls_h5_text(names, ls_h5_keep(&scope, H5Dopen2(list->file, inputs->name, H5P_DEFAULT)),
                    "coordinates");
     ls_h5_release(&scope);
@@ -105,11 +105,12 @@ static verdict find_best(const ls_listing *list, scorer *score_of, const ls_arra
 }
 
 static ls_entry_kind look_up(ls_entry *entry, const ls_listing *list, const char *name) {
-    if (!list->apart) return ls_look_up(entry, list, name, list->err);
+    if (!list->apart && list->file >= 0) return ls_look_up(entry, list, name, list->err);
     for (int i = 0; i < list->count; i++) {
         *entry = list->entries[i];
-        if (!strcmp(name, ls_array_base_name(&entry->facts)) || !strcmp(name, entry->facts.name))
-            return entry->kind;
+        const char *its =
+            list->file < 0 ? entry->facts.name + 1 : ls_array_base_name(&entry->facts);
+        if (!strcmp(name, its) || !strcmp(name, entry->facts.name)) return entry->kind;
     }
     return LS_ABSENT;
 }

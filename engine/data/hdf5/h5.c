@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "data/pack/formats.h"
+
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void ls_h5_enter(void) {
@@ -103,13 +105,12 @@ static int explain_unopened(const char *path, const char *reason, ls_error *err)
         return LS_REFUSE(err, "%s: not an HDF5 file but an HTML page; download it again", path);
     if (strstr(start, "git-lfs"))
         return LS_REFUSE(err, "%s: not an HDF5 file but a Git LFS pointer; run git lfs pull", path);
-    if (!strncmp(start, "MATLAB 5", 8))
-        return LS_REFUSE(err, "%s: not an HDF5 file but an older MATLAB one; save it with -v7.3",
-                         path);
-    return LS_REFUSE(err,
-                     "%s: not an HDF5 file; if it is IDX, CIFAR, .npy or CSV, convert it with: "
-                     "lockstep pack %s --out data.h5",
-                     path, path);
+    LS_TRY(ls_refuse_format(path, start, (int64_t)size, err));
+    return LS_REFUSE(
+        err,
+        "%s: not an HDF5 file; if it is .npy, .npz, MATLAB 5, CSV, IDX or CIFAR, convert it with: "
+        "lockstep pack %s --out data.h5",
+        path, path);
 }
 
 int ls_h5_open(hid_t *file, ls_h5_scope *scope, const char *path, ls_error *err) {

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     const char *path;
-    hid_t file;
+    hid_t file; /* below 0 for the arrays of another container, which are all in `entries` */
     char group[LS_NAME_BYTES];   /* with a slash at each end */
     char pointed[LS_NAME_BYTES]; /* the dataset that the location named, if it named one */
     ls_entry *entries;           /* the datasets, at any depth */

@@ -1,2 +1,3 @@
 target_sources(lockstep_engine PRIVATE
-  arrays.c header.c inspect.c pack.c shuffler.c source.c stage.c stored.c stream.c)
+  array_file.c array_list.c arrays.c container.c formats.c header.c inspect.c matlab.c
+  matlab_frames.c npz.c pack.c rows.c sample_files.c shuffler.c source.c stage.c stored.c stream.c)

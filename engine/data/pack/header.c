@@ -99,6 +99,8 @@ static bool parse_npy_type(ls_array_header *header, const char *text) {
 static int parse_npy_shape(ls_array_header *header, const char *text, const char *path,
                            ls_error *err) {
     int axis = 0;
+    header->rows = header->scalar = !strncmp(text, "()", 2);
+    if (header->scalar) return 0;
     if (*text == '(') {
         for (text = after_spaces(text + 1); isdigit((unsigned char)*text); axis++) {
             char *end;
@@ -109,16 +111,17 @@ static int parse_npy_shape(ls_array_header *header, const char *text, const char
         }
     }
     if (axis && *text == ')') return 0;
-    return LS_REFUSE(err, "%s: the header gives no shape with an axis of samples; save it again",
-                     path);
+    return LS_REFUSE(err, "%s: the header gives no shape; save it again", path);
 }
 
-static int parse_npy(ls_array_header *header, ls_byte_stream *stream,
-                     const ls_data_settings *settings, ls_error *err) {
+int ls_parse_npy(ls_array_header *header, ls_byte_stream *stream, const ls_data_settings *settings,
+                 ls_error *err) {
     (void)settings;
     const char *path = stream->path;
     uint8_t magic[8], bytes[4] = {0};
     LS_TRY(read_header_bytes(magic, sizeof magic, stream, err));
+    if (memcmp(magic, NPY_MAGIC, 6) != 0)
+        return LS_REFUSE(err, "%s: the header is damaged; save it again", path);
     if (magic[6] < 1 || magic[6] > 3)
         return LS_REFUSE(err, "%s: .npy version %d is not read; save it as HDF5", path, magic[6]);
     int length_bytes = magic[6] == 1 ? 2 : 4;
@@ -134,11 +137,7 @@ static int parse_npy(ls_array_header *header, ls_byte_stream *stream,
                                 .fortran = !strncmp(order, "True", 4)};
     if (!header->fortran && strncmp(order, "False", 5) != 0)
         return LS_REFUSE(err, "%s: the header is damaged; save it again", path);
-    if (!parse_npy_type(header, value_of(dict, "descr")))
-        return LS_REFUSE(err,
-                         "%s: holds objects, records or another type that is not plain numbers or "
-                         "text; convert it with astype() and save it again",
-                         path);
+    header->odd = !parse_npy_type(header, value_of(dict, "descr"));
     return parse_npy_shape(header, value_of(dict, "shape"), path, err);
 }
 
@@ -179,7 +178,7 @@ static int parse_cifar(ls_array_header *header, ls_byte_stream *stream,
 
 ls_header_parser *ls_header_parser_for(const char *path, const char *start, int64_t size) {
     ls_element element;
-    if (size >= 6 && !memcmp(start, NPY_MAGIC, 6)) return parse_npy;
+    if (size >= 6 && !memcmp(start, NPY_MAGIC, 6)) return ls_parse_npy;
     if (ls_ends_with(path, ".bin") || ls_ends_with(path, ".bin.gz")) return parse_cifar;
     bool idx = size >= 4 && !start[0] && !start[1] && idx_element(&element, (uint8_t)start[2]);
     return idx && start[3] ? parse_idx : NULL;

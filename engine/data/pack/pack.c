@@ -239,9 +239,19 @@ static int run(packing *self, ls_error *err) {
     return order->quiet ? 0 : report(self, err);
 }
 
-int ls_pack(lockstep_job *job, const ls_pack_order *order, ls_error *err) {
+static int copy_paths(const char ***files, lockstep_strings paths, ls_pool *pool, ls_error *err) {
+    LS_TRY(LS_NEW(*files, paths.count, pool, err));
+    for (int i = 0; i < paths.count; i++)
+        LS_TRY(LS_PRINT((*files)[i], pool, err, "%s", paths.items[i]));
+    return 0;
+}
+
+int ls_pack(const char ***files, lockstep_job *job, const ls_pack_order *order, ls_pool *pool,
+            ls_error *err) {
     packing self = {.job = job, .order = order};
     int status = run(&self, err);
+    if (!status && files && self.samples.named)
+        status = copy_paths(files, self.samples.paths, pool, err);
     for (int shard = 0; shard < self.begun; shard++)
         ls_writer_close(self.writers[shard]);
     ls_shuffler_close(self.shuffler);
@@ -292,7 +302,7 @@ int lockstep_pack(lockstep_job *job, const lockstep_pack_request *request, locks
             &settings.data,  request->sources, {&request->labels, !!request->labels}, request->out,
             request->shards, request->shuffle, .seed = settings.training.seed};
         status = read_overrides(&order, request->overrides, err);
-        if (!status) status = ls_pack(job, &order, err);
+        if (!status) status = ls_pack(NULL, job, &order, &pool, err);
     }
     ls_pool_free(&pool);
     return status;

@@ -18,6 +18,8 @@ typedef struct {
     ls_model_hints model;
 } ls_pack_order;
 
-int ls_pack(lockstep_job *job, const ls_pack_order *order, ls_error *err);
+/* If each sample was a file and `files` is not NULL, it gets their paths, from `pool`. */
+int ls_pack(const char ***files, lockstep_job *job, const ls_pack_order *order, ls_pool *pool,
+            ls_error *err);
 
 #endif

@@ -5,128 +5,123 @@
 #include <sys/stat.h>
 
 #include "data/files.h"
-#include "data/image/path_table.h"
-#include "data/pack/header.h"
+#include "data/pack/array_list.h"
+#include "data/pack/formats.h"
+#include "data/split_check.h"
 #include "data/table/file_table.h"
 
-typedef enum { STORED, ARRAYS, TABLE } kind;
+typedef enum { STORED, ARRAYS, TABLE, TABLE_OF_ARRAYS } kind;
 
-/* Files that people often mistake for data that can be read. */
-static int refuse_known(const char *path, const char *start, int64_t size, ls_error *err) {
-    static const struct {
-        int offset;
-        const char *signature, *what;
-    } known[] = {
-        {0, "PK\x03\x04",
-         "a zip archive, as .npz and .xlsx files are; unzip it, or save it as CSV"},
-        {257, "ustar", "a tar archive; extract it, and name the files in it"},
-        {0, "\x80\x02", "a Python pickle; save it as .npy, or get CIFAR's binary version"},
-        {0, "\x80\x04", "a Python pickle; save it as .npy"},
-        {0, "PAR1", "Parquet; save it as CSV"},
-        {0, "\xff\xfe", "UTF-16 text; save it as CSV in UTF-8"},
-        {0, "\xfe\xff", "UTF-16 text; save it as CSV in UTF-8"},
-        {0, "version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
-        {0, "<!DOCTYPE", "an HTML page; download the data again"},
-        {0, "<!doctype", "an HTML page; download the data again"},
-        {0, "<html", "an HTML page; download the data again"},
-    };
-    for (int i = 0; i < LS_COUNT(known); i++) {
-        size_t length = strlen(known[i].signature);
-        if (known[i].offset + (int64_t)length <= size &&
-            !memcmp(start + known[i].offset, known[i].signature, length))
-            return LS_REFUSE(err, "%s: this is %s", path, known[i].what);
-    }
+typedef struct {
+    ls_pack_source *source;
+    ls_array_list list; /* of every kind of file */
+    kind kind;
+} finder;
+
+/* `name` may be FILE:NAME. */
+static int kind_of(kind *found, const char *name, ls_pack_source *source, ls_error *err) {
+    const ls_source_request *request = &source->request;
+    ls_location where;
+    ls_format format;
+    LS_TRY(ls_split_location(&where, name, &source->pool, err));
+    LS_TRY(ls_find_format(&format, where.path, err));
+    *found = format == LS_STORED_FORMAT ? STORED : format == LS_CSV ? TABLE : ARRAYS;
+    if (*found == TABLE && *where.inside)
+        return LS_REFUSE(
+            err,
+            "%s: is a table, whose columns are named with inputs= and labels=; leave out ':%s'",
+            where.path, where.inside);
+    if (*found != TABLE || !request->wants_inputs) return 0;
+    if (ls_lists_photos(request->job, request->settings, name))
+        *found = STORED;
+    else if (ls_lists_arrays(request, name))
+        *found = TABLE_OF_ARRAYS;
     return 0;
 }
 
-static int kind_of_bytes(kind *found, const char *path, const char *start, int64_t size,
-                         ls_error *err) {
-    if (!size) return LS_REFUSE(err, "%s: the file is empty; export or download it again", path);
-    *found = ls_header_parser_for(path, start, size) ? ARRAYS : TABLE;
-    if (*found == ARRAYS) return 0;
-    if (!strncmp(start, "\x89HDF", 4) || (size > 516 && !strncmp(start + 512, "\x89HDF", 4)) ||
-        !strncmp(start, "MATLAB", 6))
-        *found = STORED;
-    if (*found == STORED) return 0;
-    LS_TRY(refuse_known(path, start, size, err));
-    if (!memchr(start, 0, (size_t)size) || ls_ends_with(path, ".csv")) return 0;
-    return LS_REFUSE(err,
-                     "%s: not in a format that Lockstep reads; give IDX, CIFAR binary (named "
-                     ".bin), .npy, CSV, HDF5 or a folder of photos",
-                     path);
-}
-
-/* What is not a plain file is left to the catalog, which reads it or says why not. */
-static int kind_of(kind *found, const char *path, ls_error *err) {
+static int check_kind(finder *self, kind its, const char *path, bool first, ls_error *err) {
+    if (first) self->kind = its;
+    if (its == self->kind) return 0;
     struct stat info;
-    *found = STORED;
-    if (stat(path, &info) || !S_ISREG(info.st_mode) || ls_is_photo_file(path) ||
-        ls_is_hdf5_name(path))
-        return 0;
-    ls_byte_stream stream = {0};
-    char start[1024] = "";
-    int64_t size;
-    int status = ls_stream_open(&stream, path, err);
-    if (!status) status = ls_stream_read(&size, start, sizeof start - 1, &stream, err);
-    ls_stream_close(&stream);
-    return status ? status : kind_of_bytes(found, path, start, size, err);
+    const char *earlier = self->list.files.parts->location.path,
+               *other = its == STORED ? path : earlier;
+    if ((its == STORED || self->kind == STORED) && stat(other, &info) && !strchr(other, ':'))
+        return LS_REFUSE(err, "%s: no such file; check the path", other);
+    return LS_REFUSE(err,
+                     "%s: not the same kind of file as %s; pack them apart, or if it holds the "
+                     "labels, put --labels before it",
+                     path, earlier);
 }
 
-static int add_matches(const char ***paths, int *count, const char *name, ls_pool *pool,
-                       ls_error *err) {
+static int add_path(finder *self, const char *path, const char *inside, ls_error *err) {
+    ls_pack_source *source = self->source;
+    int64_t before = self->list.files.count;
+    struct stat info;
+    kind its = ARRAYS;
+    if (!stat(path, &info) && S_ISDIR(info.st_mode))
+        LS_TRY(ls_list_arrays(&self->list, path, source, err));
+    bool listed = self->list.files.count > before;
+    if (!listed) LS_TRY(ls_add_array(&self->list, path, "", &source->pool, err));
+    for (int64_t i = before; *inside && i < self->list.files.count; i++) {
+        ls_location *where = &self->list.files.parts[i].location;
+        LS_TRY(LS_PRINT(where->path, &source->pool, err, "%s:%s", where->path, inside));
+    }
+    if (!listed) LS_TRY(kind_of(&its, self->list.files.parts[before].location.path, source, err));
+    ls_comm_pulse(source->request.job->comm);
+    return check_kind(self, its, path, !before, err);
+}
+
+static int add_matches(finder *self, const char *name, ls_error *err) {
+    ls_location where;
     struct stat info;
     glob_t matches = {0};
-    bool matched = stat(name, &info) && !glob(name, GLOB_TILDE, NULL, &matches);
+    LS_TRY(ls_split_location(&where, name, &self->source->pool, err));
+    bool matched = stat(where.path, &info) && !glob(where.path, GLOB_TILDE, NULL, &matches);
     int status = 0;
-    for (size_t i = 0; i < (matched ? matches.gl_pathc : 1) && !status; i++) {
-        status = LS_GROW(*paths, *count, pool, err);
-        if (!status)
-            status = LS_PRINT((*paths)[(*count)++], pool, err, "%s",
-                              matched ? matches.gl_pathv[i] : name);
-    }
+    for (size_t i = 0; i < (matched ? matches.gl_pathc : 1) && !status; i++)
+        status = add_path(self, matched ? matches.gl_pathv[i] : where.path, where.inside, err);
     globfree(&matches);
     return status;
 }
 
-static int find_kind(kind *found, ls_pack_source *source, ls_error *err) {
-    const ls_source_request *request = &source->request;
-    lockstep_strings names = request->names;
-    const char **paths = NULL;
-    int count = 0;
-    for (int i = 0; i < names.count; i++)
-        LS_TRY(add_matches(&paths, &count, names.items[i], &source->pool, err));
-    source->paths = (lockstep_strings){paths, count};
-    *found = STORED;
-    for (int i = 0; i < count; i++) {
-        kind its;
-        struct stat info;
-        LS_TRY(kind_of(&its, paths[i], err));
-        if (its == TABLE && request->wants_inputs &&
-            ls_lists_photos(request->job, request->settings, paths[i])) {
-            if (count > 1 || strcmp(paths[i], names.items[0]) != 0)
-                return ls_refuse_more_tables(paths[i], err);
-            its = STORED;
-        }
-        if (i && its != *found) {
-            const char *other = its == STORED ? paths[i] : paths[0];
-            if ((its == STORED || *found == STORED) && stat(other, &info) && !strchr(other, ':'))
-                return LS_REFUSE(err, "%s: no such file; check the path", other);
-            return LS_REFUSE(err,
-                             "%s: not the same kind of file as %s; pack them apart, or if it holds "
-                             "the labels, put --labels before it",
-                             paths[i], paths[0]);
-        }
-        *found = its;
-    }
+static int find_files(finder *self, ls_error *err) {
+    ls_pack_source *source = self->source;
+    const ls_catalog *files = &self->list.files;
+    const char **paths;
+    for (int i = 0; i < source->request.names.count; i++)
+        LS_TRY(add_matches(self, source->request.names.items[i], err));
+    LS_TRY(LS_NEW(paths, files->count, &source->pool, err));
+    for (int64_t i = 0; i < files->count; i++)
+        paths[i] = files->parts[i].location.path;
+    source->paths = (lockstep_strings){paths, (int)files->count};
     return 0;
+}
+
+/* Files of many samples are held to the rules for shards of HDF5. */
+static int check_shards(finder *self, ls_error *err) {
+    static const ls_contents shard;
+    const ls_source_request *request = &self->source->request;
+    for (int64_t i = 0; i < self->list.files.count; i++)
+        self->list.files.parts[i].contents = &shard;
+    bool labelled = request->wants_labels || request->label_files.count;
+    ls_catalog_request named = {request->names,
+                                .labels = labelled ? LS_LABELS_OPTIONAL : LS_LABELS_IGNORED};
+    return ls_check_for_mixups(&self->list.files, &named, err);
 }
 
 int ls_source_open(ls_pack_source *source, const ls_source_request *request, ls_error *err) {
     *source = (ls_pack_source){.request = *request};
-    kind found;
-    LS_TRY(find_kind(&found, source, err));
-    if (found == ARRAYS) return ls_open_arrays(source, err);
-    return found == TABLE ? ls_open_table(source, err) : ls_open_stored(source, err);
+    finder self = {source, .kind = STORED};
+    LS_TRY(find_files(&self, err));
+    if (self.kind == STORED) return ls_open_stored(source, err);
+    if (self.kind == TABLE_OF_ARRAYS) return ls_open_listed_samples(source, err);
+    if (self.kind == ARRAYS && request->wants_inputs)
+        LS_TRY(ls_open_samples(source, &self.list, err));
+    if (source->next) return 0;
+    if (source->close) source->close(source);
+    source->close = NULL;
+    LS_TRY(check_shards(&self, err));
+    return self.kind == TABLE ? ls_open_table(source, err) : ls_open_arrays(source, err);
 }
 
 void ls_source_close(ls_pack_source *source) {
@@ -139,12 +134,16 @@ int64_t ls_bytes_to_pack(lockstep_job *job, const ls_data_settings *settings,
                          lockstep_strings names) {
     ls_pack_source source = {.request = {job, settings, names, .wants_inputs = true}};
     ls_error unused;
-    kind found = STORED;
+    finder self = {&source, .kind = STORED};
     /* Packing will come upon the same fault, and name it. */
-    int64_t bytes = find_kind(&found, &source, &unused) || found != STORED ? 0 : -1;
-    struct stat info;
-    for (int i = 0; bytes >= 0 && i < source.paths.count; i++)
-        if (!stat(source.paths.items[i], &info)) bytes += info.st_size;
+    int64_t bytes = find_files(&self, &unused) || self.kind != STORED ? 0 : -1;
+    for (int i = 0; bytes >= 0 && i < source.paths.count; i++) {
+        struct stat info;
+        ls_location where;
+        if (!ls_split_location(&where, source.paths.items[i], &source.pool, &unused) &&
+            !stat(where.path, &info))
+            bytes += info.st_size;
+    }
     ls_source_close(&source);
     return bytes;
 }

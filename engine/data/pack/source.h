@@ -43,8 +43,7 @@ typedef struct {
     bool wants_names; /* a table's input is the name of a file, as text */
     ls_file_test files;
     bool silent;
-    lockstep_strings
-        label_files; /* that pack was given: photos take their labels from one by name */
+    lockstep_strings label_files; /* a table among them labels photos and other files by name */
 } ls_source_request;
 
 typedef struct ls_pack_source ls_pack_source;
@@ -58,6 +57,7 @@ struct ls_pack_source {
     int64_t rows;
     ls_row_form inputs, labels;
     bool has_labels;
+    bool named; /* each sample is one of the paths */
     ls_layout layout;
     lockstep_strings vocabulary;
     const char *columns; /* the record of a table, or NULL */
@@ -74,8 +74,7 @@ struct ls_pack_source {
 int ls_source_open(ls_pack_source *source, const ls_source_request *request, ls_error *err);
 void ls_source_close(ls_pack_source *source); /* accepts a zeroed one */
 
-/* The kinds: IDX, .npy and CIFAR; CSV; HDF5 and photos. */
-int ls_open_arrays(ls_pack_source *source, ls_error *err);
+/* Two of the kinds: CSV; HDF5 and photos. Those of arrays are in array_list.h. */
 int ls_open_table(ls_pack_source *source, ls_error *err);
 int ls_open_stored(ls_pack_source *source, ls_error *err);
 

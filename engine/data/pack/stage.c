@@ -7,7 +7,7 @@
 
 #include "data/internals.h"
 #include "data/pack/pack.h"
-#include "data/pack/source.h"
+#include "data/pack/stream.h"
 
 #define MOST_STAGED LS_GIB
 
@@ -18,9 +18,9 @@ static ls_model_hints hints_of(const ls_dataset_request *request) {
                             expected && expected->axes == 2, request->columns};
 }
 
-static int stage(const char **path, lockstep_job *job, const ls_dataset_request *request,
-                 bool labelled, ls_pool *pool, ls_error *err) {
-    const char *first = request->files.items[0], *temporary = getenv("TMPDIR");
+static int stage(const char **path, const char ***files, lockstep_job *job,
+                 const ls_dataset_request *request, bool labelled, ls_pool *pool, ls_error *err) {
+    const char *first = request->files.items[0];
     int64_t bytes = ls_bytes_to_pack(job, request->settings, request->files);
     if (bytes < 0) return 0;
     if (bytes > MOST_STAGED)
@@ -29,8 +29,7 @@ static int stage(const char **path, lockstep_job *job, const ls_dataset_request 
                          "lockstep pack, and name the result",
                          first, ls_bytes_text(MOST_STAGED).text);
     char *folder;
-    LS_TRY(LS_PRINT(folder, pool, err, "%s/lockstep-XXXXXX",
-                    temporary && *temporary ? temporary : "/tmp"));
+    LS_TRY(LS_PRINT(folder, pool, err, "%s/lockstep-XXXXXX", ls_scratch_folder()));
     if (!mkdtemp(folder))
         return LS_FAIL(err, "%s: cannot make a folder to convert %s in: %s; set TMPDIR", folder,
                        first, strerror(errno));
@@ -44,7 +43,7 @@ static int stage(const char **path, lockstep_job *job, const ls_dataset_request 
                            .model = hints_of(request)};
     if (!labelled) order.labels.count = 0;
     int status = LS_PRINT(order.out, pool, err, "%s/%.200s.h5", folder, basename(first));
-    if (!status) status = ls_pack(job, &order, err);
+    if (!status) status = ls_pack(files, job, &order, pool, err);
     if (status)
         rmdir(folder);
     else
@@ -54,15 +53,19 @@ static int stage(const char **path, lockstep_job *job, const ls_dataset_request 
 
 static int list(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
                 ls_label_need need, ls_pool *pool, ls_error *err) {
-    const char *path = NULL;
+    const char *path = NULL, **files = NULL;
     bool packs = lockstep_job_rank(job) == 0 && request->files.count;
     LS_TRY(ls_comm_agree(
-        job->comm, packs ? stage(&path, job, request, need != LS_LABELS_IGNORED, pool, err) : 0,
-        err));
+        job->comm,
+        packs ? stage(&path, &files, job, request, need != LS_LABELS_IGNORED, pool, err) : 0, err));
     LS_TRY(ls_comm_share_text(job->comm, &path, pool, err));
     ls_catalog_request wish = {request->files, request->label_files, request->settings,
                                .labels = need, .staged = path,       .guide = request->guide};
-    return ls_dataset_list(dataset, job, &wish, err);
+    LS_TRY(ls_dataset_list(dataset, job, &wish, err));
+    /* The paths are in the pool, so the dataset takes that over. */
+    if (files) ls_pool_merge(&(*dataset)->pool, pool);
+    (*dataset)->sample_files = files;
+    return 0;
 }
 
 int ls_dataset_list_any(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,

@@ -161,9 +161,6 @@ int ls_find_columns(ls_columns *columns, ls_csv_table *table, ls_error *err) {
     return check_digest(columns, err);
 }
 
-int ls_inputs_are_photos(bool *photos, ls_csv_table *table, ls_error *err) {
-    ls_columns columns;
-    LS_TRY(start(&columns, table, ROWS_TRIED, err));
-    *photos = ls_guess_photos(&columns);
-    return 0;
+int ls_glance_at_columns(ls_columns *columns, ls_csv_table *table, ls_error *err) {
+    return start(columns, table, ROWS_TRIED, err);
 }

@@ -14,8 +14,8 @@ typedef struct {
 
 /* Reads the whole table. It says what it guessed and what it left out. */
 int ls_find_columns(ls_columns *columns, ls_csv_table *table, ls_error *err);
-/* Goes by the first rows alone. */
-int ls_inputs_are_photos(bool *photos, ls_csv_table *table, ls_error *err);
+/* Takes stock of the first rows alone, and guesses nothing. */
+int ls_glance_at_columns(ls_columns *columns, ls_csv_table *table, ls_error *err);
 
 /* For guess.c. */
 int ls_take_column(ls_column_list *list, ls_columns *columns, int64_t column, ls_error *err);

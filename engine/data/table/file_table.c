@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "data/table/columns.h"
+#include "data/pack/formats.h"
+#include "data/table/guess.h"
 
 static int copy_rows(ls_file_table *table, ls_pack_source *source, ls_pool *pool, ls_error *err) {
     LS_TRY(ls_open_table(source, err));
@@ -38,15 +39,34 @@ int ls_read_file_table(ls_file_table *table, const ls_file_table_request *reques
     return status;
 }
 
-bool ls_lists_photos(lockstep_job *job, const ls_data_settings *settings, const char *path) {
-    ls_pack_source source = {{job, settings, .wants_inputs = true, .silent = true},
-                             .paths = {&path, 1}};
+/* Reading the table in earnest comes upon the same faults, and names them. */
+static bool glance(bool (*test)(const ls_columns *), const ls_source_request *request,
+                   const char *path) {
+    ls_pack_source source = {*request, .paths = {&path, 1}};
     ls_csv_table table = {0};
-    ls_error unused; /* reading it as a table of numbers comes upon the same fault */
-    bool photos = false;
-    if (!ls_csv_table_open(&table, &source, &unused))
-        ls_inputs_are_photos(&photos, &table, &unused);
+    ls_columns columns;
+    ls_format format;
+    ls_error unused;
+    source.request.silent = source.request.wants_inputs = true;
+    bool passes = !ls_find_format(&format, path, &unused) && format == LS_CSV &&
+                  !ls_csv_table_open(&table, &source, &unused) &&
+                  !ls_glance_at_columns(&columns, &table, &unused) && test(&columns);
     ls_csv_close(&table.csv);
     ls_source_close(&source);
-    return photos;
+    return passes;
+}
+
+bool ls_lists_files(lockstep_job *job, const ls_data_settings *settings, const char *path,
+                    ls_file_test files) {
+    return glance(ls_inputs_are_files, &(ls_source_request){job, settings, .files = files}, path);
+}
+
+bool ls_lists_photos(lockstep_job *job, const ls_data_settings *settings, const char *path) {
+    return ls_lists_files(job, settings, path, (ls_file_test){0});
+}
+
+bool ls_names_files(lockstep_job *job, const ls_data_settings *settings, const char *path,
+                    ls_file_test files) {
+    return glance(ls_has_file_names,
+                  &(ls_source_request){job, settings, .wants_names = true, .files = files}, path);
 }

@@ -25,10 +25,16 @@ typedef struct {
     ls_file_test files; /* settles that column, and whether the first row is a header */
 } ls_file_table_request;
 
-/* Neither is collective. */
+/* None is collective. */
 int ls_read_file_table(ls_file_table *table, const ls_file_table_request *request, ls_pool *pool,
                        ls_error *err);
 /* Whether it is a CSV whose inputs are the paths of photos. It says nothing, even of faults. */
 bool ls_lists_photos(lockstep_job *job, const ls_data_settings *settings, const char *path);
+/* The same for files that pass the test. */
+bool ls_lists_files(lockstep_job *job, const ls_data_settings *settings, const char *path,
+                    ls_file_test files);
+/* Whether it is a CSV with a column that names such files, whatever else it holds. */
+bool ls_names_files(lockstep_job *job, const ls_data_settings *settings, const char *path,
+                    ls_file_test files);
 
 #endif

@@ -265,7 +265,15 @@ int ls_guess_file_names(ls_columns *self, ls_error *err) {
                      ls_list_columns(self->table->names, best).text);
 }
 
-bool ls_guess_photos(const ls_columns *self) {
+bool ls_has_file_names(const ls_columns *self) {
+    bool found = self->inputs.count && self->stock.facts[*self->inputs.items].files;
+    for (int64_t i = 0; i < self->table->names.count; i++)
+        found |= score_as_file_names(self, i) && self->stock.facts[i].files &&
+                 !repeats(&self->stock.facts[i]);
+    return found && self->table->names.count > 1;
+}
+
+bool ls_inputs_are_files(const ls_columns *self) {
     static const char *const notes[] = {"fold",  "kfold",    "split", "width",    "height",
                                         "depth", "channels", "size",  "is_valid", NULL};
     if (self->inputs.count)

@@ -5,11 +5,13 @@
 #include "data/table/columns.h"
 
 /* It may find none, unless the request cannot do without. */
-int ls_guess_labels(ls_columns *columns, ls_error *err);
-int ls_guess_inputs(ls_columns *columns, ls_error *err);
+int ls_guess_labels(ls_columns *self, ls_error *err);
+int ls_guess_inputs(ls_columns *self, ls_error *err);
 /* Takes the column that names each row's file as the input. */
-int ls_guess_file_names(ls_columns *columns, ls_error *err);
-/* Whether the inputs are the photos that a column names. */
-bool ls_guess_photos(const ls_columns *columns);
+int ls_guess_file_names(ls_columns *self, ls_error *err);
+/* Whether the inputs are the files that a column names. */
+bool ls_inputs_are_files(const ls_columns *self);
+/* Whether a column names files, and there is another for their labels. */
+bool ls_has_file_names(const ls_columns *self);
 
 #endif

@@ -1,0 +1,106 @@
+#include "data/pack/container.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "data/hdf5/choice.h"
+
+#define SEPARATORS "_-./ "
+
+int ls_add_member(ls_container *container, ls_member member, ls_error *err) {
+    if (container->count == LS_MOST_MEMBERS)
+        return LS_REFUSE(err,
+                         "%s: holds over %d arrays; stack the samples into one, or give each a "
+                         "file of its own",
+                         container->path, LS_MOST_MEMBERS);
+    LS_TRY(LS_PRINT(member.name, &container->pool, err, "/%.*s", LS_NAME_BYTES - 2, member.name));
+    LS_TRY(LS_GROW(container->members, container->count, &container->pool, err));
+    container->members[container->count++] = member;
+    return 0;
+}
+
+void ls_container_close(ls_container *container) {
+    if (container->close) container->close(container);
+    ls_pool_free(&container->pool);
+    *container = (ls_container){0};
+}
+
+/* x_train, train_images and data/train/x all belong to train. */
+static bool belongs_to(const char *name, const char *part) {
+    for (const char *at = name; *part && (at = strcasestr(at + 1, part));)
+        if (strchr(SEPARATORS, at[-1]) && strchr(SEPARATORS, at[strlen(part)])) return true;
+    return !*part;
+}
+
+/* A file that is one sample gets an axis of samples, as it does in HDF5. */
+static ls_entry entry_of(const ls_container *container, const ls_member *member, bool one_sample) {
+    const ls_array_header *header = &member->header;
+    ls_entry entry = {.kind = LS_ARRAY, .bytes = member->bytes};
+    ls_array_facts *facts = &entry.facts;
+    snprintf(facts->name, sizeof facts->name, "%s", member->name);
+    facts->element = header->form.element;
+    facts->matlab = container->matlab && !one_sample;
+    facts->apart = one_sample ? LS_FILE_EACH : LS_TOGETHER;
+    if (one_sample) facts->dims[facts->rank++] = 1;
+    if (!header->scalar) facts->dims[facts->rank++] = header->rows;
+    for (int axis = 0; axis < header->form.rank && facts->rank < LS_MOST_AXES; axis++)
+        facts->dims[facts->rank++] = header->form.dims[axis];
+    if (member->fault) entry.kind = LS_ODD;
+    if (!facts->rank) entry.kind = LS_SCALAR_DATASET;
+    return entry;
+}
+
+static const ls_member *member_called(const ls_container *container, const char *name) {
+    for (int i = 0; name && *name && i < container->count; i++)
+        if (!strcmp(container->members[i].name + (*name != '/'), name))
+            return &container->members[i];
+    return NULL;
+}
+
+static int choose(ls_members *chosen, const ls_container *container, const ls_listing *list,
+                  const char *pointed, const ls_source_request *request) {
+    const ls_data_settings *settings = request->settings;
+    ls_array_facts inputs = {.rank = 1, .dims = {request->samples}}, labels = {0};
+    const char *names[] = {settings->inputs, settings->labels};
+    if (pointed) names[!request->wants_inputs] = pointed;
+    if (request->wants_inputs)
+        LS_TRY(ls_choose_inputs(&inputs, list, (ls_wanted_name){names[0], true}));
+    /* Labels that are not wanted still tell which of MATLAB's axes has the samples. */
+    bool required = request->wants_labels && (request->model.targets || !request->wants_inputs) &&
+                    !inputs.apart;
+    int status = ls_choose_labels(&labels, list, (ls_wanted_name){names[1], true}, &inputs,
+                                  required ? LS_LABELS_REQUIRED : LS_LABELS_OPTIONAL);
+    *chosen = (ls_members){member_called(container, inputs.name),
+                           status ? NULL : member_called(container, labels.name), labels.guessed};
+    return request->wants_labels ? status : 0;
+}
+
+/* A member that cannot be read may be the one that was meant, so the refusal says why. */
+static void add_fault(const ls_container *container, ls_error *err) {
+    for (int i = 0; i < container->count; i++) {
+        const ls_member *member = &container->members[i];
+        if (!member->fault) continue;
+        ls_append(err->message, sizeof err->message, ". %s %s", member->name, member->fault);
+        return;
+    }
+}
+
+int ls_choose_members(ls_members *chosen, ls_container *container, const char *inside,
+                      const ls_source_request *request, bool one_sample, ls_error *err) {
+    ls_listing list = {container->path, H5I_INVALID_HID, .err = err};
+    const char *pointed = member_called(container, inside) ? inside : NULL;
+    LS_TRY(LS_NEW(list.entries, container->count, &container->pool, err));
+    for (int all = pointed != NULL; all < 2 && !list.count; all++) {
+        for (int i = 0; i < container->count; i++)
+            if (all || belongs_to(container->members[i].name, inside))
+                list.entries[list.count++] =
+                    entry_of(container, &container->members[i], one_sample);
+        if (all && !pointed && *inside)
+            return ls_refuse_with_list(&list, ls_phrase_of("has nothing named '%s'", inside).text,
+                                       "correct the name after the colon");
+    }
+    int status = choose(chosen, container, &list, pointed, request);
+    if (status == LOCKSTEP_BAD_INPUT) add_fault(container, err);
+    return status;
+}
