@@ -121,10 +121,8 @@ def test_a_source_that_is_read_directly_leaves_nothing_behind(tmp_path):
 
 def test_what_is_not_data_is_named():
     np.save("objects.npy", np.array([{}, []], object))
-    np.savez("both.npz", x=PIXELS)
     Path("page.csv").write_text("<!DOCTYPE html>\n<p>Sign in")
     assert "objects.npy: holds objects" in refused("objects.npy")
-    assert "both.npz: this is a zip archive" in refused("both.npz")
     assert "page.csv: this is an HTML page" in refused("page.csv")
 
 

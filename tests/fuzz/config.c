@@ -33,10 +33,25 @@ static int build(const uint8_t *data, size_t size, ls_pool *pool, ls_error *err)
     return 0;
 }
 
+/* The first lines are also tried as KEY=VALUE on a command line. */
+static int override(const uint8_t *data, size_t size, ls_pool *pool, ls_error *err) {
+    enum { MOST_LINES = 4 };
+    const char *lines[MOST_LINES];
+    char *rest;
+    int count = 0;
+    ls_settings settings;
+    LS_TRY(LS_NEW(rest, (int64_t)size + 1, pool, err));
+    memcpy(rest, data, size);
+    while (rest && count < MOST_LINES)
+        lines[count++] = strsep(&rest, "\n");
+    return ls_settings_read(&settings, NULL, NULL, (lockstep_strings){lines, count}, pool, err);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ls_pool pool = {0};
     ls_error err = {0};
     fuzz_check(build(data, size, &pool, &err), &err);
+    if (size) fuzz_check(override(data, size, &pool, &err), &err);
     ls_pool_free(&pool);
     return 0;
 }

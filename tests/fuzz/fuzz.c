@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "data/pack/source.h"
+#include "data/pack/array_file.h"
 
 const char *fuzz_file(const char *name, const uint8_t *data, size_t size) {
     FILE *file = fopen(name, "wbe");
@@ -35,18 +35,46 @@ static int read_all(ls_pack_source *source, const ls_source_request *request, ls
     return 0;
 }
 
-void fuzz_source(const char *path) {
+lockstep_job *fuzz_job(void) {
     static lockstep_job *job;
-    static const ls_data_settings settings;
-    ls_error err = {0};
+    ls_error err;
     if (!job && lockstep_job_open(&job, &(lockstep_job_options){.no_watchdog = true}, &err))
         abort();
-    for (int labels = 0; labels < 2; labels++) {
-        ls_source_request request = {
-            job,         &settings, {&path, 1}, .wants_inputs = !labels, .wants_labels = true,
-            .samples = 3};
-        ls_pack_source source;
-        fuzz_check(read_all(&source, &request, &err), &err);
-        ls_source_close(&source);
-    }
+    return job;
+}
+
+static void try_request(const char *path, ls_source_request request) {
+    ls_pack_source source;
+    ls_error err = {0};
+    request.names = (lockstep_strings){&path, 1};
+    request.wants_labels = true;
+    fuzz_check(read_all(&source, &request, &err), &err);
+    ls_source_close(&source);
+}
+
+void fuzz_request(const char *path, const ls_data_settings *settings, ls_model_hints model) {
+    try_request(path,
+                (ls_source_request){fuzz_job(), settings, .wants_inputs = true, .model = model});
+}
+
+static int read_as_one(ls_array_file *file, const char *path, const ls_data_settings *settings,
+                       ls_error *err) {
+    ls_source_request request = {fuzz_job(), settings, .wants_inputs = true, .wants_labels = true};
+    ls_record record;
+    LS_TRY(ls_array_file_open(file, path, &request, true, err));
+    LS_TRY(ls_array_file_start(file, err));
+    LS_TRY(ls_array_file_next(&record, file, err));
+    check_field(record.input, &file->input_form);
+    if (file->has_labels) check_field(record.label, &file->label_form);
+    return 0;
+}
+
+void fuzz_source(const char *path) {
+    static const ls_data_settings settings;
+    ls_array_file file = {0};
+    ls_error err = {0};
+    fuzz_request(path, &settings, (ls_model_hints){0});
+    try_request(path, (ls_source_request){fuzz_job(), &settings, .samples = 3});
+    fuzz_check(read_as_one(&file, path, &settings, &err), &err);
+    ls_array_file_close(&file);
 }

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "data/pack/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -13,7 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 const char *fuzz_file(const char *name, const uint8_t *data, size_t size);
 /* Aborts unless the status is success or a refusal with a message. */
 void fuzz_check(int status, const ls_error *err);
-/* Reads every byte of every record of a file, as pack's inputs and then as its labels. */
+/* Reads every byte of every record of a file, as pack's inputs, its labels and one sample. */
 void fuzz_source(const char *path);
+/* Reads it as inputs and labels, for a model of which this much is known. */
+void fuzz_request(const char *path, const ls_data_settings *settings, ls_model_hints model);
+lockstep_job *fuzz_job(void);
 
 #endif

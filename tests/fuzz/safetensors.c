@@ -1,7 +1,12 @@
-/* safetensors.c: files of weights: the header, the tensors, a model's metadata, an index. */
+/* safetensors.c: files of weights: the header, the tensors, a model's metadata, and the index
+ * and config beside them. */
 #include "checkpoint/safetensors.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "checkpoint/describe.h"
+#include "checkpoint/hub.h"
 #include "fuzz.h"
 
 static int read_all(ls_tensor_file *file, const char *path, ls_error *err) {
@@ -13,6 +18,13 @@ static int read_all(ls_tensor_file *file, const char *path, ls_error *err) {
         LS_TRY(ls_tensor_file_read_floats(values, file, &file->tensors[i], last, err));
     }
     return 0;
+}
+
+static int read_as_hub_config(ls_tensor_file *file, ls_error *err) {
+    ls_classes classes = {0};
+    if (rename("input.json", "config.json")) abort();
+    LS_TRY(ls_tensor_file_open(file, "shard.safetensors", err));
+    return ls_read_hub_config(&classes, file, err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -28,5 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ls_tensor_file_close(&file);
     fuzz_check(ls_describe_weights(&answer, path, &err), &err);
     lockstep_answer_free(&answer);
+    if (is_index) fuzz_check(read_as_hub_config(&file, &err), &err);
+    ls_tensor_file_close(&file);
     return 0;
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from image_files import bmp, png, saved, tiff
+from matlab_files import matlab_5
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -37,6 +38,52 @@ METADATA = {
     "lockstep.model": "{model: {classes: 2}, data: {shape: [2], mean: 0, std: 1}}",
     "lockstep.classes": '{"names": ["a", "b"], "numeric": false}',
 }
+
+TABLE_RECORD = {
+    "digest": 1 << 40,
+    "pixels": True,
+    "width": 3,
+    "names": ["a", "b", "kind"],
+    "inputs": [1, 0],
+    "labels": [2],
+    "inputs_setting": "b,1..1",
+    "labels_setting": "kind",
+}
+MODEL_RECORD = {
+    "inputs": "x",
+    "labels": None,
+    "layout": "nhwc",
+    "whole": True,
+    "gaps": False,
+    "divisor": 255,
+    "mean": [0.5, 0.5],
+    "std": [1, 2],
+    "split": {"share": 0.5, "seed": 0, "samples": 9, "boundary": 4, "exceptions": [1], "labels": 7},
+}
+FORMAT_2 = METADATA | {
+    "lockstep.format": "2",
+    "lockstep.record": json.dumps(MODEL_RECORD),
+    "lockstep.columns": json.dumps(TABLE_RECORD),
+    "lockstep.vocabulary": '["<pad>", "<unk>", "a"]',
+}
+STEP = {"event": "step", "step": 1, "epoch": 1, "loss": 2.5, "learning_rate": 0.1}
+EPOCH = STEP | {"event": "epoch", "step": 9, "validation_accuracy": 0.5, "seconds": 3, "samples": 9}
+SUMMARY = {
+    "steps": 9,
+    "backend": "cpu",
+    "ranks": [{"host": "a", "device": "b", "samples": 9, "bytes_read": 1, "peak_host_bytes": 2}],
+    "plan": {"host_cap": 3, "host_parts": {"weights": 1}, "given_up": ["recompute"]},
+    "seconds": {"computing": 1.5, "saving": 0.5},
+    "kernel_seconds": {"conv": 1},
+    "classes": ["a", "<b>"],
+    "confusion": [[1, 3], [0, 2]],
+}
+
+
+def npz(save=np.savez, **arrays):
+    file = io.BytesIO()
+    save(file, **arrays)
+    return file.getvalue()
 
 
 def with_gzip(files):
@@ -104,10 +151,16 @@ def safetensors(metadata):
 SEEDS = {
     "cifar": with_gzip([bytes(3073), bytes(2 * 3074)]),
     "config": [LAYERS.encode(), b"model: {preset: resnet20, classes: 4}"]
+    + [b"epochs=2\ndata.shape=[1,2]\naugment={flip: true}\nhost=1.5GiB"]
     + [path.read_bytes() for path in sorted(ROOT.glob("configs/*.yaml"))],
     "csv": [
         b"\xef\xbb\xbfPets\r\n\r\nid;label;x;y\r\n1;cat;1.234,5;2e3\r\n2;dog;-3;true\r\n",
         'review,sentiment\n"It’s ""good"",\n好",1\nbad,0\n'.encode(),
+        b'emotion,pixels\n0,1 2 3 4 5 6\n1,"[7, 8, 9, 1, 2, 300]"\n',
+        b",0,1,2\n0,0.5,$1,Y\n1,0.25,2%,N\n2,1,3 kg,Y\n",
+        b"path,x_id,kind\na.png,1,cat\nb.png,2,dog\nc.png,3,cat\n",
+        b"a/1.png 0\nb/2.png 1\n",
+        b"kind,B,a\nx,1,2\ny,3,400\n\0" + json.dumps(TABLE_RECORD).encode(),
         b"0 1.5 2\n1 2.5 3\n",
         b'text\tlabel\n"a" b\tc\n',
     ],
@@ -118,11 +171,26 @@ SEEDS = {
         ]
     ),
     "lzf": [b"\2abc\x20\1\xe0\5\0\0z"],
+    "matlab": [
+        matlab_5({"X": NUMBERS.T.astype("f8"), "y": np.float64([[1], [2], [1]])}),
+        matlab_5({"X": NUMBERS.astype("i2"), "y": np.uint8([1, 2, 1])}, compressed=False),
+        matlab_5({"s": {"x": NUMBERS / 7, "label": ["a", "é😀", "b"]}}, False, ">"),
+        matlab_5({"x": NUMBERS * 1j, "y": np.array(["ab", "c", "d"]), "z": NUMBERS}, False),
+    ],
+    "npz": [
+        npz(x=NUMBERS.astype("u1"), y=np.array(["a", "b", "c"])),
+        npz(np.savez_compressed, arr_0=NUMBERS.astype("f4", order="F"), arr_1=[1, 2, 1]),
+        npz(image=NUMBERS, label=1, notes=np.zeros(3, "i1,i1")),
+    ],
+    "report": [
+        "\n".join(map(json.dumps, [STEP, EPOCH])).encode() + b"\n\0" + json.dumps(SUMMARY).encode()
+    ],
     "npy": [
         npy(NUMBERS.astype(">i2")),
         npy(NUMBERS.astype("f4", order="F")),
         npy(np.array(["a", "é€", "c"])),
         npy(np.array([[1, 2, 3]])),
+        npy(np.float32(1)),
     ],
     "photo": [
         photo("RGB", "JPEG", 6),
@@ -136,7 +204,9 @@ SEEDS = {
     "safetensors": [
         safetensors({}),
         safetensors(METADATA),
+        safetensors(FORMAT_2),
         b'{"weight_map": {"a": "shard.safetensors"}}',
+        b'{"model_type": "resnet", "hidden_act": "relu", "id2label": {"0": "a", "1": "b"}}',
     ],
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "data/files.h"
+#include "data/image/path_table.h"
 #include "data/pack/array_list.h"
 #include "data/pack/formats.h"
 #include "data/split_check.h"
@@ -32,11 +33,13 @@ static int kind_of(kind *found, const char *name, ls_pack_source *source, ls_err
             "%s: is a table, whose columns are named with inputs= and labels=; leave out ':%s'",
             where.path, where.inside);
     if (*found != TABLE || !request->wants_inputs) return 0;
-    if (ls_lists_photos(request->job, request->settings, name))
-        *found = STORED;
-    else if (ls_lists_arrays(request, name))
-        *found = TABLE_OF_ARRAYS;
-    return 0;
+    if (!ls_lists_photos(request->job, request->settings, name)) {
+        if (ls_lists_arrays(request, name)) *found = TABLE_OF_ARRAYS;
+        return 0;
+    }
+    *found = STORED;
+    bool alone = request->names.count == 1 && !strcmp(name, request->names.items[0]);
+    return alone ? 0 : ls_refuse_more_tables(name, err);
 }
 
 static int check_kind(finder *self, kind its, const char *path, bool first, ls_error *err) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "data/image/formats.h"
 
 enum { ROWS_TRIED = 40 };
 
@@ -181,6 +182,18 @@ static bool starts_with_numbers_only(const ls_csv *csv) {
     return true;
 }
 
+/* As in the lists that Caffe made usual: "cats/1.jpg 0". */
+static bool starts_with_photo_and_space(const ls_csv *csv) {
+    char word[PATH_MAX];
+    int64_t length = 0;
+    for (const char *at = csv->pending + csv->pending_at;
+         at < csv->pending + csv->pending_end && length < PATH_MAX; at++) {
+        word[length++] = *at == ' ' ? '\0' : *at;
+        if (strchr(" ,;|\t\r\n", *at)) return *at == ' ' && ls_is_photo_name(word);
+    }
+    return false;
+}
+
 int ls_csv_find_dialect(ls_dialect *dialect, ls_csv *csv, const char *path, ls_error *err) {
     /* The comma comes late, so that it loses a tie: it may be a decimal one. */
     static const ls_dialect dialects[] = {{'\t', true, 0}, {'\t', false, 0}, {';', true, 0},
@@ -188,11 +201,11 @@ int ls_csv_find_dialect(ls_dialect *dialect, ls_csv *csv, const char *path, ls_e
     int best = 0;
     *dialect = (ls_dialect){',', .quoting = true, .width = 1};
     LS_TRY(ls_csv_open(csv, path, *dialect, err));
-    bool numbers_only = starts_with_numbers_only(csv);
+    bool spaced = starts_with_numbers_only(csv) || starts_with_photo_and_space(csv);
     for (int i = 0; i < LS_COUNT(dialects); i++) {
         ls_dialect tried = dialects[i];
         int agreeing;
-        if (tried.separator == ' ' && !numbers_only) continue;
+        if (tried.separator == ' ' && !spaced) continue;
         LS_TRY(try_dialect(&agreeing, &tried, csv, path, err));
         if (agreeing > best) *dialect = tried;
         best = (int)ls_max(best, agreeing);

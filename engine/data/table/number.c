@@ -77,6 +77,7 @@ bool ls_cell_is_amount(const char *cell) {
     cell += strspn(cell, "$€£¥₹(-+ \xc2\xa0");
     if (!strspn(cell, DIGITS)) return false;
     cell += strspn(cell, DIGITS ".,' \xc2\xa0");
+    if (cell[-1] == '.') return false; /* 17.png */
     bool ordinal = strlen(cell) == 2 && strstr("st nd rd th", cell);
     return !ordinal && strlen(cell) <= LONGEST_UNIT && !strpbrk(cell, DIGITS);
 }
