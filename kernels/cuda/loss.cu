@@ -35,7 +35,7 @@ LS_KERNEL cross_entropy(const ls_work work) {
         top = fmaxf(top, load_one(work, LS_X, first + c));
     top = over_warp(top, Greatest());
     /* In double, so that a sure answer keeps its small loss and gradient. */
-    double sum = 0, counted = 0, shares = 0, loss = 0;
+    double sum = 0, shares = 0, loss = 0;
     FOR_SCORES(c, work) {
         sum += expf(load_one(work, LS_X, first + c) - top);
         shares += share_of(c);
@@ -53,7 +53,7 @@ LS_KERNEL cross_entropy(const ls_work work) {
 LS_KERNEL mean_score_loss(const ls_work work) {
     if (warp_number() >= work.desc.x.n) return;
     uint32_t first = warp_number() * uint32_t(work.desc.x.c);
-    double sum = 0, share = 1 / double(work.desc.x.c);
+    double sum = 0, counted = 0, share = 1 / double(work.desc.x.c);
     FOR_SCORES(c, work) {
         double score = load_one(work, LS_X, first + c),
                target = argument<float>(work, LS_TARGETS)[first + c];
