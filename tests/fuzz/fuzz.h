@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "data/pack/source.h"
+#include "data/pack/hints.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,8 +4,8 @@
 
 #include "api/job.h"
 #include "config/settings.h"
-#include "data/dataset.h"
 #include "data/hdf5/contents.h"
+#include "data/pack/hints.h"
 
 /* A row as the writer takes it. It lasts until the next is read. */
 typedef struct {
@@ -16,15 +16,6 @@ typedef struct {
 typedef struct {
     ls_field input, label;
 } ls_record;
-
-/* What the model that will read the samples says of them. Zeroed if there is none, as in pack. */
-typedef struct {
-    ls_targets targets;
-    bool tokens;
-    int64_t values;      /* in a sample, or 0 */
-    bool image;          /* they are pixels */
-    const char *columns; /* the record of the table that it was trained on, or NULL */
-} ls_model_hints;
 
 /* Whether a table's cell names a file. Without `holds`, it does if it ends as photos do. */
 typedef struct {
