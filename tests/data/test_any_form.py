@@ -93,6 +93,17 @@ def one_by_one(random):
     return "data", settings
 
 
+def npz(random):
+    inputs, settings = lay_out(random, pick(random, TYPES))
+    labels = pick(random, LABEL_FORMS)
+    write = pick(random, [np.savez, np.savez_compressed])
+    for number, rows in shards(random):
+        write(
+            f"data/{number}.npz", x=np.array(inputs[rows], order=pick(random, "CF")), y=labels[rows]
+        )
+    return "data/*.npz", settings
+
+
 def table(random):
     planar, separator = random.random() < 0.5, pick(random, ",;\t")
     cells = (PIXELS.transpose(0, 3, 1, 2) if planar else PIXELS).reshape(COUNT, -1)
@@ -111,7 +122,7 @@ def photos(random):
     return "data", {}
 
 
-FORMATS = [hdf5, hdf5, netcdf, virtual, one_by_one, hdf5, table, photos]
+FORMATS = [hdf5, hdf5, netcdf, virtual, one_by_one, npz, table, photos]
 
 
 @pytest.fixture(scope="module")
