@@ -159,6 +159,11 @@ static int refuse_single_class(const census *self, ls_error *err) {
                          "%s: all its photos are under one folder, and so of a single class; if "
                          "the class folders are in there, name it: %.*s%s",
                          name, (int)folder, path, label);
+    if (!first->contents && dataset->label_files.count)
+        return LS_REFUSE(err,
+                         "%s: gives every photo the label '%s', and a single class teaches "
+                         "nothing; name another column with labels=NAME",
+                         dataset->label_files.items[0], label);
     if (!first->contents)
         return LS_REFUSE(err,
                          "%s: all its photos are of a single class, '%s'; sort them into a folder "

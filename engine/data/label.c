@@ -27,8 +27,8 @@ static int number_of_one_hot(double *number, const ls_row_form *form, const void
 static int label_of_text(ls_label label, const char *text, ls_error *err) {
     size_t length = strlen(text);
     if (!length)
-        return LS_REFUSE(
-            err, "the label is empty; give every sample a class, or set ignore_label='\"\"'");
+        return LS_REFUSE(err,
+                         "the label is empty; give every sample a class, or set ignore_label=nan");
     /* Reading cuts text off here, which could make two classes one. */
     if (length >= LS_NAME_BYTES - 1)
         return LS_REFUSE(err, "the label '%.40s...' is over %d bytes long; check data.labels", text,

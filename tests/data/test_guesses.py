@@ -114,6 +114,7 @@ IGNORED = {
     "-100": (LABELS, -100, "cross_entropy"),
     "nan": (LABELS / 1, np.nan, "cross_entropy"),
     "unknown": (np.array([b"ant", b"bee", b"penguin"])[LABELS], b"unknown", "cross_entropy"),
+    "NaN": (np.array([b"ant", b"bee", b"cow"])[LABELS], b"", "cross_entropy"),
     "-1": (np.eye(3)[LABELS], -1, "bce"),
 }
 

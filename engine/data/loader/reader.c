@@ -303,7 +303,7 @@ static int convert_label(ls_label label, const ls_reader *reader, int64_t sample
     *label = '\0';
     if (!ignored) return ls_label_of_row(label, form, row, err);
     if (form->element.kind == LS_STRING
-            ? !strcmp(row, ignored)
+            ? !strcmp(row, ignored) || (!*row && is_ignored_number(reader, NAN))
             : ls_row_elements(form) == 1 &&
                   is_ignored_number(reader, ls_element_value(form->element, row, 0)))
         return 0;
