@@ -10,7 +10,7 @@ TYPES = {
     "f8": (6, 9), "f4": (7, 7), "i1": (8, 1), "u1": (9, 2), "i2": (10, 3), "u2": (11, 4),
     "i4": (12, 5), "u4": (13, 6), "i8": (14, 12), "u8": (15, 13),
 }  # fmt: skip
-CELL, STRUCT, CHAR, MATRIX, COMPRESSED, COMPLEX = 1, 2, 4, 14, 15, 0x800
+CELL, STRUCT, CHAR, OBJECT, MATRIX, COMPRESSED, COMPLEX = 1, 2, 4, 17, 14, 15, 0x800
 
 
 def element(order, kind, data):
@@ -46,7 +46,15 @@ def contents(order, value):
     return TYPES[array.dtype.str[1:]][0], array.shape, numbers(order, array)
 
 
+class Categorical:
+    """One of MATLAB's objects, whose values lie elsewhere in the file."""
+
+
 def matrix(order, name, value):
+    if isinstance(value, Categorical):
+        words = [element(order, 1, word.encode()) for word in (name, "MCOS", "categorical")]
+        flags = element(order, 6, struct.pack(order + "II", OBJECT, 0))
+        return element(order, MATRIX, b"".join([flags, *words, matrix(order, "", np.uint32(1))]))
     kind, shape, rest = contents(order, value)
     flags = element(order, 6, struct.pack(order + "II", kind, 0))
     dims = element(order, 5, struct.pack(f"{order}{len(shape)}i", *shape))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from image_files import bmp, png, saved, tiff
-from matlab_files import matlab_5
+from matlab_files import Categorical, matlab_5
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -174,7 +174,9 @@ SEEDS = {
     "matlab": [
         matlab_5({"X": NUMBERS.T.astype("f8"), "y": np.float64([[1], [2], [1]])}),
         matlab_5({"X": NUMBERS.astype("i2"), "y": np.uint8([1, 2, 1])}, compressed=False),
-        matlab_5({"s": {"x": NUMBERS / 7, "label": ["a", "é😀", "b"]}}, False, ">"),
+        matlab_5(
+            {"s": {"x": NUMBERS / 7, "label": ["a", "é😀", "b"], "o": Categorical()}}, False, ">"
+        ),
         matlab_5({"x": NUMBERS * 1j, "y": np.array(["ab", "c", "d"]), "z": NUMBERS}, False),
     ],
     "npz": [

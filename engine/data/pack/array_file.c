@@ -7,6 +7,8 @@
 
 enum { FEWEST_FOR_AN_INDEX = 8 };
 
+static const ls_row_form cifar_label = {.element = {LS_UNSIGNED, 1}};
+
 static int open_plain(ls_rows *rows, const char *path, const ls_data_settings *settings,
                       ls_error *err) {
     char start[8];
@@ -103,7 +105,7 @@ static int settle(ls_array_file *self, const ls_source_request *request, bool on
         LS_TRY(check_array(inputs, false, err));
         self->rows = inputs->header.rows;
         self->input_form = ls_rows_form(inputs);
-        self->label_form = (ls_row_form){.element = {LS_UNSIGNED, 1}};
+        self->label_form = cifar_label;
     }
     self->has_labels = request->wants_labels && (labels->stream.file || inputs->header.label_bytes);
     if (!labels->stream.file) return 0;
@@ -111,8 +113,8 @@ static int settle(ls_array_file *self, const ls_source_request *request, bool on
     align_labels(labels, inputs->stream.file ? self->rows : request->samples,
                  self->container.matlab);
     LS_TRY(check_array(labels, true, err));
-    if (!labels->header.label_bytes) self->label_form = ls_rows_form(labels);
-    if (labels->header.label_bytes) self->label_form = (ls_row_form){.element = {LS_UNSIGNED, 1}};
+    self->label_form = labels->header.label_bytes ? cifar_label : ls_rows_form(labels);
+    if (ls_row_elements(&self->label_form) == 1) self->label_form.rank = 0;
     if (!inputs->stream.file) self->rows = labels->header.rows;
     if (labels->header.rows == self->rows) return 0;
     return LS_REFUSE(err,

@@ -58,6 +58,13 @@ static const ls_member *member_called(const ls_container *container, const char 
     return NULL;
 }
 
+/* A member that cannot be read may be the one that was meant. */
+static const ls_member *first_faulty(const ls_container *container) {
+    for (int i = 0; i < container->count; i++)
+        if (container->members[i].fault) return &container->members[i];
+    return NULL;
+}
+
 static int choose(ls_members *chosen, const ls_container *container, const ls_listing *list,
                   const char *pointed, const ls_source_request *request) {
     const ls_data_settings *settings = request->settings;
@@ -71,19 +78,12 @@ static int choose(ls_members *chosen, const ls_container *container, const ls_li
                     !inputs.apart;
     int status = ls_choose_labels(&labels, list, (ls_wanted_name){names[1], true}, &inputs,
                                   required ? LS_LABELS_REQUIRED : LS_LABELS_OPTIONAL);
+    if (!status && labels.guessed && !inputs.apart && first_faulty(container))
+        status = ls_refuse_with_list(list, "cannot tell which dataset holds the labels",
+                                     "name them with labels=NAME");
     *chosen = (ls_members){member_called(container, inputs.name),
                            status ? NULL : member_called(container, labels.name), labels.guessed};
     return request->wants_labels ? status : 0;
-}
-
-/* A member that cannot be read may be the one that was meant, so the refusal says why. */
-static void add_fault(const ls_container *container, ls_error *err) {
-    for (int i = 0; i < container->count; i++) {
-        const ls_member *member = &container->members[i];
-        if (!member->fault) continue;
-        ls_append(err->message, sizeof err->message, ". %s %s", member->name, member->fault);
-        return;
-    }
 }
 
 int ls_choose_members(ls_members *chosen, ls_container *container, const char *inside,
@@ -101,6 +101,8 @@ int ls_choose_members(ls_members *chosen, ls_container *container, const char *i
                                        "correct the name after the colon");
     }
     int status = choose(chosen, container, &list, pointed, request);
-    if (status == LOCKSTEP_BAD_INPUT) add_fault(container, err);
+    const ls_member *faulty = first_faulty(container);
+    if (status && faulty)
+        ls_append(err->message, sizeof err->message, ". %s %s", faulty->name, faulty->fault);
     return status;
 }

@@ -12,7 +12,6 @@ enum { DEEPEST_FIELD = 8 };
 
 typedef struct {
     int fd;
-    int64_t size; /* of the plain copy */
     mat_t *file;
     matvar_t **variables;
     int count;
@@ -45,10 +44,7 @@ static int read_numbers(int64_t *got, void *bytes, int64_t size, ls_byte_stream 
     if (*got < each) return 0;
     int failed = Mat_VarReadDataLinear(self->owner->file, self->variable, bytes,
                                        (int)(stream->at / each), 1, (int)(*got / each));
-    /* The file may keep them in a narrower type, which is known only now. */
-    int64_t stored =
-        ls_times(elements_of(self->variable), (int64_t)Mat_SizeOf(self->variable->data_type));
-    return failed || !stored || stored > self->owner->size ? damaged(stream->path, err) : 0;
+    return failed ? damaged(stream->path, err) : 0;
 }
 
 /* A row of a matrix of characters, without the spaces that fill it up. What is too long for a
@@ -84,8 +80,7 @@ static int read_texts(int64_t *got, void *bytes, int64_t size, ls_byte_stream *s
         int64_t row = (stream->at + *got) / LS_NAME_BYTES;
         bool cells = self->variable->class_type == MAT_C_CELL;
         matvar_t *text = cells ? Mat_VarGetCell(self->variable, (int)row) : self->variable;
-        if (elements_of(text) > self->owner->size ||
-            (!text->data && Mat_VarReadDataAll(self->owner->file, text)))
+        if (!text->data && elements_of(text) && Mat_VarReadDataAll(self->owner->file, text))
             return damaged(stream->path, err);
         /* Letters of several bytes would put the rows out of step. */
         if (!cells && rows > 1 && text->data_type == MAT_T_UTF8 &&
@@ -106,7 +101,6 @@ static int open_member(ls_byte_stream *stream, ls_container *container, const ls
     LS_TRY(LS_PRINT(path, &container->pool, err, "%s:%s", container->path, member->name + 1));
     *self = (reading){container->state, member->handle};
     bool text = member->header.form.element.kind == LS_STRING;
-    if (elements_of(self->variable) > self->owner->size) return damaged(path, err);
     *stream = (ls_byte_stream){path, self, member->bytes, .read = text ? read_texts : read_numbers};
     return 0;
 }
@@ -146,7 +140,8 @@ static ls_member member_of(matvar_t *variable, const char *name) {
     } else if (variable->class_type < MAT_C_DOUBLE || variable->class_type > MAT_C_UINT64 ||
                variable->isComplex || variable->rank < 2 || variable->rank > LS_MOST_AXES ||
                count > INT_MAX) {
-        member.fault = "is sparse, complex, a table, or cells of other things than text; save it "
+        member.fault = "is sparse, complex, an object such as a table or categorical, or cells of "
+                       "other things than text; save it "
                        "as a plain array";
         form->element = (ls_element){LS_REAL, sizeof(double)};
     } else {
@@ -194,7 +189,6 @@ int ls_open_matlab(ls_container *container, lockstep_job *job, ls_error *err) {
     container->close = close_matlab;
     LS_TRY(ls_open_scratch(&self->fd, &plain, container->path, err));
     LS_TRY(ls_inflate_matlab(&variables, self->fd, container->path, job, err));
-    self->size = lseek(self->fd, 0, SEEK_CUR);
     if (!(self->file = Mat_Open(plain.text, MAT_ACC_RDONLY)) ||
         Mat_GetVersion(self->file) != MAT_FT_MAT5)
         return damaged(container->path, err);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "data/pack/matlab_check.h"
 #include "data/pack/source.h"
 #include "data/pack/stream.h"
 
@@ -16,7 +17,8 @@ typedef struct {
     bool swapped;
     z_stream zlib;
     uint8_t tag[TAG_BYTES]; /* of the variable that is being written */
-    int64_t written;        /* of that variable */
+    int64_t start;          /* of that variable, in the copy */
+    int64_t written;        /* of it */
 } copier;
 
 static int refuse(const copier *self, const char *fault, ls_error *err) {
@@ -64,6 +66,7 @@ static int inflate_piece(int *code, copier *self, uint8_t *piece, int64_t size, 
 static int copy_variable(copier *self, const uint8_t *tag, ls_error *err) {
     bool compressed = word_of(self, tag, 0) == COMPRESSED;
     int code = compressed ? inflateReset(&self->zlib) : Z_STREAM_END;
+    self->start += self->written;
     self->written = 0;
     if (!compressed) LS_TRY(put(self, tag, TAG_BYTES, err));
     for (int64_t left = word_of(self, tag, 1); left > 0; left -= PIECE) {
@@ -74,7 +77,11 @@ static int copy_variable(copier *self, const uint8_t *tag, ls_error *err) {
                           : put(self, piece, size, err));
     }
     bool whole = code == Z_STREAM_END && self->written == TAG_BYTES + word_of(self, self->tag, 1);
-    return whole && word_of(self, self->tag, 0) == MATRIX ? 0 : refuse(self, "damaged", err);
+    ls_span inside = {self->start + TAG_BYTES, self->start + self->written};
+    return whole && word_of(self, self->tag, 0) == MATRIX &&
+                   ls_matlab_variable_is_sound(self->fd, inside, self->swapped)
+               ? 0
+               : refuse(self, "damaged", err);
 }
 
 static int copy_file(int64_t *variables, copier *self, const char *path, ls_error *err) {
@@ -95,7 +102,7 @@ static int copy_file(int64_t *variables, copier *self, const char *path, ls_erro
 
 int ls_inflate_matlab(int64_t *variables, int fd, const char *path, lockstep_job *job,
                       ls_error *err) {
-    copier self = {job, .fd = fd};
+    copier self = {job, .fd = fd, .start = HEADER_BYTES};
     if (inflateInit(&self.zlib) != Z_OK)
         return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to read %s", path);
     int status = copy_file(variables, &self, path, err);

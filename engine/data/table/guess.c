@@ -237,15 +237,20 @@ int ls_guess_inputs(ls_columns *self, ls_error *err) {
 
 /* ---- Files ---- */
 
-/* Labels 0, 1 and 2 name the files 0.png to 2.png too, but they repeat. */
+/* Labels 0, 1 and 2 name the files 0.png to 2.png too, but they repeat far more than by a slip. */
+static bool is_key(const ls_column_facts *facts) {
+    return ls_holds_text(facts)
+               ? facts->files || !facts->repeats
+               : 2 * (double)facts->numbers <= 3 * (facts->most - facts->least + 1);
+}
+
 static int score_as_file_names(const ls_columns *self, int64_t column) {
     const ls_column_facts *facts = &self->stock.facts[column];
     const char *name = name_of(self, column);
     bool index = (!*name || !strncasecmp(name, "unnamed: 0", 10)) && !ls_holds_text(facts);
     if (self->taken[column] || index || has_sure_label_name(self, column) || is_empty(self, column))
         return 0;
-    return 1 + 4 * !repeats(facts) +
-           (facts->files ? 2 + ls_holds_text(facts) : is_id(self, column));
+    return 1 + 4 * is_key(facts) + (facts->files ? 2 + ls_holds_text(facts) : is_id(self, column));
 }
 
 int ls_guess_file_names(ls_columns *self, ls_error *err) {
@@ -269,7 +274,7 @@ bool ls_has_file_names(const ls_columns *self) {
     bool found = self->inputs.count && self->stock.facts[*self->inputs.items].files;
     for (int64_t i = 0; i < self->table->names.count; i++)
         found |= score_as_file_names(self, i) && self->stock.facts[i].files &&
-                 !repeats(&self->stock.facts[i]);
+                 is_key(&self->stock.facts[i]);
     return found && self->table->names.count > 1;
 }
 
