@@ -68,6 +68,7 @@ static void take_values(cursor *self, int64_t count, bool text) {
     if (!count) return;
     element values = take(self);
     int64_t each = (int64_t)Mat_SizeOf((enum matio_types)values.type), size = size_of(values);
+    if (text && !size && count <= LONGEST_NAME) return; /* old versions leave out blanks */
     bool unicode = values.type >= MAT_T_UTF8 && values.type <= MAT_T_UTF32;
     bool typed =
         text ? unicode || values.type == MAT_T_UINT8 || values.type == MAT_T_UINT16 : !unicode;
