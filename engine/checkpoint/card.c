@@ -149,6 +149,9 @@ int ls_card_read(ls_card *card, const ls_tensor_file *file, const char *path, ls
         if (comm) LS_TRY(ls_comm_share_text(comm, &texts[i], pool, err));
     }
     int status = parse(card, texts[0], texts[1], texts[2], path, pool, err);
+    /* Format 1 notes nothing of a table without a header, which is the digest 1 (table/record.h).
+     */
+    if (!status && !texts[3] && !strcmp(texts[0], "1")) texts[3] = "1";
     if (!status && texts[3]) status = LS_PRINT(card->columns, pool, err, "%s", texts[3]);
     if (!status && texts[5]) status = ls_record_read(&card->record, texts[5], path, pool, err);
     if (!status && texts[4]) {

@@ -1,11 +1,15 @@
 """One data set, written in forms drawn at random, gives one tensor."""
 
+import gzip
 import os
+import struct
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from harness import images
+from matlab_files import matlab_5
 from numpy.testing import assert_array_equal
 from PIL import Image
 from workbench import predicted, trained
@@ -122,7 +126,82 @@ def photos(random):
     return "data", {}
 
 
+def pixels_in_one_field(random):
+    planar = random.random() < 0.5
+    cells = (PIXELS.transpose(0, 3, 1, 2) if planar else PIXELS).reshape(COUNT, -1).tolist()
+    spell = pick(random, [lambda row: " ".join(map(str, row)), lambda row: f'"{row}"'])
+    rows = [f"{i},{spell(row)},{LABELS[i]}" for i, row in enumerate(cells)]
+    Path("data.csv").write_text(pick(random, ["\n", "\r\n"]).join(["id,pixels,label", *rows]))
+    return "data.csv", {"shape": SHAPE, "layout": "nchw" if planar else "nhwc"}
+
+
+def write_arrays(random, stem, **arrays):
+    """As .npz or MATLAB 5, compressed or not."""
+    compressed, order = random.random() < 0.5, pick(random, "CF")
+    if random.random() < 0.5:
+        arrays = {name: np.asarray(array, order=order) for name, array in arrays.items()}
+        (np.savez_compressed if compressed else np.savez)(stem, **arrays)
+    else:
+        Path(stem + ".mat").write_bytes(matlab_5(arrays, compressed, pick(random, "<>")))
+
+
+def containers(random):
+    inputs, settings = lay_out(random, pick(random, TYPES))
+    labels = pick(random, LABEL_FORMS)
+    for number, rows in enumerate(np.split(np.arange(COUNT), pick(random, [1, [13], [7, 19]]))):
+        write_arrays(random, f"data/{number}", images=inputs[rows], y=labels[rows])
+    return pick(random, ["data", "data/*"]), settings
+
+
+def matlab_with_samples_last(random):
+    inputs, settings = lay_out(random, pick(random, TYPES))
+    arrays = {"X": np.moveaxis(inputs, 0, -1), "y": pick(random, LABEL_FORMS).T}
+    Path("data.mat").write_bytes(matlab_5(arrays, random.random() < 0.5))
+    return "data.mat", settings
+
+
+def plain_arrays(random):
+    """As .npy or IDX, with the labels in a file of their own."""
+    inputs, settings = lay_out(random, pick(random, TYPES))
+    with pick(random, [open, gzip.open])("inputs", "wb") as file:
+        if inputs.dtype.name == "uint16" or random.random() < 0.5:
+            np.save(file, np.asarray(inputs, order=pick(random, "CF")))
+        else:
+            code = {"uint8": 8, "float32": 13, "float64": 14}[inputs.dtype.name]
+            file.write(struct.pack(f">xxBB{inputs.ndim}I", code, inputs.ndim, *inputs.shape))
+            file.write(inputs.astype(inputs.dtype.newbyteorder(">")).tobytes())
+    np.save("labels.npy", pick(random, LABEL_FORMS))
+    return "inputs", settings | {"train_labels": "labels.npy"}
+
+
+def table_of_names(random, suffix):
+    rows = [f"{row:02}{pick(random, ['', suffix])},{LABELS[row]}\n" for row in range(COUNT)]
+    Path("labels.csv").write_text("".join(["file,label\n", *random.permutation(rows)]))
+    return {"train_labels": "labels.csv"}
+
+
+def arrays_one_by_one(random):
+    inputs, settings = lay_out(random, pick(random, TYPES))
+    labels_in = pick(random, ["folders", "files", "a table"])
+    for row, label in enumerate(LABELS):
+        folder = f"data/{label}" if labels_in == "folders" else "data"
+        os.makedirs(folder, exist_ok=True)
+        if labels_in == "files":
+            write_arrays(random, f"{folder}/{row:02}", x=inputs[row], label=label)
+        else:
+            np.save(f"{folder}/{row:02}", np.asarray(inputs[row], order=pick(random, "CF")))
+    return "data", settings | (table_of_names(random, ".npy") if labels_in == "a table" else {})
+
+
+def photos_with_a_table(random):
+    for row in range(COUNT):
+        Image.fromarray(PIXELS[row]).save(f"data/{row:02}.png")
+    return "data", table_of_names(random, ".png")
+
+
 FORMATS = [hdf5, hdf5, netcdf, virtual, one_by_one, npz, table, photos]
+FORMATS += [pixels_in_one_field, containers, matlab_with_samples_last, plain_arrays]
+FORMATS += [arrays_one_by_one, arrays_one_by_one, containers, photos_with_a_table]
 
 
 @pytest.fixture(scope="module")
@@ -144,4 +223,5 @@ def test_every_form_gives_the_same_weights_and_answers(seed, plain):
     assert trained(data, **RECIPE | settings)["weights_digest"] == plain["digest"]
     assert_array_equal(predicted(data), plain["answers"])
     assert_array_equal(predicted("plain.h5"), plain["answers"])
+    settings.pop("train_labels", None)
     assert_array_equal(predicted(data, plain["model"], **settings), plain["answers"])

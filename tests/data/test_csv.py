@@ -1,5 +1,6 @@
 """CSV as people save and type it: the same result as a clean file, or a message with the cause."""
 
+import unicodedata
 from pathlib import Path
 
 import h5py
@@ -49,6 +50,11 @@ SAME = {
     "label last": each_line(lambda line: ",".join(line.split(",")[1:] + line.split(",")[:1])),
     "another name": CLEAN.replace("label", "species"),
     "a column of notes": each_line(lambda line: line + ",note"),
+    "a column of dates": each_line(lambda line: line + ",01.02.2024").replace(
+        "01.02.2024", "on", 1
+    ),
+    "a column without a name": CLEAN.replace("height", ""),
+    "header again": CLEAN.replace("dog", LINES[0] + "\ndog"),
     "pandas index": "," + "\n".join(f"{i - 1}," * (i > 0) + line for i, line in enumerate(LINES)),
     "decimal comma": CONTINENTAL,
     "thousands points": CONTINENTAL.replace("1234", "1.234").replace("2100", "2.100"),
@@ -79,6 +85,10 @@ FAULTS = {
     "1e39 is too large": CLEAN.replace("2100", "1e39"),
     "line 3, column 'label': the value is missing ('?')": "label,x\n0,1\n?,2\n1,3\n",
     "cannot tell whether column 1 or 3": "0,5,1\n1,6,0\n",
+    "column 'x' has '$1,234.50', and an input needs plain": 'x,y,label\n"$1,234.50",1,0\n$2,3,1',
+    "column 'x' has '12%'": "x,label\n12%,0\n7%,1",
+    "column 'x' has '3 kg'": "x,z,label\n3 kg,1,0\n4 kg,2,1",
+    "line 1, column 3: the value is missing": "\n".join(LINES[1:]).replace("20", ""),
     "has a header but no rows": LINES[0],
     "the file is empty": "",
     "line 2: the row is over 16.0 MiB": 'label,x\n0,"' + "x" * 2**24,
@@ -153,6 +163,25 @@ def test_words_of_other_scripts_and_unquoted_tabs():
     found = packed('text\tlabel\n"ÉTÉ" Ｄéjà 5" Привет,\t0\nx 好片 été\t1\n')
     words = [[found["vocabulary"][token].decode() for token in row] for row in found["inputs"]]
     assert words == [["été", "déjà", "5", "привет"], ["x", "好", "片", "été"]]
+
+
+def test_accents_are_composed_in_every_script():
+    text = "text,label\nTiếng Việt İstanbul ελληνικά,한국어\nfaçade 한국어,がぞう\n"
+    whole, apart = (packed(unicodedata.normalize(form, text)) for form in ("NFC", "NFD"))
+    assert {"tiếng", "istanbul", "한국어"} < {word.decode() for word in apart["vocabulary"]}
+    for name in ("vocabulary", "labels"):
+        assert_array_equal(apart[name], whole[name])
+
+
+def test_a_vocabulary_with_accents_apart_keeps_its_tokens():
+    """The first release composed ê, but neither ế nor Korean."""
+    apart = unicodedata.normalize("NFD", "한")
+    save(
+        "old.h5",
+        vocabulary=[word.encode() for word in ("<pad>", "<unk>", "tiê\u0301ng", "한", apart)],
+    )
+    text = f"text,label\ntie\u0302\u0301ng tiếng 한 {apart},0\n"
+    assert packed(text, "vocabulary=old.h5")["inputs"][0].tolist() == [2, 2, 3, 4]
 
 
 def test_other_text_takes_the_training_vocabulary():

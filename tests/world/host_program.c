@@ -4,7 +4,9 @@
  *
  * Ranks 0 and 2 are one job, and rank 1 is another. Each trains into job0 or job1, stopping once on
  * the way, and its first rank answers the floats in `samples` with those in its folder's `answers`.
+ * The second job also runs the commands for files. The environment's locale must write 0,5.
  */
+#include <locale.h>
 #include <lockstep.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -23,7 +25,18 @@ static void check(bool holds, int line) {
 }
 #define CHECK(condition) check(condition, __LINE__)
 
+static void check_own_locale(void) {
+    char half[8];
+    CHECK(snprintf(half, sizeof half, "%.1f", 0.5) == 3 && !strcmp(half, "0,5"));
+}
+
+static void on_message(void *context, lockstep_level level, const char *line) {
+    (void)context, (void)level, (void)line;
+    check_own_locale();
+}
+
 static bool on_progress(void *context, const lockstep_progress *progress) {
+    check_own_locale();
     if (strcmp(progress->task, "train") != 0) return true;
     int64_t *steps_heard = context;
     CHECK(progress->done == ++*steps_heard);
@@ -63,17 +76,39 @@ static void answer_samples(lockstep_predictor *predictor, const char *path) {
     CHECK(!fclose(in) && !fclose(out));
 }
 
+static void keep(lockstep_answer *answer, const char *path) {
+    FILE *out = fopen(path, "we");
+    CHECK(out && fputs(answer->text, out) >= 0 && !fclose(out));
+    lockstep_answer_free(answer);
+}
+
+static void use_files(lockstep_job *job, const char *model) {
+    const char *table = "table.csv", *packed = "job1/table.h5", *data = "new.h5";
+    lockstep_model_request request = {model, .files = {&data, 1}};
+    lockstep_answer answer;
+    CHECK(!lockstep_pack(job, &(lockstep_pack_request){{&table, 1}, .out = packed}, &err));
+    CHECK(
+        !lockstep_inspect(&answer, job, &(lockstep_inspect_request){.files = {&packed, 1}}, &err));
+    keep(&answer, "job1/inspect.txt");
+    CHECK(!lockstep_eval(&answer, job, &request, &err));
+    keep(&answer, "job1/eval.txt");
+    CHECK(!lockstep_predict(job, &request, "job1/answers.csv", &err));
+    CHECK(!lockstep_export(job, model, "job1/model.onnx", &err));
+    CHECK(!lockstep_report(job, "job1", "job1/page.html", &err));
+}
+
 int main(int argc, char **argv) {
     int rank, level;
     MPI_Comm group;
     CHECK(!MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level) && argc == 2);
+    CHECK(setlocale(LC_ALL, ""));
     CHECK(!MPI_Comm_rank(MPI_COMM_WORLD, &rank));
     CHECK(!MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &group));
 
     int handle = MPI_Comm_c2f(group);
     int64_t steps_heard = 0;
-    lockstep_job_options options = {&handle, .no_watchdog = true, .on_progress = on_progress,
-                                    .context = &steps_heard};
+    lockstep_job_options options = {&handle, .no_watchdog = true, .on_message = on_message,
+                                    .on_progress = on_progress, .context = &steps_heard};
     lockstep_job *job;
     CHECK(!lockstep_job_open(&job, &options, &err));
     CHECK(lockstep_job_rank(job) == rank / 2 && lockstep_job_ranks(job) == 2 - rank % 2);
@@ -87,7 +122,9 @@ int main(int argc, char **argv) {
     CHECK(!lockstep_predictor_open(&predictor, job, model, (lockstep_strings){0}, &err));
     if (first) answer_samples(predictor, rank % 2 ? "job1/answers" : "job0/answers");
     lockstep_predictor_close(predictor);
+    if (rank % 2) use_files(job, model);
     lockstep_job_close(job);
+    check_own_locale();
 
     CHECK(!MPI_Barrier(group) && !MPI_Comm_free(&group)); /* MPI is still the caller's */
     return MPI_Finalize();

@@ -11,6 +11,7 @@ typedef struct {
     int64_t values;      /* in a sample, or 0 */
     bool image;          /* they are pixels */
     const char *columns; /* the record of the table that it was trained on, or NULL */
+    bool resumes; /* a run, whose checkpoint will refuse any other samples than it began with */
 } ls_model_hints;
 
 #endif

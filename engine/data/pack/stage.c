@@ -13,9 +13,12 @@
 
 static ls_model_hints hints_of(const ls_dataset_request *request) {
     const ls_sample_form *expected = request->expected;
-    return (ls_model_hints){request->targets, request->tokens,
+    return (ls_model_hints){request->targets,
+                            request->tokens,
                             expected && !request->tokens ? ls_sample_elements(expected->shape) : 0,
-                            expected && expected->axes == 2, request->columns};
+                            expected && expected->axes == 2,
+                            request->columns,
+                            request->resumes};
 }
 
 static int stage(const char **path, const char ***files, lockstep_job *job,

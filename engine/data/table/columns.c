@@ -123,6 +123,7 @@ static void set_labels_aside(ls_columns *self) {
     const char *setting = self->table->source->request.settings->labels;
     ls_column_list aside = {0};
     ls_error unused; /* they need not be there */
+    if (ls_sample_values(&self->table->source->request) == names.count && !names.items) return;
     if (setting) take_named(&aside, self, "labels", setting, &unused);
     for (int64_t i = 0; !setting && names.items && i < names.count; i++)
         self->taken[i] |= ls_is_label_name(names.items[i]) && names.items[i][1];

@@ -23,6 +23,12 @@ typedef struct {
     int file; /* being read */
 } ls_csv_table;
 
+/* A checkpoint of format 1 does not say how its table was read, but its fingerprint proves a guess
+ * right or wrong, so a likely one will do. */
+static inline bool ls_guess_is_proved(const ls_csv_table *table) {
+    return table->source->request.model.resumes && !table->trained.width;
+}
+
 /* Its memory is the source's. Close the CSV even if this fails. */
 int ls_csv_table_open(ls_csv_table *table, ls_pack_source *source, ls_error *err);
 void ls_csv_table_rewind(ls_csv_table *table);

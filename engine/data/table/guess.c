@@ -125,7 +125,8 @@ static int take_by_name(ls_columns *self, ls_column_list free, ls_error *err) {
     if (named.count != 1) return named.count ? refuse_labels(self, named, err) : 0;
     int64_t column = *named.items, last = free.count ? free.items[free.count - 1] : column;
     bool coordinate = column && !strcasecmp(name_of(self, column - 1), "x") && free.count > 2;
-    if (!sure && (coordinate || (last != column && may_be_classes(self, last))))
+    if (!sure && !ls_guess_is_proved(self->table) &&
+        (coordinate || (last != column && may_be_classes(self, last))))
         return refuse_labels(self, free, err);
     return ls_take_column(&self->labels, self, column, err);
 }
@@ -140,7 +141,10 @@ static int take_by_values(ls_columns *self, ls_column_list free, ls_error *err) 
         if (found.items[i] == free.items[0] || found.items[i] == free.items[free.count - 1])
             ends.items[ends.count++] = found.items[i];
     if (!ends.count) return 0;
-    if (shared && makes_a_sample(self, free.count - 1)) found = ends;
+    bool proved = ls_guess_is_proved(self->table);
+    if (proved || (shared && makes_a_sample(self, free.count - 1))) found = ends;
+    if (proved && found.count > 1)
+        found = (ls_column_list){found.items + !is_text(self, *found.items), 1};
     if (found.count > 1) return refuse_labels(self, found, err);
     return ls_take_column(&self->labels, self, *found.items, err);
 }
@@ -155,7 +159,8 @@ int ls_guess_labels(ls_columns *self, ls_error *err) {
     if ((!request->wants_inputs || request->wants_names) && free.count == 1)
         return ls_take_column(&self->labels, self, *free.items, err);
     /* Any column may hold values to predict, and the model's own labels are not here. */
-    if (request->model.targets != LS_VALUE_TARGETS && !self->table->trained.labels.count)
+    if (ls_guess_is_proved(self->table) ||
+        (request->model.targets != LS_VALUE_TARGETS && !self->table->trained.labels.count))
         LS_TRY(take_by_values(self, free, err));
     if (self->labels.count)
         ls_say(ls_source_voice(source), LOCKSTEP_NOTICE,
@@ -200,32 +205,44 @@ static int mention(const ls_columns *self, column_test *test, const char *reason
     return 0;
 }
 
+static int check_inputs(const ls_columns *self, ls_column_list texts, int64_t numeric,
+                        ls_error *err) {
+    const ls_column_facts *facts = self->stock.facts;
+    ls_names names = self->table->names;
+    int64_t first = *self->inputs.items, rows = self->stock.rows;
+    if (ls_guess_is_proved(self->table) ||
+        (names.items &&
+         ls_digest_of_names(names.items, self->inputs) == self->table->trained.digest))
+        return 0;
+    if (numeric > 1 && facts[first].counted == rows && rows > FEW_ROWS / 2)
+        return LS_REFUSE(err,
+                         "%s: column %s counts the rows, so it may be an index and not an input; "
+                         "name the inputs with inputs=FIRST..LAST",
+                         path_of(self), ls_column_text(names, first).text);
+    /* Amounts may be all that a table has, and they are no words. */
+    for (int64_t i = 0; i < texts.count; i++)
+        if (!self->taken[texts.items[i]] || 2 * facts[texts.items[i]].amounts > rows)
+            LS_TRY(check_text_beside(self, texts.items[i], numeric, err));
+    return 0;
+}
+
 /* The columns of numbers, or if there are none, the one of the longest text. */
 int ls_guess_inputs(ls_columns *self, ls_error *err) {
-    const ls_column_facts *facts = self->stock.facts;
     ls_column_list inputs, texts;
     LS_TRY(gather(&inputs, self, is_numeric, err));
     LS_TRY(gather(&texts, self, is_text, err));
-    int64_t numeric = inputs.count, first = inputs.items[0];
+    int64_t numeric = inputs.count, *longest = texts.items;
     if (!numeric && !texts.count)
         return LS_REFUSE(
             err,
             "%s: has no column left for the inputs; if it holds labels, put --labels before it",
             path_of(self));
-    if (numeric > 1 && facts[first].counted == self->stock.rows && self->stock.rows > FEW_ROWS / 2)
-        return LS_REFUSE(err,
-                         "%s: column %s counts the rows, so it may be an index and not an input; "
-                         "name the inputs with inputs=FIRST..LAST",
-                         path_of(self), ls_column_text(self->table->names, first).text);
-    for (int64_t i = 0; !numeric && i < texts.count; i++)
-        if (!inputs.count || facts[texts.items[i]].letters > facts[*inputs.items].letters)
-            inputs.items[(inputs.count = 1) - 1] = texts.items[i];
+    for (int64_t *text = texts.items; text < texts.items + texts.count; text++)
+        if (self->stock.facts[*text].letters > self->stock.facts[*longest].letters) longest = text;
+    if (!numeric) inputs = (ls_column_list){longest, 1};
     for (int64_t i = 0; i < inputs.count; i++)
         LS_TRY(ls_take_column(&self->inputs, self, inputs.items[i], err));
-    /* Amounts may be all that a table has, and they are no words. */
-    for (int64_t i = 0; i < texts.count; i++)
-        if (!self->taken[texts.items[i]] || 2 * facts[texts.items[i]].amounts > self->stock.rows)
-            LS_TRY(check_text_beside(self, texts.items[i], numeric, err));
+    LS_TRY(check_inputs(self, texts, numeric, err));
     ls_say(ls_source_voice(self->table->source), LOCKSTEP_NOTICE,
            "%s: taking %s for the inputs: %s", path_of(self),
            ls_counted(inputs.count, "column").text,

@@ -74,12 +74,13 @@ bool ls_cell_is_number(const char *cell) {
 }
 
 bool ls_cell_is_amount(const char *cell) {
-    cell += strspn(cell, "$€£¥₹(-+ \xc2\xa0");
-    if (!strspn(cell, DIGITS)) return false;
-    cell += strspn(cell, DIGITS ".,' \xc2\xa0");
-    if (cell[-1] == '.') return false; /* 17.png */
-    bool ordinal = strlen(cell) == 2 && strstr("st nd rd th", cell);
-    return !ordinal && strlen(cell) <= LONGEST_UNIT && !strpbrk(cell, DIGITS);
+    const char *digits = cell + strspn(cell, "$€£¥₹(-+ \xc2\xa0");
+    const char *unit = digits + strspn(digits, DIGITS ".,' \xc2\xa0");
+    if (!strspn(digits, DIGITS) || unit[-1] == '.' || strpbrk(unit, DIGITS)) return false;
+    if (*unit)
+        return strlen(unit) <= LONGEST_UNIT && !(strlen(unit) == 2 && strstr("st nd rd th", unit));
+    /* Dates and lists have nothing but digits, points and spaces too. */
+    return digits > cell + strspn(cell, "-+") || strchr(cell, '\'') || ls_cell_is_number(cell);
 }
 
 int64_t ls_cell_list(float *values, int64_t room, int64_t *strays, const char *cell) {

@@ -11,7 +11,7 @@ typedef enum { LS_DECIMAL_POINT, LS_DECIMAL_COMMA } ls_notation;
 /* Returns false unless the whole cell is a finite number. True and false are 1 and 0. */
 bool ls_cell_number(double *number, const char *cell, ls_notation notation);
 bool ls_cell_is_number(const char *cell); /* in either notation */
-/* Whether it is a number with a currency sign, a percent sign or a unit. */
+/* Whether it is a number with a currency sign, a percent sign or a unit, or in another notation. */
 bool ls_cell_is_amount(const char *cell);
 /* How many numbers a cell such as "0 12 255" or "[1.5, 2]" has, or 0 if it is no such list. It
  * writes up to `room` of them, and to `strays`, unless NULL, how many are not bytes. */

@@ -251,7 +251,8 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
         strays += facts[inputs.items[i]].strays;
     self->pixels = holds_pixels(self, values, strays);
     bool bytes = self->pixels && !strays;
-    source->inputs = (ls_row_form){{bytes ? LS_UNSIGNED : LS_REAL, bytes ? 1 : 4}, 1, .dims = {values}};
+    source->inputs =
+        (ls_row_form){{bytes ? LS_UNSIGNED : LS_REAL, bytes ? 1 : 4}, 1, .dims = {values}};
     return write_record(self, source, err);
 }
 

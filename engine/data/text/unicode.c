@@ -14,6 +14,11 @@ int32_t ls_take_letter(const char **text) {
     return letter;
 }
 
+int32_t ls_with_accent(int32_t letter, int32_t accent) {
+    int32_t both[] = {letter, accent};
+    return utf8proc_normalize_utf32(both, 2, UTF8PROC_STABLE | UTF8PROC_COMPOSE) == 1 ? *both : 0;
+}
+
 int ls_put_letter(char *text, int32_t letter) {
     return utf8proc_codepoint_valid(letter) ? (int)utf8proc_encode_char(letter, (uint8_t *)text)
                                             : 0;

@@ -8,6 +8,8 @@ enum { LS_LONGEST_LETTER = 4, LS_LONGEST_COMPOSED = 1024 }; /* in bytes */
 
 /* Moves `text` past a letter. Returns 0 at its end, and -1 for what is not UTF-8. */
 int32_t ls_take_letter(const char **text);
+/* The one letter that these two make, or 0. */
+int32_t ls_with_accent(int32_t letter, int32_t accent);
 /* Returns the bytes written, or 0 if there is no such letter. */
 int ls_put_letter(char *text, int32_t letter);
 /* In lower case, and of normal width. */

@@ -6,7 +6,7 @@
 #include "data/text/unicode.h"
 
 /* Past so many distinct words, new ones are too rare to be worth their memory. */
-enum { MOST_COUNTED = 1 << 20, LONGEST_WORD = 100, DOT_ABOVE = 0x307 };
+enum { MOST_COUNTED = 1 << 20, LONGEST_WORD = 100, LAST_EUROPEAN = 0x17f };
 
 /* Composing may make a word three times as long. */
 typedef char word_text[3 * (LONGEST_WORD + LS_LONGEST_LETTER) + 1];
@@ -37,19 +37,30 @@ static bool starts_wordy(const char *text) {
     return ls_is_wordy(ls_take_letter(&text));
 }
 
+/* European accents are joined before the case is lowered, which takes the dot off a Turkish I.
+ * Vocabularies of format 1 are spelled with just these joined. */
+static int32_t take_letter(const char **text) {
+    int32_t letter = ls_take_letter(text);
+    const char *after = *text;
+    int32_t both =
+        letter > 0 && *after == '\xcc' ? ls_with_accent(letter, ls_take_letter(&after)) : 0;
+    bool russian = both == L'Ё' || both == L'ё' || both == L'Й' || both == L'й';
+    if (!both || (both > LAST_EUROPEAN && !russian)) return letter;
+    *text = after;
+    return both;
+}
+
 /* Moves `text` past its next word. Returns false if it has none. */
 static bool cut_word(word_text word, const char **text) {
     int length = 0;
     const char *after = *text;
-    for (int32_t letter, before = 0; (letter = ls_take_letter(&after)) > 0;) {
+    for (int32_t letter; (letter = take_letter(&after)) > 0;) {
         bool apostrophe = (letter == '\'' || letter == 0x2019) && length && starts_wordy(after);
         bool wordy = apostrophe || ls_is_wordy(letter);
         if (length && (!wordy || stands_alone(letter))) break;
         *text = after;
-        /* In lower case, the Turkish dotted I has no dot besides that of an i. */
-        if (wordy && length < LONGEST_WORD && !(before == 'I' && letter == DOT_ABOVE))
+        if (wordy && length < LONGEST_WORD)
             length += ls_put_letter(word + length, apostrophe ? '\'' : ls_plain_letter(letter));
-        before = letter;
         if (wordy && stands_alone(letter)) break;
     }
     word[length] = '\0';
@@ -95,7 +106,7 @@ int ls_index_vocabulary(ls_lexicon *index, lockstep_strings vocabulary, ls_pool 
         LS_TRY(ls_lexicon_add(index, (ls_word){vocabulary.items[i], .first = i}, pool, err));
     if (index->count != vocabulary.count)
         return LS_REFUSE(err, "the vocabulary holds a word twice; pack it again");
-    /* The first release composed only some accents, so its words are also found by the rest. */
+    /* Words of format 1 may have accents apart, and are also found with those joined. */
     for (int i = 0; i < vocabulary.count; i++) {
         word_text word;
         if (ls_compose(word, sizeof word, vocabulary.items[i]) && ls_lexicon_find(index, word) < 0)
