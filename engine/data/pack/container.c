@@ -52,7 +52,7 @@ static ls_entry entry_of(const ls_container *container, const ls_member *member,
 }
 
 static const ls_member *member_called(const ls_container *container, const char *name) {
-    for (int i = 0; name && *name && i < container->count; i++)
+    for (int i = 0; *name && i < container->count; i++)
         if (!strcmp(container->members[i].name + (*name != '/'), name))
             return &container->members[i];
     return NULL;

@@ -160,7 +160,7 @@ static int parse_cifar(ls_array_header *header, ls_byte_stream *stream,
     LS_TRY(unzipped_size(&size, stream, err));
     int labels = coarse || fine || size % (CIFAR_BYTES + 1) ? 2 : 1;
     *header = (ls_array_header){.rows = size / (CIFAR_BYTES + labels),
-                                .form = {{LS_UNSIGNED, 1}, 3, {3, CIFAR_SIDE, CIFAR_SIDE}},
+                                .form = {{LS_UNSIGNED, 1}, 3, .dims = {3, CIFAR_SIDE, CIFAR_SIDE}},
                                 .label_bytes = labels,
                                 .label_index = coarse ? 0 : labels - 1};
     if (wanted && !coarse && !fine)

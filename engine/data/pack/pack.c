@@ -267,20 +267,31 @@ static bool sets_key(const char *override, const char *key) {
            (end == length || override[end - length - 1] == '.');
 }
 
-static int read_overrides(ls_pack_order *order, lockstep_strings overrides, ls_error *err) {
-    static const char *const keys[] = {"inputs",    "labels", "shape",      "layout",
+static bool sets_any(const char *override, const char *const *keys) {
+    while (*keys && !sets_key(override, *keys))
+        keys++;
+    return *keys;
+}
+
+static int read_overrides(ls_pack_order *order, lockstep_job *job, lockstep_strings overrides,
+                          ls_error *err) {
+    static const char *const used[] = {"inputs",    "labels", "shape",      "layout",
                                        "bad_files", "seed",   "max_length", "vocabulary",
-                                       "header",    "pixels", "unwritten"};
+                                       "header",    "pixels", "unwritten",  NULL};
+    /* Whoever gives one of these expects other samples than pack would write. */
+    static const char *const misleading[] = {
+        "train_labels", "validation_labels", "validation_split", "image_size", "resize", "mean",
+        "std",          "normalize",         "ignore_label",     "shuffle",    NULL};
     for (int i = 0; i < overrides.count; i++) {
         const char *override = overrides.items[i];
-        bool used = false;
-        for (int k = 0; k < LS_COUNT(keys); k++)
-            used |= sets_key(override, keys[k]);
-        if (!used)
+        if (sets_any(override, misleading))
             return LS_REFUSE(err, "%s has no effect on pack; %s", override,
-                             sets_key(override, "train_labels")
-                                 ? "name the file after --labels"
+                             strcasestr(override, "_labels=") ? "name the file after --labels"
+                             : sets_key(override, "shuffle")
+                                 ? "use --shuffle"
                                  : "leave it out, and give it to train");
+        if (!sets_any(override, used))
+            ls_say(&job->voice, LOCKSTEP_WARNING, "%s has no effect on pack", override);
         /* As a setting, `none` is the same as `auto`. */
         if (sets_key(override, "labels")) order->unlabelled = ls_ends_with(override, "=none");
     }
@@ -301,7 +312,7 @@ int lockstep_pack(lockstep_job *job, const lockstep_pack_request *request, locks
         ls_pack_order order = {
             &settings.data,  request->sources, {&request->labels, !!request->labels}, request->out,
             request->shards, request->shuffle, .seed = settings.training.seed};
-        status = read_overrides(&order, request->overrides, err);
+        status = read_overrides(&order, job, request->overrides, err);
         if (!status) status = ls_pack(NULL, job, &order, &pool, err);
     }
     ls_pool_free(&pool);

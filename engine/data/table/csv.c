@@ -188,8 +188,9 @@ static bool starts_with_photo_and_space(const ls_csv *csv) {
     int64_t length = 0;
     for (const char *at = csv->pending + csv->pending_at;
          at < csv->pending + csv->pending_end && length < PATH_MAX; at++) {
-        word[length++] = *at == ' ' ? '\0' : *at;
+        word[length] = '\0';
         if (strchr(" ,;|\t\r\n", *at)) return *at == ' ' && ls_is_photo_name(word);
+        word[length++] = *at;
     }
     return false;
 }

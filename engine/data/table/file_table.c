@@ -1,6 +1,8 @@
 #include "data/table/file_table.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "data/pack/formats.h"
 #include "data/table/guess.h"
@@ -56,9 +58,26 @@ static bool glance(bool (*test)(const ls_columns *), const ls_source_request *re
     return passes;
 }
 
+/* Most tables have nothing like a suffix near their start, and need not be parsed for one. */
+static bool may_have_suffixes(const char *path) {
+    char start[16 * LS_KIB];
+    int64_t size = 0;
+    ls_byte_stream stream = {0};
+    ls_error unused;
+    struct stat info;
+    bool read = !stat(path, &info) && S_ISREG(info.st_mode) &&
+                !ls_stream_open(&stream, path, &unused) &&
+                !ls_stream_read(&size, start, sizeof start, &stream, &unused);
+    ls_stream_close(&stream);
+    for (int64_t i = 1; read && i < size; i++)
+        if (start[i - 1] == '.' && isalpha((unsigned char)start[i])) return true;
+    return false;
+}
+
 bool ls_lists_files(lockstep_job *job, const ls_data_settings *settings, const char *path,
                     ls_file_test files) {
-    return glance(ls_inputs_are_files, &(ls_source_request){job, settings, .files = files}, path);
+    return may_have_suffixes(path) &&
+           glance(ls_inputs_are_files, &(ls_source_request){job, settings, .files = files}, path);
 }
 
 bool ls_lists_photos(lockstep_job *job, const ls_data_settings *settings, const char *path) {

@@ -30,7 +30,7 @@ int ls_read_file_table(ls_file_table *table, const ls_file_table_request *reques
                        ls_error *err);
 /* Whether it is a CSV whose inputs are the paths of photos. It says nothing, even of faults. */
 bool ls_lists_photos(lockstep_job *job, const ls_data_settings *settings, const char *path);
-/* The same for files that pass the test. */
+/* The same for files that pass the test, and have a suffix. */
 bool ls_lists_files(lockstep_job *job, const ls_data_settings *settings, const char *path,
                     ls_file_test files);
 /* Whether it is a CSV with a column that names such files, whatever else it holds. */
