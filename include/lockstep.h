@@ -2,6 +2,7 @@
  *
  * A function that takes a job is collective unless it says otherwise: all ranks call it, with the
  * same arguments, from the thread that opened the job. None prints or exits, the watchdog aside.
+ * They work in the C locale, whichever the caller has set, and call it back in its own.
  * Outputs come first. A function that can fail returns a lockstep_status and, unless that is
  * LOCKSTEP_OK, fills its last argument. Zero every struct before setting its fields. Whatever is
  * opened or loaded is NULL after a failure, and each function that frees it accepts NULL.
