@@ -161,10 +161,10 @@ const cli_command cli_commands[] = {
         .usage = "SOURCE... --out F.h5 [--labels FILE] [--shards N] [--shuffle] [KEY=VALUE...]",
         .summary = "Converts data into HDF5 that is fast to train from",
         .details =
-            "A SOURCE is IDX, CIFAR binary, .npy or CSV, gzipped or not; .npz or\n"
-            "MATLAB 5, where FILE:NAME picks arrays; a folder of arrays; a folder of class\n"
-            "folders of photos, which stay encoded; or HDF5. The keys are inputs, labels, shape,\n"
-            "layout, bad_files, seed, max_length and vocabulary.\n\n"
+            "A SOURCE is IDX, CIFAR binary, .npy or CSV, gzipped or not; .npz or MATLAB 5,\n"
+            "where FILE:NAME picks arrays; a folder of arrays; a folder of class folders of\n"
+            "photos, which stay encoded; or HDF5. The keys are inputs, labels, header, pixels,\n"
+            "shape, layout, bad_files, unwritten, seed, max_length and vocabulary.\n\n"
             "  --labels FILE  the labels are in a file of their own\n"
             "  --shards N     write N files, F-00000-of-0000N.h5 and so on\n"
             "  --shuffle      put all the samples in a random order\n\n"

@@ -126,6 +126,11 @@ def test_an_index_is_neither_label_nor_input(name):
     assert list(packed(table(f"{name},a,b", FLAGS[:2], A[:2], B[:2]))) == ["inputs"]
 
 
+def test_measurements_that_rise_by_one_are_no_index():
+    halves = [row + 0.5 for row in ROWS]
+    assert packed(table("t,a,label", halves, A, FLAGS))["inputs"][:, 0].tolist() == halves
+
+
 def test_labels_in_another_order_than_their_rows():
     words = [table("id,a", ROWS, A), "--labels", table(",0", ROWS, LABELS, path="y.csv")]
     assert_array_equal(packed(*words)["labels"], LABELS)

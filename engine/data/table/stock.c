@@ -35,7 +35,7 @@ static void add_number(ls_column_facts *facts, double number) {
     facts->fractional |= number != floor(number);
     facts->strays += !ls_is_byte(number);
     facts->counted +=
-        facts->least >= 0 && facts->least <= 1 && number == facts->least + (double)facts->numbers;
+        (facts->least == 0 || facts->least == 1) && number == facts->least + (double)facts->numbers;
     facts->numbers++;
 }
 
