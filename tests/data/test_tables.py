@@ -138,6 +138,15 @@ def test_labels_in_another_order_than_their_rows():
     assert "y.csv has the IDs of a.csv in another order" in refused(*words)
 
 
+@pytest.mark.parametrize("labels", [KINDS, [f"{label}.0" for label in LABELS]])
+def test_missing_labels_can_be_ignored(labels):
+    table("a,label", A, ["", *labels[1:]])
+    assert "a.csv, line 2, column 'label'" in not_trained("a.csv")
+    summary = trained("a.csv", validation="a.csv", ignore_label="nan")
+    assert np.sum(summary["confusion"], 1).tolist() == np.bincount(LABELS[1:]).tolist()
+    assert len(packed("a.csv", "ignore_label=nan")["labels"]) == COUNT
+
+
 def test_a_key_that_pack_does_not_use():
     assert "image_size=8 has no effect on pack" in refused(table("a,y", A, B), "image_size=8")
     assert "after --labels" in refused("a.csv", "train_labels=a.csv")

@@ -284,6 +284,8 @@ static int read_overrides(ls_pack_order *order, lockstep_job *job, lockstep_stri
         "std",          "normalize",         "ignore_label",     "shuffle",    NULL};
     for (int i = 0; i < overrides.count; i++) {
         const char *override = overrides.items[i];
+        /* With this, a table may lack some labels. */
+        if (sets_key(override, "ignore_label") && ls_ends_with(override, "=nan")) continue;
         if (sets_any(override, misleading))
             return LS_REFUSE(err, "%s has no effect on pack; %s", override,
                              strcasestr(override, "_labels=") ? "name the file after --labels"

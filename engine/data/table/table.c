@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "data/label.h"
 #include "data/table/columns.h"
@@ -18,6 +19,7 @@ typedef struct {
     ls_buffer input, label;
     ls_lexicon vocabulary;
     int64_t most_words;
+    bool gaps;   /* a label may be missing, since ignore_label=nan will leave its sample out */
     bool listed; /* a row's inputs are in one cell */
     bool pixels; /* they are divided by 255 */
 } table;
@@ -58,16 +60,18 @@ static int refuse_large(const table *self, int64_t column, ls_error *err) {
     return ls_place_cell(err, &self->rows, column);
 }
 
-/* As floats, or as int64 if `whole`. */
 static int read_numbers(ls_field *field, ls_buffer *row, const table *self, ls_column_list list,
-                        bool whole, ls_error *err) {
+                        ls_element_kind kind, ls_error *err) {
+    bool whole = kind == LS_SIGNED, gaps = self->gaps && row == &self->label && !whole;
     int64_t size = list.count * (whole ? LS_SIZEOF(int64_t) : LS_SIZEOF(float));
     LS_TRY(ls_buffer_reserve(row, size, err));
     for (int64_t i = 0; i < list.count; i++) {
+        const char *cell = ls_csv_table_cell(&self->rows, list.items[i]);
         double number;
-        if (!ls_cell_number(&number, ls_csv_table_cell(&self->rows, list.items[i]),
-                            self->columns.stock.notation))
-            return refuse_cell(self, list.items[i], err);
+        if (!ls_cell_number(&number, cell, self->columns.stock.notation)) {
+            if (!gaps || !ls_cell_is_missing(cell)) return refuse_cell(self, list.items[i], err);
+            number = NAN;
+        }
         if (whole)
             ((int64_t *)row->bytes)[i] = (int64_t)number;
         else if (isinf(((float *)row->bytes)[i] = (float)number))
@@ -102,7 +106,7 @@ static int read_inputs(ls_field *field, table *self, const ls_row_form *form, ls
     int64_t count = form->dims[0];
     LS_TRY(self->listed
                ? read_list(self, count, err)
-               : read_numbers(field, &self->input, self, self->columns.inputs, false, err));
+               : read_numbers(field, &self->input, self, self->columns.inputs, LS_REAL, err));
     const float *values = (const float *)self->input.bytes;
     for (int64_t i = 0; self->pixels && i < count; i++)
         if (form->element.kind == LS_REAL)
@@ -120,7 +124,8 @@ static int read_name(ls_field *field, table *self, ls_error *err) {
     const char *cell = ls_csv_table_cell(&self->rows, column);
     const ls_row_form text = {.element = {LS_STRING, LS_NAME_BYTES}};
     LS_TRY(ls_buffer_reserve(&self->label, sizeof(ls_label), err));
-    if (ls_label_of_row(self->label.bytes, &text, cell, err))
+    *self->label.bytes = '\0';
+    if ((*cell || !self->gaps) && ls_label_of_row(self->label.bytes, &text, cell, err))
         return ls_place_cell(err, &self->rows, column);
     *field = (ls_field){self->label.bytes, (int64_t)strlen(self->label.bytes) + 1};
     return 0;
@@ -149,8 +154,7 @@ static int next(ls_record *record, ls_pack_source *source, ls_error *err) {
     else if (input.kind != LS_STRING)
         LS_TRY(read_inputs(&record->input, self, &source->inputs, err));
     if (label.kind == LS_STRING) return read_name(&record->label, self, err);
-    return read_numbers(&record->label, &self->label, self, columns->labels,
-                        label.kind == LS_SIGNED, err);
+    return read_numbers(&record->label, &self->label, self, columns->labels, label.kind, err);
 }
 
 static int build_vocabulary(table *self, ls_pack_source *source, int64_t size, ls_error *err) {
@@ -256,7 +260,7 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
     return write_record(self, source, err);
 }
 
-static ls_row_form form_of_labels(const ls_columns *columns) {
+static ls_row_form form_of_labels(const ls_columns *columns, bool gaps) {
     ls_column_list labels = columns->labels;
     if (labels.count == 1) {
         /* Digits and letters may both be classes, but one word among measurements is a slip. */
@@ -265,6 +269,8 @@ static ls_row_form form_of_labels(const ls_columns *columns) {
             return (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
     }
     bool whole = all_whole_within(columns, labels, -0x1p53, 0x1p53);
+    /* Only floats can mark a gap, and they hold small classes exactly. */
+    if (gaps && all_whole_within(columns, labels, -0x1p24, 0x1p24)) whole = false;
     return (ls_row_form){{whole ? LS_SIGNED : LS_REAL, whole ? 8 : 4}, 1, .dims = {labels.count}};
 }
 
@@ -284,7 +290,9 @@ int ls_open_table(ls_pack_source *source, ls_error *err) {
     LS_TRY(ls_csv_table_open(&self->rows, source, err));
     LS_TRY(ls_find_columns(&self->columns, &self->rows, err));
     source->rows = self->columns.stock.rows;
-    source->labels = form_of_labels(&self->columns);
+    const char *ignored = source->request.settings->ignore_label;
+    self->gaps = ignored && !strcasecmp(ignored, "nan");
+    source->labels = form_of_labels(&self->columns, self->gaps);
     source->has_labels = self->columns.labels.count > 0;
     LS_TRY(settle_inputs(self, source, err));
     ls_csv_table_rewind(&self->rows);
