@@ -89,18 +89,17 @@ static int choose(ls_members *chosen, const ls_container *container, const ls_li
 int ls_choose_members(ls_members *chosen, ls_container *container, const char *inside,
                       const ls_source_request *request, bool one_sample, ls_error *err) {
     ls_listing list = {container->path, H5I_INVALID_HID, .err = err};
-    const char *pointed = member_called(container, inside) ? inside : NULL;
+    bool pointed = member_called(container, inside), found = pointed || !*inside;
+    for (int i = 0; i < container->count; i++)
+        found |= belongs_to(container->members[i].name, inside);
     LS_TRY(LS_NEW(list.entries, container->count, &container->pool, err));
-    for (int all = pointed != NULL; all < 2 && !list.count; all++) {
-        for (int i = 0; i < container->count; i++)
-            if (all || belongs_to(container->members[i].name, inside))
-                list.entries[list.count++] =
-                    entry_of(container, &container->members[i], one_sample);
-        if (all && !pointed && *inside)
-            return ls_refuse_with_list(&list, ls_phrase_of("has nothing named '%s'", inside).text,
-                                       "correct the name after the colon");
-    }
-    int status = choose(chosen, container, &list, pointed, request);
+    for (int i = 0; i < container->count; i++)
+        if (pointed || !found || belongs_to(container->members[i].name, inside))
+            list.entries[list.count++] = entry_of(container, &container->members[i], one_sample);
+    if (!found)
+        return ls_refuse_with_list(&list, ls_phrase_of("has nothing named '%s'", inside).text,
+                                   "correct the name after the colon");
+    int status = choose(chosen, container, &list, pointed ? inside : NULL, request);
     const ls_member *faulty = first_faulty(container);
     if (status && faulty)
         ls_append(err->message, sizeof err->message, ". %s %s", faulty->name, faulty->fault);
