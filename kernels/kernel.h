@@ -77,7 +77,8 @@ typedef enum {
 
     /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (the summed loss, then
      * the summed weight of the targets, each 1 without TABLE), BOUNDS (the largest loss). For mse
-     * and bce (on logits), a sample's loss is the mean over its x.c values. */
+     * and bce (on logits), a sample's loss is the mean over its x.c values. A target
+     * of NaN adds nothing to that, and takes its share off the sample's weight. */
     LS_LOSS,
     /* DW (`count` values), SCALES (one), CONTROL -> SUMS, BOUNDS (one): adds whole quanta. */
     LS_ACCUMULATE,

@@ -95,6 +95,7 @@ static void fill_reals(trial *subject, ls_role role, dice *random) {
         float value = is_positive(subject, role, i) ? roll_real(random, 0.25F, 1)
                                                     : roll_real(random, -reach, reach);
         if (needs_grid(desc)) value = roundf(4 * value) / 4;
+        if (role == LS_TARGETS && !roll(random, 0, 9)) value = NAN; /* it is ignored */
         ls_dtype dtype = dtype_of(desc, role);
         if (dtype == LS_U8 || dtype == LS_U16 || dtype == LS_I32)
             value = (float)roll(random, 0, dtype == LS_U8 ? 255 : 300);
