@@ -41,6 +41,7 @@ typedef struct {
     bool has_class_names;   /* of photos, and they are wanted */
     const char *lost_class; /* one whose rows in a table were all skipped for want of a photo */
     ls_row_form photo_values;
+    int64_t label_names; /* a digest of the columns that those came from, or 0 */
     uint64_t digest;
 } ls_catalog;
 

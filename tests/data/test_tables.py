@@ -102,6 +102,10 @@ UNCERTAIN = {
     "column 'label' or 'class' holds": ("a,label,class", A, LABELS, KINDS),
     "column 1 counts the rows": (None, ROWS, A, KINDS),
     "column 'No' counts the rows": ("No,a,label", [row + 1 for row in ROWS], A, KINDS),
+    "column 'row' counts the rows": ("row,a,label", ROWS[::-1], A, KINDS),
+    "column 'sex' or 'rings' holds": ("sex,a,rings", KINDS, A, [row // 2 + 3 for row in ROWS]),
+    "column 'grade' or 'kind' holds": ("a,grade,kind", A, LABELS + 3, KINDS),
+    "line 1: has one name fewer": ("a,b,label", ROWS[::-1], A, B, KINDS),
     "column 'n', 'a' or 'b' holds": ("n,a,b", ROWS[::-1], A, B),
     "the photos in column 'file'": ("file,a,b,label", [f"{i:04}.png" for i in ROWS], A, B, KINDS),
 }
@@ -136,6 +140,21 @@ def test_labels_in_another_order_than_their_rows():
     assert_array_equal(packed(*words)["labels"], LABELS)
     table("id,kind", ROWS[::-1], LABELS[::-1], path="y.csv")
     assert "y.csv has the IDs of a.csv in another order" in refused(*words)
+
+
+def test_labels_that_number_an_array_s_rows_out_of_order():
+    np.save("x.npy", PIXELS)
+    words = ["x.npy", "--labels", table("id,label", ROWS[::-1], LABELS[::-1], path="y.csv")]
+    assert "y.csv: its IDs number the rows of x.npy, but out of order" in refused(*words)
+    table(",label", [3 * row % 71 for row in ROWS[::-1]], LABELS, path="y.csv")  # after a split
+    assert_array_equal(packed(*words)["labels"], LABELS)
+
+
+def test_a_series_that_pandas_named_0():
+    np.save("x.npy", PIXELS)
+    words = ["x.npy", "--labels", table("0", LABELS)]
+    assert "25 labels; give one label for each sample, or if" in refused(*words)
+    assert_array_equal(packed(*words, "header=true")["labels"], LABELS)
 
 
 @pytest.mark.parametrize("labels", [KINDS, [f"{label}.0" for label in LABELS]])
@@ -186,6 +205,13 @@ def test_a_later_table_takes_the_model_s_scale():
     assert_array_equal(predicted("a.csv")[:12], predicted("bytes.csv"))
 
 
+def test_a_few_rows_that_were_scaled_already():
+    trained(pixel_table())
+    pixel_table("b.csv", PIXELS[:3] / 255)
+    assert "pixels=false if they have been divided" in not_predicted("b.csv")
+    assert predicted("b.csv", pixels=False) == pytest.approx(predicted("a.csv")[:3], abs=1e-6)
+
+
 def test_tokens_are_never_scaled():
     layers = [{"embedding": {"out": 2, "vocabulary": 301}}, "flatten", {"linear": {"out": 3}}]
     trained(pixel_table(), layers=layers)
@@ -220,6 +246,45 @@ def test_a_later_table_without_names_is_read_by_place():
     trained(table(None, A, KINDS, B, C), labels="2", inputs="4,1")
     expected = predicted("a.csv")
     assert_array_equal(predicted(table("a,k,b,c", A, KINDS, B, C)), expected)
+
+
+def test_places_that_have_moved():
+    trained(table("a,b,label", A, B, LABELS))
+    expected = predicted("a.csv")
+    assert "column 1 counts the rows" in not_predicted(table(None, ROWS, A, B))
+    assert_array_equal(predicted("a.csv", inputs="2..3"), expected)
+    assert "in column 3, and this one seems to in column 1" in not_predicted(
+        table(None, LABELS, A, B)
+    )
+    assert_array_equal(predicted("a.csv", inputs="2..3", labels="1"), expected)
+
+
+def test_another_column_does_not_stand_in_for_the_labels():
+    trained(table("a,y,label", A, FLAGS, LABELS % 2), inputs="a", labels="y")
+    assert "no column 'y'" in refusal("eval", MODEL, table("a,label", A, FLAGS))
+    trained(table("a,y,label", A, FLAGS, LABELS % 2), inputs="a")
+    assert "lacks the model's labels, 'label'" in refusal("eval", MODEL, table("a,y", A, FLAGS))
+
+
+@pytest.mark.parametrize("inputs", ["table", "array", "photos", "arrays"])
+def test_columns_of_labels_in_another_order(inputs):
+    data = table("a,b", A, B, path="x.csv") if inputs == "table" else "x"
+    if inputs == "array":
+        np.save(data := "x.npy", PIXELS)
+    Path("x").mkdir()
+    for row, image in enumerate(PIXELS.reshape(-1, 6, 6)):
+        if inputs == "photos":
+            Image.fromarray(image).save(f"x/{row}.png")
+        elif inputs == "arrays":
+            np.save(f"x/{row}.npy", image)
+    table("id,price,rent", ROWS, A, B, path="y.csv")
+    table("id,rent,price", ROWS, B, A, path="turned.csv")
+    trained(data, train_labels="y.csv", labels="2..3", loss="mse")
+    assert "in another order" in refusal("eval", MODEL, data, "validation_labels=turned.csv")
+    packed(data, "--labels", "turned.csv", "labels=2..3")
+    assert "in another order" in refusal("eval", MODEL, "a.h5")
+    named = evaluated(data, validation_labels="turned.csv", labels="price,rent")
+    assert named["loss"] == evaluated(data, validation_labels="y.csv")["loss"]
 
 
 def test_a_later_table_may_lack_its_labels():

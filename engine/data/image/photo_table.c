@@ -109,6 +109,7 @@ static int attach_labels(ls_lexicon *classes, ls_photo_table *self, ls_error *er
         part->labels = classes->words[ls_lexicon_find(classes, text)].text;
     }
     if (numbers) catalog->photo_values = table->labels;
+    catalog->label_names = table->label_names;
     catalog->has_class_names = table->has_labels;
     return 0;
 }

@@ -108,6 +108,30 @@ static int copy_records(packing *self, ls_error *err) {
     return self->shuffler ? ls_shuffler_drain(self->shuffler, write_record, self, err) : 0;
 }
 
+/* A file of labels goes with the samples row by row. */
+static int check_pairing(const packing *self, ls_error *err) {
+    const ls_pack_source *samples = &self->samples, *labels = &self->labels;
+    const char *data = self->order->sources.items[0], *path = self->order->labels.items[0];
+    bool same_keys = labels->keys.set == samples->keys.set;
+    if (same_keys && labels->keys.order != samples->keys.order)
+        return LS_REFUSE(
+            err,
+            "%s has the IDs of %s in another order; sort both by them, or join them into one table",
+            path, data);
+    if (!same_keys && labels->keys.shuffled)
+        return LS_REFUSE(err,
+                         "%s: its IDs number the rows of %s, but out of order; sort it by them, or "
+                         "if the samples are in this order too, take that column out",
+                         path, data);
+    if (labels->rows == samples->rows) return 0;
+    return LS_REFUSE(err, "%s has %s, but %s has %s; give one label for each sample%s", data,
+                     ls_counted(samples->rows, "sample").text, path,
+                     ls_counted(labels->rows, "label").text,
+                     labels->rows == samples->rows + 1 && labels->headless
+                         ? ", or if its first row is a header, set header=true"
+                         : "");
+}
+
 static int open_sources(packing *self, ls_error *err) {
     const ls_pack_order *order = self->order;
     ls_source_request wish = {self->job,
@@ -128,16 +152,7 @@ static int open_sources(packing *self, ls_error *err) {
                                order->labels,   .wants_labels = true,
                                .samples = rows, .model.targets = order->model.targets};
     LS_TRY(ls_source_open(&self->labels, &wish, err));
-    if (self->labels.keys.set == self->samples.keys.set &&
-        self->labels.keys.order != self->samples.keys.order)
-        return LS_REFUSE(
-            err,
-            "%s has the IDs of %s in another order; sort both by them, or join them into one table",
-            order->labels.items[0], order->sources.items[0]);
-    if (self->labels.rows == rows) return 0;
-    return LS_REFUSE(err, "%s has %s, but %s has %s; give one label for each sample",
-                     order->sources.items[0], ls_counted(rows, "sample").text,
-                     order->labels.items[0], ls_counted(self->labels.rows, "label").text);
+    return check_pairing(self, err);
 }
 
 /* Gives rows the axes of the setting `shape`, and returns their layout. */
@@ -172,6 +187,7 @@ static int settle_columns(packing *self, ls_error *err) {
     self->columns[LABELS] = (ls_column){"labels", .form = labelled->labels};
     if (ls_row_elements(&labelled->labels) == 1) self->columns[LABELS].form.rank = 0;
     self->column_count = 1 + labelled->has_labels;
+    LS_TRY(ls_record_label_names(&self->samples.columns, labelled->label_names, &self->pool, err));
     return ls_table_record_read(&self->table, samples->columns, &self->pool, err);
 }
 

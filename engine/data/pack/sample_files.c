@@ -122,6 +122,7 @@ static int join(samples *self, ls_pack_source *source, const char *path, ls_erro
             return LS_REFUSE(err, "%s: no row of %s names it; add one, or move the file away",
                              parts[i].location.path, path);
     source->labels = table.labels;
+    source->label_names = table.label_names;
     source->has_labels = true;
     return 0;
 }
@@ -250,6 +251,7 @@ int ls_open_listed_samples(ls_pack_source *source, ls_error *err) {
     }
     source->paths = (lockstep_strings){paths, (int)table.count};
     source->labels = table.labels;
+    source->label_names = table.label_names;
     source->has_labels = table.has_labels;
     self->request.settings = &unset;
     self->request.wants_labels = false;

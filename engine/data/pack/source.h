@@ -53,9 +53,12 @@ struct ls_pack_source {
     lockstep_strings vocabulary;
     const char *columns; /* the record of a table, or NULL */
     struct {
-        uint64_t set, order;
-    } keys;       /* digests of a table's column of IDs, or 0 */
-    int64_t line; /* of the row last read from a table */
+        uint64_t set, order; /* digests, or 0 */
+        bool shuffled;       /* they are the rows' numbers, out of order */
+    } keys;                  /* a table's column of IDs */
+    int64_t label_names; /* a digest of those of a table's columns of labels, if it has several */
+    bool headless;       /* a table whose first row was taken for data */
+    int64_t line;        /* of the row last read from a table */
     void *state;
     int (*next)(ls_record *record, ls_pack_source *source, ls_error *err);
     void (*close)(ls_pack_source *source);

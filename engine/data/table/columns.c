@@ -92,6 +92,7 @@ static int take_given_inputs(ls_columns *self, ls_error *err) {
     const char *setting = request->settings->inputs, *missing = NULL;
     if (trained->width && !is_news(setting, trained->inputs_setting))
         LS_TRY(take_trained(&self->inputs, &missing, self, trained->inputs, err));
+    self->by_place = self->inputs.count && !(trained->names && self->table->names.items);
     /* Text is text, whatever its column is called. */
     if (missing && trained->digest != LS_NAMELESS_COLUMNS)
         return LS_REFUSE(
@@ -155,6 +156,7 @@ static int start(ls_columns *self, ls_csv_table *table, int64_t most_rows, ls_er
 int ls_find_columns(ls_columns *columns, ls_csv_table *table, ls_error *err) {
     const ls_source_request *request = &table->source->request;
     LS_TRY(start(columns, table, INT64_MAX, err));
+    if (columns->by_place) LS_TRY(ls_check_places(columns, err));
     if (request->wants_names && !columns->inputs.count) LS_TRY(ls_guess_file_names(columns, err));
     if (request->wants_labels && !columns->labels.count) LS_TRY(ls_guess_labels(columns, err));
     if (!request->wants_inputs) return 0;

@@ -9,7 +9,8 @@ typedef struct {
     ls_csv_table *table;
     ls_stock stock;
     ls_column_list inputs, labels;
-    bool *taken; /* by column */
+    bool by_place; /* the inputs are where the model's were, for want of names */
+    bool *taken;   /* by column */
 } ls_columns;
 
 /* Reads the whole table. It says what it guessed and what it left out. */

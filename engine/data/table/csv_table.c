@@ -100,11 +100,13 @@ static int find_table(ls_names *names, ls_csv_table *self, ls_table_file *file, 
     LS_TRY(ls_csv_next(csv, err));
     if (!csv->count) return LS_REFUSE(err, "%s: holds no rows; export it again", path);
     int64_t top = csv->line, gapped = 0, above = 0; /* the first row that may be the table's own */
+    int64_t short_names = 0; /* the line of a header that may leave out the first column */
     for (; csv->count && above <= MOST_ROWS_ABOVE && (is_markup(csv) || may_be_title(csv));
          above++) {
         bool lone = csv->filled == 1 && (*ls_csv_cell(csv, 0) || csv->dialect.width > 2);
         if (!gapped && !is_markup(csv) && !lone && csv->cells >= csv->dialect.width)
             gapped = csv->line;
+        short_names = csv->filled > 1 && csv->filled == csv->dialect.width - 1 ? csv->line : 0;
         LS_TRY(ls_csv_next(csv, err));
     }
     /* If no row is full, the table has a column without a name or values. */
@@ -118,6 +120,13 @@ static int find_table(ls_names *names, ls_csv_table *self, ls_table_file *file, 
         LS_TRY(try_header(&header, names, self, file, path, err));
     }
     if (!header) LS_TRY(settle_doubt(&header, self, file, path, err));
+    if (header == LS_OFF && short_names && short_names < file->first_line &&
+        !self->source->request.settings->header && !ls_guess_is_proved(self))
+        return LS_REFUSE(err,
+                         "%s, line %" PRId64 ": has one name fewer than the rows have cells; save "
+                         "it without row names (in R, row.names = FALSE), or if it is a title, set "
+                         "header=false",
+                         path, short_names);
     if (header == LS_OFF) names->items = file->header = NULL;
     if (file->first_line > top)
         ls_say(ls_source_voice(self->source), LOCKSTEP_NOTICE,

@@ -9,7 +9,8 @@
 
 static int copy_rows(ls_file_table *table, ls_pack_source *source, ls_pool *pool, ls_error *err) {
     LS_TRY(ls_open_table(source, err));
-    *table = (ls_file_table){NULL, source->rows, source->has_labels, source->labels};
+    *table = (ls_file_table){NULL, source->rows, source->has_labels, source->labels,
+                             source->label_names};
     if (ls_row_elements(&table->labels) == 1) table->labels.rank = 0;
     LS_TRY(LS_NEW(table->rows, table->count, pool, err));
     for (ls_file_row *row = table->rows; row < table->rows + table->count; row++) {

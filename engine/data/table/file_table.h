@@ -15,6 +15,7 @@ typedef struct {
     int64_t count;
     bool has_labels;
     ls_row_form labels;
+    int64_t label_names; /* as a source has them */
 } ls_file_table;
 
 typedef struct {

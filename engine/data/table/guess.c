@@ -1,9 +1,10 @@
 #include "data/table/guess.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <strings.h>
 
-enum { MOST_CLASSES = 100, LONGEST_LABEL = 30, FEW_ROWS = 20, MANY_FEATURES = 16 };
+enum { MOST_CLASSES = 100, FEW_VALUES = 10, LONGEST_LABEL = 30, FEW_ROWS = 20, MANY_FEATURES = 16 };
 
 typedef bool column_test(const ls_columns *self, int64_t column);
 
@@ -75,6 +76,15 @@ static bool may_be_classes(const ls_columns *self, int64_t column) {
            facts->most > facts->least && facts->most <= MOST_CLASSES;
 }
 
+/* Grades and counts start anywhere. They are never taken for the labels, but they may be. */
+static bool is_rival(const ls_columns *self, int64_t column) {
+    const ls_column_facts *facts = &self->stock.facts[column];
+    bool last = column == self->table->names.count - 1;
+    return may_be_classes(self, column) ||
+           (is_numeric(self, column) && repeats(facts) && facts->most > facts->least &&
+            (last || facts->most - facts->least < FEW_VALUES));
+}
+
 static bool is_data_or_classes(const ls_columns *self, int64_t column) {
     return is_data(self, column) || may_be_classes(self, column);
 }
@@ -142,11 +152,25 @@ static int take_by_values(ls_columns *self, ls_column_list free, ls_error *err) 
             ends.items[ends.count++] = found.items[i];
     if (!ends.count) return 0;
     bool proved = ls_guess_is_proved(self->table);
-    if (proved || (shared && makes_a_sample(self, free.count - 1))) found = ends;
+    if (proved || (shared && makes_a_sample(self, free.count - 1)))
+        found = ends;
+    else
+        LS_TRY(gather(&found, self, is_rival, err));
     if (proved && found.count > 1)
         found = (ls_column_list){found.items + !is_text(self, *found.items), 1};
     if (found.count > 1) return refuse_labels(self, found, err);
     return ls_take_column(&self->labels, self, *found.items, err);
+}
+
+/* A column that the model's table had beside its labels is not those labels. */
+static int check_not_passed_over(const ls_columns *self, ls_error *err) {
+    const ls_table_record *trained = &self->table->trained;
+    if (!trained->names || !trained->labels.count || !self->table->names.items) return 0;
+    ls_names before = {trained->names, trained->width};
+    if (ls_match_names(NULL, before, self->table->names.items, self->labels)) return 0;
+    return LS_REFUSE(
+        err, "%s: lacks the model's labels, %s; add them, or name others with labels=COLUMN",
+        path_of(self), ls_list_columns(before, trained->labels).text);
 }
 
 int ls_guess_labels(ls_columns *self, ls_error *err) {
@@ -155,7 +179,7 @@ int ls_guess_labels(ls_columns *self, ls_error *err) {
     ls_column_list free;
     LS_TRY(gather(&free, self, is_data_or_classes, err));
     LS_TRY(take_by_name(self, free, err));
-    if (self->labels.count) return 0;
+    if (self->labels.count) return check_not_passed_over(self, err);
     if ((!request->wants_inputs || request->wants_names) && free.count == 1)
         return ls_take_column(&self->labels, self, *free.items, err);
     /* Any column may hold values to predict, and the model's own labels are not here. */
@@ -214,7 +238,7 @@ static int check_inputs(const ls_columns *self, ls_column_list texts, int64_t nu
         (names.items &&
          ls_digest_of_names(names.items, self->inputs) == self->table->trained.digest))
         return 0;
-    if (numeric > 1 && facts[first].counted == rows && rows > FEW_ROWS / 2)
+    if (numeric > 1 && ls_numbers_the_rows(&facts[first], rows) && rows > FEW_ROWS / 2)
         return LS_REFUSE(err,
                          "%s: column %s counts the rows, so it may be an index and not an input; "
                          "name the inputs with inputs=FIRST..LAST",
@@ -250,6 +274,38 @@ int ls_guess_inputs(ls_columns *self, ls_error *err) {
     LS_TRY(mention(self, is_empty, "empty", err));
     LS_TRY(mention(self, is_id, "taken for an ID; inputs=A,B,C chooses the columns", err));
     return mention(self, is_text, "text; an input needs numbers", err);
+}
+
+/* ---- Places ---- */
+
+static bool cannot_be_classes(const ls_columns *self, int64_t column) {
+    const ls_column_facts *facts = &self->stock.facts[column];
+    return !ls_holds_text(facts) && (facts->fractional || facts->most > MOST_CLASSES ||
+                                     (facts->most == facts->least && self->stock.rows > FEW_ROWS));
+}
+
+bool ls_has_classes_at_one_end(const ls_columns *self) {
+    return self->labels.count == 1 && may_be_classes(self, *self->labels.items) &&
+           (!*self->labels.items || *self->labels.items == self->table->names.count - 1);
+}
+
+int ls_check_places(const ls_columns *self, ls_error *err) {
+    const ls_table_record *trained = &self->table->trained;
+    int64_t rows = self->stock.rows;
+    if (!*trained->inputs.items && (trained->names || !trained->inputs_setting) &&
+        rows > FEW_ROWS / 2 && ls_numbers_the_rows(self->stock.facts, rows))
+        return LS_REFUSE(err,
+                         "%s: column 1 counts the rows, so it may be an index and not the model's "
+                         "first input; take it out, or name the inputs with inputs=FIRST..LAST",
+                         path_of(self));
+    int64_t labels = trained->classes_at_end ? *trained->labels.items : -1;
+    int64_t other = labels ? 0 : trained->width - 1;
+    if (labels < 0 || !cannot_be_classes(self, labels) || !may_be_classes(self, other)) return 0;
+    return LS_REFUSE(err,
+                     "%s: the model's table had its labels in column %" PRId64
+                     ", and this one seems to in column %" PRId64
+                     "; name the columns with inputs=FIRST..LAST labels=COLUMN",
+                     path_of(self), labels + 1, other + 1);
 }
 
 /* ---- Files ---- */

@@ -7,6 +7,11 @@
 /* It may find none, unless the request cannot do without. */
 int ls_guess_labels(ls_columns *self, ls_error *err);
 int ls_guess_inputs(ls_columns *self, ls_error *err);
+/* Whether the labels are the first or the last column, and look like classes. */
+bool ls_has_classes_at_one_end(const ls_columns *self);
+/* Refuses a table that was read by the places of the model's columns, if its values say that they
+ * have moved. */
+int ls_check_places(const ls_columns *self, ls_error *err);
 /* Takes the column that names each row's file as the input. */
 int ls_guess_file_names(ls_columns *self, ls_error *err);
 /* Whether the inputs are the files that a column names. */

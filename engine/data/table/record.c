@@ -35,18 +35,21 @@ static int unpack(ls_table_record *record, json_t *all, ls_pool *pool, ls_error 
     json_int_t digest = json_integer_value(all), width = 0;
     int pixels = -1;
     if (!json_is_integer(all) &&
-        json_unpack(all, "{sI sb sI}", "digest", &digest, "pixels", &pixels, "width", &width))
+        json_unpack(all, "{sI s?b sI}", "digest", &digest, "pixels", &pixels, "width", &width))
         return damaged(err);
     *record = (ls_table_record){digest,
                                 pixels < 0 ? LS_AUTO
                                 : pixels   ? LS_ON
                                            : LS_OFF,
                                 .width = width};
+    record->label_names = json_integer_value(json_object_get(all, "label_names"));
     if (!width) return 0;
     LS_TRY(read_list(&record->inputs, json_object_get(all, "inputs"), width, pool, err));
     LS_TRY(read_list(&record->labels, json_object_get(all, "labels"), width, pool, err));
     LS_TRY(copy_text(&record->inputs_setting, json_object_get(all, "inputs_setting"), pool, err));
     LS_TRY(copy_text(&record->labels_setting, json_object_get(all, "labels_setting"), pool, err));
+    record->classes_at_end =
+        record->labels.count && json_is_true(json_object_get(all, "classes_at_end"));
     json_t *names = json_object_get(all, "names");
     if (!record->inputs.count || (names && (json_int_t)json_array_size(names) != width))
         return damaged(err);
@@ -87,17 +90,28 @@ int ls_table_record_write(const char **text, const ls_table_record *record, ls_p
     for (int64_t i = 0; record->names && i < record->width; i++)
         names = with_item(names, json_string(record->names[i]));
     bool named = names;
-    json_t *all = json_pack("{sI sb sI so* so so ss* ss*}", "digest", (json_int_t)record->digest,
-                            "pixels", record->pixels == LS_ON, "width", (json_int_t)record->width,
-                            "names", names, "inputs", list_json(record->inputs), "labels",
-                            list_json(record->labels), "inputs_setting", record->inputs_setting,
-                            "labels_setting", record->labels_setting);
+    json_t *pixels = record->pixels ? json_boolean(record->pixels == LS_ON) : NULL;
+    json_t *all = json_pack(
+        "{sI so* sI so* so so ss* ss* sb sI}", "digest", (json_int_t)record->digest, "pixels",
+        pixels, "width", (json_int_t)record->width, "names", names, "inputs",
+        list_json(record->inputs), "labels", list_json(record->labels), "inputs_setting",
+        record->inputs_setting, "labels_setting", record->labels_setting, "classes_at_end",
+        record->classes_at_end, "label_names", (json_int_t)record->label_names);
     char *dumped = named == !!record->names ? json_dumps(all, JSON_COMPACT) : NULL;
     int status = dumped ? LS_PRINT(*text, pool, err, "%s", dumped)
                         : LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left for a table's columns");
     free(dumped);
     json_decref(all);
     return status;
+}
+
+int ls_record_label_names(const char **text, int64_t label_names, ls_pool *pool, ls_error *err) {
+    if (!label_names) return 0;
+    ls_table_record record;
+    LS_TRY(ls_table_record_read(&record, *text, pool, err));
+    if (!record.digest) record.digest = LS_NAMELESS_COLUMNS;
+    record.label_names = label_names;
+    return ls_table_record_write(text, &record, pool, err);
 }
 
 /* ---- Comparing ---- */
@@ -126,6 +140,15 @@ int ls_compare_names(int64_t digest, int64_t wanted, const char *path, const cha
     return LS_REFUSE(err,
                      "%s: its input columns have other names than those of %s; rename them, or "
                      "give the CSV itself, and the columns that stand for those as inputs=A,B,C",
+                     path, other);
+}
+
+static int compare_labels(int64_t names, int64_t wanted, const char *path, const char *other,
+                          ls_error *err) {
+    if (names == wanted || names >> 32 != wanted >> 32) return 0;
+    return LS_REFUSE(err,
+                     "%s: its columns of labels are those of %s in another order; name them in "
+                     "that order with labels=A,B,C when the CSV is read or packed",
                      path, other);
 }
 
@@ -161,14 +184,17 @@ static int text_of_part(const char **text, const ls_part *part, ls_pool *pool, l
     return ls_table_record_write(text, &record, pool, err);
 }
 
-static int check_part(const ls_part *part, const ls_table_record *wanted, const char *other,
-                      ls_pool *pool, ls_error *err) {
+static int check_part(const ls_part *part, const ls_table_record *wanted, bool tokens,
+                      const char *other, ls_pool *pool, ls_error *err) {
     const char *path = part->location.path, *text;
     ls_table_record its;
-    LS_TRY(ls_compare_names(part->contents->columns, wanted->digest, path, other, err));
     LS_TRY(text_of_part(&text, part, pool, err));
     LS_TRY(ls_table_record_read(&its, text, pool, err));
-    if (!wanted->pixels || its.pixels == wanted->pixels) return 0;
+    LS_TRY(compare_labels(its.label_names, wanted->label_names, part->labels, other, err));
+    /* Inputs that were converted just now were read by the record, and tokens are never scaled. */
+    if (part->stand_in || tokens) return 0;
+    LS_TRY(ls_compare_names(part->contents->columns, wanted->digest, path, other, err));
+    if (!wanted->pixels || !its.pixels || its.pixels == wanted->pixels) return 0;
     bool divided = wanted->pixels == LS_ON;
     return LS_REFUSE(err,
                      "%s: its table was%s divided by 255, and that of %s was%s; pack it again "
@@ -185,16 +211,20 @@ static int check_own_parts(ls_dataset *dataset, const char *trained, ls_error *e
     const ls_catalog *catalog = &dataset->catalog;
     const char *other = trained ? "the training data" : catalog->parts->location.path;
     ls_table_record wanted;
+    LS_TRY(
+        ls_record_label_names(&dataset->facts.columns, catalog->label_names, &dataset->pool, err));
     LS_TRY(ls_table_record_read(&wanted, trained ? trained : dataset->facts.columns, &dataset->pool,
                                 err));
+    LS_TRY(compare_labels(catalog->label_names, wanted.label_names, dataset->files.items[0], other,
+                          err));
     for (int64_t i = 0; i < catalog->count; i++) {
         const ls_part *part = &catalog->parts[i];
-        /* What was converted just now was read by the record, and tokens are never scaled. */
-        if (!is_from_table(part) || part->stand_in || dataset->facts.form.stored == LS_I32 ||
+        if (!is_from_table(part) ||
             ls_reader_of(catalog, part, i) != ls_comm_rank(dataset->job->comm))
             continue;
         ls_pool passing = {0};
-        int status = check_part(part, &wanted, other, &passing, err);
+        int status =
+            check_part(part, &wanted, dataset->facts.form.stored == LS_I32, other, &passing, err);
         ls_pool_free(&passing);
         LS_TRY(status);
         ls_comm_pulse(dataset->job->comm);

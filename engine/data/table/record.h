@@ -20,12 +20,17 @@ typedef struct {
     const char **names; /* of all columns; NULL if there was no header */
     ls_column_list inputs, labels;
     const char *inputs_setting, *labels_setting; /* that chose them, or NULL */
+    bool classes_at_end; /* the labels are one column, first or last, that looked like classes */
+    int64_t label_names; /* a digest, if there are several columns of labels, in any table */
 } ls_table_record;
 
 /* `text` may be NULL. */
 int ls_table_record_read(ls_table_record *record, const char *text, ls_pool *pool, ls_error *err);
 int ls_table_record_write(const char **text, const ls_table_record *record, ls_pool *pool,
                           ls_error *err);
+
+/* Adds `label_names`, unless that is 0. Inputs that came from no table get a record for it. */
+int ls_record_label_names(const char **text, int64_t label_names, ls_pool *pool, ls_error *err);
 
 int64_t ls_digest_of_names(const char *const *names, ls_column_list list);
 /* Refuses inputs that are not those of `wanted`, if both digests are of names. */

@@ -36,6 +36,7 @@ static void add_number(ls_column_facts *facts, double number) {
     facts->strays += !ls_is_byte(number);
     facts->counted +=
         (facts->least == 0 || facts->least == 1) && number == facts->least + (double)facts->numbers;
+    facts->sum += number;
     facts->numbers++;
 }
 
@@ -108,6 +109,8 @@ int ls_take_stock(ls_stock *stock, ls_csv_table *table, int64_t most, ls_error *
     }
     stock->notation = self.numbers[LS_DECIMAL_COMMA] > self.numbers[LS_DECIMAL_POINT];
     stock->facts = self.facts[stock->notation];
+    source->keys.shuffled = key >= 0 && ls_numbers_the_rows(&stock->facts[key], stock->rows) &&
+                            stock->facts[key].counted < stock->rows;
     if (total_rows && last_total == stock->rows - 1) return (*err = total).status;
     if (self.doubt.status && self.numbers[0] == self.numbers[1]) return (*err = self.doubt).status;
     if (stock->rows) return 0;

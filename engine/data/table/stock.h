@@ -7,7 +7,7 @@
 
 typedef struct {
     int64_t numbers, texts, letters; /* the last in all its text; missing values are neither */
-    double least, most;
+    double least, most, sum;
     bool fractional;
     int64_t strays;             /* numbers that are not bytes, also within lists */
     int64_t counted;            /* numbers that are their row's, from the first row's 0 or 1 */
@@ -27,6 +27,14 @@ typedef struct {
 
 static inline bool ls_holds_text(const ls_column_facts *facts) {
     return facts->texts > facts->numbers;
+}
+
+/* Whether it has the numbers of the rows, from 0 or 1, in any order. */
+static inline bool ls_numbers_the_rows(const ls_column_facts *facts, int64_t rows) {
+    return facts->numbers == rows && !facts->fractional &&
+           (facts->least == 0 || facts->least == 1) &&
+           facts->most - facts->least + 1 == (double)rows &&
+           2 * facts->sum == (double)rows * (facts->least + facts->most);
 }
 
 /* Reads the table, or its first `most` rows. It also sets the source's `keys`. */

@@ -7,11 +7,11 @@
 #include <strings.h>
 
 #include "data/label.h"
-#include "data/table/columns.h"
+#include "data/table/guess.h"
 #include "data/text/vocabulary.h"
 #include "data/text/words.h"
 
-enum { LEAST_PIXELS = 32, ROWS_TO_A_STRAY = 100, USUAL_VOCABULARY = 20000 };
+enum { LEAST_PIXELS = 32, ROWS_TO_A_STRAY = 100, CELLS_TO_A_STRAY = 50, USUAL_VOCABULARY = 20000 };
 
 typedef struct {
     ls_csv_table rows;
@@ -212,6 +212,20 @@ static bool holds_pixels(const table *self, int64_t values, int64_t strays) {
     return image && strays <= (trained->digest ? 0 : ls_max(rows / ROWS_TO_A_STRAY, 1));
 }
 
+static int check_still_pixels(const table *self, int64_t values, int64_t strays, ls_error *err) {
+    const ls_pack_source *source = self->rows.source;
+    int64_t rows = self->columns.stock.rows;
+    if (!self->pixels || source->request.settings->pixels || strays <= rows ||
+        strays <= ls_times(rows, values) / CELLS_TO_A_STRAY)
+        return 0;
+    return LS_REFUSE(err,
+                     "%s: has %" PRId64
+                     " values that are not whole and in 0 to 255, as the model's "
+                     "pixels were; set pixels=false if they have been divided by 255, or "
+                     "pixels=true if not",
+                     source->paths.items[0], strays);
+}
+
 static int write_record(table *self, ls_pack_source *source, ls_error *err) {
     const ls_columns *columns = &self->columns;
     const ls_data_settings *settings = source->request.settings;
@@ -225,7 +239,8 @@ static int write_record(table *self, ls_pack_source *source, ls_error *err) {
                               columns->inputs,
                               columns->labels,
                               settings->inputs,
-                              settings->labels};
+                              settings->labels,
+                              .classes_at_end = ls_has_classes_at_one_end(columns)};
     return ls_table_record_write(&source->columns, &record, &source->pool, err);
 }
 
@@ -254,6 +269,7 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
     for (int64_t i = 0; i < inputs.count; i++)
         strays += facts[inputs.items[i]].strays;
     self->pixels = holds_pixels(self, values, strays);
+    LS_TRY(check_still_pixels(self, values, strays, err));
     bool bytes = self->pixels && !strays;
     source->inputs =
         (ls_row_form){{bytes ? LS_UNSIGNED : LS_REAL, bytes ? 1 : 4}, 1, .dims = {values}};
@@ -294,6 +310,9 @@ int ls_open_table(ls_pack_source *source, ls_error *err) {
     self->gaps = ignored && !strcasecmp(ignored, "nan");
     source->labels = form_of_labels(&self->columns, self->gaps);
     source->has_labels = self->columns.labels.count > 0;
+    source->headless = !self->rows.names.items;
+    if (self->columns.labels.count > 1 && !source->headless)
+        source->label_names = ls_digest_of_names(self->rows.names.items, self->columns.labels);
     LS_TRY(settle_inputs(self, source, err));
     ls_csv_table_rewind(&self->rows);
     return 0;
