@@ -10,6 +10,8 @@
 #include "data/digest.h"
 #include "data/files.h"
 #include "data/image/folders.h"
+#include "data/pack/formats.h"
+#include "data/quote.h"
 #include "data/serialize.h"
 #include "data/split_check.h"
 
@@ -89,6 +91,31 @@ static int require_somewhere(builder *self, const ls_file_list *list, lockstep_s
     return ls_comm_agree(comm, status, err);
 }
 
+static void append_word(char *command, size_t size, const char *before, const char *word) {
+    if (!word || !*word) return;
+    ls_append(command, size, "%s", before);
+    ls_append_for_shell(command, size, word);
+}
+
+/* HDF5 is read where it lies, and so its labels must be HDF5 too. */
+static int check_label_format(const ls_location *inputs, const ls_location *labels,
+                              const ls_data_settings *settings, ls_error *err) {
+    ls_format format;
+    char command[sizeof err->message / 2] = "lockstep pack";
+    LS_TRY(ls_find_format(&format, labels->path, err));
+    if (format == LS_STORED_FORMAT) return 0;
+    append_word(command, sizeof command, " ", inputs->path);
+    append_word(command, sizeof command, ":", inputs->inside);
+    append_word(command, sizeof command, " --labels ", labels->path);
+    append_word(command, sizeof command, ":", labels->inside);
+    append_word(command, sizeof command, " inputs=", settings->inputs);
+    append_word(command, sizeof command, " labels=", settings->labels);
+    return LS_REFUSE(err,
+                     "%s: labels for HDF5 inputs must be HDF5 too; name the one file that this "
+                     "makes of the two: %s --out packed.h5",
+                     labels->path, command);
+}
+
 static int describe_file(builder *self, const ls_found_file *file, const ls_location *labels,
                          ls_error *err) {
     const ls_catalog_request *request = self->request;
@@ -101,6 +128,7 @@ static int describe_file(builder *self, const ls_found_file *file, const ls_loca
     LS_TRY(ls_parcel_put_text(view, file->location.inside, pool, err));
     LS_TRY(ls_parcel_put_text(view, header.is_photo ? file->class_name : label_path, pool, err));
     if (header.is_photo) return 0;
+    if (labels) LS_TRY(check_label_format(&file->location, labels, request->settings, err));
     ls_contents contents;
     if (!self->stamps) LS_TRY(LS_NEW(self->stamps, self->inputs.count, self->pool, err));
     ls_search search = {request->settings, request->labels, request->guide,

@@ -9,6 +9,7 @@
 #include "data/form.h"
 #include "data/image/join.h"
 #include "data/internals.h"
+#include "data/sides.h"
 #include "data/table/record.h"
 #include "kernels/convert.h"
 #include "kernels/random.h"
@@ -50,6 +51,8 @@ static int form_of_array(ls_sample_form *form, const ls_dataset *self, const ls_
                          ls_error *err) {
     ls_row_form row = ls_array_row_form(inputs);
     ls_layout set = self->settings->layout, guide = request->guide.layout;
+    bool from_setting = wanted && !request->expected && !request->resumes;
+    if (from_setting && !inputs->layout) LS_TRY(ls_check_shape_order(wanted, &row, set, err));
     /* What pack recorded is a fact, and a model's setting may be about other files. */
     if (inputs->layout || (set && !guide))
         return fit_row(form, self, &row, inputs->layout ? inputs->layout : set, wanted, err);
@@ -59,7 +62,6 @@ static int form_of_array(ls_sample_form *form, const ls_dataset *self, const ls_
         return doubtful ? refuse_order(&row, form, err) : 0;
     }
     LS_TRY(fit_row(form, self, &row, LS_ANY_LAYOUT, wanted, err));
-    bool from_setting = wanted && !request->expected && !request->resumes;
     return from_setting && ls_row_fits_both_ways(&row, form) ? refuse_order(&row, form, err) : 0;
 }
 
@@ -76,7 +78,7 @@ static bool same_form(const ls_sample_form *a, const ls_sample_form *b) {
            a->stored == b->stored && a->planar == b->planar;
 }
 
-static int frame_arrays(ls_dataset *self, ls_error *err) {
+static int frame_arrays(ls_dataset *self, bool for_model, ls_error *err) {
     const ls_data_settings *settings = self->settings;
     ls_sample_form *form = &self->facts.form;
     self->stored_shape = form->shape;
@@ -87,9 +89,29 @@ static int frame_arrays(ls_dataset *self, ls_error *err) {
     self->facts.whole = form->axes == 2 && !resized && !settings->resize;
     if ((form->axes == 2 && form->stored == LS_U8) || !(resized || settings->augment.resized_crop))
         return 0;
+    if (resized && for_model)
+        return LS_REFUSE(err,
+                         "%s: the model takes %s, and these are %s, but only photos and uint8 "
+                         "images are resized; resize them, or store them as uint8",
+                         self->catalog.parts->location.path, ls_form_shape_text(form).text,
+                         inputs_text(self->catalog.parts).text);
     return LS_REFUSE(err, "%s: %s is for photos and uint8 images, and these are %s; leave it out",
                      self->catalog.parts->location.path, resized ? "image_size" : "resized_crop",
                      inputs_text(self->catalog.parts).text);
+}
+
+/* A square grid has the same shape either way round. */
+static int settle_axes(ls_dataset *self, const ls_part *part, const char *trained, ls_error *err) {
+    const char **first = &self->facts.guide.axes, *wanted = trained ? trained : *first;
+    const ls_axis_names *stored = &part->contents->axes;
+    ls_axis_names names = self->facts.form.planar ? ls_with_channels_last(stored) : *stored;
+    if (wanted && ls_axes_are_swapped(names.text, wanted))
+        return LS_REFUSE(err,
+                         "%s: %s has the dimensions (%s), but %s read as (%s); transpose it to "
+                         "that order",
+                         part->location.path, part->contents->inputs.name, stored->text,
+                         trained ? "the training data was" : "an earlier file is", wanted);
+    return *first || !*names.text ? 0 : LS_PRINT(*first, &self->pool, err, "%s", names.text);
 }
 
 static int settle_inputs(ls_dataset *self, const ls_dataset_request *request,
@@ -107,8 +129,9 @@ static int settle_inputs(ls_dataset *self, const ls_dataset_request *request,
         if (!alike || !same_form(&form, &facts->form))
             return refuse_unlike(part, "samples", inputs_text(part), first, inputs_text(first),
                                  err);
+        if (!facts->photos) LS_TRY(settle_axes(self, part, request->guide.axes, err));
     }
-    return facts->photos ? 0 : frame_arrays(self, err);
+    return facts->photos ? 0 : frame_arrays(self, request->guide.insists, err);
 }
 
 static int settle_values(ls_dataset *self, ls_error *err) {
@@ -160,17 +183,22 @@ static void note_packing(ls_dataset *self) {
     }
 }
 
-static const char *name_for_others(const ls_array_facts *array) {
-    return *array->name && *ls_array_base_name(array) != '*' ? ls_array_base_name(array) : NULL;
+/* X_train must not be taken unasked from a file that also has X_test. */
+static const char *name_for_others(const char *name) {
+    return name && *name != '*' && !ls_side_of(name, LS_ANY_SIDE).side ? name : NULL;
 }
 
+/* Data that was converted already has the names that it came under. */
 static void note_guide(ls_dataset *self) {
     const ls_contents *contents = self->catalog.parts->contents;
     ls_guide *guide = &self->facts.guide;
     guide->layout = ls_layout_of(&self->facts.form);
-    if (!contents || contents->packed) return;
-    guide->inputs = name_for_others(&contents->inputs);
-    guide->labels = name_for_others(&contents->labels);
+    if (contents && !contents->packed) {
+        guide->inputs = ls_array_base_name(&contents->inputs);
+        guide->labels = *contents->labels.name ? ls_array_base_name(&contents->labels) : NULL;
+    }
+    guide->inputs = name_for_others(guide->inputs);
+    guide->labels = name_for_others(guide->labels);
 }
 
 static int settle_rest(ls_dataset *self, const ls_dataset_request *request, ls_error *err) {
@@ -317,11 +345,6 @@ void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill) {
 
 void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample) {
     ls_sample_place(place, size, ls_part_with_row(&dataset->catalog, sample), sample);
-}
-
-const char *ls_dataset_sample_name(const ls_dataset *dataset, int64_t sample) {
-    if (dataset->sample_files) return dataset->sample_files[sample];
-    return ls_part_with_row(&dataset->catalog, sample)->location.path;
 }
 
 int64_t ls_dataset_bytes_read(const ls_dataset *dataset) {

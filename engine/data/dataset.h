@@ -117,7 +117,6 @@ bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *fo
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 /* "FILE, row 12", for a message. */
 void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample);
-const char *ls_dataset_sample_name(const ls_dataset *dataset, int64_t sample); /* if `named` */
-int64_t ls_dataset_bytes_read(const ls_dataset *dataset);                      /* by this rank */
+int64_t ls_dataset_bytes_read(const ls_dataset *dataset); /* by this rank */
 
 #endif

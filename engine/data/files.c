@@ -29,6 +29,10 @@ bool ls_is_hdf5_name(const char *path) {
         path, (const char *const[]){".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat", NULL});
 }
 
+bool ls_is_array_name(const char *path) {
+    return has_ending(path, (const char *const[]){".npy", ".npz", ".mat", ".npy.gz", NULL});
+}
+
 static int add_file(search *self, const char *path, const struct stat *info) {
     ls_file_list *list = self->list;
     ls_found_file file = {.location.inside = self->inside,
@@ -72,6 +76,16 @@ static int note_if_bare(search *self, FTSENT *entry) {
     return LS_PRINT(list->bare[list->bare_count++], self->pool, self->err, "%s", entry->fts_path);
 }
 
+static int note_array(search *self, const char *path, const char *folder) {
+    ls_file_list *list = self->list;
+    if (list->array_count && !strcmp(list->arrays[list->array_count - 1].class_name, folder))
+        return 0;
+    LS_TRY(LS_GROW(list->arrays, list->array_count, self->pool, self->err));
+    ls_found_file *file = &list->arrays[list->array_count++];
+    LS_TRY(LS_PRINT(file->class_name, self->pool, self->err, "%s", folder));
+    return LS_PRINT(file->location.path, self->pool, self->err, "%s", path);
+}
+
 static int visit(search *self, FTS *tree, FTSENT *entry) {
     const char *path = entry->fts_path, *name = entry->fts_name;
     if (entry->fts_level && (*name == '.' || !strcmp(name, "__MACOSX"))) {
@@ -85,6 +99,11 @@ static int visit(search *self, FTS *tree, FTSENT *entry) {
     /* A link to nothing is kept, so that it is reported and not passed over. */
     if (entry->fts_info != FTS_F && entry->fts_info != FTS_SLNONE) return 0;
     const struct stat *info = entry->fts_statp;
+    const FTSENT *folder = entry;
+    while (folder->fts_level > 1)
+        folder = folder->fts_parent;
+    if (folder != entry && (ls_is_array_name(name) || ls_is_hdf5_name(name)))
+        LS_TRY(note_array(self, path, folder->fts_name));
     if (ls_is_hdf5_name(name)) return add_file(self, path, info);
     if (!ls_is_photo_file(path)) return 0;
     if (entry->fts_level == 1) {
@@ -92,9 +111,6 @@ static int visit(search *self, FTS *tree, FTSENT *entry) {
         self->list->files[self->list->count - 1].stray = true;
         return 0;
     }
-    const FTSENT *folder = entry;
-    while (folder->fts_level > 1)
-        folder = folder->fts_parent;
     return add_photo(self, path, info, folder->fts_name, folder->fts_namelen);
 }
 

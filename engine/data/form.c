@@ -111,6 +111,26 @@ static ls_layout guess_for_three(const int64_t *dims) {
     return first ? LS_NCHW : LS_NHWC;
 }
 
+int ls_check_shape_order(const ls_sample_form *set, const ls_row_form *row, ls_layout layout,
+                         ls_error *err) {
+    ls_shape shape = set->shape;
+    bool image = set->axes == 2, said_last = layout == LS_NHWC || layout == LS_NLC;
+    bool seems_last = image ? guess_for_three((int64_t[]){shape.c, shape.h, shape.w}) == LS_NHWC
+                            : set->axes && guess_for_two((int64_t[]){shape.c, shape.w}) == LS_NLC;
+    /* With channels last, only the rows' own axes can confirm so many of them. */
+    bool confirmed = said_last ? row->rank > 1 && has_dims(row, shape.h, shape.w, shape.c) &&
+                                     !has_dims(row, shape.c, shape.h, shape.w)
+                               : layout != LS_ANY_LAYOUT;
+    if (!seems_last || confirmed || shape.c <= 4) return 0;
+    ls_sample_form meant = {0};
+    set_shape(&meant, set->axes, shape.w, image ? shape.c : 1, image ? shape.h : shape.c);
+    return LS_REFUSE(err,
+                     "shape lists the channels first, so %s has %" PRId64
+                     " of them; set shape=%s, or if that many are meant, layout=%s",
+                     ls_form_shape_text(set).text, shape.c, ls_form_shape_text(&meant).text,
+                     image ? "nchw" : "ncl");
+}
+
 static int refuse_axes(const ls_row_form *stored, const char *cause, ls_error *err) {
     return LS_REFUSE(err, "samples are stored as %s, which %s",
                      ls_dims_text(stored->dims, stored->rank).text, cause);

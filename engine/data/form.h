@@ -22,5 +22,8 @@ int ls_form_of_row(ls_sample_form *form, const ls_row_form *row, ls_layout layou
  * channels first and with them last. Each is false where the order makes no difference. */
 bool ls_row_is_flat(const ls_row_form *row, const ls_sample_form *form);
 bool ls_row_fits_both_ways(const ls_row_form *row, const ls_sample_form *form);
+/* Refuses a setting `shape` that seems to be written with its channels last, as in Keras. */
+int ls_check_shape_order(const ls_sample_form *set, const ls_row_form *row, ls_layout layout,
+                         ls_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "data/predictions.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,8 +18,9 @@ struct ls_predictions {
     ls_classes classes; /* with a count of 0 for mse and bce */
     ls_subset subset;
     int64_t outputs;
-    int64_t sample;    /* that the next row is for */
-    ls_writer *writer; /* for HDF5 */
+    bool files, rows, indexes; /* the columns that say which input a row is for */
+    int64_t sample;            /* that the next row is for */
+    ls_writer *writer;         /* for HDF5 */
 
     ls_draft draft; /* for CSV */
     char held[64 * LS_KIB];
@@ -26,10 +28,6 @@ struct ls_predictions {
 };
 
 enum { SCORES, LABELS };
-
-static bool is_named(const ls_predictions *self) {
-    return self->dataset->facts.named || self->dataset->sample_files;
-}
 
 static bool has_text_labels(const ls_predictions *self) {
     return self->classes.names && !self->classes.numeric;
@@ -51,10 +49,30 @@ static int64_t index_of(const ls_predictions *self) {
     return self->sample + ls_part_with_row(&self->dataset->catalog, self->sample)->skipped;
 }
 
-static bool has_gaps(const ls_predictions *self) {
+static int64_t row_in_file(const ls_predictions *self) {
+    return ls_row_of(ls_part_with_row(&self->dataset->catalog, self->sample), self->sample);
+}
+
+static const char *file_of(char name[2 * PATH_MAX], const ls_predictions *self) {
     const ls_dataset *dataset = self->dataset;
-    return self->subset != LS_ALL_SAMPLES ||
-           (dataset->facts.photos && dataset->settings->bad_files == LS_BAD_FILES_SKIP);
+    if (dataset->sample_files) return dataset->sample_files[self->sample];
+    const ls_location *where = &ls_part_with_row(&dataset->catalog, self->sample)->location;
+    *name = '\0';
+    ls_append(name, 2 * (size_t)PATH_MAX, "%s%s%s", where->path, *where->inside ? ":" : "",
+              where->inside);
+    return name;
+}
+
+static void choose_origins(ls_predictions *self) {
+    const ls_dataset *dataset = self->dataset;
+    const ls_part *first = dataset->catalog.parts, *last = first + dataset->catalog.count - 1;
+    bool named = dataset->facts.named || dataset->sample_files;
+    self->files = named || strcmp(first->location.path, last->location.path) != 0 ||
+                  strcmp(first->location.inside, last->location.inside) != 0;
+    self->rows = self->files && !named;
+    self->indexes =
+        !named && (self->subset != LS_ALL_SAMPLES ||
+                   (dataset->facts.photos && dataset->settings->bad_files == LS_BAD_FILES_SKIP));
 }
 
 /* ---- HDF5 ---- */
@@ -70,7 +88,7 @@ static int append_label(ls_predictions *self, int column, int64_t index, ls_erro
     return ls_writer_append(self->writer, column, &number, sizeof number, err);
 }
 
-/* The column that says which input a row is for comes after the others. */
+/* The columns that say which input a row is for come after the others. */
 static int origin_column(const ls_predictions *self) {
     return !self->classes.count ? LABELS : self->classes.names ? LABELS + 2 : LABELS + 1;
 }
@@ -93,21 +111,21 @@ static int start_hdf5(ls_predictions *self, const char *path, ls_error *err) {
         for (int64_t i = 0; i < self->classes.count; i++)
             LS_TRY(append_label(self, LABELS + 1, i, err));
     }
-    if (!is_named(self) && !has_gaps(self)) return 0;
-    ls_column origin = {is_named(self) ? "files" : "index", is_named(self) ? text : number,
-                        .rows = rows};
-    return ls_writer_add(writer, &origin, err);
+    if (self->files) LS_TRY(ls_writer_add(writer, &(ls_column){"files", text, .rows = rows}, err));
+    if (self->rows) LS_TRY(ls_writer_add(writer, &(ls_column){"rows", number, .rows = rows}, err));
+    return self->indexes ? ls_writer_add(writer, &(ls_column){"index", number, .rows = rows}, err)
+                         : 0;
 }
 
 static int append_to_hdf5(ls_predictions *self, const float *row, ls_error *err) {
     LS_TRY(ls_writer_append(self->writer, SCORES, row, self->outputs * LS_SIZEOF(*row), err));
     if (self->classes.count) LS_TRY(append_label(self, LABELS, best_of(row, self->outputs), err));
-    if (is_named(self))
-        return append_text(self->writer, origin_column(self),
-                           ls_dataset_sample_name(self->dataset, self->sample), err);
-    if (!has_gaps(self)) return 0;
-    int64_t index = index_of(self);
-    return ls_writer_append(self->writer, origin_column(self), &index, sizeof index, err);
+    char name[2 * PATH_MAX];
+    int column = origin_column(self);
+    int64_t place = row_in_file(self), index = index_of(self);
+    if (self->files) LS_TRY(append_text(self->writer, column++, file_of(name, self), err));
+    if (self->rows) LS_TRY(ls_writer_append(self->writer, column++, &place, sizeof place, err));
+    return self->indexes ? ls_writer_append(self->writer, column, &index, sizeof index, err) : 0;
 }
 
 /* ---- CSV ---- */
@@ -151,7 +169,7 @@ static int start_csv(ls_predictions *self, const char *path, ls_error *err) {
     for (int64_t i = 0; !self->classes.count && i < self->outputs; i++)
         LS_TRY(
             put(self, self->outputs > 1 ? ls_phrase_of(",value_%" PRId64, i).text : ",value", err));
-    return put(self, is_named(self) ? ",file\n" : "\n", err);
+    return put(self, self->rows ? ",file,row\n" : self->files ? ",file\n" : "\n", err);
 }
 
 static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) {
@@ -164,8 +182,9 @@ static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) 
     }
     for (int64_t i = 0; !self->classes.count && i < self->outputs; i++)
         LS_TRY(put(self, ls_phrase_of(",%.9g", row[i]).text, err));
-    if (is_named(self))
-        LS_TRY(put_cell(self, ls_dataset_sample_name(self->dataset, self->sample), err));
+    char name[2 * PATH_MAX];
+    if (self->files) LS_TRY(put_cell(self, file_of(name, self), err));
+    if (self->rows) LS_TRY(put(self, ls_phrase_of(",%" PRId64, row_in_file(self)).text, err));
     return put_letter(self, '\n', err);
 }
 
@@ -180,6 +199,7 @@ int ls_predictions_open(ls_predictions **predictions, const char *path, const ls
     self->subset = subset;
     self->outputs = outputs;
     if (classes) self->classes = *classes;
+    choose_origins(self);
     for (int64_t i = 0; !dataset->facts.named && i < dataset->catalog.count; i++)
         LS_TRY(ls_spare_input(path, dataset->catalog.parts[i].location.path, err));
     for (int i = 0; i < dataset->files.count; i++)

@@ -38,11 +38,12 @@ static json_t *name_json(const char *name) {
 int ls_record_write(const char **text, const ls_data_record *record, ls_pool *pool, ls_error *err) {
     const ls_guide *guide = &record->guide;
     const ls_spread *spread = &record->spread;
-    json_t *all = json_pack(
-        "{so so ss sb sb sf so so so}", "inputs", name_json(guide->inputs), "labels",
-        name_json(guide->labels), "layout", ls_layout_name(guide->layout), "whole", record->whole,
-        "gaps", record->gaps, "divisor", spread->divisor, "mean", numbers_json(spread->mean), "std",
-        numbers_json(spread->std), "split", split_json(record));
+    json_t *all =
+        json_pack("{so so so ss sb sb sf so so so}", "inputs", name_json(guide->inputs), "labels",
+                  name_json(guide->labels), "axes", name_json(guide->axes), "layout",
+                  ls_layout_name(guide->layout), "whole", record->whole, "gaps", record->gaps,
+                  "divisor", spread->divisor, "mean", numbers_json(spread->mean), "std",
+                  numbers_json(spread->std), "split", split_json(record));
     char *dumped = json_dumps(all, JSON_COMPACT);
     int status = dumped ? LS_PRINT(*text, pool, err, "%s", dumped)
                         : LS_FAIL(err, "no memory left for the model's metadata");
@@ -116,6 +117,7 @@ static int read_all(ls_data_record *record, json_t *all, const parser *self) {
     record->guide.layout = ls_layout_named(layout);
     LS_TRY(read_name(&record->guide.inputs, inputs, self));
     LS_TRY(read_name(&record->guide.labels, labels, self));
+    LS_TRY(read_name(&record->guide.axes, json_object_get(all, "axes"), self));
     LS_TRY(read_numbers(&record->spread.mean, mean, self));
     LS_TRY(read_numbers(&record->spread.std, std, self));
     LS_TRY(require(self, record->spread.mean.count == record->spread.std.count));

@@ -2,7 +2,8 @@
 
 #include <fnmatch.h>
 #include <string.h>
-#include <strings.h>
+
+#include "data/sides.h"
 
 #define FIVE_DIGITS "[0-9][0-9][0-9][0-9][0-9]"
 
@@ -35,30 +36,21 @@ static int check_shards(const ls_catalog *catalog, ls_error *err) {
     return 0;
 }
 
-/* A name with the word for its side of a split taken out, as seg_train is seg_ and train. */
-typedef struct {
-    const char *name;
-    size_t start, length; /* of that word; `length` is 0 if there is none */
-} sided_name;
+static ls_sided_name side_of(const ls_part *part, int sides) {
+    return ls_side_of(part->contents ? basename(part->location.path) : part->labels, sides);
+}
 
-static sided_name side_of(const ls_part *part, const char *const *words) {
-    static const char separators[] = ".-_ ";
-    const char *name = part->contents ? basename(part->location.path) : part->labels;
-    for (const char *at = name; *at; at += strspn(at, separators)) {
-        size_t length = strcspn(at, separators);
-        for (const char *const *word = words; *word; word++)
-            if (strlen(*word) == length && !strncasecmp(at, *word, length))
-                return (sided_name){name, (size_t)(at - name), length};
-        at += length;
-    }
-    return (sided_name){.name = name};
+/* What follows the word for the side, less a number. */
+static const char *rest_of(ls_sided_name name) {
+    const char *rest = name.name + name.start + name.length;
+    return rest + strspn(rest, ".-_ 0123456789");
 }
 
 /* Files may go on with the numbers of their shards. Classes such as bullet_train and test_tube
  * have nothing to do with each other. */
-static bool are_a_pair(sided_name a, sided_name b, bool files) {
+static bool are_a_pair(ls_sided_name a, ls_sided_name b, bool files) {
     return b.length && a.start == b.start && !strncmp(a.name, b.name, a.start) &&
-           (files || !strcmp(a.name + a.start + a.length, b.name + b.start + b.length));
+           (files || !strcmp(rest_of(a), rest_of(b)));
 }
 
 static int refuse_both_sides(const char *name, const ls_part *train, const ls_part *other,
@@ -75,16 +67,15 @@ static int refuse_both_sides(const char *name, const ls_part *train, const ls_pa
 }
 
 static int check_sides(const ls_catalog *catalog, const char *name, ls_error *err) {
-    static const char *const training[] = {"train", "training", NULL};
-    static const char *const others[] = {"val", "valid", "validation", "test", "testing", NULL};
     const ls_part *end = catalog->parts + catalog->count;
-    sided_name tried = {0};
+    ls_sided_name tried = {0};
     for (const ls_part *train = catalog->parts; train < end; train++) {
-        sided_name side = side_of(train, training);
+        ls_sided_name side = side_of(train, LS_TRAINING_SIDE);
         if (!side.length || are_a_pair(side, tried, train->contents)) continue;
         tried = side;
         for (const ls_part *other = catalog->parts; other < end; other++)
-            if (are_a_pair(side, side_of(other, others), train->contents))
+            if (are_a_pair(side, side_of(other, LS_VALIDATION_SIDE | LS_TEST_SIDE),
+                           train->contents))
                 return refuse_both_sides(name, train, other, err);
     }
     return 0;

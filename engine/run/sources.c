@@ -27,6 +27,7 @@ int ls_open_inference(ls_session *session, lockstep_strings files, ls_targets ta
                       ls_guide guide, ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
     const ls_sample_form *form = &session->network.input;
+    guide.insists = true;
     guide.elements = form->stored == LS_I32 ? 0 : ls_sample_elements(form->shape);
     ls_dataset_request request = {data,
                                   files,

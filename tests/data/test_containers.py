@@ -82,10 +82,10 @@ def test_both_sides_of_a_split_in_one_file():
     npz(x_train=PIXELS[:12], y_train=LABELS[:12], x_test=PIXELS[12:], y_test=LABELS[12:])
     message = refused("a.npz")
     assert "/x_train uint8 (12, 6, 7)" in message and "inputs=NAME" in message
-    assert "cannot tell which dataset holds the labels" in refused("a.npz:x_test")
     assert "has nothing named 'val'" in refused("a.npz:val")
     rest = {"inputs": PIXELS[12:], "labels": LABELS[12:]}
     assert_whole("a.npz:test", **rest)
+    assert_whole("a.npz:x_test", **rest)
     assert_whole("a.npz", "inputs=x_test", "labels=y_test", **rest)
     assert_whole("a.npz:x_test", "--labels", "a.npz:y_test", **rest)
     assert np.sum(trained("a.npz:train", validation="a.npz:test")["confusion"]) == 12

@@ -4,6 +4,8 @@
 #include <strings.h>
 
 #include "data/hdf5/attribute.h"
+#include "data/hdf5/names.h"
+#include "data/sides.h"
 #include "data/text/vocabulary.h"
 
 #define SEPARATORS "_- ."
@@ -84,7 +86,8 @@ static int score_as_labels(const ls_entry *entry, const ls_listing *list,
     bool alone = !*inputs->name && list->count == 1;
     if (!strcmp(array->name, inputs->name) || !strcmp(array->name, LS_VOCABULARY_NAME) ||
         ls_is_ragged(array->element) || ls_array_long_axes(array) > 2 ||
-        (is_named_like_an_index(array) && !alone) || is_coordinate(entry, list, inputs))
+        (is_named_like_an_index(array) && !alone) || is_coordinate(entry, list, inputs) ||
+        ls_on_different_sides(array->name, inputs->name))
         return 0;
     return 1 + 2 * has_rows_of(array, inputs) + is_named_like_labels(array);
 }
@@ -105,11 +108,11 @@ static verdict find_best(const ls_listing *list, scorer *score_of, const ls_arra
 }
 
 static ls_entry_kind look_up(ls_entry *entry, const ls_listing *list, const char *name) {
-    if (!list->apart && list->file >= 0) return ls_look_up(entry, list, name, list->err);
+    if (!list->apart && !list->narrowed && list->file >= 0)
+        return ls_look_up(entry, list, name, list->err);
     for (int i = 0; i < list->count; i++) {
         *entry = list->entries[i];
-        const char *its =
-            list->file < 0 ? entry->facts.name + 1 : ls_array_base_name(&entry->facts);
+        const char *its = list->apart ? ls_array_base_name(&entry->facts) : entry->facts.name + 1;
         if (!strcmp(name, its) || !strcmp(name, entry->facts.name)) return entry->kind;
     }
     return LS_ABSENT;
@@ -133,20 +136,62 @@ static int take_by_name(ls_array_facts *array, const ls_listing *list, ls_wanted
                         const char *key) {
     memset(array, 0, sizeof *array);
     LS_TRY(take_named(array, list, name, key));
-    LS_TRY(take_named(array, list, (ls_wanted_name){key, false}, key));
+    LS_TRY(take_named(array, list, (ls_wanted_name){.text = key}, key));
     if (*array->name || !list->obstacle.status) return 0;
     *list->err = list->obstacle;
     return list->err->status;
 }
 
+/* The size of cells and of rows of varying length is not known, so only names can rule them out. */
+static bool may_be_the_inputs(const ls_entry *odd, const ls_entry *chosen) {
+    const ls_array_facts *its = &odd->facts;
+    if (!odd->indirect || ls_name_is_plain(its->name, false))
+        return odd->indirect || odd->bytes > chosen->bytes;
+    return !ls_name_is_plain(chosen->facts.name, false) && !is_named_like_labels(its) &&
+           !is_named_like_an_index(its);
+}
+
 /* A dataset of a type that is not read may be the one that was meant. */
 static bool has_odd_rival(const ls_listing *list, const ls_entry *chosen, bool labels) {
+    int64_t first = chosen->facts.dims[0], last = chosen->facts.dims[chosen->facts.rank - 1];
     for (const ls_entry *entry = list->entries; entry < list->entries + list->count; entry++)
-        if (entry->kind == LS_ODD && has_rows(&entry->facts, chosen->facts.dims[0]) &&
+        if (entry->kind == LS_ODD &&
+            (has_rows(&entry->facts, first) || (last > 1 && has_rows(&entry->facts, last))) &&
             (labels ? is_named_like_labels(&entry->facts) && !is_named_like_labels(&chosen->facts)
-                    : entry->bytes > chosen->bytes))
+                    : may_be_the_inputs(entry, chosen)))
             return true;
     return false;
+}
+
+/* Inputs that were called just that may have any name, as their shape and units are checked. */
+static int check_stand_in(const ls_array_facts *found, const ls_listing *list, ls_wanted_name name,
+                          bool labels) {
+    const char *own = ls_array_base_name(found), *key = labels ? "labels" : "inputs";
+    if (!name.text || !name.insists || ls_names_agree(own, name.text) ||
+        ls_name_is_plain(own, labels) || (!labels && ls_name_is_plain(name.text, false)))
+        return 0;
+    return LS_REFUSE(list->err,
+                     "%s: has no '%s', which held the %s in training, and %s may be something "
+                     "else; if it is the same, set %s=%s, or in train, %s=%s:%s",
+                     list->path, name.text, key, found->name, key, own,
+                     labels ? "validation_labels" : "validation", list->path, found->name + 1);
+}
+
+/* With X_test for the inputs, labels=y_train means y_test. */
+static int follow_inputs(ls_array_facts *labels, const ls_listing *list,
+                         const ls_array_facts *inputs) {
+    if (!ls_on_different_sides(labels->name, inputs->name)) return 0;
+    int side = ls_side_of(inputs->name, LS_ANY_SIDE).side;
+    for (const ls_entry *entry = list->entries; entry < list->entries + list->count; entry++)
+        if (entry->kind == LS_ARRAY && ls_names_agree(entry->facts.name, labels->name) &&
+            ls_side_of(entry->facts.name, LS_ANY_SIDE).side == side) {
+            *labels = entry->facts;
+            return 0;
+        }
+    return LS_REFUSE(list->err,
+                     "%s: %s and %s are on different sides of a split; name the labels of the "
+                     "first with labels=NAME, or with train_labels or validation_labels=FILE:NAME",
+                     list->path, inputs->name, labels->name);
 }
 
 int ls_choose_inputs(ls_array_facts *inputs, const ls_listing *list, ls_wanted_name name) {
@@ -158,6 +203,7 @@ int ls_choose_inputs(ls_array_facts *inputs, const ls_listing *list, ls_wanted_n
                 list, best.ties ? "cannot tell which dataset holds the inputs" : "found no inputs",
                 "name one with inputs=NAME, or a group with FILE:GROUP");
         *inputs = best.entry->facts;
+        LS_TRY(check_stand_in(inputs, list, name, false));
     }
     if (inputs->element.kind != LS_STRING &&
         (!ls_is_ragged(inputs->element) || ls_array_elements(inputs) == inputs->dims[0]))
@@ -180,11 +226,17 @@ int ls_choose_labels(ls_array_facts *labels, const ls_listing *list, ls_wanted_n
                 "validation_labels=FILE");
         *labels = best.entry->facts;
         labels->guessed = *inputs->name && !is_named_like_labels(labels);
+        if (need != LS_LABELS_IGNORED) LS_TRY(check_stand_in(labels, list, name, true));
     }
+    LS_TRY(follow_inputs(labels, list, inputs));
     if (!ls_is_ragged(labels->element) &&
         (labels->element.kind != LS_STRING || ls_array_elements(labels) == labels->dims[0] ||
          (ls_array_long_axes(labels) < 2 && !labels->apart)))
         return 0;
-    return ls_refuse_with_list(list, "the labels must be numbers, or one string a row",
-                               "name them with labels=NAME");
+    return ls_refuse_with_list(
+        list, "the labels must be numbers, or one string a row",
+        labels->element.kind == LS_STRING
+            ? "if they are rows of single characters, save them as strings (in xarray, with "
+              ".astype(str)), and otherwise name them with labels=NAME"
+            : "name them with labels=NAME");
 }

@@ -5,10 +5,11 @@
 
 #include "data/hdf5/listing.h"
 
-/* A name is tried if it is not NULL. One that `binds` must be there. */
+/* A name is tried if it is not NULL. One that `binds` must be there. If one that `insists` is not,
+ * only a dataset that is surely the same thing may take its place. */
 typedef struct {
     const char *text;
-    bool binds;
+    bool binds, insists;
 } ls_wanted_name;
 
 int ls_choose_inputs(ls_array_facts *inputs, const ls_listing *list, ls_wanted_name name);

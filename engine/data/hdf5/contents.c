@@ -11,8 +11,11 @@
 #include "data/hdf5/storage.h"
 #include "data/text/vocabulary.h"
 
-static ls_wanted_name wanted_name(const char *setting, const char *guide) {
-    return guide ? (ls_wanted_name){guide, false} : (ls_wanted_name){setting, true};
+static ls_wanted_name wanted_name(const ls_search *search, bool labels) {
+    const char *guide = labels ? search->guide.labels : search->guide.inputs;
+    if (guide) return (ls_wanted_name){guide, .insists = search->guide.insists};
+    return (ls_wanted_name){labels ? search->settings->labels : search->settings->inputs,
+                            .binds = true};
 }
 
 static int examine(ls_array_facts *array, const ls_listing *list, const ls_search *search,
@@ -33,9 +36,9 @@ static int find_labels_apart(ls_array_facts *labels, const ls_location *where,
     ls_listing list;
     ls_array_facts nameless = *inputs; /* its name means nothing in another file */
     *nameless.name = '\0';
-    ls_wanted_name name = wanted_name(search->settings->labels, search->guide.labels);
+    ls_wanted_name name = wanted_name(search, true);
     int status = ls_listing_open(&list, where, err);
-    if (*list.pointed) name = (ls_wanted_name){list.pointed, true};
+    if (*list.pointed) name = (ls_wanted_name){list.pointed, .binds = true};
     if (!status) status = find_labels(labels, &list, name, &nameless, search, LS_LABELS_REQUIRED);
     ls_listing_close(&list);
     return status;
@@ -85,8 +88,8 @@ static bool is_empty(const ls_listing *list) {
 
 static int find_inputs(ls_contents *contents, ls_listing *list, const ls_search *search,
                        bool labels_apart) {
-    ls_wanted_name name = wanted_name(search->settings->inputs, search->guide.inputs);
-    if (*list->pointed) name = (ls_wanted_name){list->pointed, true};
+    ls_wanted_name name = wanted_name(search, false);
+    if (*list->pointed) name = (ls_wanted_name){list->pointed, .binds = true};
     ls_entry entry;
     ls_error unused;
     list->inputs_are_named =
@@ -94,12 +97,13 @@ static int find_inputs(ls_contents *contents, ls_listing *list, const ls_search 
     contents->packed = ls_h5_integer(list->file, LS_FORMAT_ATTRIBUTE) > 0;
     contents->columns = ls_h5_integer(list->file, LS_COLUMNS_ATTRIBUTE);
     contents->has_vocabulary = H5Lexists(list->file, LS_VOCABULARY_NAME, H5P_DEFAULT) > 0;
-    const char *labels = wanted_name(search->settings->labels, search->guide.labels).text;
-    if (!contents->packed && !(labels_apart && list->inputs_are_named))
+    const char *labels = wanted_name(search, true).text;
+    if (!contents->packed && !list->narrowed && !(labels_apart && list->inputs_are_named))
         LS_TRY(ls_gather_samples(list, labels, search->guide.elements));
     LS_TRY(ls_choose_inputs(&contents->inputs, list, name));
     if (ls_array_elements(&contents->inputs) == LS_TOO_LARGE)
         LS_TRY(check_size(&contents->inputs, list->path, list->err));
+    ls_read_axis_names(&contents->axes, list->file, &contents->inputs);
     return examine(&contents->inputs, list, search, false);
 }
 
@@ -110,10 +114,8 @@ static int find_in_listing(ls_contents *contents, ls_listing *list, const ls_loc
     ls_label_need need = search->labels;
     if (is_empty(list)) return 0;
     LS_TRY(find_inputs(contents, list, search, apart));
-    int status =
-        apart ? find_labels_apart(labels, apart, inputs, search, err)
-              : find_labels(labels, list, wanted_name(settings->labels, search->guide.labels),
-                            inputs, search, need);
+    int status = apart ? find_labels_apart(labels, apart, inputs, search, err)
+                       : find_labels(labels, list, wanted_name(search, true), inputs, search, need);
     if (status && need != LS_LABELS_IGNORED) return status;
     if (status) memset(labels, 0, sizeof *labels);
     align_inputs(inputs, labels, settings->layout);
@@ -161,10 +163,11 @@ static int look_into(ls_contents *contents, ls_array *array, const char *path,
     *digest = ls_digest(*digest, &facts->element, sizeof facts->element);
     LS_TRY(ls_array_open(array, path, facts, err));
     LS_TRY(ls_array_digest(digest, array, err));
-    if (facts->guessed) return check_not_an_index(array, path, facts, err);
+    if (facts->guessed) LS_TRY(check_not_an_index(array, path, facts, err));
     bool trusted = contents->packed || search->settings->unwritten == LS_UNWRITTEN_FILL;
-    if (trusted || facts != &contents->inputs || facts->apart) return 0;
-    return ls_check_for_blanks(array, path, facts, err);
+    if (trusted || facts->apart) return 0;
+    if (facts == &contents->inputs) return ls_check_for_blanks(array, path, facts, err);
+    return ls_check_for_blank_labels(array, path, facts, search->settings, err);
 }
 
 static int look_into_both(ls_contents *contents, const char *path, const char *label_path,

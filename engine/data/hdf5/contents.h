@@ -4,7 +4,7 @@
 
 #include "comm/comm.h"
 #include "data/guide.h"
-#include "data/hdf5/array.h"
+#include "data/hdf5/axes.h"
 #include "data/stamps.h"
 
 /* An attribute of the files that pack writes, and its value. */
@@ -31,7 +31,8 @@ typedef struct {
 /* It holds no pointers. All zeros is a file with no samples. */
 typedef struct {
     ls_array_facts inputs, labels;
-    int64_t columns; /* that attribute, or 0 */
+    ls_axis_names axes; /* of the inputs */
+    int64_t columns;    /* that attribute, or 0 */
     bool has_vocabulary;
     bool packed;     /* by Lockstep */
     uint64_t digest; /* of sizes and a few values */

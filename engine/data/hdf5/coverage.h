@@ -3,9 +3,8 @@
 #ifndef LS_DATA_HDF5_COVERAGE_H
 #define LS_DATA_HDF5_COVERAGE_H
 
+#include "data/blank_watch.h"
 #include "data/hdf5/h5.h"
-
-#define LS_UNWRITTEN_REMEDY "write the file again, or set unwritten=fill to take what it holds"
 
 typedef struct {
     bool found;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "data/hdf5/attribute.h"
+#include "data/hdf5/names.h"
 #include "data/quote.h"
 
 enum { MOST_DATASETS = 1000, MOST_LISTED = 12 };
@@ -21,6 +22,8 @@ ls_entry_kind ls_describe_holder(ls_entry *entry, hid_t holder) {
                   H5Sget_simple_extent_type(space) != H5S_NULL;
     array->rank = (int)ls_min(ls_max(rank, 0), LS_MOST_AXES);
     entry->bytes = (int64_t)H5Tget_size(type);
+    entry->indirect =
+        !usable && (H5Tget_class(type) == H5T_REFERENCE || H5Tdetect_class(type, H5T_VLEN) > 0);
     for (int axis = 0; axis < array->rank; axis++) {
         array->dims[axis] = dims[axis] < (hsize_t)LS_TOO_LARGE ? (int64_t)dims[axis] : LS_TOO_LARGE;
         entry->bytes = ls_times(entry->bytes, array->dims[axis]);
@@ -101,6 +104,11 @@ static void mind_pandas(ls_listing *list, const char *group) {
                  list->path, group, words);
 }
 
+/* It is a group of three plain datasets, none of which looks like inputs. */
+static bool is_sparse(const ls_listing *list, const char *group) {
+    return H5Aexists_by_name(list->file, group, "MATLAB_sparse", H5P_DEFAULT) > 0;
+}
+
 static herr_t add_link(hid_t group, const char *name, const H5L_info_t *info, void *context) {
     (void)group;
     ls_listing *list = context;
@@ -114,6 +122,11 @@ static herr_t add_link(hid_t group, const char *name, const H5L_info_t *info, vo
         ls_error_set(&why, LOCKSTEP_BAD_INPUT,
                      "%s: %s is a group of another file; to look in it, name it as FILE:GROUP",
                      list->path, entry.facts.name);
+    if (kind == LS_GROUP && is_sparse(list, entry.facts.name)) {
+        unseen = true;
+        ls_error_set(&why, LOCKSTEP_BAD_INPUT, "%s: %s is a sparse array; save full() of it",
+                     list->path, entry.facts.name);
+    }
     if ((kind == LS_UNREADABLE || unseen) && !list->obstacle.status) {
         list->obstacle = why;
         ls_append(list->obstacle.message, sizeof why.message,
@@ -171,6 +184,20 @@ static int check_format(const ls_listing *list) {
                      list->path, format, LS_PACKED_FORMAT);
 }
 
+static int narrow(ls_listing *list, const char *part) {
+    int kept = 0;
+    LS_TRY(list_group(list));
+    for (int i = 0; i < list->count; i++)
+        if (ls_name_belongs_to(list->entries[i].facts.name, part))
+            list->entries[kept++] = list->entries[i];
+    if (!kept)
+        return ls_refuse_with_list(list, ls_phrase_of("no group named '%s'", part).text,
+                                   "correct the name after the colon");
+    list->count = kept;
+    list->narrowed = true;
+    return 0;
+}
+
 int ls_listing_open(ls_listing *list, const ls_location *where, ls_error *err) {
     *list = (ls_listing){.path = where->path, .group = "/", .err = err};
     LS_TRY(ls_h5_open(&list->file, &list->scope, where->path, err));
@@ -181,11 +208,7 @@ int ls_listing_open(ls_listing *list, const ls_location *where, ls_error *err) {
     char *name = entry.facts.name;
     ls_entry_kind kind = ls_look_up(&entry, list, inside, err);
     if (kind == LS_UNREADABLE) return LOCKSTEP_BAD_INPUT;
-    if (kind == LS_ABSENT) {
-        LS_TRY(list_group(list));
-        return ls_refuse_with_list(list, ls_phrase_of("no group named '%s'", inside).text,
-                                   "correct the name after the colon");
-    }
+    if (kind == LS_ABSENT) return narrow(list, inside);
     if (kind != LS_GROUP) {
         memcpy(list->pointed, name, LS_NAME_BYTES);
         strrchr(name, '/')[1] = '\0';

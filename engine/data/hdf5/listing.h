@@ -19,6 +19,7 @@ typedef struct {
     ls_array_facts facts;
     ls_entry_kind kind;
     int64_t bytes;
+    bool indirect; /* its elements point to the data, so `bytes` says nothing of that */
     bool is_scale; /* it gives the places along another dataset's axis */
 } ls_entry;
 
@@ -29,6 +30,7 @@ typedef struct {
     char pointed[LS_NAME_BYTES]; /* the dataset that the location named, if it named one */
     ls_entry *entries;           /* the datasets, at any depth */
     int count;
+    bool narrowed;         /* to those with a word in their name; no others count */
     bool inputs_are_named; /* and are there */
     ls_apart apart;
     ls_error obstacle; /* why they may not be all there is to choose from; status 0 if they are */

@@ -7,7 +7,7 @@
 
 typedef struct ls_writer ls_writer;
 
-enum { LS_MOST_COLUMNS = 4 };
+enum { LS_MOST_COLUMNS = 6 };
 
 /* One dataset of the file. They are numbered from 0 as they are added. */
 typedef struct {

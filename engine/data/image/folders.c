@@ -15,9 +15,12 @@ static int list_classes(ls_lexicon *classes, const ls_catalog *catalog, ls_pool 
 
 int ls_check_class_folders(const ls_catalog *catalog, const ls_file_list *files, ls_pool *pool,
                            ls_error *err) {
-    if (!files->bare_count) return 0;
+    if (!files->bare_count && !files->array_count) return 0;
     ls_lexicon classes;
     LS_TRY(list_classes(&classes, catalog, pool, err));
+    for (int64_t i = 0; classes.count && i < files->array_count; i++)
+        if (ls_lexicon_find(&classes, files->arrays[i].class_name) >= 0)
+            return LS_REFUSE(err, LS_MIXED_CLASS_TEXT, files->arrays[i].location.path);
     for (int64_t i = 0; classes.count && i < files->bare_count; i++) {
         const char *name = basename(files->bare[i]);
         /* `runs` is where training writes, when it is started in the photos' own folder. */

@@ -24,7 +24,7 @@ static int match_names(ls_photo_table *self, const ls_name_index *index, ls_erro
     for (int64_t i = 0; i < self->table.count; i++) {
         const ls_file_row *row = &self->table.rows[i];
         ls_name_match match = ls_name_index_find(index, row->name);
-        if ((self->part_of[i] = match.part) < 0) continue;
+        if ((self->part_of[i] = match.crosses ? -1 : match.part) < 0) continue;
         const char *photo = parts[match.part].location.path;
         if (match.rival >= 0) {
             ls_error_set(err, LOCKSTEP_BAD_INPUT,

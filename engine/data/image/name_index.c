@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "data/sides.h"
+
 /* Counted from the end. Past its start, a path reads as one separator and then as nothing. */
 static int letter_at(ls_name_entry name, int32_t back, bool any_case) {
     if (back >= name.length) return back == name.length ? '/' : -1;
@@ -41,7 +44,15 @@ int ls_name_index_build(ls_name_index *index, const ls_catalog *catalog, ls_pool
     return 0;
 }
 
-static ls_name_match find_tail(const ls_name_index *index, ls_name_entry tail) {
+/* The name of the folder that comes just before `tail`, in a path. */
+static ls_phrase folder_before(const char *path, const char *tail) {
+    const char *end = tail - (tail > path), *start = end;
+    while (start > path && !strchr("/\\", start[-1]))
+        start--;
+    return ls_phrase_of("%.*s", (int)(end - start), start);
+}
+
+static ls_name_match find_tail(const ls_name_index *index, const char *cell, ls_name_entry tail) {
     int64_t first = 0;
     for (int64_t end = index->count; first < end;) {
         int64_t middle = (first + end) / 2;
@@ -50,24 +61,29 @@ static ls_name_match find_tail(const ls_name_index *index, ls_name_entry tail) {
         else
             end = middle;
     }
-    ls_name_match alike = {-1, -1}, exact = alike;
+    ls_name_match alike = {-1, -1, false}, exact = alike;
     for (const ls_name_entry *entry = index->entries + first;
          entry < index->entries + index->count && exact.rival < 0 &&
          !compare_with_tail(*entry, tail, true);
          entry++) {
         ls_name_match *match = compare_with_tail(*entry, tail, false) ? &alike : &exact;
+        if (tail.path > cell)
+            match->crosses = ls_on_different_sides(
+                folder_before(cell, tail.path).text,
+                folder_before(entry->path, entry->path + entry->length - tail.length).text);
         *(match->part < 0 ? &match->part : &match->rival) = entry->part;
     }
     return exact.part < 0 ? alike : exact;
 }
 
 ls_name_match ls_name_index_find(const ls_name_index *index, const char *cell) {
-    for (;; cell++) {
-        size_t length = strnlen(cell, PATH_MAX);
+    for (const char *tail = cell;; tail++) {
+        size_t length = strnlen(tail, PATH_MAX);
         if (!length || length == PATH_MAX) break;
-        ls_name_match match = find_tail(index, (ls_name_entry){cell, .length = (int32_t)length});
+        ls_name_match match =
+            find_tail(index, cell, (ls_name_entry){tail, .length = (int32_t)length});
         if (match.part >= 0) return match;
-        if (!(cell = strpbrk(cell, "/\\"))) break;
+        if (!(tail = strpbrk(tail, "/\\"))) break;
     }
-    return (ls_name_match){-1, -1};
+    return (ls_name_match){-1, -1, false};
 }

@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     int64_t part, rival; /* -1 if there is none, or no second one */
+    bool crosses;        /* it fits only without a folder, as train/1.jpg fits test/1.jpg */
 } ls_name_match;
 
 int ls_name_index_build(ls_name_index *index, const ls_catalog *catalog, ls_pool *pool,

@@ -17,6 +17,7 @@ typedef struct {
     uint16_t bits, samples, photometric;
     bool planar, as_stored;
     ls_pixel_form form;
+    int64_t most_alpha, most_red; /* so far, in rows that are taken as they are stored */
     int64_t band_rows, piece_width, piece_bytes; /* a piece is a strip or a tile */
 } session;
 
@@ -186,12 +187,33 @@ static bool read_piece(const band *into, uint8_t *piece, int64_t left, int plane
     return true;
 }
 
+static void note_alpha(const band *rows, session *self) {
+    const uint16_t *deep = (const uint16_t *)rows->pixels;
+    for (int64_t i = 0; i < rows->rows * rows->width * self->samples; i += self->samples) {
+        int64_t last = i + self->samples - 1;
+        self->most_red = ls_max(self->most_red, self->form.deep ? deep[i] : rows->pixels[i]);
+        self->most_alpha =
+            ls_max(self->most_alpha, self->form.deep ? deep[last] : rows->pixels[last]);
+    }
+}
+
+/* Writers such as tifffile mark any fourth band as alpha. An empty tile of a mosaic is let pass. */
+static int check_alpha(const session *self, ls_error *err) {
+    int64_t opaque = ((int64_t)1 << self->bits) - 1;
+    if (20 * self->most_alpha >= 19 * opaque || !(self->most_alpha || self->most_red)) return 0;
+    return LS_REFUSE(err,
+                     "band %d of this TIFF is marked as alpha but is nowhere near opaque, so it "
+                     "seems to be data, and such bands belong in an HDF5 or .npy array",
+                     self->samples);
+}
+
 static bool read_stored_band(const band *into, session *self) {
     int64_t pixel = ls_pixel_bytes(self->form);
     uint8_t *piece = into->pixels + self->band_rows * into->width * pixel;
     for (int plane = 0; plane < (self->planar ? self->samples : 1); plane++)
         for (int64_t left = 0; left < into->width; left += self->piece_width)
             if (!read_piece(into, piece, left, plane, self)) return false;
+    if (self->form.alpha) note_alpha(into, self);
     for (int64_t i = 0; self->photometric == PHOTOMETRIC_MINISWHITE && i < into->rows * into->width;
          i++)
         for (int byte = 0; byte < self->bits / 8; byte++)
@@ -225,7 +247,7 @@ static int read_pixels(ls_canvas *canvas, const ls_photo_facts *facts, session *
                           rows.pixels + y * rows.width * ls_pixel_bytes(self->form));
     }
     if (!self->as_stored) TIFFRGBAImageEnd(&converter);
-    return whole ? 0 : refuse(self, err);
+    return whole ? check_alpha(self, err) : refuse(self, err);
 }
 
 int ls_read_tiff(ls_photo_facts *facts, ls_canvas *canvas, ls_photo photo, ls_error *err) {

@@ -70,6 +70,8 @@ static int open_container(ls_array_file *self, const ls_location *where, ls_form
     /* In a file that is one sample, anything else would have the shape of a label. */
     if (request->wants_labels && !(one_sample && chosen.guessed))
         LS_TRY(open_member(&self->labels, container, chosen.labels, err));
+    if (chosen.inputs && !*where->inside) self->names[0] = chosen.inputs->name + 1;
+    if (self->labels.stream.file && !*where->inside) self->names[1] = chosen.labels->name + 1;
     self->guessed = chosen.guessed && !one_sample;
     if (!container->matlab || !chosen.inputs || one_sample) return 0;
     return find_samples(&self->inputs, chosen.labels, ls_sample_values(request), err);
@@ -139,7 +141,10 @@ int ls_array_file_open(ls_array_file *file, const char *name, const ls_source_re
     else
         LS_TRY(open_plain(request->wants_inputs ? &file->inputs : &file->labels, where.path,
                           request->settings, err));
-    return settle(file, request, one_sample, err);
+    LS_TRY(settle(file, request, one_sample, err));
+    file->watches[0] = ls_watch_for_blanks(&file->input_form, file->rows, false, request->settings);
+    file->watches[1] = ls_watch_for_blanks(&file->label_form, file->rows, true, request->settings);
+    return 0;
 }
 
 int ls_array_file_start(ls_array_file *file, ls_error *err) {
@@ -162,13 +167,23 @@ static int check_not_an_index(ls_array_file *self, const void *label, ls_error *
                      self->labels.stream.path);
 }
 
+static int watch(ls_blank_watch *blanks, const ls_rows *rows, ls_field row, ls_error *err) {
+    int status = ls_watch_row(blanks, row.bytes, err);
+    if (status) ls_error_place(err, "%s", rows->stream.path);
+    return status;
+}
+
 int ls_array_file_next(ls_record *record, ls_array_file *file, ls_error *err) {
     ls_record apart;
     *record = (ls_record){0};
-    if (file->inputs.stream.file) LS_TRY(ls_rows_next(record, &file->inputs, err));
+    if (file->inputs.stream.file) {
+        LS_TRY(ls_rows_next(record, &file->inputs, err));
+        LS_TRY(watch(&file->watches[0], &file->inputs, record->input, err));
+    }
     if (!file->labels.stream.file) return 0;
     LS_TRY(ls_rows_next(&apart, &file->labels, err));
     record->label = apart.label.bytes ? apart.label : apart.input;
+    LS_TRY(watch(&file->watches[1], &file->labels, record->label, err));
     return file->guessed ? check_not_an_index(file, record->label.bytes, err) : 0;
 }
 

@@ -2,6 +2,7 @@
 #ifndef LS_DATA_PACK_ARRAY_FILE_H
 #define LS_DATA_PACK_ARRAY_FILE_H
 
+#include "data/blank_watch.h"
 #include "data/pack/container.h"
 
 /* A zeroed one is closed. A file of labels alone has them in `labels`. */
@@ -14,6 +15,8 @@ typedef struct {
     bool guessed;         /* only the labels' shape suggests them */
     int64_t rises, falls; /* of those, from row to row */
     double last_label;
+    ls_blank_watch watches[2]; /* of the inputs, and of the labels */
+    const char *names[2];      /* likewise, if they were chosen from a whole container */
 } ls_array_file;
 
 /* Reads the headers, and closes what was open. `name` may be FILE:NAME. With `one_sample`, each

@@ -19,11 +19,6 @@ typedef struct {
     bool hdf5, seen_matlab_5;
 } search;
 
-bool ls_is_array_name(const char *path) {
-    return ls_ends_with(path, ".npy") || ls_ends_with(path, ".npz") || ls_ends_with(path, ".mat") ||
-           ls_ends_with(path, ".npy.gz");
-}
-
 int ls_add_array(ls_array_list *list, const char *path, const char *folder, ls_pool *pool,
                  ls_error *err) {
     ls_catalog *files = &list->files;
@@ -57,7 +52,8 @@ static int visit_file(search *self, const FTSENT *entry, ls_error *err) {
     if (!ls_is_array_name(name)) {
         self->hdf5 |= ls_is_hdf5_name(name);
         self->photos += ls_is_photo_name(name);
-        return 0;
+        if (!ls_is_photo_name(name) || entry->fts_level < 2 || self->list->photo) return 0;
+        return LS_PRINT(self->list->photo, &self->source->pool, err, "%s", entry->fts_path);
     }
     if (is_label_file(self, entry->fts_statp)) return 0;
     const FTSENT *folder = entry;

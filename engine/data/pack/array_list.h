@@ -9,10 +9,10 @@
 typedef struct {
     ls_catalog files;
     bool from_folder;
-    const char *bare; /* a folder beside the class folders that holds no array, or NULL */
+    const char *bare;  /* a folder beside the class folders that holds no array, or NULL */
+    const char *photo; /* one in a class folder, or NULL */
 } ls_array_list;
 
-bool ls_is_array_name(const char *path); /* .npy, .npz or .mat */
 int ls_add_array(ls_array_list *list, const char *path, const char *folder, ls_pool *pool,
                  ls_error *err);
 /* Adds the folder's arrays in order of name, or nothing if it is one of photos or HDF5. */

@@ -12,6 +12,9 @@ static int open_file(arrays *self, ls_pack_source *source, int index, bool first
     const char *name = source->paths.items[index];
     LS_TRY(ls_array_file_open(&self->file, name, &source->request, false, err));
     LS_TRY(ls_array_file_start(&self->file, err));
+    for (int i = 0; first && i < LS_COUNT(source->names); i++)
+        if (self->file.names[i])
+            LS_TRY(LS_PRINT(source->names[i], &source->pool, err, "%s", self->file.names[i]));
     self->opened = index;
     self->rows_left = self->file.rows;
     return ls_adopt_forms(source, &self->file, name, first, err);

@@ -2,11 +2,9 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "data/hdf5/choice.h"
-
-#define SEPARATORS "_-./ "
+#include "data/hdf5/names.h"
 
 int ls_add_member(ls_container *container, ls_member member, ls_error *err) {
     if (container->count == LS_MOST_MEMBERS)
@@ -24,13 +22,6 @@ void ls_container_close(ls_container *container) {
     if (container->close) container->close(container);
     ls_pool_free(&container->pool);
     *container = (ls_container){0};
-}
-
-/* x_train, train_images and data/train/x all belong to train. */
-static bool belongs_to(const char *name, const char *part) {
-    for (const char *at = name; *part && (at = strcasestr(at + 1, part));)
-        if (strchr(SEPARATORS, at[-1]) && strchr(SEPARATORS, at[strlen(part)])) return true;
-    return !*part;
 }
 
 /* A file that is one sample gets an axis of samples, as it does in HDF5. */
@@ -69,14 +60,18 @@ static int choose(ls_members *chosen, const ls_container *container, const ls_li
                   const char *pointed, const ls_source_request *request) {
     const ls_data_settings *settings = request->settings;
     ls_array_facts inputs = {.rank = 1, .dims = {request->samples}}, labels = {0};
-    const char *names[] = {settings->inputs, settings->labels};
-    if (pointed) names[!request->wants_inputs] = pointed;
-    if (request->wants_inputs)
-        LS_TRY(ls_choose_inputs(&inputs, list, (ls_wanted_name){names[0], true}));
+    const ls_guide *guide = &request->model.guide;
+    ls_wanted_name names[] = {{settings->inputs, .binds = true}, {settings->labels, .binds = true}};
+    if (!settings->inputs) names[0] = (ls_wanted_name){guide->inputs, .insists = guide->insists};
+    if (!settings->labels)
+        names[1] =
+            (ls_wanted_name){guide->labels, .insists = guide->insists && request->wants_labels};
+    if (pointed) names[!request->wants_inputs] = (ls_wanted_name){pointed, .binds = true};
+    if (request->wants_inputs) LS_TRY(ls_choose_inputs(&inputs, list, names[0]));
     /* Labels that are not wanted still tell which of MATLAB's axes has the samples. */
     bool required = request->wants_labels && (request->model.targets || !request->wants_inputs) &&
                     !inputs.apart;
-    int status = ls_choose_labels(&labels, list, (ls_wanted_name){names[1], true}, &inputs,
+    int status = ls_choose_labels(&labels, list, names[1], &inputs,
                                   required ? LS_LABELS_REQUIRED : LS_LABELS_OPTIONAL);
     if (!status && labels.guessed && !inputs.apart && first_faulty(container))
         status = ls_refuse_with_list(list, "cannot tell which dataset holds the labels",
@@ -91,10 +86,10 @@ int ls_choose_members(ls_members *chosen, ls_container *container, const char *i
     ls_listing list = {container->path, H5I_INVALID_HID, .err = err};
     bool pointed = member_called(container, inside), found = pointed || !*inside;
     for (int i = 0; i < container->count; i++)
-        found |= belongs_to(container->members[i].name, inside);
+        found |= ls_name_belongs_to(container->members[i].name, inside);
     LS_TRY(LS_NEW(list.entries, container->count, &container->pool, err));
     for (int i = 0; i < container->count; i++)
-        if (pointed || !found || belongs_to(container->members[i].name, inside))
+        if (pointed || !found || ls_name_belongs_to(container->members[i].name, inside))
             list.entries[list.count++] = entry_of(container, &container->members[i], one_sample);
     if (!found)
         return ls_refuse_with_list(&list, ls_phrase_of("has nothing named '%s'", inside).text,

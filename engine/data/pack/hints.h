@@ -12,6 +12,7 @@ typedef struct {
     bool image;          /* they are pixels */
     const char *columns; /* the record of the table that it was trained on, or NULL */
     bool resumes; /* a run, whose checkpoint will refuse any other samples than it began with */
+    ls_guide guide;
 } ls_model_hints;
 
 #endif

@@ -148,9 +148,10 @@ static int open_sources(packing *self, ls_error *err) {
         return LS_REFUSE(err, "%s: holds no samples; check that it is the right file",
                          order->sources.items[0]);
     if (!order->labels.count || self->samples.has_labels) return 0;
-    wish = (ls_source_request){self->job,       order->settings,
-                               order->labels,   .wants_labels = true,
-                               .samples = rows, .model.targets = order->model.targets};
+    wish = (ls_source_request){
+        self->job,       order->settings,
+        order->labels,   .wants_labels = true,
+        .samples = rows, .model = {order->model.targets, .guide = order->model.guide}};
     LS_TRY(ls_source_open(&self->labels, &wish, err));
     return check_pairing(self, err);
 }
@@ -176,7 +177,8 @@ static int settle_columns(packing *self, ls_error *err) {
     ls_sample_form wanted = {0}, form;
     if (ls_is_number(inputs.element) && !self->order->keeps_shape &&
         ls_form_of_setting(&wanted, settings->shape)) {
-        int status = ls_form_of_row(&form, &inputs, layout, &wanted, err);
+        int status = samples->layout ? 0 : ls_check_shape_order(&wanted, &inputs, layout, err);
+        if (!status) status = ls_form_of_row(&form, &inputs, layout, &wanted, err);
         if (status) ls_error_place(err, "%s", samples->paths.items[0]);
         LS_TRY(status);
         layout = reshape(&inputs, &form);
@@ -255,19 +257,25 @@ static int run(packing *self, ls_error *err) {
     return order->quiet ? 0 : report(self, err);
 }
 
-static int copy_paths(const char ***files, lockstep_strings paths, ls_pool *pool, ls_error *err) {
-    LS_TRY(LS_NEW(*files, paths.count, pool, err));
-    for (int i = 0; i < paths.count; i++)
-        LS_TRY(LS_PRINT((*files)[i], pool, err, "%s", paths.items[i]));
+static int copy_origins(ls_pack_origins *origins, const packing *self, ls_pool *pool,
+                        ls_error *err) {
+    const ls_pack_source *samples = &self->samples;
+    const char *labels = (samples->has_labels ? samples : &self->labels)->names[LABELS];
+    if (samples->names[INPUTS])
+        LS_TRY(LS_PRINT(origins->inputs, pool, err, "%s", samples->names[INPUTS]));
+    if (labels) LS_TRY(LS_PRINT(origins->labels, pool, err, "%s", labels));
+    if (!samples->named) return 0;
+    LS_TRY(LS_NEW(origins->files, samples->paths.count, pool, err));
+    for (int i = 0; i < samples->paths.count; i++)
+        LS_TRY(LS_PRINT(origins->files[i], pool, err, "%s", samples->paths.items[i]));
     return 0;
 }
 
-int ls_pack(const char ***files, lockstep_job *job, const ls_pack_order *order, ls_pool *pool,
+int ls_pack(ls_pack_origins *origins, lockstep_job *job, const ls_pack_order *order, ls_pool *pool,
             ls_error *err) {
     packing self = {.job = job, .order = order};
     int status = run(&self, err);
-    if (!status && files && self.samples.named)
-        status = copy_paths(files, self.samples.paths, pool, err);
+    if (!status && origins) status = copy_origins(origins, &self, pool, err);
     for (int shard = 0; shard < self.begun; shard++)
         ls_writer_close(self.writers[shard]);
     ls_shuffler_close(self.shuffler);

@@ -18,8 +18,14 @@ typedef struct {
     ls_model_hints model;
 } ls_pack_order;
 
-/* If each sample was a file and `files` is not NULL, it gets their paths, from `pool`. */
-int ls_pack(const char ***files, lockstep_job *job, const ls_pack_order *order, ls_pool *pool,
+/* What the packed file does not say of its sources. Any may be NULL. */
+typedef struct {
+    const char **files;          /* if each sample was one */
+    const char *inputs, *labels; /* their names in a container */
+} ls_pack_origins;
+
+/* Unless it is NULL, `origins` is filled from `pool`. */
+int ls_pack(ls_pack_origins *origins, lockstep_job *job, const ls_pack_order *order, ls_pool *pool,
             ls_error *err);
 
 #endif

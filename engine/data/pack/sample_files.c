@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "data/files.h"
 #include "data/image/name_index.h"
 #include "data/pack/array_file.h"
 #include "data/pack/array_list.h"
@@ -76,6 +77,7 @@ static int take_folders(samples *self, ls_pack_source *source, ls_error *err) {
     const ls_catalog *files = &self->list.files;
     ls_catalog_request named = {source->request.names, .labels = LS_LABELS_REQUIRED};
     LS_TRY(ls_check_for_mixups(files, &named, err));
+    if (self->list.photo) return LS_REFUSE(err, LS_MIXED_CLASS_TEXT, self->list.photo);
     if (self->list.bare)
         return LS_REFUSE(err,
                          "%s: holds no .npy, .npz or .mat file, so its class would be lost; fill "
@@ -109,6 +111,7 @@ static int join(samples *self, ls_pack_source *source, const char *path, ls_erro
     LS_TRY(LS_NEW(self->labels, source->paths.count, &source->pool, err));
     for (const ls_file_row *row = table.rows; row < table.rows + table.count; row++) {
         ls_name_match match = ls_name_index_find(&self->index, row->name);
+        if (match.crosses) match.part = -1;
         if (match.part < 0 || match.rival >= 0 || self->labels[match.part])
             return LS_REFUSE(
                 err, "%s, line %" PRId64 ": '%.200s' %s", path, row->line, row->name,

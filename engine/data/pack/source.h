@@ -48,7 +48,8 @@ struct ls_pack_source {
     int64_t rows;
     ls_row_form inputs, labels;
     bool has_labels;
-    bool named; /* each sample is one of the paths */
+    bool named;           /* each sample is one of the paths */
+    const char *names[2]; /* of the inputs and the labels in a container, or NULL */
     ls_layout layout;
     lockstep_strings vocabulary;
     const char *columns; /* the record of a table, or NULL */

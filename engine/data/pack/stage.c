@@ -18,10 +18,11 @@ static ls_model_hints hints_of(const ls_dataset_request *request) {
                             expected && !request->tokens ? ls_sample_elements(expected->shape) : 0,
                             expected && expected->axes == 2,
                             request->columns,
-                            request->resumes};
+                            request->resumes,
+                            request->guide};
 }
 
-static int stage(const char **path, const char ***files, lockstep_job *job,
+static int stage(const char **path, ls_pack_origins *origins, lockstep_job *job,
                  const ls_dataset_request *request, bool labelled, ls_pool *pool, ls_error *err) {
     const char *first = request->files.items[0];
     int64_t bytes = ls_bytes_to_pack(job, request->settings, request->files);
@@ -46,7 +47,7 @@ static int stage(const char **path, const char ***files, lockstep_job *job,
                            .model = hints_of(request)};
     if (!labelled) order.labels.count = 0;
     int status = LS_PRINT(order.out, pool, err, "%s/%.200s.h5", folder, basename(first));
-    if (!status) status = ls_pack(files, job, &order, pool, err);
+    if (!status) status = ls_pack(origins, job, &order, pool, err);
     if (status)
         rmdir(folder);
     else
@@ -56,18 +57,23 @@ static int stage(const char **path, const char ***files, lockstep_job *job,
 
 static int list(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
                 ls_label_need need, ls_pool *pool, ls_error *err) {
-    const char *path = NULL, **files = NULL;
+    const char *path = NULL;
+    ls_pack_origins origins = {0};
     bool packs = lockstep_job_rank(job) == 0 && request->files.count;
     LS_TRY(ls_comm_agree(
         job->comm,
-        packs ? stage(&path, &files, job, request, need != LS_LABELS_IGNORED, pool, err) : 0, err));
+        packs ? stage(&path, &origins, job, request, need != LS_LABELS_IGNORED, pool, err) : 0,
+        err));
     LS_TRY(ls_comm_share_text(job->comm, &path, pool, err));
+    if (path) LS_TRY(ls_comm_share_text(job->comm, &origins.inputs, pool, err));
+    if (path) LS_TRY(ls_comm_share_text(job->comm, &origins.labels, pool, err));
     ls_catalog_request wish = {request->files, request->label_files, request->settings,
                                .labels = need, .staged = path,       .guide = request->guide};
     LS_TRY(ls_dataset_list(dataset, job, &wish, err));
-    /* The paths are in the pool, so the dataset takes that over. */
-    if (files) ls_pool_merge(&(*dataset)->pool, pool);
-    (*dataset)->sample_files = files;
+    /* The origins are in the pool, so the dataset takes that over. */
+    ls_pool_merge(&(*dataset)->pool, pool);
+    (*dataset)->sample_files = origins.files;
+    (*dataset)->facts.guide = (ls_guide){origins.inputs, .labels = origins.labels};
     return 0;
 }
 
