@@ -197,6 +197,8 @@ def test_a_fourth_band_is_not_alpha(dtype):
     for name in "ab":
         write(f"bands/{name}/0.tif", tiff(PIXELS[0][..., [0, 1, 2, 0]].astype(dtype) // 2))
         write(f"empty/{name}/0.tif", tiff(np.zeros((8, 8, 4), dtype)))
+        write(f"faint/{name}/0.tif", tiff(np.full((8, 8, 4), [0, 0, 0, 100], dtype)))
+    assert deliver("faint").inputs.max() == np.iinfo(dtype).max - 100
     assert "band 4 of this TIFF is marked as alpha" in not_trained("bands")
     assert deliver("empty").inputs.min() == np.iinfo(dtype).max
 

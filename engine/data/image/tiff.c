@@ -17,7 +17,8 @@ typedef struct {
     uint16_t bits, samples, photometric;
     bool planar, as_stored;
     ls_pixel_form form;
-    int64_t most_alpha, most_red; /* so far, in rows that are taken as they are stored */
+    int64_t most_alpha; /* so far, in rows that are taken as they are stored */
+    bool alpha_varies;  /* where it is not 0 */
     int64_t band_rows, piece_width, piece_bytes; /* a piece is a strip or a tile */
 } session;
 
@@ -191,16 +192,16 @@ static void note_alpha(const band *rows, session *self) {
     const uint16_t *deep = (const uint16_t *)rows->pixels;
     for (int64_t i = 0; i < rows->rows * rows->width * self->samples; i += self->samples) {
         int64_t last = i + self->samples - 1;
-        self->most_red = ls_max(self->most_red, self->form.deep ? deep[i] : rows->pixels[i]);
-        self->most_alpha =
-            ls_max(self->most_alpha, self->form.deep ? deep[last] : rows->pixels[last]);
+        int64_t alpha = self->form.deep ? deep[last] : rows->pixels[last];
+        self->alpha_varies |= alpha && self->most_alpha && alpha != self->most_alpha;
+        self->most_alpha = ls_max(self->most_alpha, alpha);
     }
 }
 
-/* Writers such as tifffile mark any fourth band as alpha. An empty tile of a mosaic is let pass. */
+/* Writers such as tifffile mark any fourth band as alpha. An evenly translucent image is none. */
 static int check_alpha(const session *self, ls_error *err) {
     int64_t opaque = ((int64_t)1 << self->bits) - 1;
-    if (20 * self->most_alpha >= 19 * opaque || !(self->most_alpha || self->most_red)) return 0;
+    if (!self->alpha_varies || 20 * self->most_alpha >= 19 * opaque) return 0;
     return LS_REFUSE(err,
                      "band %d of this TIFF is marked as alpha but is nowhere near opaque, so it "
                      "seems to be data, and such bands belong in an HDF5 or .npy array",
