@@ -50,6 +50,7 @@ typedef struct {
     const char *ignore_label;
     ls_switch header; /* whether a table has one */
     ls_switch pixels; /* a table is divided by 255 */
+    ls_switch check_units;
     double validation_split;
     ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
     ls_layout layout;

@@ -18,6 +18,7 @@ typedef struct {
     uint64_t digest;        /* a sum over the samples, which has no order */
     float *target;
     bool probabilities;
+    int64_t answers[2]; /* whether a target says no, in part at least, and whether one says yes */
 } census;
 
 /* Wide labels come in shorter runs. */
@@ -155,8 +156,8 @@ int ls_take_census(ls_lexicon *labels, ls_dataset *dataset, ls_pool *pool, ls_er
 static int refuse_improbable(const census *self, int64_t sample, int64_t at, ls_error *err) {
     double value = self->target[at];
     ls_error_set(err, LOCKSTEP_BAD_INPUT,
-                 "value %" PRId64 " of the target is %.7g, and bce takes 0 to 1; correct it, or "
-                 "if it means unknown, set ignore_label=%.7g",
+                 "value %" PRId64 " of the target is %.7g, and bce takes 0 to 1; store 0 for no "
+                                  "and 1 for yes, or if it means unknown, set ignore_label=%.7g",
                  at, value, value);
     ls_place_label(err, ls_part_with_row(&self->dataset->catalog, sample), sample);
     return LOCKSTEP_BAD_INPUT;
@@ -172,16 +173,32 @@ static int check_run(void *context, ls_reader *reader, ls_span run, ls_error *er
             if (self->probabilities && (self->target[i] < 0 || self->target[i] > 1))
                 return refuse_improbable(self, sample, i, err);
             ignored += isnan(self->target[i]) != 0;
+            self->answers[0] |= self->target[i] < 1;
+            self->answers[1] |= self->target[i] > 0;
         }
         note_sample(self, sample, self->target, 4 * width, ignored == width);
     }
     return 0;
 }
 
+static int check_both_answers(census *self, ls_error *err) {
+    const ls_dataset *dataset = self->dataset;
+    LS_TRY(ls_comm_combine(self->comm, self->answers, LS_COUNT(self->answers), LS_GREATEST, err));
+    if (self->answers[0] && self->answers[1]) return 0;
+    return ls_comm_agree(self->comm,
+                         LS_REFUSE(err,
+                                   "%s: every target that counts is %d, which teaches nothing; "
+                                   "store no as 0 and yes as 1%s",
+                                   dataset->files.items[0], (int)self->answers[1],
+                                   dataset->ignored ? ", and check ignore_label" : ""),
+                         err);
+}
+
 int ls_dataset_check_targets(ls_dataset *dataset, bool probabilities, ls_error *err) {
     ls_pool pool = {0};
     census self = {dataset, dataset->job->comm, &pool, .probabilities = probabilities};
     int status = conduct(&self, check_run, err);
+    if (!status && probabilities && dataset->needs_classes) status = check_both_answers(&self, err);
     ls_pool_free(&pool);
     return status;
 }

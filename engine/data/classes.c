@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/census.h"
+#include "data/table/names.h"
 
 typedef struct {
     ls_dataset *dataset;
@@ -175,6 +176,28 @@ static int refuse_single_class(const census *self, ls_error *err) {
                      first->labels, first->contents->labels.name, label);
 }
 
+static int check_for_missing(const census *self, ls_error *err) {
+    static const char *const spellings[] = {"?", "na", "n/a", "#n/a", "nan", "null", NULL};
+    for (const ls_word *word = self->all.words; word < self->all.words + self->all.count; word++) {
+        if (!ls_is_among(word->text, spellings)) continue;
+        ls_error_set(
+            err, LOCKSTEP_BAD_INPUT,
+            "the label '%s' may mean that there is none; if so, set 'ignore_label=%s', and "
+            "if it is a class (of %s), classes=%" PRId64,
+            word->text, word->text, ls_counted(word->count, "sample").text, self->all.count);
+        return place_label(self, word, err);
+    }
+    return 0;
+}
+
+static bool were_all_classes_before(const census *self) {
+    const ls_classes *earlier = &self->dataset->earlier_classes;
+    int64_t found = 0;
+    for (int64_t i = 0; earlier->names && i < earlier->count; i++)
+        found += ls_lexicon_find(&self->all, earlier->names[i]) >= 0;
+    return found == self->all.count;
+}
+
 /* What the user has not said, and training would have to take on trust. */
 static int check_certain(census *self, int64_t declared, ls_error *err) {
     enum { FEWEST_IDS = 8 };
@@ -182,7 +205,9 @@ static int check_certain(census *self, int64_t declared, ls_error *err) {
     const ls_part *first = dataset->catalog.parts;
     int64_t distinct = self->all.count;
     if (dataset->needs_classes && distinct == 1) return refuse_single_class(self, err);
+    if (were_all_classes_before(self)) return 0;
     LS_TRY(check_for_stray(self, declared, err));
+    if (dataset->needs_classes && declared != distinct) LS_TRY(check_for_missing(self, err));
     if (first->contents && first->contents->labels.guessed && distinct >= FEWEST_IDS &&
         distinct == dataset->facts.samples)
         return LS_REFUSE(err,

@@ -294,6 +294,7 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     dataset->targets = request->targets;
     dataset->wants_colour = request->wants_colour;
     dataset->needs_classes = request->needs_classes;
+    dataset->earlier_classes = request->earlier_classes;
     if (holds_tokens(dataset, request))
         LS_TRY(ls_survey_tokens(dataset, wanted, request->vocabulary, err));
     else

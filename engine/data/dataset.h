@@ -56,6 +56,7 @@ typedef struct {
     bool whole;         /* images of any size are stretched to the sample's, and not cropped */
     bool resumes;       /* `shape` is what an earlier run found, and not the user's word */
     bool needs_classes; /* refuse labels that may not be the classes they seem to be */
+    ls_classes earlier_classes; /* of the starting model, which are not in doubt */
 } ls_dataset_request;
 
 typedef struct {

@@ -18,6 +18,7 @@ struct ls_dataset {
     ls_targets targets;
     ls_pool pool;
     ls_catalog catalog;
+    ls_classes earlier_classes;
     ls_dataset_facts facts;
 
     ls_shape stored_shape; /* of arrays, before they are framed */

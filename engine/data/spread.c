@@ -5,10 +5,13 @@
 #include "base/text.h"
 
 enum {
-    FAR = 30,            /* times larger or smaller */
-    FAR_IN_DEPTH = 10,   /* the same between uint8 and uint16, which often has only 12 bits */
-    FAR_DEVIATIONS = 10, /* between the means */
-    ENOUGH = 16,         /* samples, or values: fewer may all be quiet or dark by chance */
+    FAR = 30,           /* times larger or smaller */
+    FAR_IN_DEPTH = 10,  /* the same between uint8 and uint16, which often has only 12 bits */
+    FAR_IN_FLOATS = 80, /* a quiet class or a skewed column goes far, and units go by 100 or more */
+    FAR_IN_PIXELS = 150,  /* of one depth: darker than any night, as 0 and 1 are after 0 and 255 */
+    FAR_DEVIATIONS = 10,  /* between the means */
+    FAR_WHEN_SHIFTED = 3, /* times larger or smaller too, as a drift over time is not */
+    ENOUGH = 16,          /* samples, or values: fewer may all be quiet or dark by chance */
 };
 enum { SMALLER, LARGER, SHIFTED, WIDER, WAYS };
 #define MOST_BEYOND 0.1
@@ -16,6 +19,7 @@ enum { SMALLER, LARGER, SHIFTED, WIDER, WAYS };
 typedef struct {
     int known, compared; /* channels: in the training data, and not all zeros in both */
     int far[WAYS];
+    int shifted;                /* the first such channel */
     double logs[WAYS], squares; /* sums over the ratios of sizes */
 } tally;
 
@@ -23,11 +27,16 @@ static double item(ls_numbers numbers, int channel) {
     return numbers.items[channel % numbers.count];
 }
 
+static double far_factor(const ls_spread *found, const ls_spread *trained) {
+    if (found->divisor == trained->divisor)
+        return found->divisor > 1 ? FAR_IN_PIXELS : FAR_IN_FLOATS;
+    bool other_depth = fmin(found->divisor, trained->divisor) > 1;
+    return other_depth && found->samples >= ENOUGH ? FAR_IN_DEPTH : FAR;
+}
+
 static tally compare_channels(const ls_spread *found, const ls_spread *trained) {
     tally sums = {0};
-    bool other_depth =
-        fmin(found->divisor, trained->divisor) > 1 && found->divisor != trained->divisor;
-    double far = other_depth && found->samples >= ENOUGH ? FAR_IN_DEPTH : FAR;
+    double far = far_factor(found, trained);
     for (int c = 0; c < found->mean.count; c++) {
         double mean = item(found->mean, c), std = item(found->std, c);
         double old_mean = item(trained->mean, c), old_std = item(trained->std, c);
@@ -37,8 +46,10 @@ static tally compare_channels(const ls_spread *found, const ls_spread *trained) 
         double ratio = size / old_size;
         sums.compared++;
         sums.squares += ratio * ratio;
-        sums.far[SHIFTED] +=
-            old_std > 0 && fabs(mean - old_mean) > FAR_DEVIATIONS * fmax(std, old_std);
+        if (old_std > 0 && fabs(mean - old_mean) > FAR_DEVIATIONS * fmax(std, old_std) &&
+            (fabs(log(ratio)) > log(FAR_WHEN_SHIFTED) || mean * old_mean < 0) &&
+            !sums.far[SHIFTED]++)
+            sums.shifted = c;
         sums.far[WIDER] += old_std > 0 && std > FAR * old_std;
         if (fabs(log(ratio)) < log(far)) continue;
         sums.far[ratio > 1]++;
@@ -51,8 +62,11 @@ static bool is_certain(const tally *sums, int way, const ls_spread *found,
                        const ls_spread *trained) {
     bool many = found->samples >= ENOUGH;
     bool same_pixels = found->divisor == trained->divisor && found->divisor > 1;
-    if (2 * sums->far[way] <= sums->compared) return false;
-    if (way == WIDER) return many && sums->far[way] * 2 > sums->known;
+    /* One column of a table may well have moved, as a date does, but no channel of an image. */
+    bool has_places = found->values > ls_times(found->samples, found->mean.count);
+    if (2 * sums->far[way] <= (way == SHIFTED && has_places ? 0 : sums->compared)) return false;
+    if (trained->stated && way != LARGER) return false;
+    if (way == WIDER) return many && !same_pixels && sums->far[way] * 2 > sums->known;
     if (way == SHIFTED) return many && !same_pixels;
     if (way == SMALLER)
         return many || (found->divisor > trained->divisor && found->values >= ENOUGH);
@@ -63,14 +77,16 @@ static bool is_certain(const tally *sums, int way, const ls_spread *found,
 int ls_compare_spreads(const ls_spread *found, const ls_spread *trained, ls_error *err) {
     tally sums = compare_channels(found, trained);
     ls_phrase reading =
-        found->divisor > 1
-            ? ls_phrase_of("It is divided by %g, whereas floats are read unscaled", found->divisor)
-            : ls_phrase_of("It is read unscaled, whereas uint8 and photos are divided by 255");
+        found->divisor == trained->divisor ? (ls_phrase){""}
+        : found->divisor > 1
+            ? ls_phrase_of(". It is divided by %g, whereas floats are read unscaled",
+                           found->divisor)
+            : ls_phrase_of(". It is read unscaled, whereas uint8 and photos are divided by 255");
     for (int way = SMALLER; way <= LARGER; way++)
         if (is_certain(&sums, way, found, trained))
             return LS_REFUSE(err,
                              "its values are about %.0f times %s than those that the model was "
-                             "trained on. %s",
+                             "trained on%s",
                              exp(sums.logs[way] / sums.far[way]),
                              way == LARGER ? "larger" : "smaller", reading.text);
     if (trained->bounded && found->beyond > MOST_BEYOND)
@@ -85,6 +101,7 @@ int ls_compare_spreads(const ls_spread *found, const ls_spread *trained, ls_erro
     if (!is_certain(&sums, SHIFTED, found, trained)) return 0;
     return LS_REFUSE(err,
                      "its values lie over %d deviations from those that the model was trained on "
-                     "(the first channel's mean is %.4g, and was %.4g)",
-                     FAR_DEVIATIONS, item(found->mean, 0), item(trained->mean, 0));
+                     "(a channel's mean is %.4g, and was %.4g)",
+                     FAR_DEVIATIONS, item(found->mean, sums.shifted),
+                     item(trained->mean, sums.shifted));
 }

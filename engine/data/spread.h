@@ -11,6 +11,7 @@ typedef struct {
     int64_t values; /* in all those samples */
     double beyond;  /* the share of them that are well outside 0 to 1 */
     bool bounded;   /* they were pixels for certain, so that none could be */
+    bool stated;    /* by a user, who may have copied them from other data */
 } ls_spread;
 
 static inline bool ls_is_beyond_pixels(double value) {

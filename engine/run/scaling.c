@@ -70,6 +70,13 @@ static int fit_spread(ls_spread *spread, ls_session *session, ls_error *err) {
     return fit_to_channels(&spread->std, channels, &session->pool, err);
 }
 
+/* No measurement ends after four decimals. */
+static bool are_round(ls_numbers numbers) {
+    for (int i = 0; i < numbers.count; i++)
+        if (fabs(remainder(numbers.items[i], 1e-4)) > 1e-12) return false;
+    return true;
+}
+
 /* Format 1 has only `mean` and `std`, and a `std` of 1 says nothing of the training data. */
 int ls_spread_of_model(ls_spread *spread, const ls_card *card, ls_pool *pool, ls_error *err) {
     *spread = card->record.spread;
@@ -79,7 +86,8 @@ int ls_spread_of_model(ls_spread *spread, const ls_card *card, ls_pool *pool, ls
     int count = (int)ls_max(data->mean.count, data->std.count);
     double *mean;
     LS_TRY(LS_NEW(mean, 2 * (int64_t)count, pool, err));
-    *spread = (ls_spread){{mean, count}, {mean + count, count}, .divisor = 255};
+    *spread = (ls_spread){
+        {mean, count}, {mean + count, count}, .divisor = 255, .stated = are_round(data->std)};
     for (int c = 0; c < count; c++) {
         if (data->std.items[c % data->std.count] == 1) continue;
         mean[c] = data->mean.items[c % data->mean.count];
@@ -109,10 +117,11 @@ ls_numbers ls_session_fill(const ls_session *session) {
 int ls_meet_units(ls_session *session, const char *name, ls_error *err) {
     ls_dataset *dataset = session->inference;
     if (ls_dataset_describe(dataset)->form.stored == LS_I32) return 0;
-    if (session->units.mean.count) {
+    if (session->units.mean.count && session->settings.data.check_units != LS_OFF) {
         ls_spread found;
-        const char *remedy =
-            session->training ? "" : ", or say how to scale it with mean= and std=";
+        const char *remedy = session->training ? ", or if it is in those, set check_units=false"
+                                               : ", or say how to scale it with mean= and std=, or "
+                                                 "if it is in those, set check_units=false";
         LS_TRY(ls_dataset_measure(&found, dataset, err));
         LS_TRY(agree(session, compare(found, &session->units, name, remedy, &session->pool, err),
                      err));
@@ -132,7 +141,7 @@ static int take_inherited(ls_spread *chosen, ls_session *session, const ls_sprea
     LS_TRY(fit_spread(chosen, session, err));
     LS_TRY(fit_spread(&trained, session, err));
     const ls_data_settings *data = &session->settings.data;
-    if (data->std.count) return 0;
+    if (data->std.count || data->check_units == LS_OFF) return 0;
     return compare(*measured, &trained, data->train.items[0],
                    ", or set normalize=measured, or mean and std", &session->pool, err);
 }

@@ -177,6 +177,7 @@ static int open_training_files(ls_session *session, bool classes_given, ls_error
                                   .needs_classes = !classes_given};
     LS_TRY(read_parent(&request.wants_colour, session, err));
     request.columns = session->parent.columns;
+    request.earlier_classes = session->parent.classes;
     if (!data->inputs) request.guide.inputs = record->guide.inputs;
     LS_TRY(ls_tokens_ask_for_training(&request, session, err));
     LS_TRY(ls_dataset_list_any(&session->training, session->job, &request, false, err));

@@ -76,6 +76,11 @@ static void adopt_bans(ls_trainer *trainer, lockstep_strings asked, lockstep_str
     if (same) trainer->session.settings.run.ban_engines = resolved;
 }
 
+/* A name may settle what had been guessed. The data's fingerprint tells if it is the same. */
+static void adopt_name(const char **asked, const char **resolved, const char *now) {
+    if (!*asked) *asked = *resolved = now;
+}
+
 static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char *resolved_text,
                         ls_error *err) {
     ls_session *session = &trainer->session;
@@ -87,6 +92,8 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
         ls_settings_read(&resolved, resolved_text, LS_CHECKPOINT_NAME, none, &session->pool, err));
     adopt_precision(trainer, &asked.training.precision, &resolved.training.precision);
     adopt_bans(trainer, asked.run.ban_engines, resolved.run.ban_engines);
+    adopt_name(&asked.data.inputs, &resolved.data.inputs, trainer->asked.data.inputs);
+    adopt_name(&asked.data.labels, &resolved.data.labels, trainer->asked.data.labels);
     LS_TRY(ls_settings_compare(&changes, &asked, &resolved, &trainer->asked, &session->pool, err));
     if (*changes.forbidden)
         return LS_REFUSE(err,

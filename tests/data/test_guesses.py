@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 from delivery import complaint, deliver, save
-from harness import images, metrics, read_safetensors
+from harness import images, metrics, read_safetensors, refusal, train
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from workbench import MODEL, evaluated, not_trained, predicted, trained
@@ -189,3 +189,45 @@ def test_a_split_that_has_every_class_is_left_alone():
     options = {"validation_split": 0.3, "subset": "held"}
     path = save("a.h5", x=PIXELS, y=LABELS)
     assert_array_equal(deliver(path, **options).ids, deliver(path, targets="values", **options).ids)
+
+
+def samples(count=24):
+    return np.random.default_rng(0).random((count, 5), "f4")
+
+
+@pytest.mark.parametrize("name", ["is_train", "sample_weight", "subject"])
+def test_facts_about_the_samples_are_no_labels(name):
+    assert "found no labels" in not_trained(save("a.h5", data=samples(), **{name: [0, 1] * 12}))
+
+
+def test_a_name_that_may_mean_no_label():
+    save("a.h5", inputs=samples(), labels=np.array([b"cat", b"dog", b"NA", b""] * 6))
+    assert "'ignore_label=NA'" in not_trained("a.h5", ignore_label="nan")
+    summary = trained("a.h5", validation="a.h5", ignore_label="NA")
+    assert np.sum(summary["confusion"], 1).tolist() == [6, 6]
+
+
+def test_bce_needs_both_answers():
+    save("a.h5", inputs=samples(), labels=np.array([[-1.0], [1]] * 12))
+    assert "0 for no and 1 for yes" in not_trained("a.h5", loss="bce")
+    assert "every target that counts is 1" in not_trained("a.h5", 2, loss="bce", ignore_label=-1)
+    save("a.h5", inputs=samples(), labels=np.array([[-1], [1], [np.nan], [0]] * 6))
+    trained("a.h5", loss="bce", ignore_label=-1)
+    assert evaluated("a.h5")["samples"] == 12
+
+
+def test_the_starting_model_s_classes_are_not_in_doubt():
+    trained(save("a.h5", inputs=samples(), labels=[-1, 0, 1] * 8), "first", classes=3)
+    assert "ignore_label=-1" in not_trained("a.h5")
+    trained("a.h5", weights="first/model.safetensors")
+    assert predicted("a.h5").shape == (24, 3)
+
+
+def test_a_resumed_run_may_name_what_was_guessed():
+    save("a.h5", x=samples(), y=[0, 1] * 12, fold=[1, 0] * 12)
+    expected = trained("a.h5", "whole", epochs=2)["weights_digest"]
+    trained("a.h5")
+    words = ["train", "c.yaml", "train=a.h5", "output=run", "epochs=2"]
+    assert "other data" in refusal(*words, "labels=fold")
+    resumed = train("c.yaml", "run", train="a.h5", epochs=2, inputs="x", labels="y")
+    assert resumed["weights_digest"] == expected

@@ -54,6 +54,9 @@ OTHER_UNITS = {
     "-1 to 1": (PIXELS, FLOATS / 127.5 - 1, "outside 0 to 1"),
     "a narrow range": (PIXELS.astype("u2") + 30000, PIXELS, "vary over 30 times more"),
     "Celsius": (FLOATS / 9 + 273, FLOATS / 9, "deviations from"),
+    "Celsius in one channel": (FLOATS / 9 + 273, FLOATS / 9 + [273, 0, 273], "deviations from"),
+    "0 and 1 in uint8": (255 * (PIXELS // 128), PIXELS // 128, "255 times smaller"),
+    "per cent": (FLOATS / 100, FLOATS, "100 times larger"),
 }
 
 
@@ -85,6 +88,38 @@ def test_a_dark_or_sparse_sample_is_not_in_other_units():
     words = np.eye(2000, dtype="f4")
     trained(save("a.h5", inputs=words[:, :999] + words[:, 1001:], labels=np.arange(2000) % 2))
     assert predicted(data("b", 3 * words[:1, :999])).shape == (1, 2)
+
+
+SAME_UNITS = {
+    "night": (PIXELS, PIXELS // 50),
+    "a quiet class": (FLOATS - 128, (FLOATS - 128) / 50),
+    "a drift": (FLOATS / 255 + 100, FLOATS / 255 + 116),
+}
+
+
+@pytest.mark.parametrize("case", SAME_UNITS)
+def test_data_may_differ_in_the_same_units(case):
+    first, other = SAME_UNITS[case]
+    trained(data("a", first), validation=data("b", other))
+    assert predicted("b.h5").shape == (36, 3)
+
+
+def test_the_user_may_vouch_for_the_units():
+    words = {"validation": data("b", FLOATS / 1000)}
+    assert "check_units=false" in not_trained(data("a", FLOATS), **words)
+    trained("a.h5", check_units=False, **words)
+    assert "check_units=false" in not_predicted("b.h5")
+    assert predicted("b.h5", check_units=False).shape == (36, 3)
+
+
+def test_a_model_of_format_1_takes_the_data_that_its_round_std_did_not_suit():
+    trained(data("a", PIXELS.astype("u2")), mean=0.5, std=0.25)
+    expected = predicted("a.h5")
+    tensors, metadata = read_safetensors(MODEL)
+    del metadata["lockstep.record"]
+    write_safetensors(MODEL, tensors, metadata)
+    assert_array_equal(predicted("a.h5"), expected)
+    assert "times larger" in not_predicted(data("b", FLOATS))
 
 
 def answer(inputs, *words, status=0):

@@ -28,11 +28,15 @@ static bool is_named_like_labels(const ls_array_facts *array) {
 /* What says where or which a sample is, and not what. */
 static bool is_named_like_an_index(const ls_array_facts *array) {
     static const char *const words[] = {
-        "index", "indices",  "indexes",  "idx",       "id",        "ids",   "row",  "rows",
-        "fold",  "folds",    "split",    "time",      "times",     "date",  "lat",  "lon",
-        "file",  "files",    "filename", "filenames", "path",      "paths", "bnds", "bounds",
-        "dates", "latitude", "mask",     "longitude", "timestamp", NULL};
-    return !is_named_like_labels(array) && has_word(ls_array_base_name(array), words);
+        "index",     "indices", "indexes", "idx",      "id",       "ids",       "row",
+        "rows",      "fold",    "folds",   "split",    "time",     "times",     "date",
+        "lat",       "lon",     "file",    "files",    "filename", "filenames", "path",
+        "paths",     "bnds",    "bounds",  "dates",    "latitude", "mask",      "longitude",
+        "timestamp", "year",    "subject", "subjects", "session",  "patient",   "weight",
+        "weights",   "length",  "lengths", NULL};
+    const char *name = ls_array_base_name(array);
+    bool tells_the_side = ls_names_agree(name, "is"); /* as is_train does */
+    return !is_named_like_labels(array) && (tells_the_side || has_word(name, words));
 }
 
 /* NetCDF lists those that are not axes themselves in an attribute of the data. Labels may be

@@ -285,15 +285,12 @@ int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t
     return status;
 }
 
-/* A missing label has become NaN, and may be ignored as that or as the fill value that it was. */
+/* A missing label has become NaN. It is ignored beside whichever label is. */
 static bool is_ignored_number(const ls_reader *reader, double value) {
-    const ls_contents *contents = reader->labels.part->contents;
-    double ignored = reader->dataset->ignored_number;
-    if (!reader->dataset->ignores_number) return false;
-    if (!isnan(value)) return value == ignored || value == (float)ignored;
-    for (int i = 0; contents && i < contents->labels.packing.fill_count; i++)
-        if ((float)contents->labels.packing.fills[i] == (float)ignored) return true;
-    return isnan(ignored);
+    const ls_dataset *dataset = reader->dataset;
+    if (isnan(value)) return dataset->settings->ignore_label;
+    return dataset->ignores_number &&
+           (value == dataset->ignored_number || value == (float)dataset->ignored_number);
 }
 
 static int convert_label(ls_label label, const ls_reader *reader, int64_t sample, ls_error *err) {
@@ -303,7 +300,7 @@ static int convert_label(ls_label label, const ls_reader *reader, int64_t sample
     *label = '\0';
     if (!ignored) return ls_label_of_row(label, form, row, err);
     if (form->element.kind == LS_STRING
-            ? !strcmp(row, ignored) || (!*row && is_ignored_number(reader, NAN))
+            ? !strcmp(row, ignored) || !*row
             : ls_row_elements(form) == 1 &&
                   is_ignored_number(reader, ls_element_value(form->element, row, 0)))
         return 0;

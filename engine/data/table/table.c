@@ -19,7 +19,7 @@ typedef struct {
     ls_buffer input, label;
     ls_lexicon vocabulary;
     int64_t most_words;
-    bool gaps;   /* a label may be missing, since ignore_label=nan will leave its sample out */
+    bool gaps;   /* a label may be missing, since ignore_label will leave its sample out */
     bool listed; /* a row's inputs are in one cell */
     bool pixels; /* they are divided by 255 */
 } table;
@@ -306,8 +306,7 @@ int ls_open_table(ls_pack_source *source, ls_error *err) {
     LS_TRY(ls_csv_table_open(&self->rows, source, err));
     LS_TRY(ls_find_columns(&self->columns, &self->rows, err));
     source->rows = self->columns.stock.rows;
-    const char *ignored = source->request.settings->ignore_label;
-    self->gaps = ignored && !strcasecmp(ignored, "nan");
+    self->gaps = source->request.settings->ignore_label;
     source->labels = form_of_labels(&self->columns, self->gaps);
     source->has_labels = self->columns.labels.count > 0;
     source->headless = !self->rows.names.items;
