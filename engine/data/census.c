@@ -157,7 +157,7 @@ static int refuse_improbable(const census *self, int64_t sample, int64_t at, ls_
     double value = self->target[at];
     ls_error_set(err, LOCKSTEP_BAD_INPUT,
                  "value %" PRId64 " of the target is %.7g, and bce takes 0 to 1; store 0 for no "
-                                  "and 1 for yes, or if it means unknown, set ignore_label=%.7g",
+                 "and 1 for yes, or if it means unknown, set ignore_label=%.7g",
                  at, value, value);
     ls_place_label(err, ls_part_with_row(&self->dataset->catalog, sample), sample);
     return LOCKSTEP_BAD_INPUT;
