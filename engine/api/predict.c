@@ -128,7 +128,7 @@ static int check_units(lockstep_predictor *predictor, const float *inputs, int64
     static const double zero = 0;
     const ls_spread *units = &predictor->session.units;
     int channels = units->mean.count;
-    if (!channels || count <= 0 || predictor->session.settings.data.check_units == LS_OFF) return 0;
+    if (!channels || count <= 0 || !predictor->session.settings.data.check_units) return 0;
     int64_t values =
         ls_min(count, MOST_CHECKED) * ls_sample_elements(predictor->session.network.input.shape);
     double *sizes = memset(predictor->sizes, 0, (size_t)channels * sizeof *sizes);

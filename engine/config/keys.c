@@ -47,7 +47,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(data, vocabulary, text, "auto")},
     {KEY(data, bad_files, choice, "error"), WORDS("error", "skip")},
     {KEY(data, unwritten, choice, "error"), WORDS("error", "fill"), MAY_CHANGE},
-    {KEY(data, check_units, switch, "auto"), MAY_CHANGE},
+    {KEY(data, check_units, flag, "true"), MAY_CHANGE},
     {KEY(data, normalize, choice, "auto"), WORDS("auto", "measured", "imagenet", "none")},
     {KEY(data, mean, numbers, "auto"), FROM(-INFINITY, INFINITY)},
     {KEY(data, std, numbers, "auto"), POSITIVE},

@@ -50,7 +50,6 @@ typedef struct {
     const char *ignore_label;
     ls_switch header; /* whether a table has one */
     ls_switch pixels; /* a table is divided by 255 */
-    ls_switch check_units;
     double validation_split;
     ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
     ls_layout layout;
@@ -61,7 +60,7 @@ typedef struct {
     ls_unwritten unwritten;
     ls_normalize normalize; /* stands in for whichever of the next two is not given */
     ls_numbers mean, std;
-    bool shuffle, drop_last;
+    bool shuffle, drop_last, check_units;
     int64_t shuffle_buffer;
     ls_augment_settings augment;
 } ls_data_settings;

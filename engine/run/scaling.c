@@ -117,7 +117,7 @@ ls_numbers ls_session_fill(const ls_session *session) {
 int ls_meet_units(ls_session *session, const char *name, ls_error *err) {
     ls_dataset *dataset = session->inference;
     if (ls_dataset_describe(dataset)->form.stored == LS_I32) return 0;
-    if (session->units.mean.count && session->settings.data.check_units != LS_OFF) {
+    if (session->units.mean.count && session->settings.data.check_units) {
         ls_spread found;
         const char *remedy = session->training ? ", or if it is in those, set check_units=false"
                                                : ", or say how to scale it with mean= and std=, or "
@@ -141,7 +141,7 @@ static int take_inherited(ls_spread *chosen, ls_session *session, const ls_sprea
     LS_TRY(fit_spread(chosen, session, err));
     LS_TRY(fit_spread(&trained, session, err));
     const ls_data_settings *data = &session->settings.data;
-    if (data->std.count || data->check_units == LS_OFF) return 0;
+    if (data->std.count || !data->check_units) return 0;
     return compare(*measured, &trained, data->train.items[0],
                    ", or set normalize=measured, or mean and std", &session->pool, err);
 }
