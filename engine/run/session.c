@@ -141,6 +141,7 @@ int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *e
     ls_comm *comm = session->job->comm;
     ls_explanation subject = ls_session_explanation(session);
     ls_comm_set_timeout(comm, session->settings.run.timeout);
+    if (session->training) LS_TRY(ls_session_normalize(session, err));
     LS_TRY(pose_problem(session, 0, NULL, err));
     LS_TRY(connect_ranks(session, err));
     LS_TRY(measure_libraries(session, err));

@@ -19,6 +19,11 @@ bool ls_is_for_imagenet(const char *preset);
 /* Collective: opens them on rank 0. */
 int ls_open_weights(ls_session *session, const char *path, ls_error *err);
 
+/* ---- recipe.c ---- */
+
+int ls_check_recipe(const ls_settings *settings, ls_error *err);
+int ls_check_recipe_against_data(const ls_session *session, ls_error *err);
+
 /* ---- scaling.c ---- */
 
 int ls_check_normalization(const ls_session *session, ls_error *err);

@@ -129,7 +129,6 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
         LS_TRY(keep_threads(trainer, err));
     else if (session->settings.model.weights)
         LS_TRY(ls_session_open_weights(session, err));
-    LS_TRY(ls_session_normalize(session, err));
 
     LS_TRY(ls_session_start(session, trainer->resumed ? &trainer->earlier : NULL, err));
     pin_choices(session);
