@@ -17,3 +17,7 @@ add_subdirectory(launch)
 add_subdirectory(system)
 add_subdirectory(unit)
 add_subdirectory(world)
+
+if(LOCKSTEP_SANITIZE STREQUAL "thread")
+  target_sources(lockstep_kernels PRIVATE tsan/openmp.c)
+endif()

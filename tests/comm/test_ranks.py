@@ -24,6 +24,7 @@ def test_collectives(ranks, transport):
     assert (result.stdout + result.stderr).count("PASSED") == ranks
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize(
     ("how", "culprit", "ranks", "message"),
     [
@@ -42,16 +43,19 @@ def test_a_hang_ends_the_job_with_one_message(how, culprit, ranks, message):
     assert stderr.count("lockstep: error: ") == 1 and message in stderr, stderr
 
 
+@pytest.mark.threaded
 @pytest.mark.slow
 def test_long_work_is_no_hang():
     run(*launcher(3), MISBEHAVE, "toil", 0)
 
 
+@pytest.mark.threaded
 @pytest.mark.slow
 def test_a_slow_disk_is_no_hang():
     assert "the errand ran to its end" in run(*launcher(2), MISBEHAVE, "sync", 0, status=2).stderr
 
 
+@pytest.mark.threaded
 @pytest.mark.slow
 def test_a_job_may_be_suspended_as_a_whole():
     command = [*launcher(2), MISBEHAVE, "suspend", "1"]
