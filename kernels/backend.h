@@ -119,6 +119,9 @@ typedef struct {
                 ls_error *err);
     void (*close)(ls_device *device); /* accepts NULL */
 
+    /* For the kernels that are prepared from now on, whose results it does not change. NULL where
+     * kernels do not run on the host's threads. */
+    void (*set_threads)(ls_device *device, int threads);
     /* Picks an algorithm from the descriptor and the limit alone, never by timing. Returns
      * LOCKSTEP_NO_FIT if each needs more workspace. What is costly may wait for the first run. */
     int (*prepare)(ls_kernel **kernel, ls_kernel_needs *needs, ls_device *device,

@@ -3,7 +3,7 @@ find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 
-target_sources(lockstep_kernels PRIVATE backend.c device.c onednn.c parallel.c)
+target_sources(lockstep_kernels PRIVATE backend.c device.c isa.c onednn.c parallel.c primitive.c)
 target_include_directories(lockstep_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
 
@@ -27,6 +27,14 @@ function(lockstep_add_loops target variant label lanes narrow)
   endif()
 endfunction()
 
+# Adds the convolutions that only AMX has.
+function(lockstep_add_tiled_loops variant)
+  set(sources strip.c tiled.c tiled_weights.c)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/loops/)
+  target_sources(lockstep_loops_${variant} PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 lockstep_add_loops(lockstep_kernels portable "128-bit vectors" 4 0)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
@@ -34,9 +42,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   lockstep_add_loops(lockstep_kernels avx512 AVX-512 16 0 ${avx512})
   lockstep_add_loops(lockstep_kernels avx512_bf16 AVX-512 16 1 ${avx512})
   lockstep_add_loops(lockstep_kernels amx "AVX-512 and AMX" 16 1 ${avx512} -mavx512bf16 -mamx-tile -mamx-bf16)
-  # Only this variant has these files, so the linter must find them here.
-  set(tiled loops/strip.c loops/tiled.c loops/tiled_weights.c)
-  target_sources(lockstep_loops_amx PRIVATE ${tiled})
-  set_source_files_properties(${tiled} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  lockstep_add_tiled_loops(amx)
+  # Only this variant has those files, so the linter must find them here.
   set_target_properties(lockstep_loops_amx PROPERTIES EXPORT_COMPILE_COMMANDS ON)
 endif()

@@ -47,7 +47,7 @@ int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_requ
     *device = NULL;
     if (request->precision == LS_MIXED_FP16)
         return LS_REFUSE(err, "precision: fp16 needs a GPU; on a CPU use fp32 or bf16");
-    ls_isa isa = ls_onednn_isa();
+    ls_isa isa = ls_isa_in_use();
     const ls_loops *loops = loops_for(isa, request->precision);
     if (!loops)
         return LS_REFUSE(err, "precision: bf16 needs a processor with AVX-512, which this one "

@@ -2,6 +2,7 @@
 #ifndef LS_KERNELS_CPU_DEVICE_H
 #define LS_KERNELS_CPU_DEVICE_H
 
+#include "kernels/cpu/isa.h"
 #include "kernels/cpu/onednn.h"
 
 struct ls_device {

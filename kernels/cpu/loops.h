@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     void (*run)(const ls_call *call);
-    /* NULL for none. It is over the call's limit only if no less will do. */
+    /* NULL for none. On one thread, it is over the call's limit only if no less will do. */
     int64_t (*workspace)(const ls_call *call);
 } ls_routine;
 

@@ -1,219 +1,52 @@
-/* onednn.c: kernel descriptors as oneDNN primitives.
+/* onednn.c: a convolution as equal pieces, each of which oneDNN computes on one thread.
  *
- * Preparing makes only primitive descriptors, which are cheap, because the plan search prepares
- * many kernels that never run. Code is generated at the first run.
+ * oneDNN picks its kernels and cuts its sums by the number of threads that it has, so it never has
+ * more than one. A piece is some samples, or for the gradient of many weights, some outputs.
  */
 #include "kernels/cpu/onednn.h"
 
-#include <dnnl.h>
-#include <dnnl_debug.h>
-#include <omp.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPERANDS = 4 };
+#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/primitive.h"
 
-/* Where an operand of a primitive lies. */
-typedef struct {
-    int name; /* DNNL_ARG_... */
-    ls_role role;
-    int64_t offset;
-} operand;
-
-typedef struct {
-    dnnl_primitive_desc_t desc;
-    dnnl_primitive_t primitive;
-    int count;
-    operand operands[MAX_OPERANDS];
-    dnnl_exec_arg_t bound[MAX_OPERANDS];
-} stage;
+/* A piece must pay for a call, for reading all the weights, and for adding to all their sums. */
+enum { LEAST_PRODUCTS = 8 << 20, FEWEST_PIXELS = 192, FEWEST_SUMMED_PIXELS = 1024 };
+enum { ENOUGH_PIECES = 4, SLAB_OUTPUTS = 128 };
 
 struct ls_onednn_kernel {
-    dnnl_engine_t engine;
-    dnnl_stream_t stream;
-    stage convolution, reorder; /* run in this order; either may be absent */
+    ls_kernel_desc piece;
+    int64_t pieces;
+    bool by_outputs;
+    ls_primitive convolution, reorder;
+    /* In bytes. The workspace has the total, and then the other three for each part. */
+    int64_t total, own_gradient, own_dy, scratch;
+    int64_t packed;
 };
 
-static int check(dnnl_status_t status, const char *action, ls_error *err) {
-    if (status == dnnl_success) return 0;
-    return LS_FAIL(err, "oneDNN could not %s: %s", action, dnnl_status2str(status));
-}
+static void cut_into_pieces(ls_onednn_kernel *kernel, const ls_call *call, ls_kernel_kind pass) {
+    const ls_kernel_desc *desc = call->desc;
+    bool sums = pass == LS_CONV_GRAD_WEIGHTS;
+    int64_t weights = ls_argument_bytes(desc, LS_W) / 4;
+    int64_t pixels = ls_max(sums ? FEWEST_SUMMED_PIXELS : FEWEST_PIXELS, LEAST_PRODUCTS / weights);
+    int64_t samples = ls_min(desc->y.n, ls_ceil_div(pixels, desc->y.h * desc->y.w));
+    if (sums && 16 * weights > call->workspace_limit) samples = desc->y.n; /* no second gradient */
+    while (desc->y.n % samples)
+        samples++;
 
-/* A convolution in oneDNN's terms. */
-typedef struct {
-    dnnl_dims_t stride, gaps, padding;
-#if DNNL_VERSION_MAJOR >= 3
-    dnnl_memory_desc_t x, y, any_weights, our_weights;
-#else
-    dnnl_memory_desc_t x[1], y[1], any_weights[1], our_weights[1];
-#endif
-} problem;
-
-#if DNNL_VERSION_MAJOR >= 3
-
-typedef const_dnnl_memory_desc_t layout;
-#define DESCRIBE(out, ...) dnnl_memory_desc_create_with_tag(&(out), __VA_ARGS__)
-
-static void forget(problem *conv) {
-    dnnl_memory_desc_t all[] = {conv->x, conv->y, conv->any_weights, conv->our_weights};
-    for (int i = 0; i < LS_COUNT(all); i++)
-        if (all[i]) dnnl_memory_desc_destroy(all[i]);
-}
-
-static dnnl_status_t create(dnnl_primitive_desc_t *out, const problem *conv, ls_kernel_kind pass,
-                            const_dnnl_primitive_attr_t attributes, dnnl_engine_t engine) {
-    if (pass == LS_CONV)
-        return dnnl_convolution_forward_primitive_desc_create(
-            out, engine, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->any_weights,
-            NULL, conv->y, conv->stride, conv->gaps, conv->padding, conv->padding, attributes);
-    if (pass == LS_CONV_GRAD)
-        return dnnl_convolution_backward_data_primitive_desc_create(
-            out, engine, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y, conv->stride,
-            conv->gaps, conv->padding, conv->padding, NULL, attributes);
-    return dnnl_convolution_backward_weights_primitive_desc_create(
-        out, engine, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y,
-        conv->stride, conv->gaps, conv->padding, conv->padding, NULL, attributes);
-}
-
-#else
-
-typedef const dnnl_memory_desc_t *layout;
-#define DESCRIBE(out, ...) dnnl_memory_desc_init_by_tag(out, __VA_ARGS__)
-
-static void forget(problem *conv) {
-    (void)conv;
-}
-
-static dnnl_status_t create(dnnl_primitive_desc_t *out, const problem *conv, ls_kernel_kind pass,
-                            const_dnnl_primitive_attr_t attributes, dnnl_engine_t engine) {
-    dnnl_convolution_desc_t op;
-    dnnl_status_t status;
-    if (pass == LS_CONV)
-        status = dnnl_dilated_convolution_forward_desc_init(
-            &op, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->any_weights, NULL,
-            conv->y, conv->stride, conv->gaps, conv->padding, conv->padding);
-    else if (pass == LS_CONV_GRAD)
-        status = dnnl_dilated_convolution_backward_data_desc_init(
-            &op, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y, conv->stride,
-            conv->gaps, conv->padding, conv->padding);
-    else
-        status = dnnl_dilated_convolution_backward_weights_desc_init(
-            &op, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y, conv->stride,
-            conv->gaps, conv->padding, conv->padding);
-    return status ? status : dnnl_primitive_desc_create(out, &op, attributes, engine, NULL);
-}
-
-#endif
-
-static int describe(problem *conv, const ls_kernel_desc *desc, ls_kernel_kind pass, ls_error *err) {
-    const ls_window *window = &desc->window;
-    *conv = (problem){.stride = {window->stride.h, window->stride.w},
-                      .gaps = {window->dilation.h - 1, window->dilation.w - 1},
-                      .padding = {window->padding.h, window->padding.w}};
-    dnnl_data_type_t type = desc->precision == LS_MIXED_BF16 ? dnnl_bf16 : dnnl_f32;
-    dnnl_dims_t x = {desc->x.n, desc->x.c, desc->x.h, desc->x.w};
-    dnnl_dims_t y = {desc->y.n, desc->y.c, desc->y.h, desc->y.w};
-    int64_t groups = desc->conv.groups;
-    dnnl_dim_t sizes[DNNL_MAX_NDIMS + 1] = {groups, desc->y.c / groups, desc->x.c / groups,
-                                            window->size.h, window->size.w};
-    const dnnl_dim_t *weights = groups > 1 ? sizes : sizes + 1;
-    int rank = groups > 1 ? 5 : 4;
-    const char *action = "describe a tensor";
-    LS_TRY(check(DESCRIBE(conv->x, 4, x, type, dnnl_nhwc), action, err));
-    LS_TRY(check(DESCRIBE(conv->y, 4, y, type, dnnl_nhwc), action, err));
-    LS_TRY(check(DESCRIBE(conv->any_weights, rank, weights,
-                          pass == LS_CONV_GRAD_WEIGHTS ? dnnl_f32 : type, dnnl_format_tag_any),
-                 action, err));
-    return check(
-        DESCRIBE(conv->our_weights, rank, weights, dnnl_f32, groups > 1 ? dnnl_gohwi : dnnl_ohwi),
-        action, err);
-}
-
-static layout layout_of(const stage *step, int name) {
-    return dnnl_primitive_desc_query_md(step->desc, dnnl_query_exec_arg_md, name);
-}
-
-static int64_t bytes_of(const stage *step, int name) {
-    return ls_round_up((int64_t)dnnl_memory_desc_get_size(layout_of(step, name)), LS_ALIGNMENT);
-}
-
-static void add_operand(stage *step, int name, ls_role role, int64_t offset) {
-    if (bytes_of(step, name)) step->operands[step->count++] = (operand){name, role, offset};
-}
-
-static void release_stage(stage *step) {
-    for (int i = 0; i < step->count; i++)
-        if (step->bound[i].memory) dnnl_memory_destroy(step->bound[i].memory);
-    if (step->primitive) dnnl_primitive_destroy(step->primitive);
-    if (step->desc) dnnl_primitive_desc_destroy(step->desc);
-    *step = (stage){0};
-}
-
-static int prepare_reorder(ls_onednn_kernel *kernel, layout from, layout to,
-                           const_dnnl_primitive_attr_t attributes, ls_error *err) {
-    return check(dnnl_reorder_primitive_desc_create(&kernel->reorder.desc, from, kernel->engine, to,
-                                                    kernel->engine, attributes),
-                 "convert a layout of weights", err);
-}
-
-/* Gives each operand its place. A gradient of weights goes through the workspace, in the layout
- * that oneDNN likes. */
-static int arrange(ls_onednn_kernel *kernel, ls_kernel_needs *needs, const problem *conv,
-                   ls_kernel_kind kind, const_dnnl_primitive_attr_t attributes, ls_error *err) {
-    stage *convolution = &kernel->convolution, *reorder = &kernel->reorder;
-    int64_t scratch = bytes_of(convolution, DNNL_ARG_SCRATCHPAD);
-    *needs = (ls_kernel_needs){.workspace = scratch};
-    if (kind == LS_CONV || kind == LS_CONV_GRAD) {
-        bool forward = kind == LS_CONV;
-        add_operand(convolution, forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST, forward ? LS_X : LS_DY,
-                    0);
-        add_operand(convolution, forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC, forward ? LS_Y : LS_DX,
-                    0);
-        add_operand(convolution, DNNL_ARG_WEIGHTS, LS_PACKED, 0);
-        add_operand(convolution, DNNL_ARG_SCRATCHPAD, LS_WORKSPACE, 0);
-        return 0;
+    kernel->piece = *desc;
+    kernel->pieces = desc->y.n / samples;
+    kernel->by_outputs = sums && kernel->pieces < ENOUGH_PIECES && desc->conv.groups == 1 &&
+                         desc->y.c % SLAB_OUTPUTS == 0 && desc->y.c / SLAB_OUTPUTS > kernel->pieces;
+    if (kernel->by_outputs) {
+        kernel->pieces = desc->y.c / SLAB_OUTPUTS;
+        kernel->piece.y.c = SLAB_OUTPUTS;
+    } else {
+        kernel->piece.x.n = kernel->piece.y.n = samples;
     }
-    if (kind == LS_CONV_GRAD_WEIGHTS) {
-        int64_t gradient = bytes_of(convolution, DNNL_ARG_DIFF_WEIGHTS);
-        LS_TRY(prepare_reorder(kernel, layout_of(convolution, DNNL_ARG_DIFF_WEIGHTS),
-                               conv->our_weights, attributes, err));
-        add_operand(convolution, DNNL_ARG_SRC, LS_X, 0);
-        add_operand(convolution, DNNL_ARG_DIFF_DST, LS_DY, 0);
-        add_operand(convolution, DNNL_ARG_DIFF_WEIGHTS, LS_WORKSPACE, 0);
-        add_operand(convolution, DNNL_ARG_SCRATCHPAD, LS_WORKSPACE, gradient);
-        add_operand(reorder, DNNL_ARG_FROM, LS_WORKSPACE, 0);
-        add_operand(reorder, DNNL_ARG_TO, LS_DW, 0);
-        add_operand(reorder, DNNL_ARG_SCRATCHPAD, LS_WORKSPACE, gradient);
-        needs->workspace = gradient + ls_max(scratch, bytes_of(reorder, DNNL_ARG_SCRATCHPAD));
-        return 0;
-    }
-    /* A packing's scratch follows what it packs, so that it cannot sway the choice of method. */
-    int64_t packed = bytes_of(convolution, DNNL_ARG_WEIGHTS);
-    LS_TRY(prepare_reorder(kernel, conv->our_weights, layout_of(convolution, DNNL_ARG_WEIGHTS),
-                           attributes, err));
-    add_operand(reorder, DNNL_ARG_FROM, LS_W, 0);
-    add_operand(reorder, DNNL_ARG_TO, LS_PACKED, 0);
-    add_operand(reorder, DNNL_ARG_SCRATCHPAD, LS_PACKED, packed);
-    needs->packed = packed + bytes_of(reorder, DNNL_ARG_SCRATCHPAD);
-    release_stage(convolution);
-    return 0;
-}
-
-/* Sets `found` if there is an implementation worth running. */
-static int find(bool *found, ls_onednn_kernel *kernel, const problem *conv, ls_kernel_kind pass,
-                const_dnnl_primitive_attr_t attributes, ls_error *err) {
-    dnnl_status_t status =
-        create(&kernel->convolution.desc, conv, pass, attributes, kernel->engine);
-    /* It calls some legal shapes invalid: those with more padding than window, for one. */
-    if (status == dnnl_unimplemented || status == dnnl_invalid_arguments) return 0;
-    LS_TRY(check(status, "plan a convolution", err));
-    const char *name = NULL;
-    LS_TRY(check(
-        dnnl_primitive_desc_query(kernel->convolution.desc, dnnl_query_impl_info_str, 0, &name),
-        "name an implementation", err));
-    *found = !strstr(name, "ref");
-    return 0;
 }
 
 /* In bf16, oneDNN 2.6 gets the weights' gradient wrong for some dilated or grouped layers, and
@@ -227,97 +60,207 @@ static bool is_unsound(const ls_kernel_desc *desc, ls_kernel_kind pass) {
            (desc->conv.groups > 1 || window->dilation.h * window->dilation.w > 1 || idle_taps);
 }
 
-int ls_onednn_prepare(ls_onednn_kernel **kernel, ls_kernel_needs *needs, ls_onednn_engine *engine,
-                      const ls_call *call, ls_kernel_kind pass, ls_error *err) {
+static int plan_pass(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *err) {
+    ls_primitive *convolution = &kernel->convolution;
+    LS_TRY(ls_plan_convolution(convolution, &kernel->piece, pass, err));
+    if (!convolution->desc) return 0;
+    kernel->scratch = ls_operand_bytes(convolution, DNNL_ARG_SCRATCHPAD);
+    if (pass != LS_CONV_GRAD_WEIGHTS) return 0;
+
+    /* A gradient of weights goes through the workspace, in the layout that oneDNN likes. */
+    LS_TRY(ls_plan_reorder(&kernel->reorder, convolution, &kernel->piece, pass, err));
+    int64_t gradient = ls_operand_bytes(convolution, DNNL_ARG_DIFF_WEIGHTS);
+    kernel->total = kernel->by_outputs ? 0 : gradient;
+    kernel->own_gradient = kernel->pieces > 1 ? gradient : 0;
+    kernel->own_dy = kernel->by_outputs ? ls_operand_bytes(convolution, DNNL_ARG_DIFF_DST) : 0;
+    kernel->scratch =
+        ls_max(kernel->scratch, ls_operand_bytes(&kernel->reorder, DNNL_ARG_SCRATCHPAD));
+    return 0;
+}
+
+/* A packing sums nothing, so oneDNN may share it out as it likes. */
+static int plan_packing(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *err) {
+    LS_TRY(ls_plan_reorder(&kernel->reorder, &kernel->convolution, &kernel->piece, pass, err));
+    kernel->packed = ls_operand_bytes(&kernel->convolution, DNNL_ARG_WEIGHTS);
+    ls_release_primitive(&kernel->convolution);
+    return 0;
+}
+
+int ls_onednn_prepare(ls_onednn_kernel **kernel, ls_onednn_engine *engine, const ls_call *call,
+                      ls_kernel_kind pass, ls_error *err) {
     *kernel = NULL;
     if (call->desc->conv.channels != call->desc->x.c || is_unsound(call->desc, pass)) return 0;
     ls_onednn_kernel *made = calloc(1, sizeof *made);
     if (!made) return LS_FAIL(err, "no memory left for a kernel");
-    made->engine = engine;
+    made->convolution.engine = made->reorder.engine = engine;
+    cut_into_pieces(made, call, pass);
 
-    int callers_threads = omp_get_max_threads();
-    omp_set_num_threads(call->threads);
-    problem conv;
-    dnnl_primitive_attr_t attributes = NULL;
-    bool found = false;
-    int rc = describe(&conv, call->desc, pass, err);
-    if (!rc) rc = check(dnnl_primitive_attr_create(&attributes), "make attributes", err);
-    if (!rc)
-        rc = check(dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user),
-                   "use our workspace", err);
-    if (!rc) rc = find(&found, made, &conv, pass, attributes, err);
-    if (!rc && found) rc = arrange(made, needs, &conv, call->desc->kind, attributes, err);
-    if (attributes) dnnl_primitive_attr_destroy(attributes);
-    forget(&conv);
-    omp_set_num_threads(callers_threads);
-
-    if (!rc && found)
+    int team = ls_set_team(1);
+    int status = plan_pass(made, pass, err);
+    ls_set_team(team);
+    bool found = !status && made->convolution.desc;
+    if (found && pass != call->desc->kind) status = plan_packing(made, pass, err);
+    if (found && !status)
         *kernel = made;
     else
         ls_onednn_release(made);
-    return rc;
+    return status;
 }
 
-static int run_stage(ls_onednn_kernel *kernel, stage *step, void *const arguments[LS_ROLES],
+static int64_t part_bytes(const ls_onednn_kernel *kernel) {
+    return kernel->own_gradient + kernel->own_dy + kernel->scratch;
+}
+
+int64_t ls_onednn_workspace(const ls_onednn_kernel *kernel, int threads) {
+    return kernel->total + ls_min(threads, kernel->pieces) * part_bytes(kernel);
+}
+
+/* A packing's scratch follows what it packs, so that it cannot sway the choice of method. */
+int64_t ls_onednn_packed_bytes(const ls_onednn_kernel *kernel) {
+    return kernel->packed + ls_operand_bytes(&kernel->reorder, DNNL_ARG_SCRATCHPAD);
+}
+
+/* Some pieces, which the parts share out. */
+typedef struct {
+    const ls_onednn_kernel *kernel;
+    const ls_call *call;
+    ls_span pieces;
+    atomic_int *status;
+    ls_error *err; /* for the part that fails first */
+} round_of_pieces;
+
+static char *own_gradient_of(const round_of_pieces *round, int64_t part) {
+    const ls_onednn_kernel *kernel = round->kernel;
+    return (char *)round->call->arguments[LS_WORKSPACE] + kernel->total + part * part_bytes(kernel);
+}
+
+static char *scratch_of(const round_of_pieces *round, int part) {
+    return own_gradient_of(round, part) + round->kernel->own_gradient + round->kernel->own_dy;
+}
+
+static char *piece_of(const round_of_pieces *round, ls_role role, int64_t piece) {
+    return (char *)round->call->arguments[role] +
+           piece * ls_argument_bytes(&round->kernel->piece, role);
+}
+
+static int correlate(const round_of_pieces *round, void *gradient, void *x, void *dy, int part,
                      ls_error *err) {
-    if (!step->desc) return 0;
-    if (!kernel->stream)
-        LS_TRY(check(dnnl_stream_create(&kernel->stream, kernel->engine, dnnl_stream_default_flags),
-                     "make a stream", err));
-    if (!step->primitive)
-        LS_TRY(check(dnnl_primitive_create(&step->primitive, step->desc), "generate code", err));
-    for (int i = 0; i < step->count; i++) {
-        const operand *place = &step->operands[i];
-        dnnl_exec_arg_t *bound = &step->bound[i];
-        bound->arg = place->name;
-        if (!bound->memory)
-            LS_TRY(check(dnnl_memory_create(&bound->memory, layout_of(step, place->name),
-                                            kernel->engine, DNNL_MEMORY_NONE),
-                         "wrap a tensor", err));
-        char *address = (char *)arguments[place->role] + place->offset;
-        LS_TRY(check(dnnl_memory_set_data_handle(bound->memory, address), "bind a tensor", err));
+    ls_operand operands[] = {{DNNL_ARG_SRC, x},
+                             {DNNL_ARG_DIFF_DST, dy},
+                             {DNNL_ARG_DIFF_WEIGHTS, gradient},
+                             {DNNL_ARG_SCRATCHPAD, scratch_of(round, part)}};
+    return ls_run_primitive(&round->kernel->convolution, operands, err);
+}
+
+static int reorder(const ls_onednn_kernel *kernel, void *to, void *from, void *scratch,
+                   ls_error *err) {
+    ls_operand operands[LS_MOST_OPERANDS] = {
+        {DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}, {DNNL_ARG_SCRATCHPAD, scratch}};
+    return ls_run_primitive(&kernel->reorder, operands, err);
+}
+
+/* oneDNN's fast kernels want dense tensors, so a slab of DY is copied. */
+static int run_slab(const round_of_pieces *round, int64_t slab, int part, ls_error *err) {
+    const ls_onednn_kernel *kernel = round->kernel;
+    const ls_shape *y = &kernel->piece.y;
+    int64_t row = y->c * ls_dtype_bytes(ls_activation_dtype(kernel->piece.precision));
+    char *gradient = own_gradient_of(round, part), *dy = gradient + kernel->own_gradient;
+    for (int64_t pixel = 0; pixel < y->n * y->h * y->w; pixel++)
+        memcpy(dy + pixel * row, piece_of(round, LS_DY, 0) + (pixel * kernel->pieces + slab) * row,
+               (size_t)row);
+    LS_TRY(correlate(round, gradient, piece_of(round, LS_X, 0), dy, part, err));
+    return reorder(kernel, piece_of(round, LS_DW, slab), gradient, scratch_of(round, part), err);
+}
+
+static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_error *err) {
+    const ls_onednn_kernel *kernel = round->kernel;
+    void *const *arguments = round->call->arguments;
+    if (kernel->by_outputs) return run_slab(round, piece, part, err);
+    if (kernel->total)
+        return correlate(round, piece ? own_gradient_of(round, part) : arguments[LS_WORKSPACE],
+                         piece_of(round, LS_X, piece), piece_of(round, LS_DY, piece), part, err);
+    bool forward = kernel->piece.kind == LS_CONV;
+    ls_operand operands[] = {{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST,
+                              piece_of(round, forward ? LS_X : LS_DY, piece)},
+                             {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC,
+                              piece_of(round, forward ? LS_Y : LS_DX, piece)},
+                             {DNNL_ARG_WEIGHTS, arguments[LS_PACKED]},
+                             {DNNL_ARG_SCRATCHPAD, scratch_of(round, part)}};
+    return ls_run_primitive(&kernel->convolution, operands, err);
+}
+
+static void pieces_task(const void *context, int part, int parts) {
+    const round_of_pieces *round = context;
+    ls_span mine = ls_share(round->pieces.end - round->pieces.first, part, parts);
+    ls_error cause;
+    int status = 0, none = 0, team = ls_set_team(1);
+    for (int64_t i = mine.first; !status && i < mine.end; i++)
+        status = run_piece(round, round->pieces.first + i, part, &cause);
+    ls_set_team(team);
+    if (status && atomic_compare_exchange_strong(round->status, &none, status)) *round->err = cause;
+}
+
+static int run_round(const round_of_pieces *round) {
+    int64_t pieces = round->pieces.end - round->pieces.first;
+    ls_parallel((int)ls_min(round->call->threads, pieces), pieces_task, round);
+    return *round->status;
+}
+
+/* After a round in which each part had one piece. The very first piece is the total already. */
+static void add_gradients_task(const void *context, int part, int parts) {
+    const round_of_pieces *round = context;
+    float *restrict total = round->call->arguments[LS_WORKSPACE];
+    ls_span mine = ls_share(round->kernel->total / 4, part, parts);
+    for (int64_t piece = ls_max(1, round->pieces.first); piece < round->pieces.end; piece++) {
+        const float *restrict own = (void *)own_gradient_of(round, piece - round->pieces.first);
+        for (int64_t i = mine.first; i < mine.end; i++)
+            total[i] += own[i];
     }
-    LS_TRY(check(dnnl_primitive_execute(step->primitive, kernel->stream, step->count, step->bound),
-                 "run a kernel", err));
-    return check(dnnl_stream_wait(kernel->stream), "finish a kernel", err);
+}
+
+static int sum_in_rounds(round_of_pieces *round) {
+    const ls_onednn_kernel *kernel = round->kernel;
+    const ls_call *call = round->call;
+    for (int64_t first = 0; first < kernel->pieces; first += call->threads) {
+        round->pieces = (ls_span){first, ls_min(first + call->threads, kernel->pieces)};
+        LS_TRY(run_round(round));
+        ls_parallel(ls_parts(call->threads, kernel->total / 4), add_gradients_task, round);
+    }
+    int team = ls_set_team(1);
+    int status = reorder(kernel, call->arguments[LS_DW], call->arguments[LS_WORKSPACE],
+                         scratch_of(round, 0), round->err);
+    ls_set_team(team);
+    return status;
 }
 
 int ls_onednn_run(ls_onednn_kernel *kernel, const ls_call *call, ls_error *err) {
-    int callers_threads = omp_get_max_threads();
-    omp_set_num_threads(call->threads);
-    int rc = run_stage(kernel, &kernel->convolution, call->arguments, err);
-    if (!rc) rc = run_stage(kernel, &kernel->reorder, call->arguments, err);
-    omp_set_num_threads(callers_threads);
-    return rc;
+    if (kernel->packed) {
+        char *packed = call->arguments[LS_PACKED];
+        LS_TRY(ls_generate_primitive(&kernel->reorder, err));
+        return reorder(kernel, packed, call->arguments[LS_W], packed + kernel->packed, err);
+    }
+    int team = ls_set_team(1);
+    atomic_int status = ls_generate_primitive(&kernel->convolution, err);
+    if (!status) status = ls_generate_primitive(&kernel->reorder, err);
+    ls_set_team(team);
+    LS_TRY(status);
+    round_of_pieces round = {kernel, call, {0, kernel->pieces}, &status, err};
+    return kernel->total ? sum_in_rounds(&round) : run_round(&round);
 }
 
 void ls_onednn_release(ls_onednn_kernel *kernel) {
     if (!kernel) return;
-    release_stage(&kernel->convolution);
-    release_stage(&kernel->reorder);
-    if (kernel->stream) dnnl_stream_destroy(kernel->stream);
+    ls_release_primitive(&kernel->convolution);
+    ls_release_primitive(&kernel->reorder);
     free(kernel);
 }
 
 int ls_onednn_open(ls_onednn_engine **engine, ls_error *err) {
-    return check(dnnl_engine_create(engine, dnnl_cpu, 0), "start", err);
+    return ls_onednn_check(dnnl_engine_create(engine, dnnl_cpu, 0), "start", err);
 }
 
 void ls_onednn_close(ls_onednn_engine *engine) {
     if (engine) dnnl_engine_destroy(engine);
-}
-
-/* Each of oneDNN's values has the bits of those that it includes. */
-static bool has(dnnl_cpu_isa_t wanted) {
-    return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
-}
-
-ls_isa ls_onednn_isa(void) {
-    /* oneDNN asks Linux for the use of AMX before it reports it. */
-    if (has(dnnl_cpu_isa_avx512_core_amx)) return LS_ISA_AMX;
-    if (has(dnnl_cpu_isa_avx512_core_bf16)) return LS_ISA_AVX512_BF16;
-    if (has(dnnl_cpu_isa_avx512_core)) return LS_ISA_AVX512;
-    return has(dnnl_cpu_isa_avx2) ? LS_ISA_AVX2 : LS_ISA_OTHER;
 }
 
 void ls_onednn_version(char *text, size_t size) {

@@ -1,6 +1,8 @@
 /* parallel.c: tasks on OpenMP's threads, which oneDNN uses too. */
 #include "kernels/cpu/parallel.h"
 
+#include <omp.h>
+
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -23,7 +25,14 @@ void ls_parallel(int parts, ls_task *task, const void *context) {
         run_part(task, context, 0, 1);
         return;
     }
-#pragma omp parallel for num_threads(parts) schedule(static)
+    /* The whole team starts even for fewer parts, as OpenMP ends the threads that it leaves out. */
+#pragma omp parallel for schedule(static)
     for (int part = 0; part < parts; part++)
         run_part(task, context, part, parts);
+}
+
+int ls_set_team(int threads) {
+    int before = omp_get_max_threads();
+    omp_set_num_threads(threads);
+    return before;
 }

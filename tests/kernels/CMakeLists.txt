@@ -2,10 +2,14 @@
 add_library(lockstep_kernel_suite STATIC cases.c expect.c rig.c sequence_cases.c suite.c trial.c)
 target_link_libraries(lockstep_kernel_suite PUBLIC lockstep_kernels PkgConfig::CMOCKA)
 
-lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c LIBRARIES lockstep_kernel_suite)
+lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c threads.c LIBRARIES lockstep_kernel_suite)
 if(NOT LOCKSTEP_SANITIZE) # under the sanitizers these take minutes
   lockstep_add_loops(test_cpu_kernels wide "plain C" 16 0 -O0 -Wno-psabi)
   lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)
+  lockstep_add_loops(test_cpu_kernels wide_amx "plain C" 16 1 -O0 -Wno-psabi
+    -include ${CMAKE_CURRENT_SOURCE_DIR}/amx_standin.h)
+  lockstep_add_tiled_loops(wide_amx)
+  target_sources(test_cpu_kernels PRIVATE amx_standin.c)
   target_compile_definitions(test_cpu_kernels PRIVATE WITH_WIDE_LOOPS)
 endif()
 lockstep_test(test_reference SOURCES test_reference.c LIBRARIES lockstep_kernel_suite)

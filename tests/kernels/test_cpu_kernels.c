@@ -7,9 +7,10 @@
 
 #include "kernels/cpu/device.h"
 #include "tests/kernels/suite.h"
+#include "tests/kernels/threads.h"
 
-/* The AVX-512 loops with plain C in place of intrinsics, for processors without it. */
-extern const ls_loops ls_wide_loops, ls_wide_bf16_loops;
+/* The AVX-512 and AMX loops with plain C in place of intrinsics, for processors without them. */
+extern const ls_loops ls_wide_loops, ls_wide_bf16_loops, ls_wide_amx_loops;
 
 typedef struct {
     const char *name;
@@ -28,8 +29,13 @@ static bool never(const ls_kernel_desc *desc) {
     return !always(desc);
 }
 
+static int run_suites(const char *name, rig *bench, uint64_t seed) {
+    int failures = run_kernel_suite(name, bench, seed);
+    return failures + run_thread_suite(name, bench, seed);
+}
+
 static int run_variant(const variant *subject, uint64_t seed) {
-    if (ls_onednn_isa() < subject->needs) return run_kernel_suite(subject->name, NULL, seed);
+    if (ls_isa_in_use() < subject->needs) return run_suites(subject->name, NULL, seed);
     rig bench;
     ls_error err;
     ls_device_request request = {.threads = subject->threads, .local_ranks = 1};
@@ -41,7 +47,7 @@ static int run_variant(const variant *subject, uint64_t seed) {
         if (subject->prefers_direct) loops.prefers_direct = subject->prefers_direct;
         bench.device->loops = &loops;
         bench.precision = subject->precision;
-        failures = run_kernel_suite(subject->name, &bench, seed);
+        failures = run_suites(subject->name, &bench, seed);
     }
     close_rig(&bench);
     return failures;
@@ -59,7 +65,7 @@ static void test_bf16_runs_warns_or_is_refused(void **state) {
     (void)state;
     ls_device_facts facts;
     ls_error err;
-    ls_isa isa = ls_onednn_isa();
+    ls_isa isa = ls_isa_in_use();
     if (isa < LS_ISA_AVX512) {
         assert_int_equal(open_as(LS_MIXED_BF16, &facts, &err), LOCKSTEP_BAD_INPUT);
         assert_non_null(strstr(err.message, "AVX-512"));
@@ -91,6 +97,7 @@ int main(int argc, char **argv) {
 #ifdef WITH_WIDE_LOOPS
         {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, always},
         {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always},
+        {"AMX's stand-in", &ls_wide_amx_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always},
 #endif
     };
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_bf16_runs_warns_or_is_refused),

@@ -192,31 +192,35 @@ void normalize_grad(const channel_terms *terms, const pixel_run *run) {
     IN_ITS_FORM(map_pixels, terms, run, false);
 }
 
-static void bias_grad_task(const void *context, int part, int parts) {
-    const ls_call *call = context;
-    int64_t channels = call->desc->y.c;
-    ls_span pixels = ls_share(pixels_of(call->desc->y), part, parts);
-    add_moments(zeroed_sums_in(call, part, channels),
-                elements_from(call->arguments[LS_DY], pixels.first * channels),
-                pixels.end - pixels.first, channels, NULL);
+static int bias_grad_pieces(const ls_call *call) {
+    return channel_pieces(pixels_of(call->desc->y), call->desc->y.c, call->workspace_limit);
 }
 
-static int bias_grad_parts(const ls_call *call) {
-    return ls_parts(call->threads, ls_elements(call->desc->y));
+static void bias_grad_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    int64_t channels = call->desc->y.c, pieces = bias_grad_pieces(call);
+    ls_span mine = ls_share(pieces, part, parts);
+    for (int64_t piece = mine.first; piece < mine.end; piece++) {
+        ls_span pixels = ls_share(pixels_of(call->desc->y), piece, pieces);
+        add_moments(zeroed_sums_in(call, piece, channels),
+                    elements_from(call->arguments[LS_DY], pixels.first * channels),
+                    pixels.end - pixels.first, channels, NULL);
+    }
 }
 
 static void run_bias_grad(const ls_call *call) {
     float *db = call->arguments[LS_DB];
     if (!db) return;
-    ls_parallel(bias_grad_parts(call), bias_grad_task, call);
-    channel_sums sums = gather_sums(call, 0, bias_grad_parts(call), call->desc->y.c);
+    int pieces = bias_grad_pieces(call);
+    ls_parallel(parts_for_pieces(call, pieces), bias_grad_task, call);
+    channel_sums sums = gather_sums(call, 0, pieces, call->desc->y.c);
     for (int64_t c = 0; c < call->desc->y.c; c++)
         db[c] = (float)sums.first[c];
 }
 
 static int64_t bias_grad_workspace(const ls_call *call) {
     if (!ls_has_role(call->desc, LS_DB)) return 0;
-    return bias_grad_parts(call) * channel_block_bytes(call->desc->y.c);
+    return bias_grad_pieces(call) * channel_block_bytes(call->desc->y.c);
 }
 
 const ls_routine bias_grad_routine = {run_bias_grad, bias_grad_workspace};

@@ -37,7 +37,7 @@ static inline int64_t channel_block_bytes(int64_t channels) {
     return 16 * whole_lines(channels);
 }
 
-static inline channel_terms terms_in(const ls_call *call, int block) {
+static inline channel_terms terms_in(const ls_call *call, int64_t block) {
     int64_t pitch = whole_lines(call->desc->x.c);
     float *floats = (float *)call->arguments[LS_WORKSPACE] + 4 * pitch * block;
     return (channel_terms){
@@ -45,16 +45,24 @@ static inline channel_terms terms_in(const ls_call *call, int block) {
         floats + 3 * pitch, call->arguments[LS_B],  NULL};
 }
 
-static inline channel_sums sums_in(const ls_call *call, int block, int64_t channels) {
+static inline channel_sums sums_in(const ls_call *call, int64_t block, int64_t channels) {
     int64_t pitch = whole_lines(channels);
     double *doubles = (double *)call->arguments[LS_WORKSPACE] + 2 * pitch * block;
     return (channel_sums){doubles, doubles + pitch};
 }
 
-static inline channel_sums zeroed_sums_in(const ls_call *call, int block, int64_t channels) {
+static inline channel_sums zeroed_sums_in(const ls_call *call, int64_t block, int64_t channels) {
     channel_sums sums = sums_in(call, block, channels);
     memset(sums.first, 0, (size_t)channel_block_bytes(channels));
     return sums;
+}
+
+/* The pieces of a sum over pixels, where `room` bytes are left for their blocks. */
+static inline int channel_pieces(int64_t pixels, int64_t channels, int64_t room) {
+    enum { FEWEST_PIXELS = 128 }; /* for a block of sums to cost little beside them */
+    int64_t worth =
+        ls_min(pixels / FEWEST_PIXELS, 2 * ls_times(pixels, channels) / LS_LEAST_SHARED);
+    return ls_pieces(ls_min(worth, room / channel_block_bytes(channels)));
 }
 
 /* Adds `count` consecutive blocks of sums into the first, in order. */

@@ -180,9 +180,18 @@ static int64_t filter_floats(const ls_kernel_desc *desc) {
     return whole_lines(taps_of(desc) * desc->x.c);
 }
 
-/* Each part has a total, and then the sum of its latest rows, which keeps rounding small. */
-static float *part_total(const ls_call *call, int part) {
-    return (float *)call->arguments[LS_WORKSPACE] + filter_floats(call->desc) * 2 * part;
+/* They leave half of the workspace to the parts. */
+static int depthwise_pieces(const ls_call *call) {
+    enum { FEWEST_PIXELS = 192 }; /* for a total to cost little beside them */
+    const ls_shape *y = &call->desc->y;
+    int64_t worth = ls_min(pixels_of(*y) / FEWEST_PIXELS, 8 * ls_elements(*y) / LS_LEAST_SHARED);
+    return ls_pieces(ls_min(worth, call->workspace_limit / 8 / filter_floats(call->desc)));
+}
+
+/* The workspace has a total for each piece. Then each part has the sum of its latest rows, which
+ * keeps rounding small. */
+static float *filter_sums(const ls_call *call, int64_t which) {
+    return (float *)call->arguments[LS_WORKSPACE] + filter_floats(call->desc) * which;
 }
 
 static void move_sums(float *total, float *sums, int64_t count) {
@@ -196,16 +205,21 @@ static void depthwise_grad_weights_task(const void *context, int part, int parts
     const ls_call *call = context;
     const ls_kernel_desc *desc = call->desc;
     int64_t size = filter_floats(desc), rows_per_sum = ls_ceil_div(4096, desc->y.w);
-    float *total = part_total(call, part), *sums = total + size;
-    memset(total, 0, 2 * (size_t)size * sizeof *total);
+    int pieces = depthwise_pieces(call);
     depthwise_pass pass = {.correlates = true,
                            .other = call->arguments[LS_X],
                            .dy = call->arguments[LS_DY],
-                           .weights = sums};
-    ls_span rows = ls_share(desc->y.n * desc->y.h, part, parts);
-    for (int64_t row = rows.first; row < rows.end; row++) {
-        take_output_row(&pass, desc, row);
-        if ((rows.end - 1 - row) % rows_per_sum == 0) move_sums(total, sums, size);
+                           .weights = filter_sums(call, pieces + part)};
+    memset(pass.weights, 0, (size_t)size * sizeof(float));
+    ls_span mine = ls_share(pieces, part, parts);
+    for (int64_t piece = mine.first; piece < mine.end; piece++) {
+        float *total = filter_sums(call, piece);
+        memset(total, 0, (size_t)size * sizeof *total);
+        ls_span rows = ls_share(desc->y.n * desc->y.h, piece, pieces);
+        for (int64_t row = rows.first; row < rows.end; row++) {
+            take_output_row(&pass, desc, row);
+            if ((rows.end - 1 - row) % rows_per_sum == 0) move_sums(total, pass.weights, size);
+        }
     }
 }
 
@@ -215,16 +229,18 @@ static void run_depthwise(const ls_call *call) {
 
 static void run_depthwise_grad_weights(const ls_call *call) {
     const ls_kernel_desc *desc = call->desc;
-    ls_parallel(depthwise_parts(call), depthwise_grad_weights_task, call);
-    for (int part = 1; part < depthwise_parts(call); part++)
-        move_sums(part_total(call, 0), part_total(call, part), filter_floats(desc));
-    transpose(call->arguments[LS_DW], taps_of(desc), part_total(call, 0), desc->x.c, taps_of(desc),
-              desc->x.c);
+    int pieces = depthwise_pieces(call);
+    float *total = filter_sums(call, 0);
+    ls_parallel(parts_for_pieces(call, pieces), depthwise_grad_weights_task, call);
+    for (int piece = 1; piece < pieces; piece++)
+        EACH_VECTOR(filter_floats(desc), add_vector, total, filter_sums(call, piece));
+    transpose(call->arguments[LS_DW], taps_of(desc), total, desc->x.c, taps_of(desc), desc->x.c);
     bias_grad_routine.run(call);
 }
 
 static int64_t depthwise_workspace(const ls_call *call) {
-    return ls_max(filter_floats(call->desc) * 8 * depthwise_parts(call),
+    int pieces = depthwise_pieces(call);
+    return ls_max(filter_floats(call->desc) * 4 * (pieces + parts_for_pieces(call, pieces)),
                   bias_grad_routine.workspace(call));
 }
 

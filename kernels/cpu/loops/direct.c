@@ -12,7 +12,8 @@
 #define FIRST_CACHE_BYTES (28 * LS_KIB)
 
 enum { FEWEST_BLOCK_PIXELS = 48, MOST_BLOCK_PIXELS = 192 };
-enum { SMALL_FILTER = 16384 }; /* weights, of which each thread can keep a gradient of its own */
+enum { FEWEST_PIECE_PIXELS = 768 };
+enum { SMALL_FILTER = 16384 }; /* weights, of which each piece can have a gradient of its own */
 
 /* The sizes of one group of channels, and how its work is cut. */
 typedef struct {
@@ -22,7 +23,8 @@ typedef struct {
     bool in_place;                  /* patches are the rows of X as it is */
     int parts;
     int64_t block;       /* pixels */
-    int64_t part_floats; /* of workspace: patches, then outputs, then a gradient of weights */
+    int64_t part_floats; /* of workspace: patches, then outputs, then one sample's DX */
+    int pieces;          /* of a small filter's gradient, whose sums follow the parts' floats */
     int64_t group;
 } direct_plan;
 
@@ -37,6 +39,27 @@ static bool is_small(const direct_plan *plan) {
            pixels_of(plan->call->desc->y) > MOST_BLOCK_PIXELS;
 }
 
+static int64_t piece_floats(const direct_plan *plan) {
+    return whole_lines(plan->patch * plan->out);
+}
+
+/* They leave half of the workspace to the parts. */
+static int small_filter_pieces(const direct_plan *plan, int64_t work) {
+    int64_t worth =
+        ls_min(pixels_of(plan->call->desc->y) / FEWEST_PIECE_PIXELS, 2 * work / LS_LEAST_SHARED);
+    return ls_pieces(ls_min(worth, plan->call->workspace_limit / 8 / piece_floats(plan)));
+}
+
+static int64_t fastest_block(const direct_plan *plan, ls_kernel_kind pass) {
+    int64_t block = BLOCK_BYTES / 4 / (plan->patch + plan->out) / TILE_ROWS * TILE_ROWS;
+    int64_t fewest = pass == LS_CONV ? FEWEST_BLOCK_PIXELS : 2 * FEWEST_BLOCK_PIXELS;
+    block = ls_min(ls_max(block, fewest), MOST_BLOCK_PIXELS);
+    int64_t cached =
+        FIRST_CACHE_BYTES / 4 / (plan->patch_pitch + plan->out) / TILE_ROWS * TILE_ROWS;
+    if (is_small(plan) && cached >= FEWEST_BLOCK_PIXELS / 2) block = cached;
+    return ls_min(block, pixels_of(plan->call->desc->y));
+}
+
 static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
     const ls_kernel_desc *desc = call->desc;
     const ls_window *window = &desc->window;
@@ -49,20 +72,21 @@ static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
     /* A vector may be stored past a patch's end. An odd number of lines spreads over the cache. */
     plan.patch_pitch = plan.in_place ? 0 : whole_lines(plan.patch + LANES) | LINE_FLOATS;
     plan.out_pitch = LS_NARROW ? whole_lines(plan.out) : 0;
-    plan.parts = ls_parts(call->threads, ls_times(pixels_of(desc->y) * plan.out, plan.patch) / 16);
+    int64_t work = ls_times(pixels_of(desc->y) * plan.out, plan.patch) / 16;
+    plan.parts = ls_parts(call->threads, work);
+    if (pass == LS_CONV_GRAD_WEIGHTS && is_small(&plan)) {
+        plan.pieces = small_filter_pieces(&plan, work);
+        plan.parts = parts_for_pieces(call, plan.pieces);
+    }
 
     int64_t fixed = 0, each = plan.patch_pitch + plan.out_pitch;
-    if (pass == LS_CONV_GRAD_WEIGHTS && is_small(&plan)) fixed = whole_lines(plan.patch * plan.out);
     if (pass == LS_CONV_GRAD && LS_NARROW) fixed = whole_lines(desc->x.h * desc->x.w * plan.in);
-    plan.block = BLOCK_BYTES / 4 / (plan.patch + plan.out) / TILE_ROWS * TILE_ROWS;
-    int64_t fewest = pass == LS_CONV ? FEWEST_BLOCK_PIXELS : 2 * FEWEST_BLOCK_PIXELS;
-    plan.block = ls_min(ls_max(plan.block, fewest), MOST_BLOCK_PIXELS);
-    int64_t fastest = FIRST_CACHE_BYTES / 4 / (plan.patch_pitch + plan.out) / TILE_ROWS * TILE_ROWS;
-    if (is_small(&plan) && fastest >= FEWEST_BLOCK_PIXELS / 2) plan.block = fastest;
-    plan.block = ls_min(plan.block, pixels_of(desc->y));
-    if (each)
-        plan.block =
-            ls_max(1, ls_min(plan.block, (call->workspace_limit / 4 / plan.parts - fixed) / each));
+    /* Blocks cut the sum that makes DW, so there they cannot shrink to make room for more parts. */
+    int64_t room = pass == LS_CONV_GRAD_WEIGHTS
+                       ? call->workspace_limit / 4 - plan.pieces * piece_floats(&plan)
+                       : call->workspace_limit / 4 / plan.parts - fixed;
+    plan.block = fastest_block(&plan, pass);
+    if (each) plan.block = ls_max(1, ls_min(plan.block, room / each));
     plan.part_floats = plan.block * each + fixed;
     return plan;
 }
@@ -75,8 +99,12 @@ static float *output_space(const direct_plan *plan, int part) {
     return patch_space(plan, part) + plan->block * plan->patch_pitch;
 }
 
-static float *fixed_space(const direct_plan *plan, int part) {
+static float *image_space(const direct_plan *plan, int part) {
     return output_space(plan, part) + plan->block * plan->out_pitch;
+}
+
+static float *piece_sums(const direct_plan *plan, int64_t piece) {
+    return patch_space(plan, plan->parts) + piece * piece_floats(plan);
 }
 
 /* Walks output pixels in order without dividing. */
@@ -311,8 +339,8 @@ static matrix_rows open_image(const direct_plan *plan, int part, int64_t sample)
     element *dx = elements_from(plan->call->arguments[LS_DX], sample * ls_sample_elements(*x));
     if (plan->group == 0) memset(dx, 0, (size_t)ls_sample_elements(*x) * sizeof *dx);
     if (!LS_NARROW) return (matrix_rows){(float *)dx + plan->group * plan->in, x->c};
-    memset(fixed_space(plan, part), 0, (size_t)(x->h * x->w * plan->in) * sizeof(float));
-    return (matrix_rows){fixed_space(plan, part), plan->in};
+    memset(image_space(plan, part), 0, (size_t)(x->h * x->w * plan->in) * sizeof(float));
+    return (matrix_rows){image_space(plan, part), plan->in};
 }
 
 static void close_image(const direct_plan *plan, matrix_rows image, int64_t sample) {
@@ -373,17 +401,20 @@ static void add_outer_products(matrix_rows to, bool add, int64_t pixels, matrix_
                           .scattered_b = right.pitch % 128 == 0 && rows > 4 * (int64_t)TILE_ROWS});
 }
 
-/* Each part sums its pixels into a gradient of its own. That is transposed, so that vectors run
+/* Each piece sums its pixels into a gradient of its own. That is transposed, so that vectors run
  * along outputs, which a first layer has more of than inputs. */
 static void small_grad_weights_task(const void *context, int part, int parts) {
     const direct_plan *plan = context;
-    ls_span pixels = ls_share(pixels_of(plan->call->desc->y), part, parts);
-    matrix_rows sums = {fixed_space(plan, part), plan->out};
-    memset(sums.first, 0, (size_t)(plan->patch * plan->out) * sizeof(float));
-    for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
-        ls_span block = block_from(plan, first, pixels.end);
-        add_outer_products(sums, true, block.end - first, gather_patches(plan, part, block),
-                           plan->patch, gather_gradients(plan, part, block), plan->out);
+    ls_span mine = ls_share(plan->pieces, part, parts);
+    for (int64_t piece = mine.first; piece < mine.end; piece++) {
+        ls_span pixels = ls_share(pixels_of(plan->call->desc->y), piece, plan->pieces);
+        matrix_rows sums = {piece_sums(plan, piece), plan->out};
+        for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
+            ls_span block = block_from(plan, first, pixels.end);
+            add_outer_products(sums, first > pixels.first, block.end - first,
+                               gather_patches(plan, part, block), plan->patch,
+                               gather_gradients(plan, part, block), plan->out);
+        }
     }
 }
 
@@ -424,9 +455,9 @@ static void run_direct_grad_weights(const ls_call *call) {
             continue;
         }
         ls_parallel(plan.parts, small_grad_weights_task, &plan);
-        float *sums = fixed_space(&plan, 0);
-        for (int part = 1; part < plan.parts; part++)
-            EACH_VECTOR(plan.patch * plan.out, add_vector, sums, fixed_space(&plan, part));
+        float *sums = piece_sums(&plan, 0);
+        for (int piece = 1; piece < plan.pieces; piece++)
+            EACH_VECTOR(plan.patch * plan.out, add_vector, sums, piece_sums(&plan, piece));
         transpose(group_gradient(&plan), plan.patch, sums, plan.out, plan.patch, plan.out);
     }
     bias_grad_routine.run(call);
@@ -434,7 +465,7 @@ static void run_direct_grad_weights(const ls_call *call) {
 
 static int64_t direct_workspace(const ls_call *call, ls_kernel_kind pass) {
     direct_plan plan = plan_direct(call, pass);
-    return 4 * plan.part_floats * plan.parts;
+    return 4 * (plan.part_floats * plan.parts + plan.pieces * piece_floats(&plan));
 }
 
 static int64_t direct_forward_workspace(const ls_call *call) {

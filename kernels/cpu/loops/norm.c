@@ -6,13 +6,13 @@
 #include "kernels/cpu/loops/pool.h"
 #include "kernels/reference/reference.h"
 
-/* The workspace's blocks. After each part's sums comes a row of pixels for each part. */
-enum { TERMS_BLOCK, TOTALS_BLOCK, RESIDUAL_TERMS_BLOCK = TOTALS_BLOCK, PART_BLOCKS };
+/* The workspace's blocks. After each piece's sums comes a row of pixels for each part. */
+enum { TERMS_BLOCK, TOTALS_BLOCK, RESIDUAL_TERMS_BLOCK = TOTALS_BLOCK, PIECE_BLOCKS };
 
 typedef struct {
     const ls_call *call;
     ls_span samples;
-    int parts;
+    int parts, pieces;
     const float *stats;
     channel_terms terms;
 } norm_group;
@@ -22,14 +22,27 @@ static int64_t pool_row_bytes(const ls_kernel_desc *desc) {
     return whole_lines(ls_max(desc->x.w, desc->y.w) * desc->x.c) * 4;
 }
 
+/* Those of a group's sums. They leave half of the workspace to the parts' rows. */
+static int group_pieces(const ls_call *call, int64_t samples) {
+    const ls_kernel_desc *desc = call->desc;
+    if (desc->kind == LS_NORM || desc->kind == LS_NORM_POOL) return 0;
+    int64_t taken = PIECE_BLOCKS * channel_block_bytes(desc->x.c) + pool_row_bytes(desc);
+    return channel_pieces(samples * desc->x.h * desc->x.w, desc->x.c,
+                          (call->workspace_limit - taken) / 2);
+}
+
+static int64_t block_bytes_of_norm(const ls_call *call) {
+    const ls_kernel_desc *desc = call->desc;
+    int pieces = group_pieces(call, ls_min(ls_norm_group(desc), desc->x.n));
+    return (PIECE_BLOCKS + pieces) * channel_block_bytes(desc->x.c);
+}
+
 static int64_t norm_workspace(const ls_call *call) {
-    return (PART_BLOCKS + call->threads) * channel_block_bytes(call->desc->x.c) +
-           call->threads * pool_row_bytes(call->desc);
+    return block_bytes_of_norm(call) + call->threads * pool_row_bytes(call->desc);
 }
 
 static element *pool_row_of(const ls_call *call, int part) {
-    int64_t offset = (PART_BLOCKS + call->threads) * channel_block_bytes(call->desc->x.c) +
-                     part * pool_row_bytes(call->desc);
+    int64_t offset = block_bytes_of_norm(call) + part * pool_row_bytes(call->desc);
     return (element *)((char *)call->arguments[LS_WORKSPACE] + offset);
 }
 
@@ -39,18 +52,19 @@ static norm_group group_from(const ls_call *call, int64_t sample) {
     return (norm_group){.call = call,
                         .samples = {sample, sample + samples},
                         .parts = ls_parts(call->threads, samples * ls_sample_elements(desc->x)),
+                        .pieces = group_pieces(call, samples),
                         .stats = (float *)call->arguments[LS_STATS] + sample / size * 2 * desc->x.c,
                         .terms = terms_in(call, TERMS_BLOCK)};
 }
 
-/* A part's share of a group's pixels or rows, of which a sample has `each`. */
-static ls_span group_share(const norm_group *group, int64_t each, int part, int parts) {
+/* A part's or a piece's share of a group's pixels or rows, of which a sample has `each`. */
+static ls_span group_share(const norm_group *group, int64_t each, int64_t part, int parts) {
     ls_span share = ls_share((group->samples.end - group->samples.first) * each, part, parts);
     return (ls_span){group->samples.first * each + share.first,
                      group->samples.first * each + share.end};
 }
 
-static pixel_run group_run(const norm_group *group, int part, int parts) {
+static pixel_run group_run(const norm_group *group, int64_t part, int parts) {
     const ls_shape *x = &group->call->desc->x;
     return run_of(group->call, group_share(group, x->h * x->w, part, parts));
 }
@@ -63,17 +77,24 @@ static double values_in(const norm_group *group) {
 static void measure_task(const void *context, int part, int parts) {
     const norm_group *group = context;
     int64_t channels = group->terms.channels;
-    pixel_run run = group_run(group, part, parts);
-    add_moments(zeroed_sums_in(group->call, PART_BLOCKS + part, channels), run.x, run.pixels,
-                channels, group_run(group, 0, 1).x);
+    ls_span mine = ls_share(group->pieces, part, parts);
+    for (int64_t piece = mine.first; piece < mine.end; piece++) {
+        pixel_run run = group_run(group, piece, group->pieces);
+        add_moments(zeroed_sums_in(group->call, PIECE_BLOCKS + piece, channels), run.x, run.pixels,
+                    channels, group_run(group, 0, 1).x);
+    }
+}
+
+static channel_sums sum_pieces(const norm_group *group, ls_task *task) {
+    ls_parallel(parts_for_pieces(group->call, group->pieces), task, group);
+    return gather_sums(group->call, PIECE_BLOCKS, group->pieces, group->terms.channels);
 }
 
 static void run_norm_measure(const ls_call *call) {
     const ls_kernel_desc *desc = call->desc;
     for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc)) {
         norm_group group = group_from(call, sample);
-        ls_parallel(group.parts, measure_task, &group);
-        channel_sums sums = gather_sums(call, PART_BLOCKS, group.parts, desc->x.c);
+        channel_sums sums = sum_pieces(&group, measure_task);
         const element *origin = group_run(&group, 0, 1).x;
         double count = values_in(&group);
         for (int64_t c = 0; c < desc->x.c; c++) {
@@ -123,18 +144,17 @@ static void run_norm(const ls_call *call) {
 }
 
 /* Behind a max pool only the winners have a gradient, so the sums go over the pool's outputs. */
-static void gradient_sums_task(const void *context, int part, int parts) {
-    const norm_group *group = context;
+static void sum_gradient_piece(const norm_group *group, int64_t piece, int part) {
     const ls_call *call = group->call;
     const ls_shape *y = &call->desc->y;
-    channel_sums sums = zeroed_sums_in(call, PART_BLOCKS + part, y->c);
+    channel_sums sums = zeroed_sums_in(call, PIECE_BLOCKS + piece, y->c);
     if (call->desc->kind == LS_NORM_GRAD) {
-        pixel_run run = group_run(group, part, parts);
+        pixel_run run = group_run(group, piece, group->pieces);
         add_gradient_sums(sums, &group->terms, &run);
         return;
     }
     element *winners = pool_row_of(call, part);
-    ls_span rows = group_share(group, y->h, part, parts);
+    ls_span rows = group_share(group, y->h, piece, group->pieces);
     for (int64_t row = rows.first; row < rows.end; row++) {
         gather_winners(winners, call, row);
         pixel_run run = {.pixels = y->w,
@@ -142,6 +162,13 @@ static void gradient_sums_task(const void *context, int part, int parts) {
                          .dy = elements_from(call->arguments[LS_DY], row * y->w * y->c)};
         add_gradient_sums(sums, &group->terms, &run);
     }
+}
+
+static void gradient_sums_task(const void *context, int part, int parts) {
+    const norm_group *group = context;
+    ls_span mine = ls_share(group->pieces, part, parts);
+    for (int64_t piece = mine.first; piece < mine.end; piece++)
+        sum_gradient_piece(group, piece, part);
 }
 
 static void norm_grad_task(const void *context, int part, int parts) {
@@ -166,8 +193,7 @@ static void norm_grad_task(const void *context, int part, int parts) {
 /* Adds to the gradients of bias and weight, and sets what the statistics add to DX. */
 static void take_gradient_sums(const norm_group *group, channel_sums totals) {
     const channel_terms *terms = &group->terms;
-    ls_parallel(group->parts, gradient_sums_task, group);
-    channel_sums sums = gather_sums(group->call, PART_BLOCKS, group->parts, terms->channels);
+    channel_sums sums = sum_pieces(group, gradient_sums_task);
     double count = values_in(group);
     for (int64_t c = 0; c < terms->channels; c++) {
         double inverse_deviation = group->stats[terms->channels + c];

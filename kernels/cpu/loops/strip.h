@@ -32,7 +32,7 @@ typedef struct {
 /* The axes of a forward convolution. */
 strip_layout forward_layout(const ls_kernel_desc *desc) PER_VARIANT(forward_layout);
 /* Gives a strip at least one row, and as many as fit in `room` if each position takes `extra`
- * more bytes. The rows are cut for `parts` threads. */
+ * more bytes. The rows are first cut into `parts`. */
 void cut_strips(strip_layout *layout, int64_t room, int64_t extra, int parts)
     PER_VARIANT(cut_strips);
 

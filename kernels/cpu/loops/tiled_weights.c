@@ -5,42 +5,43 @@
  */
 #include "kernels/cpu/loops/strip.h"
 
-/* Threads share out the outputs. Where those are few they form teams that share out the rows too,
- * and each team but the first has a gradient of its own at the start of the workspace. */
+/* The rows are cut into pieces, each but the first with a gradient of its own at the start of the
+ * workspace. Parts share out the squares of outputs of all the pieces. */
 typedef struct {
     const ls_call *call;
     strip_layout layout;
-    int64_t weights;
-    int parts, team, teams;
+    int64_t weights, squares;
+    int parts, pieces;
     int64_t dy_bytes; /* for a position */
 } tiled_weights_plan;
 
 static int64_t own_gradient_bytes(const tiled_weights_plan *plan) {
-    return (plan->teams - 1) * whole_lines(plan->weights) * LS_SIZEOF(float);
+    return (plan->pieces - 1) * whole_lines(plan->weights) * LS_SIZEOF(float);
 }
 
 static tiled_weights_plan plan_tiled_weights(const ls_call *call) {
     const ls_kernel_desc *desc = call->desc;
     tiled_weights_plan plan = {call, forward_layout(desc),
-                               .weights = ls_argument_bytes(desc, LS_W) / LS_SIZEOF(float)};
-    int64_t squares = ls_ceil_div(desc->y.c, SQUARE);
-    plan.parts = ls_parts(call->threads, ls_times(pixels_of(desc->y), plan.weights) / 128);
-    plan.team = (int)ls_min(plan.parts, squares);
-    plan.teams = (int)ls_min(plan.parts / plan.team,
-                             1 + call->workspace_limit / 8 / whole_lines(plan.weights));
-    plan.dy_bytes = ls_min(ls_ceil_div(squares, plan.team) * SQUARE, ls_round_up(desc->y.c, SIDE)) *
-                    LS_SIZEOF(word);
+                               .weights = ls_argument_bytes(desc, LS_W) / LS_SIZEOF(float),
+                               .squares = ls_ceil_div(desc->y.c, SQUARE),
+                               .dy_bytes = ls_round_up(desc->y.c, SIDE) * LS_SIZEOF(word)};
+    /* A larger gradient lies farther from the processor, and takes more pixels to pay for. */
+    int64_t fewest_pixels = ls_min(ls_max(plan.weights / 2, 2048), 16384);
+    plan.pieces = ls_pieces(ls_min(pixels_of(desc->y) / fewest_pixels,
+                                   1 + call->workspace_limit / 8 / whole_lines(plan.weights)));
+    plan.parts =
+        (int)ls_min(ls_parts(call->threads, ls_times(pixels_of(desc->y), plan.weights) / 128),
+                    plan.pieces * plan.squares);
     plan.layout.paired = true;
-    cut_strips(&plan.layout,
-               (call->workspace_limit - own_gradient_bytes(&plan)) / plan.team / plan.teams,
-               plan.dy_bytes, plan.teams);
+    cut_strips(&plan.layout, call->workspace_limit - own_gradient_bytes(&plan), plan.dy_bytes,
+               plan.pieces);
     return plan;
 }
 
-static float *team_gradient(const tiled_weights_plan *plan, int team) {
+static float *piece_gradient(const tiled_weights_plan *plan, int64_t piece) {
     void *const *arguments = plan->call->arguments;
-    return team ? (float *)arguments[LS_WORKSPACE] + (team - 1) * whole_lines(plan->weights)
-                : arguments[LS_DW];
+    return piece ? (float *)arguments[LS_WORKSPACE] + (piece - 1) * whole_lines(plan->weights)
+                 : arguments[LS_DW];
 }
 
 /* Into tiles: [16 outputs][16 positions]. */
@@ -100,28 +101,32 @@ static void sum_strip(float *dw, bool add, const strip_layout *layout, const str
     }
 }
 
-static void tiled_weights_task(const void *context, int part, int parts) {
-    (void)parts;
-    const tiled_weights_plan *plan = context;
+static void sum_piece(const tiled_weights_plan *plan, int64_t piece, ls_span outputs, void *space) {
     const strip_layout *layout = &plan->layout;
-    const ls_call *call = plan->call;
-    int team = part / plan->team;
-    if (team >= plan->teams) return;
-    ls_span squares = ls_share(ls_ceil_div(call->desc->y.c, SQUARE), part % plan->team, plan->team);
-    ls_span outputs = {squares.first * SQUARE, ls_min(squares.end * SQUARE, call->desc->y.c)};
-    ls_span mine = ls_share(layout->all_rows, team, plan->teams);
-    char *space = (char *)call->arguments[LS_WORKSPACE] + own_gradient_bytes(plan) +
-                  part * strip_bytes(layout, plan->dy_bytes);
-    open_tiles();
+    ls_span all = ls_share(layout->all_rows, piece, plan->pieces);
     /* Even with no rows, the first turn writes zeros. */
-    for (int64_t first = mine.first; first < mine.end || first == mine.first;
-         first += layout->rows) {
-        ls_span rows = {first, ls_min(first + layout->rows, mine.end)};
+    for (int64_t first = all.first; first < all.end || first == all.first; first += layout->rows) {
+        ls_span rows = {first, ls_min(first + layout->rows, all.end)};
         int64_t positions = ls_round_up((rows.end - first) * layout->across.pitch, SIDE);
-        strip filled = fill_strip(space, layout, call->arguments[LS_X], rows);
-        transpose_dy(call, &filled, positions, outputs);
-        sum_strip(team_gradient(plan, team), first > mine.first, layout, &filled, positions,
+        strip filled = fill_strip(space, layout, plan->call->arguments[LS_X], rows);
+        transpose_dy(plan->call, &filled, positions, outputs);
+        sum_strip(piece_gradient(plan, piece), first > all.first, layout, &filled, positions,
                   outputs);
+    }
+}
+
+static void tiled_weights_task(const void *context, int part, int parts) {
+    const tiled_weights_plan *plan = context;
+    const ls_call *call = plan->call;
+    char *space = (char *)call->arguments[LS_WORKSPACE] + own_gradient_bytes(plan) +
+                  part * strip_bytes(&plan->layout, plan->dy_bytes);
+    ls_span mine = ls_share(plan->pieces * plan->squares, part, parts);
+    open_tiles();
+    for (int64_t item = mine.first, count; item < mine.end; item += count) {
+        int64_t first = item % plan->squares;
+        count = ls_min(plan->squares - first, mine.end - item);
+        ls_span outputs = {first * SQUARE, ls_min((first + count) * SQUARE, call->desc->y.c)};
+        sum_piece(plan, item / plan->squares, outputs, space);
     }
     close_tiles();
 }
@@ -129,14 +134,14 @@ static void tiled_weights_task(const void *context, int part, int parts) {
 void run_tiled_grad_weights(const ls_call *call) {
     tiled_weights_plan plan = plan_tiled_weights(call);
     ls_parallel(plan.parts, tiled_weights_task, &plan);
-    for (int team = 1; team < plan.teams; team++)
-        EACH_VECTOR(plan.weights, add_vector, team_gradient(&plan, 0), team_gradient(&plan, team));
+    for (int piece = 1; piece < plan.pieces; piece++)
+        EACH_VECTOR(plan.weights, add_vector, piece_gradient(&plan, 0),
+                    piece_gradient(&plan, piece));
     bias_grad_routine.run(call);
 }
 
 int64_t tiled_grad_weights_workspace(const ls_call *call) {
     tiled_weights_plan plan = plan_tiled_weights(call);
-    return ls_max(own_gradient_bytes(&plan) +
-                      strip_bytes(&plan.layout, plan.dy_bytes) * plan.team * plan.teams,
+    return ls_max(own_gradient_bytes(&plan) + strip_bytes(&plan.layout, plan.dy_bytes) * plan.parts,
                   bias_grad_routine.workspace(call));
 }

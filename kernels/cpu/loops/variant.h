@@ -54,6 +54,10 @@ static inline int64_t whole_lines(int64_t floats) {
     return ls_round_up(floats, LINE_FLOATS);
 }
 
+static inline int parts_for_pieces(const ls_call *call, int64_t pieces) {
+    return (int)ls_min(call->threads, pieces);
+}
+
 static inline element *elements_from(void *array, int64_t first) {
     return (element *)array + first;
 }

@@ -26,6 +26,7 @@ typedef struct {
     bool shares_block; /* else each part has tiles and a block of its own */
     int64_t slab;      /* channels of `to` */
     int64_t block;     /* tiles */
+    int64_t depth;     /* for DW: the tiles of one product, a whole number of which make a block */
     /* Each is a set of planes: the filters, and a block's inputs and outputs. */
     int64_t filter_plane, input_plane, output_plane;
     int64_t input_pitch, output_pitch;
@@ -60,6 +61,31 @@ static void size_planes(winograd_plan *plan, ls_kernel_kind pass) {
         odd_lines(plan->slab * (pass == LS_CONV_GRAD_WEIGHTS ? plan->input_pitch : plan->from.c));
 }
 
+static bool fits_workspace(winograd_plan *plan, ls_kernel_kind pass) {
+    size_planes(plan, pass);
+    return 4 * winograd_floats(plan) <= plan->call->workspace_limit;
+}
+
+static void shrink_to_fit(winograd_plan *plan, ls_kernel_kind pass) {
+    while (!fits_workspace(plan, pass))
+        if (plan->block > ls_max(12, plan->slab / 2))
+            plan->block /= 2;
+        else if (plan->slab > ls_max(plan->panel, 32))
+            plan->slab = ls_round_up(plan->slab / 2, plan->panel);
+        else
+            return; /* any smaller, and another method is faster */
+}
+
+/* Products cut the sum that makes DW, so they stay as deep as on one thread. More threads take more
+ * of them at once, and so meet less often. */
+static void widen_block(winograd_plan *plan) {
+    plan->depth = plan->block;
+    for (int products = plan->parts; products > 0; products--) {
+        plan->block = ls_min(plan->depth * products, plan->tile_count);
+        if (fits_workspace(plan, LS_CONV_GRAD_WEIGHTS)) return;
+    }
+}
+
 static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
     const ls_kernel_desc *desc = call->desc;
     winograd_plan plan = {.call = call, .from = desc->x, .to = desc->y};
@@ -80,22 +106,17 @@ static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
     plan.block = TILE_BLOCK_BYTES / ((plan.from.c + plan.slab) * PLANES * 4);
     /* Filters that have left the second cache need more tiles to pay for fetching them. */
     int64_t fewest = plan.from.c * plan.slab > 2048 ? 24 : 12;
-    plan.shares_block = pass == LS_CONV_GRAD_WEIGHTS || plan.tile_count < plan.parts * fewest;
+    bool sums_tiles = pass == LS_CONV_GRAD_WEIGHTS;
+    plan.shares_block = sums_tiles || plan.tile_count < plan.parts * fewest;
     if (plan.shares_block)
-        plan.block = ls_min(ls_max(plan.block, 2 * fewest) * plan.parts, plan.tile_count);
+        plan.block =
+            ls_min(ls_max(plan.block, 2 * fewest) * (sums_tiles ? 1 : plan.parts), plan.tile_count);
     else
         plan.block = ls_min(ls_max(plan.block / TILE_ROWS * TILE_ROWS, fewest),
                             ls_ceil_div(plan.tile_count, plan.parts));
-    for (;;) {
-        size_planes(&plan, pass);
-        if (4 * winograd_floats(&plan) <= call->workspace_limit) return plan;
-        if (plan.block > ls_max(12, plan.slab / 2))
-            plan.block /= 2;
-        else if (plan.slab > ls_max(plan.panel, 32))
-            plan.slab = ls_round_up(plan.slab / 2, plan.panel);
-        else
-            return plan; /* any smaller, and another method is faster */
-    }
+    shrink_to_fit(&plan, pass);
+    if (sums_tiles) widen_block(&plan);
+    return plan;
 }
 
 static float *zero_pixel(const winograd_plan *plan) {
@@ -377,22 +398,25 @@ static void transform_pairs_task(const void *context, int part, int parts) {
 static void correlate_planes_task(const void *context, int part, int parts) {
     const winograd_plan *plan = context;
     int64_t width = plan->channels.end - plan->channels.first;
+    int64_t tiles = plan->tiles_in_hand.end - plan->tiles_in_hand.first;
     ls_span share = ls_share(PLANES * width, part, parts);
     for (int64_t item = share.first, rows; item < share.end; item += rows) {
         int64_t plane = item / width, row = item % width;
         rows = ls_min(width - row, share.end - item);
-        multiply(&(matrix_product){.rows = rows,
-                                   .columns = ls_round_up(plan->from.c, LANES),
-                                   .depth = plan->tiles_in_hand.end - plan->tiles_in_hand.first,
-                                   .a = output_planes(plan) + plane * plan->output_plane + row,
-                                   .a_row = 1,
-                                   .a_step = plan->output_pitch,
-                                   .b = input_planes(plan) + plane * plan->input_plane,
-                                   .b_step = plan->input_pitch,
-                                   .c = filter_planes(plan) + plane * plan->filter_plane +
-                                        row * plan->input_pitch,
-                                   .c_row = plan->input_pitch,
-                                   .add = plan->tiles_in_hand.first > 0});
+        for (int64_t i = 0; i < tiles; i += plan->depth)
+            multiply(&(matrix_product){
+                .rows = rows,
+                .columns = ls_round_up(plan->from.c, LANES),
+                .depth = ls_min(plan->depth, tiles - i),
+                .a =
+                    output_planes(plan) + plane * plan->output_plane + i * plan->output_pitch + row,
+                .a_row = 1,
+                .a_step = plan->output_pitch,
+                .b = input_planes(plan) + plane * plan->input_plane + i * plan->input_pitch,
+                .b_step = plan->input_pitch,
+                .c = filter_planes(plan) + plane * plan->filter_plane + row * plan->input_pitch,
+                .c_row = plan->input_pitch,
+                .add = plan->tiles_in_hand.first + i > 0});
     }
 }
 

@@ -1,0 +1,209 @@
+#include "kernels/cpu/primitive.h"
+
+#include <dnnl_debug.h>
+#include <string.h>
+
+int ls_onednn_check(dnnl_status_t status, const char *action, ls_error *err) {
+    if (status == dnnl_success) return 0;
+    return LS_FAIL(err, "oneDNN could not %s: %s", action, dnnl_status2str(status));
+}
+
+/* A convolution in oneDNN's terms. */
+typedef struct {
+    dnnl_dims_t stride, gaps, padding;
+    dnnl_primitive_attr_t attributes;
+#if DNNL_VERSION_MAJOR >= 3
+    dnnl_memory_desc_t x, y, any_weights, our_weights;
+#else
+    dnnl_memory_desc_t x[1], y[1], any_weights[1], our_weights[1];
+#endif
+} problem;
+
+#if DNNL_VERSION_MAJOR >= 3
+
+typedef const_dnnl_memory_desc_t layout;
+#define DESCRIBE(out, ...) dnnl_memory_desc_create_with_tag(&(out), __VA_ARGS__)
+
+static void forget_layouts(problem *conv) {
+    dnnl_memory_desc_t all[] = {conv->x, conv->y, conv->any_weights, conv->our_weights};
+    for (int i = 0; i < LS_COUNT(all); i++)
+        if (all[i]) dnnl_memory_desc_destroy(all[i]);
+}
+
+static dnnl_status_t create(dnnl_primitive_desc_t *out, const problem *conv, ls_kernel_kind pass,
+                            dnnl_engine_t engine) {
+    const_dnnl_primitive_attr_t attributes = conv->attributes;
+    if (pass == LS_CONV)
+        return dnnl_convolution_forward_primitive_desc_create(
+            out, engine, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->any_weights,
+            NULL, conv->y, conv->stride, conv->gaps, conv->padding, conv->padding, attributes);
+    if (pass == LS_CONV_GRAD)
+        return dnnl_convolution_backward_data_primitive_desc_create(
+            out, engine, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y, conv->stride,
+            conv->gaps, conv->padding, conv->padding, NULL, attributes);
+    return dnnl_convolution_backward_weights_primitive_desc_create(
+        out, engine, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y,
+        conv->stride, conv->gaps, conv->padding, conv->padding, NULL, attributes);
+}
+
+#else
+
+typedef const dnnl_memory_desc_t *layout;
+#define DESCRIBE(out, ...) dnnl_memory_desc_init_by_tag(out, __VA_ARGS__)
+
+static void forget_layouts(problem *conv) {
+    (void)conv;
+}
+
+static dnnl_status_t create(dnnl_primitive_desc_t *out, const problem *conv, ls_kernel_kind pass,
+                            dnnl_engine_t engine) {
+    const_dnnl_primitive_attr_t attributes = conv->attributes;
+    dnnl_convolution_desc_t op;
+    dnnl_status_t status;
+    if (pass == LS_CONV)
+        status = dnnl_dilated_convolution_forward_desc_init(
+            &op, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->any_weights, NULL,
+            conv->y, conv->stride, conv->gaps, conv->padding, conv->padding);
+    else if (pass == LS_CONV_GRAD)
+        status = dnnl_dilated_convolution_backward_data_desc_init(
+            &op, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y, conv->stride,
+            conv->gaps, conv->padding, conv->padding);
+    else
+        status = dnnl_dilated_convolution_backward_weights_desc_init(
+            &op, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y, conv->stride,
+            conv->gaps, conv->padding, conv->padding);
+    return status ? status : dnnl_primitive_desc_create(out, &op, attributes, engine, NULL);
+}
+
+#endif
+
+static int describe(problem *conv, const ls_kernel_desc *desc, ls_kernel_kind pass, ls_error *err) {
+    const ls_window *window = &desc->window;
+    *conv = (problem){.stride = {window->stride.h, window->stride.w},
+                      .gaps = {window->dilation.h - 1, window->dilation.w - 1},
+                      .padding = {window->padding.h, window->padding.w}};
+    dnnl_data_type_t type = desc->precision == LS_MIXED_BF16 ? dnnl_bf16 : dnnl_f32;
+    dnnl_dims_t x = {desc->x.n, desc->x.c, desc->x.h, desc->x.w};
+    dnnl_dims_t y = {desc->y.n, desc->y.c, desc->y.h, desc->y.w};
+    int64_t groups = desc->conv.groups;
+    dnnl_dim_t sizes[DNNL_MAX_NDIMS + 1] = {groups, desc->y.c / groups, desc->x.c / groups,
+                                            window->size.h, window->size.w};
+    const dnnl_dim_t *weights = groups > 1 ? sizes : sizes + 1;
+    int rank = groups > 1 ? 5 : 4;
+    LS_TRY(ls_onednn_check(dnnl_primitive_attr_create(&conv->attributes), "make attributes", err));
+    LS_TRY(ls_onednn_check(
+        dnnl_primitive_attr_set_scratchpad_mode(conv->attributes, dnnl_scratchpad_mode_user),
+        "use our workspace", err));
+    const char *action = "describe a tensor";
+    LS_TRY(ls_onednn_check(DESCRIBE(conv->x, 4, x, type, dnnl_nhwc), action, err));
+    LS_TRY(ls_onednn_check(DESCRIBE(conv->y, 4, y, type, dnnl_nhwc), action, err));
+    LS_TRY(ls_onednn_check(DESCRIBE(conv->any_weights, rank, weights,
+                                    pass == LS_CONV_GRAD_WEIGHTS ? dnnl_f32 : type,
+                                    dnnl_format_tag_any),
+                           action, err));
+    return ls_onednn_check(
+        DESCRIBE(conv->our_weights, rank, weights, dnnl_f32, groups > 1 ? dnnl_gohwi : dnnl_ohwi),
+        action, err);
+}
+
+static void forget(problem *conv) {
+    if (conv->attributes) dnnl_primitive_attr_destroy(conv->attributes);
+    forget_layouts(conv);
+}
+
+static layout layout_of(const ls_primitive *primitive, int name) {
+    return dnnl_primitive_desc_query_md(primitive->desc, dnnl_query_exec_arg_md, name);
+}
+
+int64_t ls_operand_bytes(const ls_primitive *primitive, int name) {
+    return ls_round_up((int64_t)dnnl_memory_desc_get_size(layout_of(primitive, name)),
+                       LS_ALIGNMENT);
+}
+
+static int find_implementation(ls_primitive *convolution, const problem *conv, ls_kernel_kind pass,
+                               ls_error *err) {
+    dnnl_status_t status = create(&convolution->desc, conv, pass, convolution->engine);
+    /* It calls some legal shapes invalid: those with more padding than window, for one. */
+    if (status == dnnl_unimplemented || status == dnnl_invalid_arguments) return 0;
+    LS_TRY(ls_onednn_check(status, "plan a convolution", err));
+    const char *name = NULL;
+    LS_TRY(ls_onednn_check(
+        dnnl_primitive_desc_query(convolution->desc, dnnl_query_impl_info_str, 0, &name),
+        "name an implementation", err));
+    if (strstr(name, "ref")) ls_release_primitive(convolution);
+    return 0;
+}
+
+int ls_plan_convolution(ls_primitive *convolution, const ls_kernel_desc *desc, ls_kernel_kind pass,
+                        ls_error *err) {
+    problem conv;
+    int status = describe(&conv, desc, pass, err);
+    if (!status) status = find_implementation(convolution, &conv, pass, err);
+    forget(&conv);
+    return status;
+}
+
+int ls_plan_reorder(ls_primitive *reorder, const ls_primitive *convolution,
+                    const ls_kernel_desc *desc, ls_kernel_kind pass, ls_error *err) {
+    problem conv;
+    bool back = pass == LS_CONV_GRAD_WEIGHTS;
+    layout theirs = layout_of(convolution, back ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS);
+    int status = describe(&conv, desc, pass, err);
+    if (!status)
+        status =
+            ls_onednn_check(dnnl_reorder_primitive_desc_create(
+                                &reorder->desc, back ? theirs : conv.our_weights, reorder->engine,
+                                back ? conv.our_weights : theirs, reorder->engine, conv.attributes),
+                            "convert a layout of weights", err);
+    forget(&conv);
+    return status;
+}
+
+int ls_generate_primitive(ls_primitive *primitive, ls_error *err) {
+    if (!primitive->desc || primitive->code) return 0;
+    return ls_onednn_check(dnnl_primitive_create(&primitive->code, primitive->desc),
+                           "generate code", err);
+}
+
+/* What one run holds. Neither a stream nor a memory object may be shared between threads. */
+typedef struct {
+    dnnl_stream_t stream;
+    dnnl_exec_arg_t bound[LS_MOST_OPERANDS];
+    int count;
+} execution;
+
+static int execute(execution *run, const ls_primitive *primitive, const ls_operand *operands,
+                   ls_error *err) {
+    LS_TRY(ls_onednn_check(
+        dnnl_stream_create(&run->stream, primitive->engine, dnnl_stream_default_flags),
+        "make a stream", err));
+    for (const ls_operand *each = operands; each < operands + LS_MOST_OPERANDS; each++) {
+        if (!each->name || !ls_operand_bytes(primitive, each->name)) continue;
+        run->bound[run->count].arg = each->name;
+        LS_TRY(ls_onednn_check(dnnl_memory_create(&run->bound[run->count].memory,
+                                                  layout_of(primitive, each->name),
+                                                  primitive->engine, each->address),
+                               "wrap a tensor", err));
+        run->count++;
+    }
+    LS_TRY(ls_onednn_check(
+        dnnl_primitive_execute(primitive->code, run->stream, run->count, run->bound),
+        "run a kernel", err));
+    return ls_onednn_check(dnnl_stream_wait(run->stream), "finish a kernel", err);
+}
+
+int ls_run_primitive(const ls_primitive *primitive, const ls_operand operands[LS_MOST_OPERANDS],
+                     ls_error *err) {
+    execution run = {0};
+    int status = execute(&run, primitive, operands, err);
+    for (int i = 0; i < run.count; i++)
+        dnnl_memory_destroy(run.bound[i].memory);
+    if (run.stream) dnnl_stream_destroy(run.stream);
+    return status;
+}
+
+void ls_release_primitive(ls_primitive *primitive) {
+    if (primitive->code) dnnl_primitive_destroy(primitive->code);
+    if (primitive->desc) dnnl_primitive_desc_destroy(primitive->desc);
+    *primitive = (ls_primitive){.engine = primitive->engine};
+}

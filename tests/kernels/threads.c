@@ -1,0 +1,85 @@
+#include "tests/kernels/threads.h"
+
+#include "kernels/random.h"
+#include "tests/kernels/cases.h"
+#include "tests/kernels/sequence_cases.h"
+
+#define AMPLE_WORKSPACE (64 * LS_MIB)
+
+typedef struct {
+    rig *bench;
+    dice random;
+} setting;
+
+static setting *begin(void **state) {
+    setting *test = *state;
+    if (!test->bench) skip();
+    return test;
+}
+
+static bool run_on_threads(setting *test, trial *subject, int threads, int64_t limit) {
+    test->bench->backend->set_threads(test->bench->device, threads);
+    return run_on_rig(test->bench, subject, limit, 0);
+}
+
+/* Threads change neither whether it fits nor a bit. Returns one thread's result. */
+static bool compare_threads(trial *alone, setting *test, const trial *start, int64_t limit) {
+    *alone = copy_trial(start);
+    bool fits = run_on_threads(test, alone, 1, limit);
+    const int counts[] = {(int)roll(&test->random, 2, 3), (int)roll(&test->random, 4, 12)};
+    for (int i = 0; i < LS_COUNT(counts); i++) {
+        trial shared = copy_trial(start);
+        if (run_on_threads(test, &shared, counts[i], limit) != fits)
+            fail_msg("%s: %d threads change whether it fits", describe_kernel(&start->desc),
+                     counts[i]);
+        if (fits) expect_same_bits(&shared, alone);
+        free_trial(&shared);
+    }
+    return fits;
+}
+
+static void check(setting *test, ls_kernel_desc desc, bool against_reference) {
+    desc.precision = test->bench->precision;
+    trial start = make_trial(&desc, &test->random), alone;
+    if (desc.kind == LS_LSTM_GRAD) note_gates(&start, test->bench);
+    compare_threads(&alone, test, &start, (16 * LS_KIB) << roll(&test->random, 0, 6));
+    free_trial(&alone);
+    assert_true(compare_threads(&alone, test, &start, AMPLE_WORKSPACE));
+    if (against_reference) {
+        run_reference(&start);
+        expect_close(&alone, &start);
+    }
+    free_trial(&alone);
+    free_trial(&start);
+}
+
+static void test_threads_on_every_kind(void **state) {
+    setting *test = begin(state);
+    for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++)
+        for (int i = 0; ls_kernel_table[kind].writes != ROLE(PACKED) && i < 2; i++)
+            check(test, random_desc(kind, true, &test->random), false);
+}
+
+/* Each has pixels enough for some method to cut it into several pieces. */
+static void test_threads_on_convolutions_in_pieces(void **state) {
+    static const conv_case layers[] = {
+        /* n, h, w, in, out, size, stride, padding, groups */
+        {9, 32, 30, 3, 40, 3, 1, 1, 1},   {4, 24, 22, 16, 16, 3, 1, 1, 1},
+        {6, 36, 32, 96, 96, 1, 1, 0, 1},  {3, 9, 9, 24, 384, 3, 2, 1, 1},
+        {5, 20, 20, 48, 48, 3, 1, 1, 48}, {3, 34, 32, 64, 64, 3, 1, 1, 4},
+    };
+    static const ls_kernel_kind passes[] = {LS_CONV, LS_CONV_GRAD, LS_CONV_GRAD_WEIGHTS};
+    setting *test = begin(state);
+    for (int i = 0; i < LS_COUNT(layers); i++)
+        for (int pass = 0; pass < LS_COUNT(passes); pass++)
+            check(test, conv_desc(passes[pass], &layers[i], &test->random), true);
+}
+
+int run_thread_suite(const char *name, rig *bench, uint64_t seed) {
+    setting settings[] = {{bench, {.key = ls_random(seed, -1)}},
+                          {bench, {.key = ls_random(seed, -2)}}};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(test_threads_on_every_kind, &settings[0]),
+        cmocka_unit_test_prestate(test_threads_on_convolutions_in_pieces, &settings[1])};
+    return cmocka_run_group_tests_name(name, tests, NULL, NULL);
+}
