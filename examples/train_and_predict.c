@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 #include <lockstep.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -70,6 +71,7 @@ int main(int argc, char **argv) {
         (void)fprintf(stderr, "usage: %s CONFIG TRAINING_DATA TEST_DATA\n", argv[0]);
         return LOCKSTEP_BAD_INPUT;
     }
+    (void)signal(SIGPIPE, SIG_IGN); /* training goes on if the reader of its log leaves */
     lockstep_job_options options = {.on_message = on_message, .on_progress = on_progress};
     lockstep_job *job;
     lockstep_error err;

@@ -84,13 +84,16 @@ typedef struct {
 
 typedef struct lockstep_job lockstep_job;
 
-/* `options` may be NULL. */
+/* `options` may be NULL. A closed standard stream gets a stand-in on which every call fails. */
 int lockstep_job_open(lockstep_job **job, const lockstep_job_options *options, lockstep_error *err);
 void lockstep_job_close(lockstep_job *job);
 
-/* These four are not collective. */
+/* These five are not collective. */
 int lockstep_job_rank(const lockstep_job *job);
 int lockstep_job_ranks(const lockstep_job *job);
+/* As --overwrite, for the commands that follow: they may replace a model, or a file that they did
+ * not write. An input is never replaced. */
+void lockstep_job_set_overwrite(lockstep_job *job, bool overwrite);
 /* Asks the running command to return LOCKSTEP_STOPPED on all ranks; training first finishes its
  * step and writes a checkpoint. Safe in a signal handler and from any thread. */
 void lockstep_job_stop(lockstep_job *job);
@@ -132,7 +135,7 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
 /* ---- Using a model ---- */
 
 typedef struct {
-    const char *model; /* a model.safetensors, read by rank 0 */
+    const char *model; /* a model.safetensors or a checkpoint, read by rank 0 */
     lockstep_strings files;
     lockstep_strings overrides;
 } lockstep_model_request;
@@ -140,7 +143,7 @@ typedef struct {
 int lockstep_eval(lockstep_answer *answer, lockstep_job *job, const lockstep_model_request *request,
                   lockstep_error *err);
 
-/* `out` ends in .csv or .h5. */
+/* `out` ends in .csv or .h5. A pipe or a device gets CSV. */
 int lockstep_predict(lockstep_job *job, const lockstep_model_request *request, const char *out,
                      lockstep_error *err);
 
@@ -184,7 +187,8 @@ typedef struct {
 int lockstep_inspect(lockstep_answer *answer, lockstep_job *job,
                      const lockstep_inspect_request *request, lockstep_error *err);
 
-/* Writes a model.safetensors as ONNX. `out` ends in .onnx. */
+/* Writes a model or checkpoint as ONNX, if `out` ends in .onnx, or a checkpoint as a plain model,
+ * if it ends in .safetensors. */
 int lockstep_export(lockstep_job *job, const char *model, const char *out, lockstep_error *err);
 
 /* Writes one HTML page about the run in `folder`. A NULL `out` means report.html there. */

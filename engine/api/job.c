@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/locale.h"
 
 int lockstep_job_open(lockstep_job **job, const lockstep_job_options *options,
                       lockstep_error *err) {
     LS_USE_C_LOCALE;
     lockstep_job_options given = options ? *options : (lockstep_job_options){0};
+    *job = NULL;
+    LS_TRY(ls_reserve_standard_streams(err));
     if (!(*job = calloc(1, sizeof **job))) return LS_FAIL(err, "no memory left to start a job");
     int status = ls_comm_open(&(*job)->comm, given.communicator, !given.no_watchdog, err);
     if (status) {
@@ -32,6 +35,10 @@ int lockstep_job_rank(const lockstep_job *job) {
 
 int lockstep_job_ranks(const lockstep_job *job) {
     return ls_comm_ranks(job->comm);
+}
+
+void lockstep_job_set_overwrite(lockstep_job *job, bool overwrite) {
+    job->overwrites = overwrite;
 }
 
 void lockstep_job_stop(lockstep_job *job) {

@@ -8,6 +8,7 @@
 struct lockstep_job {
     ls_comm *comm;
     ls_voice voice;
+    bool overwrites;
 };
 
 /* Refuses a command that is not made for several ranks. */

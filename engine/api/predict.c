@@ -4,51 +4,95 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/output.h"
+#include "api/own_answers.h"
 #include "base/locale.h"
 #include "checkpoint/weights.h"
 #include "data/predictions.h"
 #include "run/inference.h"
 #include "run/session.h"
 
-typedef struct {
-    ls_predictions *file; /* on rank 0 */
-    float *rows;          /* one micro-batch from each rank, which is the batch in order */
-} writer;
-
-static int write_batch(void *context, ls_runner *runner, const ls_batch *batch, int64_t mine,
+/* A batch is one micro-batch from each rank, in order. Rank 0 writes its own answers, and then
+ * takes each other rank's into the same memory. After a failure it still takes them, as they wait.
+ */
+static int write_batch(void *file, ls_runner *runner, const ls_batch *batch, int64_t mine,
                        ls_error *err) {
-    writer *out = context;
-    int64_t outputs = runner->problem->network->outputs;
+    const ls_problem *problem = runner->problem;
+    ls_comm *comm = runner->comm;
     float *scores = runner->transfers[LS_FOR_SCORES];
-    ls_scores_to_answers(scores, mine, outputs, runner->problem->settings->training.loss);
-    LS_TRY(ls_comm_gather(runner->comm, out->rows, scores, 4 * runner->plan->rank_samples * outputs,
-                          err));
-    int status = out->file ? ls_predictions_append(out->file, out->rows, batch->samples, err) : 0;
-    return ls_comm_agree(runner->comm, status, err);
+    int64_t outputs = problem->network->outputs;
+    ls_scores_to_answers(scores, mine, outputs, problem->settings->training.loss);
+    if (problem->rank) {
+        LS_TRY(ls_comm_exchange(comm, &(ls_piece){0, scores, 4 * mine * outputs}, 1, NULL, 0, err));
+        return ls_comm_agree(comm, 0, err);
+    }
+    int status = ls_predictions_append(file, scores, mine, err);
+    for (int rank = 1; rank < problem->ranks; rank++) {
+        int64_t rows = ls_rank_samples(batch->samples, runner->plan->choices.micro_batch, rank,
+                                       problem->ranks);
+        ls_comm_pulse(comm);
+        LS_TRY(
+            ls_comm_exchange(comm, NULL, 0, &(ls_piece){rank, scores, 4 * rows * outputs}, 1, err));
+        if (!status) status = ls_predictions_append(file, scores, rows, err);
+    }
+    return ls_comm_agree(comm, status, err);
 }
 
-static int predict(writer *out, ls_session *session, const lockstep_model_request *request,
-                   const char *path, ls_error *err) {
+static int check_owner(const ls_session *session, const char *path, ls_error *err) {
+    if (!ls_output_is_taken(session->job, path) ||
+        ls_holds_own_answers(path, session->network.outputs, session->job->comm))
+        return 0;
+    return ls_refuse_output(path, "answers as predict left them", err);
+}
+
+/* Before the model or the data is opened. */
+static int check_output(const ls_session *session, const lockstep_model_request *request,
+                        const char *path, ls_error *err) {
+    LS_TRY(ls_spare_inputs(path, (lockstep_strings){&request->model, 1}, err));
+    LS_TRY(ls_spare_inputs(path, request->files, err));
+    if (!ls_ends_with(path, ".csv") && !ls_predictions_are_hdf5(path) && !ls_is_stream(path))
+        return LS_REFUSE(err, "%s: cannot tell which format to write; end the name in .csv or .h5",
+                         path);
+    return check_owner(session, path, err);
+}
+
+static int open_file(ls_predictions **file, const ls_session *session, const char *path,
+                     ls_error *err) {
+    LS_TRY(ls_spare_inputs(path, session->settings.data.validation_labels, err));
+    if (ls_predictions_are_hdf5(path)) /* the model's outputs tell more */
+        LS_TRY(check_owner(session, path, err));
+    return ls_predictions_open(file, path, session->inference, session->problem.inference.subset,
+                               session->classes.count ? &session->classes : NULL,
+                               session->network.outputs, err);
+}
+
+/* Rank 0 opens the file, and all ranks count its memory, so that they plan alike. */
+static int prepare_output(ls_predictions **file, ls_session *session, const char *path,
+                          ls_error *err) {
+    ls_comm *comm = session->job->comm;
+    int status = ls_comm_reserve_exchange(comm, 1, err);
+    if (!status && !ls_comm_rank(comm)) status = open_file(file, session, path, err);
+    LS_TRY(ls_comm_agree(comm, status, err));
+    int64_t bytes = *file ? ls_predictions_bytes(*file) : 0;
+    LS_TRY(ls_comm_combine(comm, &bytes, 1, LS_GREATEST, err));
+    session->problem.result_bytes += bytes;
+    return 0;
+}
+
+static int predict(ls_predictions **file, ls_session *session,
+                   const lockstep_model_request *request, const char *path, ls_error *err) {
     ls_comm *comm = session->job->comm;
     if (!request->files.count)
         return ls_comm_agree(comm, LS_REFUSE(err, "predict needs data; name a file"), err);
+    LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : check_output(session, request, path, err),
+                         err));
     LS_TRY(ls_session_for_model(session, request, false, err));
-    const ls_classes *classes = session->classes.count ? &session->classes : NULL;
-    int64_t outputs = session->network.outputs;
-    int status = ls_comm_rank(comm) ? 0
-                                    : ls_predictions_open(&out->file, path, session->inference,
-                                                          session->problem.inference.subset,
-                                                          classes, outputs, err);
-    LS_TRY(ls_comm_agree(comm, status, err));
-
-    session->problem.gathers_scores = true;
+    LS_TRY(prepare_output(file, session, path, err));
     LS_TRY(ls_session_start(session, NULL, err));
-    LS_TRY(LS_NEW(out->rows, session->plan.rank_samples * ls_comm_ranks(comm) * outputs,
-                  &session->pool, err));
     LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
     LS_TRY(ls_infer_all(&session->runner, session->inference_loader, &session->job->voice,
-                        "predict", write_batch, out, err));
-    LS_TRY(ls_comm_agree(comm, out->file ? ls_predictions_publish(out->file, err) : 0, err));
+                        "predict", write_batch, *file, err));
+    LS_TRY(ls_comm_agree(comm, *file ? ls_predictions_publish(*file, err) : 0, err));
     ls_say(&session->job->voice, LOCKSTEP_INFO, "wrote %s to %s",
            ls_counted(ls_subset_samples(session->inference, session->problem.inference.subset),
                       "prediction")
@@ -61,10 +105,10 @@ int lockstep_predict(lockstep_job *job, const lockstep_model_request *request, c
                      lockstep_error *err) {
     LS_USE_C_LOCALE;
     ls_session session = {.job = job};
-    writer output = {0};
-    int status = predict(&output, &session, request, out, err);
+    ls_predictions *file = NULL;
+    int status = predict(&file, &session, request, out, err);
     if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;
-    ls_predictions_close(output.file);
+    ls_predictions_close(file);
     ls_session_close(&session);
     return status;
 }

@@ -13,6 +13,7 @@ typedef enum {
     OPTION_JSON,
     OPTION_RESTART,
     OPTION_SHUFFLE,
+    OPTION_OVERWRITE,
     /* These take a value: */
     OPTION_OUT,
     OPTION_LABELS,
@@ -56,6 +57,11 @@ int cli_bad_usage(lockstep_error *err, const char *format, ...) CLI_PRINTF(2);
 /* Of one command, or with NULL of them all. */
 void cli_print_help(FILE *out, const cli_command *command);
 
+/* ---- openmp.c ---- */
+
+/* Executes the program again if OpenMP needs other settings. */
+void cli_settle_openmp(char **argv);
+
 /* ---- console.c ---- */
 
 typedef struct {
@@ -66,6 +72,8 @@ typedef struct {
 } cli_console;
 
 cli_console cli_console_open(void);
+/* Sends the log to stderr if stdout is for JSON, or is the file to write. */
+void cli_console_make_way(cli_console *console, const cli_arguments *arguments);
 void cli_console_clear(cli_console *console);
 void cli_on_message(void *context, lockstep_level level, const char *line);
 bool cli_on_progress(void *console, const lockstep_progress *progress);

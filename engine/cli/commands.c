@@ -85,7 +85,7 @@ static int doctor(lockstep_answer *answer, lockstep_job *job, const cli_argument
 const cli_command cli_commands[] = {
     {
         .name = "train",
-        .usage = "CONFIG [KEY=VALUE...] [--restart]",
+        .usage = "CONFIG [KEY=VALUE...] [--restart] [--overwrite]",
         .summary = "Trains a model, or resumes its run",
         .details =
             "CONFIG is a YAML file, or the name of a shipped config. Each KEY=VALUE overrides it.\n"
@@ -93,13 +93,14 @@ const cli_command cli_commands[] = {
             "configs.\n"
             "USR1, TERM, HUP or INT writes a checkpoint and exits with 75; the same command "
             "resumes.\n\n"
-            "  --restart  start over, whatever the output folder holds\n\n"
+            "  --restart    start over, and delete the run and models in the output folder\n"
+            "  --overwrite  replace files there that have a run's names but are not this run's\n\n"
             "Examples:\n"
             "  lockstep train fashion-mnist train=train.h5 validation=test.h5\n"
             "  mpirun -np 4 lockstep train my.yaml epochs=30 memory.host=2GiB\n",
         .least_operands = 1,
         .most_operands = 1,
-        .options = TAKES(RESTART),
+        .options = TAKES(RESTART) | TAKES(OVERWRITE),
         .takes_overrides = true,
         .stops_on_signal = true,
         .run = train,
@@ -127,11 +128,12 @@ const cli_command cli_commands[] = {
         .name = "eval",
         .usage = "MODEL FILE... [KEY=VALUE...] [--json]",
         .summary = "Measures a model's loss, accuracy and recall of each class",
-        .details = "MODEL is a run's model.safetensors. A FILE may also be a folder or a pattern.\n"
-                   "validation_labels=FILE names labels that are in a file of their own.\n\n"
-                   "  --json  print JSON\n\n"
-                   "Example:\n"
-                   "  lockstep eval runs/fashion-mnist/model.safetensors test.h5\n",
+        .details =
+            "MODEL is a run's model or checkpoint. A FILE may also be a folder or a pattern.\n"
+            "validation_labels=FILE names labels that are in a file of their own.\n\n"
+            "  --json  print JSON\n\n"
+            "Example:\n"
+            "  lockstep eval runs/fashion-mnist/model.safetensors test.h5\n",
         .least_operands = 2,
         .most_operands = -1,
         .options = TAKES(JSON),
@@ -141,16 +143,18 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "predict",
-        .usage = "MODEL FILE... --out F.csv|F.h5 [KEY=VALUE...]",
+        .usage = "MODEL FILE... --out F.csv|F.h5 [--overwrite] [KEY=VALUE...]",
         .summary = "Writes a model's answer for each sample, in order",
         .details = "The samples need no labels, and any number of them fits in memory.\n\n"
-                   "  --out F.csv  index, label and probability, and for photos the file\n"
-                   "  --out F.h5   /labels, and /probabilities of every class\n\n"
+                   "  --out F.csv  index, label and probability, and for photos the file;\n"
+                   "               /dev/stdout or a pipe gets these too\n"
+                   "  --out F.h5   /labels, and /probabilities of every class\n"
+                   "  --overwrite  replace F even if it is not earlier answers\n\n"
                    "Example:\n"
                    "  lockstep predict runs/pets/model.safetensors photos/ --out answers.csv\n",
         .least_operands = 2,
         .most_operands = -1,
-        .options = TAKES(OUT),
+        .options = TAKES(OUT) | TAKES(OVERWRITE),
         .required_options = TAKES(OUT),
         .takes_overrides = true,
         .stops_on_signal = true,
@@ -158,7 +162,8 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "pack",
-        .usage = "SOURCE... --out F.h5 [--labels FILE] [--shards N] [--shuffle] [KEY=VALUE...]",
+        .usage = "SOURCE... --out F.h5 [--labels FILE] [--shards N] [--shuffle] [--overwrite] "
+                 "[KEY=VALUE...]",
         .summary = "Converts data into HDF5 that is fast to train from",
         .details =
             "A SOURCE is IDX, CIFAR binary, .npy or CSV, gzipped or not; .npz or MATLAB 5,\n"
@@ -167,7 +172,8 @@ const cli_command cli_commands[] = {
             "shape, layout, bad_files, unwritten, seed, max_length and vocabulary.\n\n"
             "  --labels FILE  the labels are in a file of their own\n"
             "  --shards N     write N files, F-00000-of-0000N.h5 and so on\n"
-            "  --shuffle      put all the samples in a random order\n\n"
+            "  --shuffle      put all the samples in a random order\n"
+            "  --overwrite    replace F even if pack did not write it\n\n"
             "Examples:\n"
             "  lockstep pack train-images-idx3-ubyte.gz --labels train-labels-idx1-ubyte.gz \\\n"
             "      --out train.h5\n"
@@ -175,7 +181,7 @@ const cli_command cli_commands[] = {
             "  lockstep pack photos/ --out shards/photos.h5 --shards 16 --shuffle\n",
         .least_operands = 1,
         .most_operands = -1,
-        .options = TAKES(OUT) | TAKES(LABELS) | TAKES(SHARDS) | TAKES(SHUFFLE),
+        .options = TAKES(OUT) | TAKES(LABELS) | TAKES(SHARDS) | TAKES(SHUFFLE) | TAKES(OVERWRITE),
         .required_options = TAKES(OUT),
         .takes_overrides = true,
         .stops_on_signal = true,
@@ -199,31 +205,34 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "export",
-        .usage = "MODEL --out F.onnx",
-        .summary = "Writes a model as ONNX, for other runtimes",
+        .usage = "MODEL --out F.onnx|F.safetensors [--overwrite]",
+        .summary = "Writes a model as ONNX, or a checkpoint as a plain model",
         .details =
-            "Its input is float32 with channels first and pixels in 0...1; mean and std are\n"
-            "inside. Its metadata holds the class names.\n\n"
-            "Example:\n"
-            "  lockstep export runs/finetune/best.safetensors --out pets.onnx\n",
+            "The input of ONNX is float32 with channels first and pixels in 0...1; mean and std\n"
+            "are inside. Its metadata holds the class names.\n\n"
+            "  --overwrite  replace F even if it is another model, or any other file\n\n"
+            "Examples:\n"
+            "  lockstep export runs/finetune/best.safetensors --out pets.onnx\n"
+            "  lockstep export runs/finetune/checkpoint.safetensors --out pets.safetensors\n",
         .least_operands = 1,
         .most_operands = 1,
-        .options = TAKES(OUT),
+        .options = TAKES(OUT) | TAKES(OVERWRITE),
         .required_options = TAKES(OUT),
         .run = export,
     },
     {
         .name = "report",
-        .usage = "RUN_DIR [--out F.html]",
+        .usage = "RUN_DIR [--out F.html] [--overwrite]",
         .summary = "Writes one page with a run's curves, mistakes, memory and time",
         .details =
             "The page needs no network. A run that has not ended gives its curves so far.\n\n"
-            "  --out F.html  where to write it, instead of RUN_DIR/report.html\n\n"
+            "  --out F.html  where to write it, instead of RUN_DIR/report.html\n"
+            "  --overwrite   replace F even if report did not write it\n\n"
             "Example:\n"
             "  lockstep report runs/fashion-mnist\n",
         .least_operands = 1,
         .most_operands = 1,
-        .options = TAKES(OUT),
+        .options = TAKES(OUT) | TAKES(OVERWRITE),
         .run = report,
     },
     {

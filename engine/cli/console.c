@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -27,6 +28,15 @@ cli_console cli_console_open(void) {
     static char buffer[BUFSIZ];
     (void)setvbuf(stdout, buffer, _IOLBF, sizeof buffer);
     return (cli_console){.draws_bar = shows_on_terminal()};
+}
+
+void cli_console_make_way(cli_console *console, const cli_arguments *arguments) {
+    const char *out = arguments->options[OPTION_OUT];
+    struct stat file, standard;
+    bool is_out = out && !stat(out, &file) && !fstat(STDOUT_FILENO, &standard) &&
+                  file.st_dev == standard.st_dev && file.st_ino == standard.st_ino;
+    console->keeps_stdout = is_out || arguments->options[OPTION_JSON];
+    if (is_out) console->draws_bar = false;
 }
 
 void cli_console_clear(cli_console *console) {

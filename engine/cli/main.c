@@ -4,13 +4,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 
 static lockstep_job *_Atomic running_job;
-static atomic_bool signalled, interrupted;
+static atomic_bool signalled, interrupted, lost_reader;
 
 static void on_signal(int number) {
     if (number == SIGINT && atomic_exchange(&interrupted, true)) _exit(128 + SIGINT);
@@ -27,6 +26,36 @@ static void catch_signals(void) {
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, NULL); /* unless by nohup */
 }
 
+static void on_broken_pipe(int number) {
+    (void)number;
+    lost_reader = true;
+}
+
+/* Work goes on without its log. If the answer was lost too, main raises the signal at the end. */
+static void put_off_broken_pipes(void) {
+    struct sigaction action = {.sa_handler = on_broken_pipe, .sa_flags = SA_RESTART};
+    if (signal(SIGPIPE, SIG_IGN) != SIG_IGN) sigaction(SIGPIPE, &action, NULL);
+}
+
+/* Of what was printed since clearerr. It is called on rank 0, after the last collective. */
+static int check_printed(lockstep_error *err) {
+    if (!fflush(stdout) && !ferror(stdout)) return 0;
+    *err = (lockstep_error){.status = LOCKSTEP_FAILED, .shared = true};
+    (void)snprintf(err->message, sizeof err->message, "cannot print: %s", strerror(errno));
+    return LOCKSTEP_FAILED;
+}
+
+static int print_answer(const char *text, const char *ending, lockstep_error *err) {
+    clearerr(stdout);
+    (void)printf("%s%s", text, ending);
+    return check_printed(err);
+}
+
+static int print_help(const cli_command *command, lockstep_error *err) {
+    cli_print_help(stdout, command);
+    return check_printed(err);
+}
+
 static bool is_help(const char *word) {
     return !strcmp(word, "--help") || !strcmp(word, "-h");
 }
@@ -38,11 +67,17 @@ static int run_command(lockstep_job *job, cli_console *console, const cli_comman
     cli_arguments arguments;
     lockstep_answer answer = {0};
     int status = cli_parse(&arguments, command, words, count, room, err);
-    console->keeps_stdout = arguments.options[OPTION_JSON];
+    cli_console_make_way(console, &arguments);
+    lockstep_job_set_overwrite(job, arguments.options[OPTION_OVERWRITE]);
     if (!status) status = command->run(&answer, job, &arguments, err);
     cli_console_clear(console);
-    if (answer.text && lockstep_job_rank(job) == 0)
-        (void)(console->keeps_stdout ? puts(answer.json) : fputs(answer.text, stdout));
+    if (answer.text && lockstep_job_rank(job) == 0) {
+        bool json = arguments.options[OPTION_JSON];
+        lockstep_error second; /* the command's own error comes first */
+        int printed = print_answer(json ? answer.json : answer.text, json ? "\n" : "",
+                                   status ? &second : err);
+        if (!status) status = printed;
+    }
     lockstep_answer_free(&answer);
     free((void *)room);
     return status;
@@ -51,7 +86,7 @@ static int run_command(lockstep_job *job, cli_console *console, const cli_comman
 static int print_version(lockstep_error *err) {
     lockstep_answer answer;
     int status = lockstep_version(&answer, err);
-    if (!status) (void)fputs(answer.text, stdout);
+    if (!status) status = print_answer(answer.text, "", err);
     lockstep_answer_free(&answer);
     return status;
 }
@@ -64,18 +99,13 @@ static int dispatch(lockstep_job *job, cli_console *console, int argc, char **ar
         return cli_bad_usage(err, "name a command");
     }
     if (!strcmp(argv[1], "--version")) return prints ? print_version(err) : 0;
-    if (is_help(argv[1]) || !strcmp(argv[1], "help")) {
-        if (prints) cli_print_help(stdout, argc > 2 ? cli_find_command(argv[2]) : NULL);
-        return 0;
-    }
+    if (is_help(argv[1]) || !strcmp(argv[1], "help"))
+        return prints ? print_help(argc > 2 ? cli_find_command(argv[2]) : NULL, err) : 0;
     const cli_command *command = cli_find_command(argv[1]);
     if (!command)
         return cli_bad_usage(err, "unknown command '%.64s'; 'lockstep --help' lists them", argv[1]);
-    for (int i = 2; i < argc; i++) {
-        if (!is_help(argv[i])) continue;
-        if (prints) cli_print_help(stdout, command);
-        return 0;
-    }
+    for (int i = 2; i < argc; i++)
+        if (is_help(argv[i])) return prints ? print_help(command, err) : 0;
     return run_command(job, console, command, argv + 2, argc - 2, err);
 }
 
@@ -90,21 +120,11 @@ static void report(lockstep_job *job, int status, const lockstep_error *err) {
     lockstep_job_abort(job, status);
 }
 
-/* OpenMP's threads spin for milliseconds at each barrier, which starves other ranks and each other
- * on a busy host, and each has a stack of 8 MiB that counts against `ulimit -d`. OpenMP reads its
- * settings before main, so changing them means starting again. The user's own settings stand. */
-static void restart_with_modest_threads(char **argv) {
-    bool sets_spin = !getenv("GOMP_SPINCOUNT") && !getenv("OMP_WAIT_POLICY") &&
-                     !setenv("GOMP_SPINCOUNT", "1000", 1);
-    bool sets_stack = !getenv("OMP_STACKSIZE") && !setenv("OMP_STACKSIZE", "1M", 1);
-    const char *program = (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
-    if (program && (sets_spin || sets_stack)) execv(program, argv);
-}
-
 int main(int argc, char **argv) {
     const cli_command *command = argc > 1 ? cli_find_command(argv[1]) : NULL;
-    if (command) restart_with_modest_threads(argv);
+    if (command) cli_settle_openmp(argv);
     if (command && command->stops_on_signal) catch_signals();
+    put_off_broken_pipes();
     (void)signal(SIGXFSZ, SIG_IGN); /* so that a write past ulimit -f is an error like any other */
 
     cli_console console = cli_console_open();
@@ -116,13 +136,11 @@ int main(int argc, char **argv) {
     running_job = job;
     if (job && signalled) lockstep_job_stop(job);
     if (!status) status = dispatch(job, &console, argc, argv, &err);
-    if (fflush(stdout) && !status) {
-        status = LOCKSTEP_FAILED;
-        (void)fprintf(stderr, "lockstep: error: cannot print: %s\n", strerror(errno));
-    } else if (status) {
-        report(job, status, &err);
-    }
+    bool lost_answer =
+        status == LOCKSTEP_FAILED && lost_reader && strstr(err.message, strerror(EPIPE));
+    if (status && !lost_answer) report(job, status, &err);
     running_job = NULL;
     lockstep_job_close(job);
+    if (lost_answer && signal(SIGPIPE, SIG_DFL) != SIG_ERR) (void)raise(SIGPIPE);
     return status;
 }

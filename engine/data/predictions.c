@@ -164,7 +164,7 @@ static int put_cell(ls_predictions *self, const char *text, ls_error *err) {
 }
 
 static int start_csv(ls_predictions *self, const char *path, ls_error *err) {
-    LS_TRY(ls_draft_open(&self->draft, path, err));
+    LS_TRY(ls_draft_open_output(&self->draft, path, err));
     LS_TRY(put(self, self->classes.count ? "index,label,probability" : "index", err));
     for (int64_t i = 0; !self->classes.count && i < self->outputs; i++)
         LS_TRY(
@@ -190,6 +190,10 @@ static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) 
 
 /* ---- Either ---- */
 
+bool ls_predictions_are_hdf5(const char *path) {
+    return ls_ends_with(path, ".h5") || ls_ends_with(path, ".hdf5");
+}
+
 int ls_predictions_open(ls_predictions **predictions, const char *path, const ls_dataset *dataset,
                         ls_subset subset, const ls_classes *classes, int64_t outputs,
                         ls_error *err) {
@@ -202,13 +206,12 @@ int ls_predictions_open(ls_predictions **predictions, const char *path, const ls
     choose_origins(self);
     for (int64_t i = 0; !dataset->facts.named && i < dataset->catalog.count; i++)
         LS_TRY(ls_spare_input(path, dataset->catalog.parts[i].location.path, err));
-    for (int i = 0; i < dataset->files.count; i++)
-        LS_TRY(ls_spare_input(path, dataset->files.items[i], err));
-    if (ls_ends_with(path, ".csv")) return start_csv(self, path, err);
-    if (ls_ends_with(path, ".h5") || ls_ends_with(path, ".hdf5"))
-        return start_hdf5(self, path, err);
-    return LS_REFUSE(err, "%s: cannot tell which format to write; end the name in .csv or .h5",
-                     path);
+    return (ls_predictions_are_hdf5(path) ? start_hdf5 : start_csv)(self, path, err);
+}
+
+int64_t ls_predictions_bytes(const ls_predictions *predictions) {
+    return LS_SIZEOF(*predictions) +
+           (predictions->writer ? ls_writer_bytes(predictions->writer) : 0);
 }
 
 static int require_finite(const ls_predictions *self, const float *row, ls_error *err) {

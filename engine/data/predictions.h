@@ -10,10 +10,15 @@
 
 typedef struct ls_predictions ls_predictions;
 
+/* Any other name gets CSV. */
+bool ls_predictions_are_hdf5(const char *path);
+
 /* `classes` is NULL for mse and bce. Sets `predictions` even if it fails, for closing. */
 int ls_predictions_open(ls_predictions **predictions, const char *path, const ls_dataset *dataset,
                         ls_subset subset, const ls_classes *classes, int64_t outputs,
                         ls_error *err);
+/* The most memory that it takes, whatever the number of rows. */
+int64_t ls_predictions_bytes(const ls_predictions *predictions);
 /* The next `count` samples' probabilities or values, `outputs` for each. */
 int ls_predictions_append(ls_predictions *predictions, const float *rows, int64_t count,
                           ls_error *err);

@@ -1,8 +1,10 @@
-/* export.c: lockstep_export, which writes a model as ONNX. */
+/* export.c: lockstep_export, which writes a model as ONNX, or a checkpoint as a plain model. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/output.h"
 #include "base/locale.h"
+#include "checkpoint/checkpoint.h"
 #include "data/image/framing.h"
 #include "data/table/record.h"
 #include "export/translate.h"
@@ -63,11 +65,7 @@ static int add_metadata(ls_onnx *onnx, ls_session *session, ls_error *err) {
     return add_json(onnx, "resize", json_integer(ls_framing_resize(&framing)), err);
 }
 
-static int export(ls_session *session, const char *model, const char *out, ls_error *err) {
-    LS_TRY(ls_job_require_alone(session->job, "export", err));
-    if (!ls_ends_with(out, ".onnx"))
-        return LS_REFUSE(err, "%s: export writes ONNX; give a name that ends in .onnx", out);
-    LS_TRY(ls_session_for_model(session, &(lockstep_model_request){.model = model}, false, err));
+static int write_onnx(ls_model_file *out, ls_session *session, ls_error *err) {
     ls_onnx *onnx;
     LS_TRY(ls_onnx_begin(&onnx, &session->pool, err));
     LS_TRY(ls_translate(onnx, &session->network, &session->settings,
@@ -75,8 +73,56 @@ static int export(ls_session *session, const char *model, const char *out, ls_er
                         &session->pool, err));
     LS_TRY(add_parameters(onnx, session, err));
     LS_TRY(add_metadata(onnx, session, err));
-    LS_TRY(ls_onnx_write(onnx, out, err));
-    ls_say(&session->job->voice, LOCKSTEP_INFO, "wrote %s (ONNX opset %d)", out, LS_ONNX_OPSET);
+    return ls_onnx_write(onnx, out, err);
+}
+
+static int copy_tensor(ls_model_file *out, const ls_tensor_file *file,
+                       const ls_parameter *parameter, ls_error *err) {
+    const ls_stored_tensor *tensor = ls_tensor_file_find(file, parameter->name);
+    float piece[16 * LS_KIB];
+    for (int64_t first = 0; first < parameter->count; first += LS_COUNT(piece)) {
+        ls_span span = {first, ls_min(parameter->count, first + LS_COUNT(piece))};
+        LS_TRY(ls_tensor_file_read_floats(piece, file, tensor, span, err));
+        LS_TRY(ls_model_file_write(out, piece, 4 * (span.end - first), err));
+    }
+    return 0;
+}
+
+/* The bytes that the run would have written, had it ended at its checkpoint. */
+static int write_plain_model(ls_model_file *out, ls_session *session, ls_error *err) {
+    const ls_network *network = &session->network;
+    json_t *metadata = json_copy(json_object_get(session->weights.header, "__metadata__"));
+    (void)json_object_del(metadata, LS_ASKED_KEY);
+    (void)json_object_del(metadata, LS_RESOLVED_KEY);
+    ls_header header = ls_header_begin(metadata);
+    ls_weights_declare(&header, network);
+    char *bytes;
+    int64_t size;
+    LS_TRY(ls_header_finish(&bytes, &size, &header, &session->pool, err));
+    LS_TRY(ls_model_file_write(out, bytes, size, err));
+    for (int i = 0; i < network->parameter_count; i++)
+        LS_TRY(copy_tensor(out, &session->weights, &network->parameters[i], err));
+    return 0;
+}
+
+static int export(ls_session *session, const char *model, const char *out, ls_error *err) {
+    LS_TRY(ls_job_require_alone(session->job, "export", err));
+    LS_TRY(ls_session_for_model(session, &(lockstep_model_request){.model = model}, false, err));
+    bool checkpoint = ls_is_checkpoint(&session->weights);
+    bool plain = ls_ends_with(out, ".safetensors");
+    if (plain ? !checkpoint : !ls_ends_with(out, ".onnx") && !ls_is_stream(out))
+        return LS_REFUSE(err,
+                         "%s: export writes ONNX; give a name that ends in .onnx, or to make a "
+                         "checkpoint into a plain model, in .safetensors",
+                         out);
+    LS_TRY(ls_spare_inputs(out, (lockstep_strings){&model, 1}, err));
+    if (checkpoint) LS_TRY(ls_checkpoint_verify(&session->weights, session->job->comm, err));
+    ls_model_file file = {0};
+    int status = ls_model_file_open(&file, session->job, out, err);
+    if (!status) status = (plain ? write_plain_model : write_onnx)(&file, session, err);
+    LS_TRY(ls_model_file_close(&file, status, err));
+    ls_say(&session->job->voice, LOCKSTEP_INFO, "wrote %s%s", out,
+           plain ? "" : ls_phrase_of(" (ONNX opset %d)", LS_ONNX_OPSET).text);
     return 0;
 }
 

@@ -3,8 +3,6 @@
 #include <onnx.pb-c.h>
 #include <string.h>
 
-#include "base/file.h"
-
 enum { IR_VERSION = 7 }; /* the one that came with this opset */
 
 struct ls_onnx {
@@ -178,23 +176,20 @@ void ls_onnx_metadata(ls_onnx *model, const char *key, const char *value) {
 
 typedef struct {
     ProtobufCBuffer base;
-    ls_draft draft;
+    ls_model_file *out;
     ls_error *failure;
 } file_buffer;
 
 static void append_to_file(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
     file_buffer *file = (file_buffer *)buffer;
     if (!file->failure->status)
-        (void)ls_draft_write(&file->draft, bytes, (int64_t)size, file->failure);
+        (void)ls_model_file_write(file->out, bytes, (int64_t)size, file->failure);
 }
 
-int ls_onnx_write(ls_onnx *model, const char *path, ls_error *err) {
+int ls_onnx_write(ls_onnx *model, ls_model_file *out, ls_error *err) {
     ls_error *failure = &model->failure;
-    file_buffer file = {{append_to_file}, .failure = failure};
-    if (!failure->status) (void)ls_draft_open(&file.draft, path, failure);
+    file_buffer file = {{append_to_file}, out, failure};
     if (!failure->status) (void)onnx__model_proto__pack_to_buffer(&model->model, &file.base);
-    if (!failure->status) (void)ls_draft_publish(&file.draft, failure);
-    ls_draft_close(&file.draft);
     if (failure->status) *err = *failure;
     return failure->status;
 }

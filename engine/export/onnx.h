@@ -6,7 +6,7 @@
 #ifndef LS_EXPORT_ONNX_H
 #define LS_EXPORT_ONNX_H
 
-#include "base/pool.h"
+#include "export/model_file.h"
 
 /* A protocol buffer ends at 2 GiB; this leaves room for the graph. */
 #define LS_ONNX_MOST_WEIGHT_BYTES (2 * LS_GIB - 64 * LS_MIB)
@@ -54,6 +54,6 @@ void ls_onnx_output(ls_onnx *model, const char *name, ls_onnx_ints shape, const 
 /* Copies `value`. */
 void ls_onnx_metadata(ls_onnx *model, const char *key, const char *value);
 
-int ls_onnx_write(ls_onnx *model, const char *path, ls_error *err);
+int ls_onnx_write(ls_onnx *model, ls_model_file *out, ls_error *err);
 
 #endif

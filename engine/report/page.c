@@ -1,15 +1,24 @@
 /* page.c: lockstep_report, which makes one page of a run's folder, with no script and no link. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "api/job.h"
+#include "api/output.h"
 #include "base/embedded.h"
 #include "base/file.h"
 #include "base/locale.h"
 #include "config/value.h"
 #include "report/chart.h"
+#include "report/page.h"
 #include "report/sections.h"
+
+#define PAGE_START                                                         \
+    "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"              \
+    "<meta name=viewport content='width=device-width, initial-scale=1'>\n" \
+    "<meta http-equiv=Content-Security-Policy "                            \
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<title>"
+#define TITLE_END " &middot; Lockstep</title>\n"
 
 extern const ls_embedded ls_page_styles[];
 
@@ -42,17 +51,14 @@ static int read_run(run_files *run, ls_error *err) {
     json_error_t cause;
     if (access(summary.text, F_OK) || (run->summary = json_load_file(summary.text, 0, &cause)))
         return 0;
-    return LS_REFUSE(err, "%s, line %d: %s; repeat the train command to write it again",
-                     summary.text, cause.line, cause.text);
+    return LS_REFUSE(err, "%s, line %d: %s; remove it, and repeat the train command", summary.text,
+                     cause.line, cause.text);
 }
 
 static void put_head(FILE *out, const run_files *run) {
-    ls_markup(out, "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
-                   "<meta name=viewport content='width=device-width, initial-scale=1'>\n"
-                   "<meta http-equiv=Content-Security-Policy "
-                   "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<title>");
+    ls_markup(out, PAGE_START);
     ls_markup_text(out, run->folder);
-    ls_markup(out, " &middot; Lockstep</title>\n<style>\n%s</style>\n<h1>", ls_page_styles->text);
+    ls_markup(out, TITLE_END "<style>\n%s</style>\n<h1>", ls_page_styles->text);
     ls_markup_text(out, run->folder);
     ls_markup(out, "</h1>\n<p class=note>");
     if (!run->summary) {
@@ -125,10 +131,33 @@ static int write_page(const run_files *run, const char *path, ls_error *err) {
     if (out) put_page(out, run);
     bool whole = out && !ferror(out);
     if (out && fclose(out)) whole = false;
-    int status =
-        whole ? ls_file_write(path, text, err) : LS_FAIL(err, "no memory left for the report");
+    ls_draft draft = {0};
+    int status = whole ? ls_draft_open_output(&draft, path, err)
+                       : LS_FAIL(err, "no memory left for the report");
+    if (!status) status = ls_draft_write(&draft, text, (int64_t)length, err);
+    if (!status) status = ls_draft_publish(&draft, err);
+    ls_draft_close(&draft);
     free(text);
     return status;
+}
+
+bool ls_is_report(const char *path) {
+    char start[2 * PATH_MAX];
+    (void)ls_file_start(start, sizeof start, path);
+    return !strncmp(start, PAGE_START, strlen(PAGE_START)) && strstr(start, TITLE_END);
+}
+
+static int check_output(const lockstep_job *job, const char *folder, const char *out,
+                        ls_error *err) {
+    static const char *const inputs[] = {"metrics.jsonl", "config.yaml", "summary.json"};
+    if (!ls_ends_with(out, ".html") && !ls_ends_with(out, ".htm") && !ls_is_stream(out))
+        return LS_REFUSE(err, "%s: report writes HTML; give a name that ends in .html", out);
+    for (int i = 0; i < LS_COUNT(inputs); i++) {
+        ls_path input = ls_path_in(folder, inputs[i]);
+        LS_TRY(ls_spare_inputs(out, (lockstep_strings){(const char *[]){input.text}, 1}, err));
+    }
+    if (!ls_output_is_taken(job, out) || ls_is_report(out)) return 0;
+    return ls_refuse_output(out, "a page that report wrote", err);
 }
 
 int lockstep_report(lockstep_job *job, const char *folder, const char *out, lockstep_error *err) {
@@ -136,8 +165,7 @@ int lockstep_report(lockstep_job *job, const char *folder, const char *out, lock
     LS_TRY(ls_job_require_alone(job, "report", err));
     ls_path usual = ls_path_in(folder, "report.html");
     if (!out) out = usual.text;
-    if (!ls_ends_with(out, ".html") && !ls_ends_with(out, ".htm"))
-        return LS_REFUSE(err, "%s: report writes HTML; give a name that ends in .html", out);
+    LS_TRY(check_output(job, folder, out, err));
     run_files run = {.folder = folder};
     int status = read_run(&run, err);
     if (!status) status = write_page(&run, out, err);

@@ -9,9 +9,11 @@
 
 #include "base/file.h"
 #include "data/buffer.h"
-#include "data/hdf5/h5.h"
+#include "data/hdf5/attribute.h"
+#include "data/hdf5/contents.h"
 
 #define HELD_BYTES (256 * LS_KIB)
+#define CONVERSION_BYTES (2 * LS_MIB) /* HDF5's own, for rows that vary in length */
 enum { MOST_HELD_POINTERS = 1024 };
 
 typedef struct {
@@ -42,10 +44,24 @@ static int leave(const ls_writer *self, bool done, ls_h5_scope *scope, ls_error 
     return status;
 }
 
+int64_t ls_writer_bytes(const ls_writer *writer) {
+    int64_t bytes = LS_H5_CACHE_BYTES;
+    bool varies = false;
+    for (int i = 0; i < writer->count; i++) {
+        const ls_row_form *form = &writer->columns[i]->form;
+        varies |= !ls_is_number(form->element);
+        bytes += LS_SIZEOF(column_state) +
+                 ls_max(HELD_BYTES, ls_times(ls_row_elements(form), form->element.bytes));
+    }
+    return bytes + (varies ? CONVERSION_BYTES : 0);
+}
+
 int ls_writer_open(ls_writer **writer, const char *path, ls_error *err) {
     ls_writer *self = *writer = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to write %s", path);
-    LS_TRY(ls_draft_open(&self->draft, path, err));
+    if (ls_is_stream(path))
+        return LS_REFUSE(err, "%s: HDF5 cannot be written to a pipe or device; name a file", path);
+    LS_TRY(ls_draft_open_output(&self->draft, path, err));
     ls_h5_enter();
     hid_t access = ls_h5_file_access(&self->scope);
     self->file = ls_h5_keep(&self->scope,
@@ -185,4 +201,55 @@ void ls_writer_close(ls_writer *writer) {
     ls_h5_leave();
     ls_draft_close(&writer->draft);
     free(writer);
+}
+
+/* ---- Knowing such a file again ---- */
+
+static herr_t stop_at_once(hid_t owner, const char *name, const H5A_info_t *facts, void *context) {
+    (void)owner, (void)name, (void)facts, (void)context;
+    return 1;
+}
+
+static bool has_attributes(hid_t owner) {
+    return H5Aiterate2(owner, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, stop_at_once, NULL) != 0;
+}
+
+/* Returns false unless `name` is a dataset that is stored as create() stores it. */
+static bool describe(ls_written_dataset *found, hid_t file, const char *name) {
+    ls_h5_scope scope = {0};
+    H5L_info_t link;
+    hsize_t dims[H5S_MAX_RANK] = {0};
+    bool plain = H5Lget_info(file, name, &link, H5P_DEFAULT) >= 0 && link.type == H5L_TYPE_HARD;
+    hid_t dataset = ls_h5_keep(&scope, plain ? H5Dopen2(file, name, H5P_DEFAULT) : -1);
+    plain = dataset >= 0 &&
+            H5Pget_layout(ls_h5_keep(&scope, H5Dget_create_plist(dataset))) == H5D_CONTIGUOUS &&
+            ls_h5_element(&found->element, ls_h5_keep(&scope, H5Dget_type(dataset)));
+    if (plain) {
+        hid_t space = ls_h5_keep(&scope, H5Dget_space(dataset));
+        found->axes = H5Sget_simple_extent_dims(space, dims, NULL);
+        found->width = (int64_t)dims[1];
+        found->has_attributes = has_attributes(dataset);
+    }
+    ls_h5_release(&scope);
+    return plain && found->axes > 0;
+}
+
+bool ls_writer_recognize(ls_written_file *found, const char *path, const char *const *names) {
+    ls_h5_scope scope = {0};
+    H5G_info_t root;
+    *found = (ls_written_file){0};
+    ls_h5_enter();
+    hid_t file = ls_h5_keep(&scope, H5Fopen(path, H5F_ACC_RDONLY, ls_h5_file_access(&scope)));
+    bool known = file >= 0 && H5Gget_info(file, &root) >= 0;
+    if (known) {
+        hsize_t described = 0;
+        for (int i = 0; names[i]; i++)
+            described += describe(&found->datasets[i], file, names[i]);
+        found->has_attributes = has_attributes(file);
+        found->packed = ls_h5_integer(file, LS_FORMAT_ATTRIBUTE) > 0;
+        known = described == root.nlinks;
+    }
+    ls_h5_release(&scope);
+    ls_h5_leave();
+    return known;
 }

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "api/output.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/locale.h"
@@ -193,13 +194,26 @@ static int settle_columns(packing *self, ls_error *err) {
     return ls_table_record_read(&self->table, samples->columns, &self->pool, err);
 }
 
+static int check_output(const packing *self, const char *name, ls_error *err) {
+    static const char *const datasets[] = {"inputs", "labels", "vocabulary", NULL};
+    const ls_pack_order *order = self->order;
+    const char *const *words = &order->settings->vocabulary;
+    LS_TRY(ls_spare_inputs(name, order->sources, err));
+    LS_TRY(ls_spare_inputs(name, order->labels, err));
+    LS_TRY(ls_spare_inputs(name, (lockstep_strings){words, *words != NULL}, err));
+    ls_written_file file;
+    if (!ls_output_is_taken(self->job, name) ||
+        (ls_writer_recognize(&file, name, datasets) && file.packed))
+        return 0;
+    return ls_refuse_output(name, "a file as pack left it", err);
+}
+
 static int name_shards(packing *self, ls_error *err) {
     const char *out = self->order->out, *ending = strrchr(out, '.');
     self->shards = (int)ls_max(self->order->shards, 1);
-    if (self->shards > ls_min(self->samples.rows, MOST_SHARDS))
-        return LS_REFUSE(err, "cannot make %d shards of %s; lower --shards to at most %" PRId64,
-                         self->shards, ls_counted(self->samples.rows, "sample").text,
-                         ls_min(self->samples.rows, MOST_SHARDS));
+    if (self->shards > MOST_SHARDS)
+        return LS_REFUSE(err, "cannot make %d shards; lower --shards to at most %d", self->shards,
+                         MOST_SHARDS);
     LS_TRY(LS_NEW(self->names, self->shards, &self->pool, err));
     // NOLINTNEXTLINE(bugprone-sizeof-expression): it is an array of pointers
     LS_TRY(LS_NEW(self->writers, self->shards, &self->pool, err));
@@ -208,13 +222,25 @@ static int name_shards(packing *self, ls_error *err) {
         if (self->shards > 1)
             LS_TRY(LS_PRINT(self->names[shard], &self->pool, err, "%.*s-%05d-of-%05d%s",
                             (int)(ending - out), out, shard, self->shards, ending));
+        LS_TRY(check_output(self, self->names[shard], err));
+    }
+    return 0;
+}
+
+/* What only the opened sources can tell. */
+static int check_shards(packing *self, ls_error *err) {
+    if (self->shards > self->samples.rows)
+        return LS_REFUSE(err, "cannot make %d shards of %s; lower --shards to at most %" PRId64,
+                         self->shards, ls_counted(self->samples.rows, "sample").text,
+                         self->samples.rows);
+    for (int shard = 0; shard < self->shards; shard++) {
         if (access(self->names[shard], F_OK)) continue;
         for (int i = 0; i < self->samples.paths.count; i++)
             LS_TRY(ls_spare_input(self->names[shard], self->samples.paths.items[i], err));
         for (int i = 0; i < self->labels.paths.count; i++)
             LS_TRY(ls_spare_input(self->names[shard], self->labels.paths.items[i], err));
     }
-    return ls_make_parents(out, err);
+    return ls_make_parents(self->order->out, err);
 }
 
 /* A folder or glob would take in an earlier run's shards along with these. */
@@ -245,9 +271,11 @@ static int report(packing *self, ls_error *err) {
 
 static int run(packing *self, ls_error *err) {
     const ls_pack_order *order = self->order;
+    LS_TRY(ls_reserve_standard_streams(err));
+    LS_TRY(name_shards(self, err));
     LS_TRY(open_sources(self, err));
     LS_TRY(settle_columns(self, err));
-    LS_TRY(name_shards(self, err));
+    LS_TRY(check_shards(self, err));
     ls_shuffle_request shuffle = {self->samples.rows, order->seed, order->out, SHUFFLE_MEMORY};
     if (order->shuffle) LS_TRY(ls_shuffler_open(&self->shuffler, &shuffle, err));
     self->started = self->shown = ls_now();
