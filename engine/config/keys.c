@@ -17,6 +17,9 @@
 #define POSITIVE .range = {.most = INFINITY, .open_below = true}
 #define FRACTION .range = {.most = 1, .open_above = true}
 #define MAY_CHANGE .may_change = true
+#define AFFECTS_RESULT .affects_result = true
+
+const char *const ls_backend_names[] = {"auto", "cuda", "cpu", "reference", NULL};
 
 /* A choice's words are in the order of its enum. */
 const ls_config_key ls_config_keys[] = {
@@ -59,9 +62,9 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, epochs, integer, "1"), COUNT, MAY_CHANGE},
     {KEY(training, steps, integer, "none"), COUNT, MAY_CHANGE},
     {KEY(training, batch_size, integer, "128"), FROM(1, 1 << 24)},
-    {KEY(training, micro_batch, integer, "auto"), FROM(1, 1 << 24), MAY_CHANGE},
+    {KEY(training, micro_batch, integer, "auto"), FROM(1, 1 << 24), MAY_CHANGE, AFFECTS_RESULT},
     {KEY(training, optimizer, choice, "sgd"), WORDS("sgd", "adam", "adamw")},
-    {KEY(training, learning_rate, number, "0.01"), FROM(0, INFINITY), MAY_CHANGE},
+    {KEY(training, learning_rate, number, "0.01"), FROM(0, INFINITY), MAY_CHANGE, AFFECTS_RESULT},
     {KEY(training, momentum, number, "0.9"), FRACTION},
     {KEY(training, nesterov, flag, "false")},
     {KEY(training, weight_decay, number, "0"), FROM(0, INFINITY)},
@@ -74,18 +77,19 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, clip_norm, number, "none"), FROM(0, INFINITY)},
     {KEY(training, bptt, integer, "none"), FROM(1, 1 << 24)},
     {KEY(training, seed, integer, "0"), FROM(0, 0x1p53 - 1)},
-    {KEY(training, precision, precision, "auto"), WORDS("auto", "fp32", "tf32", "bf16", "fp16")},
+    {KEY(training, precision, precision, "auto"), WORDS("auto", "fp32", "tf32", "bf16", "fp16"),
+     AFFECTS_RESULT},
 
     {KEY(memory, device, size, "auto"), MAY_CHANGE},
     {KEY(memory, host, size, "auto"), MAY_CHANGE},
     {KEY(memory, recompute, switch, "auto"), MAY_CHANGE},
     {KEY(memory, shard_optimizer, switch, "auto"), MAY_CHANGE},
-    {KEY(memory, workspace, workspace, "auto"), MAY_CHANGE},
+    {KEY(memory, workspace, workspace, "auto"), MAY_CHANGE, AFFECTS_RESULT},
 
     {KEY(run, output, text, "auto"), MAY_CHANGE},
-    {KEY(run, backend, choice, "auto"), WORDS("auto", "cuda", "cpu", "reference"), MAY_CHANGE},
+    {KEY(run, backend, choice, "auto"), .words = ls_backend_names, MAY_CHANGE, AFFECTS_RESULT},
     {KEY(run, threads, integer, "auto"), FROM(1, 1024), MAY_CHANGE},
-    {KEY(run, ban_engines, engines, "none"), MAY_CHANGE},
+    {KEY(run, ban_engines, engines, "none"), MAY_CHANGE, AFFECTS_RESULT},
     {KEY(run, log_every, interval, "10"), MAY_CHANGE},
     {KEY(run, checkpoint_every, interval, "10min"), MAY_CHANGE},
     {KEY(run, timeout, duration, "10min"), MAY_CHANGE},

@@ -28,6 +28,7 @@ struct ls_config_key {
     const ls_key_type *type;
     const char *fallback; /* the default; "auto" and "none" leave the field zero */
     bool may_change;      /* between a checkpoint and the run that resumes from it */
+    bool affects_result;  /* although a resumed run may change it */
     ls_range range;
     const char *const *words; /* of a choice */
 };

@@ -155,6 +155,13 @@ static int key_text(const char **text, const ls_config_key *key, const ls_settin
     return ls_value_print(text, value, 0, pool, err);
 }
 
+static void list_change(char *list, size_t size, const ls_config_key *key, const char *was,
+                        const char *is) {
+    ls_append(list, size, "%s%s", *list ? ", " : "", key->name);
+    if (strlen(was) + strlen(is) < 120 && key->type != &ls_layers_key)
+        ls_append(list, size, " (was %s, now %s)", was, is);
+}
+
 int ls_settings_compare(ls_changes *changes, const ls_settings *asked, const ls_settings *resolved,
                         const ls_settings *now, ls_pool *pool, ls_error *err) {
     *changes = (ls_changes){0};
@@ -165,17 +172,24 @@ int ls_settings_compare(ls_changes *changes, const ls_settings *asked, const ls_
         LS_TRY(key_text(&was, key, resolved, pool, err));
         LS_TRY(key_text(&is, key, now, pool, err));
         if (!strcmp(was_asked, is) || !strcmp(was, is)) continue;
-        char *list = key->may_change ? changes->allowed : changes->forbidden;
-        ls_append(list, sizeof changes->allowed, "%s%s", *list ? ", " : "", key->name);
-        if (strlen(was) + strlen(is) < 120 && key->type != &ls_layers_key)
-            ls_append(list, sizeof changes->allowed, " (was %s, now %s)", was, is);
+        list_change(key->may_change ? changes->allowed : changes->forbidden,
+                    sizeof changes->allowed, key, was, is);
+        if (key->affects_result && strcmp(is, "auto") != 0)
+            list_change(changes->steering, sizeof changes->steering, key, was, is);
     }
     return 0;
 }
 
+static void copy_key(ls_settings *to, const ls_settings *from, const ls_config_key *key) {
+    memcpy((char *)to + key->offset, (const char *)from + key->offset, key->type->size);
+}
+
 void ls_settings_copy_recipe(ls_settings *to, const ls_settings *from) {
-    for (const ls_config_key *key = ls_config_keys; key < ls_config_keys + ls_config_key_count;
-         key++)
-        if (!key->may_change)
-            memcpy((char *)to + key->offset, (const char *)from + key->offset, key->type->size);
+    for (int i = 0; i < ls_config_key_count; i++)
+        if (!ls_config_keys[i].may_change) copy_key(to, from, &ls_config_keys[i]);
+}
+
+void ls_settings_copy_steering(ls_settings *to, const ls_settings *from) {
+    for (int i = 0; i < ls_config_key_count; i++)
+        if (ls_config_keys[i].affects_result) copy_key(to, from, &ls_config_keys[i]);
 }

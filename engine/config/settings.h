@@ -23,6 +23,8 @@ typedef enum { LS_ANY_SCALING, LS_MEASURED, LS_IMAGENET, LS_UNSCALED } ls_normal
 typedef enum { LS_CONSTANT, LS_COSINE, LS_STEP_DECAY } ls_schedule_kind;
 typedef enum { LS_ANY_BACKEND, LS_CUDA, LS_CPU, LS_REFERENCE } ls_backend_kind;
 
+extern const char *const ls_backend_names[];
+
 /* One of the two is set, or for never, neither. */
 typedef struct {
     int64_t steps;
@@ -123,6 +125,7 @@ int ls_settings_override(ls_settings *settings, lockstep_strings overrides, ls_p
 /* The keys that differ, as lists for a message, by whether a resumed run may change them. */
 typedef struct {
     char allowed[1024], forbidden[1024];
+    char steering[1024]; /* those that it may change, but that affect the result and are now set */
 } ls_changes;
 
 /* A key has not changed if it is now as it was `asked` for, or as it was then `resolved`. */
@@ -130,6 +133,8 @@ int ls_settings_compare(ls_changes *changes, const ls_settings *asked, const ls_
                         const ls_settings *now, ls_pool *pool, ls_error *err);
 /* Copies the keys that a resumed run may not change. */
 void ls_settings_copy_recipe(ls_settings *to, const ls_settings *from);
+/* Copies the keys that it may change although they affect the result. */
+void ls_settings_copy_steering(ls_settings *to, const ls_settings *from);
 
 /* YAML that reads back as the same settings. */
 int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool, ls_error *err);

@@ -85,8 +85,8 @@ static int64_t keep_newest(const char *folder) {
 }
 
 /* Copies the whole records within `limit`, since a reader cannot get past a torn one. Then cuts the
- * old file back to its first, which gives the format's version. */
-static int take_over(ls_events *events, int old, int64_t limit, ls_error *err) {
+ * old file back to its first, which gives the format's version, unless another folder shares it. */
+static int take_over(ls_events *events, const char *path, int old, int64_t limit, ls_error *err) {
     uint8_t record[HEAD_BYTES + LARGEST_EVENT + TAIL_BYTES];
     int64_t first_size = 0;
     for (int64_t got; (got = pread(old, record, sizeof record, events->bytes)) >= HEAD_BYTES;) {
@@ -101,7 +101,9 @@ static int take_over(ls_events *events, int old, int64_t limit, ls_error *err) {
         events->bytes += size;
     }
     LS_TRY(ls_events_sync(events, err));
-    return ftruncate(old, first_size) ? cannot_write(events, err) : 0;
+    return (ls_is_linked(path) ? unlink(path) : ftruncate(old, first_size))
+               ? cannot_write(events, err)
+               : 0;
 }
 
 static int write_preamble(ls_events *events, ls_error *err) {
@@ -120,8 +122,9 @@ int ls_events_open(ls_events *events, const char *folder, int64_t keep, ls_error
     events->fd = open(events->path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (events->fd < 0) return cannot_write(events, err);
     events->open = true;
-    int old = earlier ? open(path_for(folder, earlier).text, O_RDWR | O_CLOEXEC) : -1;
-    int status = old < 0 ? 0 : take_over(events, old, keep, err);
+    ls_path old_path = path_for(folder, earlier);
+    int old = earlier ? open(old_path.text, O_RDWR | O_CLOEXEC) : -1;
+    int status = old < 0 ? 0 : take_over(events, old_path.text, old, keep, err);
     if (old >= 0) close(old);
     LS_TRY(status);
     return events->bytes ? 0 : write_preamble(events, err);

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "report/metrics.h"
 
 enum { LONGEST_LINE = 4096 };
 
@@ -53,6 +53,11 @@ static bool add_line(ls_history *history, const char *text) {
     const char *event;
     double step, epoch;
     bool known = !json_unpack(line, "{ss sF sF}", "event", &event, "step", &step, "epoch", &epoch);
+    if (known && !strcmp(event, LS_VALIDATION_CHANGED)) { /* earlier figures do not compare */
+        history->curves[LS_VALIDATION_LOSS] = history->curves[LS_VALIDATION_ACCURACY] =
+            (ls_curve){0};
+        event = "epoch";
+    }
     for (ls_curve_kind kind = 0; known && kind < LS_CURVES; kind++) {
         const json_t *value = json_object_get(line, sources[kind].key);
         if (json_is_number(value) && !strcmp(event, sources[kind].event))

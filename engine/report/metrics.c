@@ -14,10 +14,30 @@ static int cannot_write(const ls_metrics *metrics, ls_error *err) {
     return LS_FAIL(err, "cannot write %s: %s", metrics->path, strerror(errno));
 }
 
+/* Gives the folder a copy of its own, as after `cp -al` the file is another run's too. */
+static int take_own_copy(const char *path, int64_t keep, ls_error *err) {
+    FILE *shared = fopen(path, "rbe");
+    ls_draft draft = {0};
+    int status = shared ? ls_draft_open(&draft, path, err) : 0;
+    char piece[16 * LS_KIB];
+    for (int64_t got; shared && !status &&
+                      (got = (int64_t)fread(piece, 1, (size_t)ls_min(keep, sizeof piece), shared));
+         keep -= got)
+        status = ls_draft_write(&draft, piece, got, err);
+    if (!shared || ferror(shared))
+        status = LS_FAIL(err, "cannot read %s: %s", path, strerror(errno));
+    if (!status) status = ls_draft_publish(&draft, err);
+    ls_draft_close(&draft);
+    if (shared) (void)fclose(shared);
+    return status;
+}
+
 int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, int64_t keep_events,
                     ls_error *err) {
     *metrics = (ls_metrics){0};
     ls_append(metrics->path, sizeof metrics->path, "%s/metrics.jsonl", folder);
+    if (ls_holds_data(metrics->path) && ls_is_linked(metrics->path))
+        LS_TRY(take_own_copy(metrics->path, keep, err));
     metrics->fd = open(metrics->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (metrics->fd < 0) return cannot_write(metrics, err);
     metrics->open = true;
@@ -52,18 +72,22 @@ int ls_metrics_step(ls_metrics *metrics, const lockstep_progress *progress, ls_e
     return ls_events_add(&metrics->events, progress->done, scalars, err);
 }
 
+static void add_validation(char *line, size_t size, const ls_epoch_record *record) {
+    if (record->validation_samples)
+        ls_append(
+            line, size,
+            ",\"validation_loss\":%s,\"validation_accuracy\":%s,\"validation_samples\":%" PRId64,
+            number(record->validation_loss).text, number(record->validation_accuracy).text,
+            record->validation_samples);
+}
+
 int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_error *err) {
     char line[512] = "";
     ls_append(line, sizeof line,
               "{\"event\":\"epoch\",\"epoch\":%" PRId64 ",\"step\":%" PRId64 ",\"samples\":%" PRId64
               ",\"loss\":%s",
               record->epoch, record->step, record->samples, number(record->loss).text);
-    if (record->validation_samples)
-        ls_append(
-            line, sizeof line,
-            ",\"validation_loss\":%s,\"validation_accuracy\":%s,\"validation_samples\":%" PRId64,
-            number(record->validation_loss).text, number(record->validation_accuracy).text,
-            record->validation_samples);
+    add_validation(line, sizeof line, record);
     ls_append(line, sizeof line, ",\"seconds\":%.3f}\n", record->seconds);
     LS_TRY(append(metrics, line, err));
     ls_scalar scalars[LS_MOST_SCALARS] = {
@@ -72,6 +96,17 @@ int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_erro
         {"validation/loss", record->validation_samples ? record->validation_loss : NAN},
         {"validation/accuracy", record->validation_samples ? record->validation_accuracy : NAN}};
     return ls_events_add(&metrics->events, record->step, scalars, err);
+}
+
+int ls_metrics_validation_changed(ls_metrics *metrics, const ls_epoch_record *record,
+                                  ls_error *err) {
+    char line[512] = "";
+    ls_append(line, sizeof line,
+              "{\"event\":\"" LS_VALIDATION_CHANGED "\",\"epoch\":%" PRId64 ",\"step\":%" PRId64,
+              record->epoch, record->step);
+    add_validation(line, sizeof line, record);
+    ls_append(line, sizeof line, "}\n");
+    return append(metrics, line, err);
 }
 
 int ls_metrics_sync(ls_metrics *metrics, ls_error *err) {

@@ -5,6 +5,9 @@
 
 #include "report/events.h"
 
+/* The event from which on validation is on other data. */
+#define LS_VALIDATION_CHANGED "validation_changed"
+
 typedef struct {
     char path[PATH_MAX];
     int fd;
@@ -24,6 +27,9 @@ int ls_metrics_open(ls_metrics *metrics, const char *folder, int64_t keep, int64
                     ls_error *err);
 int ls_metrics_step(ls_metrics *metrics, const lockstep_progress *progress, ls_error *err);
 int ls_metrics_epoch(ls_metrics *metrics, const ls_epoch_record *record, ls_error *err);
+/* Of `record` it takes the place in the run, and any validation on the new data. */
+int ls_metrics_validation_changed(ls_metrics *metrics, const ls_epoch_record *record,
+                                  ls_error *err);
 /* Makes the lines so far as durable as the checkpoint that will count them. */
 int ls_metrics_sync(ls_metrics *metrics, ls_error *err);
 void ls_metrics_close(ls_metrics *metrics);

@@ -76,9 +76,10 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
         ls_say(voice, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
                trainer->state.step,
                trainer->state.step < trainer->schedule.steps ? "" : ended.text);
-    if (trainer->resumed && trainer->earlier_precision != session->settings.training.precision)
+    if (trainer->resumed &&
+        trainer->earlier.resolved.training.precision != session->settings.training.precision)
         ls_say(voice, LOCKSTEP_NOTICE, "precision was %s and is now %s, which changes rounding",
-               ls_precision_name(trainer->earlier_precision),
+               ls_precision_name(trainer->earlier.resolved.training.precision),
                ls_precision_name(session->settings.training.precision));
     if (session->settings.model.unfreeze_epoch > trainer->schedule.epochs)
         ls_say(voice, LOCKSTEP_NOTICE,
@@ -164,7 +165,15 @@ static void add_confusion(json_t *summary, const ls_trainer *trainer) {
     json_object_set_new(summary, "confusion", rows);
 }
 
-static int write_json(const ls_trainer *trainer, const rank_report *all, ls_error *err) {
+/* A start that took no step may have planned otherwise than the one that made the weights. */
+static bool follows_plan(const ls_session *session) {
+    const ls_settings *made = &session->settings;
+    return made->run.backend == session->machine.kind &&
+           made->training.micro_batch == session->plan.choices.micro_batch &&
+           made->memory.workspace == session->plan.choices.workspace;
+}
+
+static json_t *summary_json(const ls_trainer *trainer, const rank_report *all) {
     const ls_session *session = &trainer->session;
     ls_explanation subject = ls_session_explanation(session);
     // clang-format off
@@ -172,16 +181,25 @@ static int write_json(const ls_trainer *trainer, const rank_report *all, ls_erro
         "steps", (json_int_t)trainer->state.step,
         "redone_steps", (json_int_t)trainer->redone_steps,
         "skipped_steps", (json_int_t)trainer->skipped_steps,
-        "backend", session->machine.backend->name,
-        "micro_batch", (json_int_t)session->plan.choices.micro_batch,
+        "backend", ls_backend_names[session->settings.run.backend],
+        "micro_batch", (json_int_t)session->settings.training.micro_batch,
         "norm_group", (json_int_t)session->plan.choices.norm_group,
         "threads", session->problem.threads,
         "weights_digest", ls_phrase_of("%016" PRIx64, trainer->digest).text,
         "ranks", ranks_json(all, session->job->comm),
-        "plan", ls_explain_json(&subject),
+        "plan", follows_plan(session) ? ls_explain_json(&subject) : json_null(),
         "seconds", ls_profile_activities_json(&trainer->profile),
         "kernel_seconds", ls_profile_kernels_json(&trainer->profile));
     // clang-format on
+    return summary;
+}
+
+static int write_json(const ls_trainer *trainer, const rank_report *all, ls_error *err) {
+    /* One of these same weights tells how they were trained, which this start cannot. */
+    const char *digest = json_string_value(json_object_get(trainer->summary, "weights_digest"));
+    bool stands = digest && trainer->ended.step == trainer->state.step &&
+                  strtoull(digest, NULL, 16) == trainer->digest;
+    json_t *summary = stands ? json_incref(trainer->summary) : summary_json(trainer, all);
     if (trainer->confusion) add_confusion(summary, trainer);
     char *text = json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     int status = text ? ls_folder_write(trainer, "summary.json", text, err)
@@ -195,7 +213,5 @@ int ls_write_summary(ls_trainer *trainer, ls_error *err) {
     ls_comm *comm = trainer->session.job->comm;
     rank_report *all;
     LS_TRY(gather_reports(&all, trainer, err));
-    /* One that is still there is of this same run, from when it took its last step. */
-    bool writes = !ls_comm_rank(comm) && !ls_folder_holds(trainer, "summary.json");
-    return ls_comm_agree(comm, writes ? write_json(trainer, all, err) : 0, err);
+    return ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : write_json(trainer, all, err), err);
 }

@@ -1,7 +1,5 @@
 /* train.c: lockstep_train, which sets a run up, new or resumed, and ends it. */
-#include <inttypes.h>
 #include <math.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "api/config.h"
@@ -11,60 +9,19 @@
 
 #define FIRST_LOSS_SCALE 65536
 
-/* Format 1 has the fingerprint alone, and so 0 for the details. */
-static bool differs(uint64_t *fingerprint, uint64_t *details, const ls_dataset *dataset) {
-    const ls_dataset_facts *facts = dataset ? ls_dataset_describe(dataset) : &(ls_dataset_facts){0};
-    uint64_t now = facts->label_digest ^ facts->packing_digest;
-    bool other = *fingerprint != facts->fingerprint || (*details && *details != now);
-    *fingerprint = facts->fingerprint;
-    *details = now;
-    return other;
-}
-
-static int check_data(ls_trainer *trainer, ls_error *err) {
-    const ls_session *session = &trainer->session;
-    ls_run_state *state = &trainer->state;
-    bool other_training =
-        differs(&state->training_fingerprint, &state->training_details, session->training);
-    bool other_validation =
-        differs(&state->validation_fingerprint, &state->validation_details, session->inference);
-    if (!trainer->resumed || !(other_training || other_validation)) return 0;
-    return LS_REFUSE(
-        err,
-        "%s holds a run on other data: %s%s%s changed. Use --restart to start over, or "
-        "set another output",
-        trainer->folder, other_training ? "train" : "",
-        other_training && other_validation ? " and " : "", other_validation ? "validation" : "");
-}
-
-static int check_length(const ls_trainer *trainer, ls_error *err) {
-    if (trainer->state.step <= trainer->schedule.steps) return 0;
-    return LS_REFUSE(
-        err,
-        "%s holds a run that has taken %" PRId64 " steps, and this one would end after %" PRId64
-        "; raise %s, set another output, or use --restart to start over",
-        trainer->folder, trainer->state.step, trainer->schedule.steps, ls_length_key(trainer));
-}
-
-/* A resumed run keeps its threads, and so its rounding, if there are still cores for them. */
-static int keep_threads(ls_trainer *trainer, ls_error *err) {
-    ls_session *session = &trainer->session;
-    int64_t *threads = &session->settings.run.threads;
-    if (*threads) return 0;
-    LS_TRY(ls_count_threads(threads, session->job->comm, &session->pool, err));
-    *threads = ls_min(*threads, trainer->earlier_threads);
-    return 0;
-}
-
-/* These go into config.yaml, so that it repeats the run. */
-static void pin_choices(ls_session *session) {
-    const ls_choices *choices = &session->plan.choices;
-    ls_settings *settings = &session->settings;
+/* These go into config.yaml and the checkpoint, so that they say what made the weights. */
+static void pin_choices(ls_trainer *trainer) {
+    const ls_choices *choices = &trainer->session.plan.choices;
+    ls_settings *settings = &trainer->session.settings;
     settings->training.micro_batch = choices->micro_batch;
     settings->model.norm_group = choices->norm_group;
     settings->memory.workspace = choices->workspace;
     settings->data.shuffle_buffer = choices->shuffle_buffer;
-    settings->run.backend = session->machine.kind;
+    settings->run.backend = trainer->session.machine.kind;
+    settings->run.threads = trainer->asked.run.threads; /* the weights do not depend on it */
+    if (!ls_has_no_steps_left(trainer)) return;
+    ls_settings_copy_steering(settings, &trainer->earlier.resolved);
+    ls_settings_copy_steering(&trainer->asked, &trainer->earlier.asked);
 }
 
 static int put_class_weights(ls_session *session, ls_error *err) {
@@ -96,47 +53,35 @@ static int fill_arena(ls_trainer *trainer, ls_error *err) {
     return 0;
 }
 
-static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
-    ls_session *session = &trainer->session;
-    ls_comm *comm = session->job->comm;
-    LS_TRY(ls_comm_agree(comm,
-                         ls_headers_make(&trainer->headers, &session->runner, &trainer->asked,
-                                         &session->classes, &session->record, &session->pool, err),
-                         err));
-    LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(comm), &session->pool, err));
-    if (session->confusion_cells)
-        LS_TRY(LS_NEW(trainer->confusion, session->confusion_cells, &session->pool, err));
-    LS_TRY(ls_folder_begin(trainer, err));
-    LS_TRY(ls_say_setup(trainer, err));
-    bool fine = session->settings.run.profile;
-    ls_path trace = ls_path_in(trainer->folder, "trace.json");
-    session->runner.profile = &trainer->profile;
-    return ls_comm_agree(comm,
-                         ls_profile_open(&trainer->profile, fine,
-                                         fine && !ls_comm_rank(comm) ? trace.text : NULL, err),
-                         err);
-}
-
+/* Settles the run, plans it and loads its weights. It changes no file of the run. */
 static int set_up(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     ls_comm_set_timeout(session->job->comm, session->settings.run.timeout);
     LS_TRY(ls_folder_claim(trainer, err));
-    if (!trainer->restarts) LS_TRY(ls_folder_resume(trainer, err));
+    if (!trainer->restarts) LS_TRY(ls_resume(trainer, err));
     session->resumes = trainer->resumed;
     LS_TRY(ls_session_for_training(session, false, err));
-    LS_TRY(ls_comm_agree(session->job->comm, check_data(trainer, err), err));
-    if (trainer->resumed)
-        LS_TRY(keep_threads(trainer, err));
-    else if (session->settings.model.weights)
-        LS_TRY(ls_session_open_weights(session, err));
-
-    LS_TRY(ls_session_start(session, trainer->resumed ? &trainer->earlier : NULL, err));
-    pin_choices(session);
     trainer->schedule = ls_schedule_make(
         &session->settings, ls_subset_samples(session->training, session->problem.training.subset));
-    LS_TRY(ls_comm_agree(session->job->comm, check_length(trainer, err), err));
-    LS_TRY(fill_arena(trainer, err));
-    return prepare_outputs(trainer, err);
+    LS_TRY(ls_check_resumption(trainer, err));
+    if (!trainer->resumed && session->settings.model.weights)
+        LS_TRY(ls_session_open_weights(session, err));
+
+    ls_choices earlier = {.micro_batch = trainer->earlier.resolved.training.micro_batch,
+                          .workspace = trainer->earlier.resolved.memory.workspace};
+    LS_TRY(ls_session_start(session, trainer->resumed ? &earlier : NULL, err));
+    pin_choices(trainer);
+    return fill_arena(trainer, err);
+}
+
+static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    LS_TRY(ls_headers_make(&trainer->headers, &session->runner, &trainer->asked, &session->classes,
+                           &session->record, &session->pool, err));
+    LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(session->job->comm), &session->pool, err));
+    if (session->confusion_cells)
+        LS_TRY(LS_NEW(trainer->confusion, session->confusion_cells, &session->pool, err));
+    return ls_profile_open(&trainer->profile, session->settings.run.profile, NULL, err);
 }
 
 static int finish(ls_trainer *trainer, ls_error *err) {
@@ -150,8 +95,24 @@ static int finish(ls_trainer *trainer, ls_error *err) {
     if (trainer->profile.trace)
         ls_say(voice, LOCKSTEP_INFO, "trace: %s/trace.json, which ui.perfetto.dev opens",
                trainer->folder);
-    ls_say(voice, LOCKSTEP_INFO, "model: %s/model.safetensors", trainer->folder);
     return 0;
+}
+
+static int run(ls_trainer *trainer, ls_error *err) {
+    ls_evaluation validation;
+    LS_TRY(ls_comm_agree(trainer->session.job->comm, prepare_outputs(trainer, err), err));
+    LS_TRY(ls_revalidate(&validation, trainer, err));
+    LS_TRY(ls_folder_begin(trainer, err));
+    LS_TRY(ls_renew_best(trainer, &validation, err));
+    trainer->session.runner.profile = &trainer->profile;
+    if (!validation.samples) LS_TRY(ls_train_loop(trainer, err));
+    return finish(trainer, err);
+}
+
+/* As when a job is requeued. Its folder is then left as it is. */
+static bool has_nothing_to_do(const ls_trainer *trainer) {
+    return ls_has_no_steps_left(trainer) && trainer->ended.step == trainer->state.step &&
+           trainer->ended.whole && !trainer->other_validation;
 }
 
 int lockstep_train(lockstep_job *job, const lockstep_train_request *request, lockstep_error *err) {
@@ -168,11 +129,13 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
                       settings->training.precision == LS_MIXED_FP16 ? FIRST_LOSS_SCALE : 1},
     };
     int status = set_up(&trainer, err);
-    if (!status) status = ls_train_loop(&trainer, err);
-    if (!status) status = finish(&trainer, err);
+    if (!status) status = ls_say_setup(&trainer, err);
+    if (!status && !has_nothing_to_do(&trainer)) status = run(&trainer, err);
+    if (!status) ls_say(&job->voice, LOCKSTEP_INFO, "model: %s/model.safetensors", trainer.folder);
     if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;
     ls_profile_close(&trainer.profile);
     ls_metrics_close(&trainer.metrics);
+    json_decref(trainer.summary);
     ls_session_close(&trainer.session);
     if (trainer.lock >= 0) close(trainer.lock);
     return status;

@@ -4,6 +4,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "report/metrics.h"
+#include "run/inference.h"
 #include "run/session.h"
 #include "train/schedule.h"
 
@@ -19,9 +20,18 @@ typedef struct {
     int lock; /* a descriptor, or -1 */
 
     bool restarts, resumed;
-    ls_choices earlier;
-    int64_t earlier_threads;
-    ls_precision earlier_precision;
+    struct {
+        ls_settings asked, resolved;
+    } earlier;             /* the checkpoint's */
+    bool other_validation; /* than the checkpoint's */
+    struct {
+        int64_t step; /* at which summary.json says that the run ended, or 0 */
+        bool whole;   /* its model and config.yaml are there too */
+    } ended;
+    /* On rank 0, from before this start: */
+    json_t *summary;
+    const char *config; /* NULL unless it is the run's own */
+
     ls_run_state state;
     ls_schedule schedule;
     ls_headers headers;
@@ -41,17 +51,44 @@ static inline const char *ls_length_key(const ls_trainer *trainer) {
     return trainer->session.settings.training.steps ? "steps" : "epochs";
 }
 
-/* ---- folder.c: all but the first are collective ---- */
+/* Whether the checkpoint has the run's last weights. */
+static inline bool ls_has_no_steps_left(const ls_trainer *trainer) {
+    return trainer->state.step >= trainer->schedule.steps;
+}
 
-bool ls_folder_holds(const ls_trainer *trainer, const char *name);
-/* Makes the output folder and locks it against other jobs. */
+/* ---- folder.c: these two are collective ---- */
+
+/* Locks the folder, and refuses one in which the run would cost a file. It changes none. */
 int ls_folder_claim(ls_trainer *trainer, ls_error *err);
-/* If there is a checkpoint, takes its recipe and state, and leaves it open as the weights. */
-int ls_folder_resume(ls_trainer *trainer, ls_error *err);
-/* Removes an earlier run's files if this one restarts, and starts this run's. */
+/* Clears away what would be untrue of this run, and starts its files. */
 int ls_folder_begin(ls_trainer *trainer, ls_error *err);
-/* Not collective. Writes a whole file in the folder, however slow the disk. */
+
+/* These are for rank 0. */
+/* Writes a whole file in the folder, however slow the disk. */
 int ls_folder_write(const ls_trainer *trainer, const char *name, const char *text, ls_error *err);
+/* Gives any best.safetensors another name. `reason` ends the notice. */
+int ls_folder_retire_best(const ls_trainer *trainer, const char *reason, ls_error *err);
+
+/* ---- resume.c: these are collective ---- */
+
+/* If there is a checkpoint, takes its recipe and state, and leaves it open as the weights. */
+int ls_resume(ls_trainer *trainer, ls_error *err);
+/* With the data open and the schedule made: refuses what cannot continue the checkpoint. */
+int ls_check_resumption(ls_trainer *trainer, ls_error *err);
+
+/* ---- config_file.c: for rank 0 ---- */
+
+/* Sets the trainer's `config`. */
+int ls_config_file_read(ls_trainer *trainer, ls_error *err);
+int ls_config_file_write(ls_trainer *trainer, ls_error *err);
+
+/* ---- revalidate.c: these are collective ---- */
+
+/* Validates a finished run's weights if the data for that has changed. Otherwise `result` is left
+ * with no samples. It changes no file. */
+int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err);
+/* Lets the best model be chosen afresh if that data has changed. */
+int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *err);
 
 /* ---- loop.c ---- */
 

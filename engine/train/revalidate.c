@@ -1,0 +1,99 @@
+/* revalidate.c: the best model of a run whose validation data has changed.
+ *
+ * A checkpoint records the change before best.safetensors is touched. So wherever the job is
+ * killed, and whichever data it is then given, no model is judged against another set's loss.
+ */
+#include <float.h>
+#include <math.h>
+
+#include "train/trainer.h"
+
+/* As the best loss, which any loss beats, it says that best.safetensors is not to be trusted. */
+#define UNJUDGED DBL_MAX
+
+static bool is_unjudged(const ls_trainer *trainer) {
+    return trainer->other_validation || trainer->state.best_loss == UNJUDGED;
+}
+
+int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    *result = (ls_evaluation){.confusion = trainer->confusion};
+    /* Otherwise the loop has an epoch to validate. */
+    bool closed =
+        ls_has_no_steps_left(trainer) && trainer->state.closed_step == trainer->state.step;
+    if (!closed || !is_unjudged(trainer) || !session->inference_loader) return 0;
+    LS_TRY(ls_evaluate(result, &session->runner, session->inference_loader, &session->job->voice,
+                       "validate", err));
+    if (isfinite(result->loss)) return 0;
+    return ls_comm_agree(session->job->comm,
+                         LS_REFUSE(err,
+                                   "the loss of the finished run in %s is not finite on this "
+                                   "validation data; look for huge values in it",
+                                   trainer->folder),
+                         err);
+}
+
+static int sync_metrics(void *metrics, ls_error *err) {
+    return ls_metrics_sync(metrics, err);
+}
+
+static int log_change(ls_trainer *trainer, const ls_evaluation *result, ls_error *err) {
+    ls_comm *comm = trainer->session.job->comm;
+    ls_epoch_record record = {
+        .epoch = ls_ceil_div(trainer->state.step, trainer->schedule.steps_per_epoch),
+        .step = trainer->state.step,
+        .validation_loss = result->loss,
+        .validation_accuracy = result->accuracy,
+        .validation_samples = result->samples,
+    };
+    int status = ls_metrics_validation_changed(&trainer->metrics, &record, err);
+    if (!status) status = ls_comm_run_errand(comm, sync_metrics, &trainer->metrics, err);
+    trainer->state.metrics_bytes = trainer->metrics.bytes;
+    trainer->state.events_bytes = trainer->metrics.events.bytes;
+    return ls_comm_agree(comm, status, err);
+}
+
+/* No step has been taken with this start's settings, so the checkpoint keeps those it had. */
+static int save_state(ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    ls_settings now = session->settings, asked = trainer->asked;
+    ls_settings_copy_steering(&asked, &trainer->earlier.asked);
+    ls_settings_copy_steering(&session->settings, &trainer->earlier.resolved);
+    session->settings.training.epochs = trainer->earlier.resolved.training.epochs;
+    session->settings.training.steps = trainer->earlier.resolved.training.steps;
+    ls_pool pool = {0};
+    ls_headers headers;
+    int status = ls_headers_make(&headers, &session->runner, &asked, &session->classes,
+                                 &session->record, &pool, err);
+    session->settings = now;
+    status = ls_comm_agree(session->job->comm, status, err);
+    if (!status)
+        status =
+            ls_checkpoint_save(&session->runner, &headers, &trainer->state, trainer->folder, err);
+    ls_pool_free(&pool);
+    return status;
+}
+
+int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *err) {
+    ls_session *session = &trainer->session;
+    ls_comm *comm = session->job->comm;
+    if (!is_unjudged(trainer)) return 0;
+    trainer->state.best_loss = UNJUDGED;
+    if (trainer->other_validation) {
+        ls_say(&session->job->voice, LOCKSTEP_NOTICE, "%s",
+               session->inference ? "the validation data has changed, so best is judged afresh"
+                                  : "there is no validation data any more, and so no best model");
+        LS_TRY(log_change(trainer, result, err));
+        LS_TRY(save_state(trainer, err));
+    }
+    const char *reason = "it is from before the validation data changed";
+    LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : ls_folder_retire_best(trainer, reason, err),
+                         err));
+    if (!result->samples) return 0;
+    ls_say(&session->job->voice, LOCKSTEP_INFO, "validation_loss=%.4f", result->loss);
+    uint64_t digest;
+    LS_TRY(ls_model_save(&digest, &session->runner, &trainer->headers, trainer->folder,
+                         "best.safetensors", err));
+    trainer->state.best_loss = result->loss;
+    return save_state(trainer, err);
+}
