@@ -242,8 +242,10 @@ static int remove_earlier_run(const ls_trainer *trainer, ls_error *err) {
         return is_starting_weights(trainer, BEST)
                    ? 0
                    : ls_folder_retire_best(trainer, "its run left no checkpoint", err);
-    if (trainer->restarts)
+    if (trainer->restarts) {
         LS_TRY(remove_matches(trainer, "best.earlier*.safetensors", ls_is_own_model, err));
+        LS_TRY(remove_matches(trainer, "model.earlier*.safetensors", ls_is_own_model, err));
+    }
     LS_TRY(remove_matches(trainer, BEST, ls_is_own_model, err));
     LS_TRY(remove_file(trainer, MODEL, err));
     LS_TRY(remove_file(trainer, LS_CHECKPOINT_NAME ".damaged", err));
@@ -275,10 +277,11 @@ static int open_trace(ls_trainer *trainer, ls_error *err) {
 static int begin_files(ls_trainer *trainer, ls_error *err) {
     LS_TRY(remove_drafts(trainer, err));
     LS_TRY(clear_foreign_files(trainer, err));
+    if (trainer->ended.step > trainer->schedule.steps) /* its last checkpoint is gone */
+        LS_TRY(set_aside(trainer, MODEL, "earlier", "this run ends sooner", err));
     if (!trainer->resumed)
         LS_TRY(remove_earlier_run(trainer, err));
-    else if (holds(trainer, SUMMARY) &&
-             (!ls_has_no_steps_left(trainer) || trainer->other_validation))
+    else if (holds(trainer, SUMMARY) && !ls_ending_stands(trainer))
         LS_TRY(remove_ending(trainer, err));
     LS_TRY(ls_metrics_open(&trainer->metrics, trainer->folder, trainer->state.metrics_bytes,
                            trainer->state.events_bytes, err));

@@ -109,8 +109,8 @@ static int check_data(ls_trainer *trainer, ls_error *err) {
 
 /* The summary is ahead of the checkpoint if the last of those was lost. */
 static int check_length(ls_trainer *trainer, ls_error *err) {
-    int64_t taken = ls_max(trainer->state.step, trainer->ended.step);
-    if (taken < trainer->schedule.steps) return 0;
+    int64_t taken = trainer->state.step;
+    if (ls_max(taken, trainer->ended.step) < trainer->schedule.steps) return 0;
     if (taken > trainer->schedule.steps)
         return LS_REFUSE(err,
                          "%s holds a run that has taken %" PRId64

@@ -109,12 +109,6 @@ static int run(ls_trainer *trainer, ls_error *err) {
     return finish(trainer, err);
 }
 
-/* As when a job is requeued. Its folder is then left as it is. */
-static bool has_nothing_to_do(const ls_trainer *trainer) {
-    return ls_has_no_steps_left(trainer) && trainer->ended.step == trainer->state.step &&
-           trainer->ended.whole && !trainer->other_validation;
-}
-
 int lockstep_train(lockstep_job *job, const lockstep_train_request *request, lockstep_error *err) {
     LS_USE_C_LOCALE;
     const ls_settings *settings = &request->config->settings;
@@ -130,7 +124,9 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
     };
     int status = set_up(&trainer, err);
     if (!status) status = ls_say_setup(&trainer, err);
-    if (!status && !has_nothing_to_do(&trainer)) status = run(&trainer, err);
+    /* A finished run that is requeued leaves its folder as it is. */
+    if (!status && !(trainer.ended.whole && ls_ending_stands(&trainer)))
+        status = run(&trainer, err);
     if (!status) ls_say(&job->voice, LOCKSTEP_INFO, "model: %s/model.safetensors", trainer.folder);
     if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;
     ls_profile_close(&trainer.profile);

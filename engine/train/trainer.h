@@ -56,6 +56,12 @@ static inline bool ls_has_no_steps_left(const ls_trainer *trainer) {
     return trainer->state.step >= trainer->schedule.steps;
 }
 
+/* Whether summary.json is of this run's end, and still true. */
+static inline bool ls_ending_stands(const ls_trainer *trainer) {
+    return ls_has_no_steps_left(trainer) && trainer->ended.step == trainer->state.step &&
+           !trainer->other_validation;
+}
+
 /* ---- folder.c: these two are collective ---- */
 
 /* Locks the folder, and refuses one in which the run would cost a file. It changes none. */

@@ -109,7 +109,7 @@ def test_other_data_is_refused_but_moved_data_is_not(tmp_path, copy, config, fil
     assert "other data: train changed" in refusal("train", config, *words)
     moved = shutil.copy(files["train"], tmp_path / "moved.h5")
     assert "learning_rate (was 0.01, now 0.5)" in resume(
-        config, copy, train=moved, learning_rate=0.5
+        config, copy, train=moved, learning_rate=0.5, epochs=3
     )
 
 
