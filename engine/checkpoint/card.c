@@ -21,27 +21,47 @@ json_t *ls_class_names_json(const ls_classes *classes) {
     return names;
 }
 
-static json_t *classes_text(const ls_classes *classes) {
-    json_t *names = classes->names ? ls_class_names_json(classes) : json_null();
-    json_t *described = json_pack("{so sb}", "names", names, "numeric", classes->numeric);
-    char *text = json_dumps(described, JSON_COMPACT);
-    json_t *string = json_string(text);
+/* Writes a JSON list, if there is room, and gives its length, or 0 if an item is not UTF-8. */
+static size_t print_list(char *text, size_t room, const char *const *items, int64_t count) {
+    size_t length = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (room) text[length] = i ? ',' : '[';
+        length++;
+        json_t *item = json_string(items[i]);
+        size_t size = json_dumpb(item, room ? text + length : NULL, room ? room - length : 0,
+                                 JSON_ENCODE_ANY);
+        json_decref(item);
+        if (!size) return 0;
+        length += size;
+    }
+    if (room) text[length] = ']';
+    return length + 1;
+}
+
+/* A string that holds a JSON list, or NULL. A tree would take 100 bytes for each item. */
+static json_t *list_text(const char *before, const char *const *items, int64_t count,
+                         const char *after) {
+    size_t start = strlen(before), length = print_list(NULL, 0, items, count), end = strlen(after);
+    char *text = length ? malloc(start + length + end + 1) : NULL;
+    if (!text) return NULL;
+    memcpy(text, before, start + 1);
+    bool whole = print_list(text + start, length, items, count) == length;
+    memcpy(text + start + length, after, end + 1);
+    json_t *string = whole ? json_string(text) : NULL;
     free(text);
-    json_decref(described);
     return string;
 }
 
+static json_t *classes_text(const ls_classes *classes) {
+    ls_phrase rest = ls_phrase_of(",\"numeric\":%s}", classes->numeric ? "true" : "false");
+    return classes->names ? list_text("{\"names\":", classes->names, classes->count, rest.text)
+                          : json_sprintf("{\"names\":null%s", rest.text);
+}
+
 static int add_words(json_t *metadata, lockstep_strings words, ls_error *err) {
-    if (!words.count) return 0;
-    json_t *list = json_array();
-    bool failed = false;
-    for (int i = 0; i < words.count; i++)
-        failed |= json_array_append_new(list, json_string(words.items[i])) != 0;
-    char *text = failed ? NULL : json_dumps(list, JSON_COMPACT);
-    failed = json_object_set_new(metadata, WORDS_KEY, json_string(text));
-    free(text);
-    json_decref(list);
-    if (!failed) return 0;
+    if (!words.count ||
+        !json_object_set_new(metadata, WORDS_KEY, list_text("", words.items, words.count, "")))
+        return 0;
     json_decref(metadata);
     return LS_REFUSE(err, "the data's vocabulary has a word that is not UTF-8; pack it again");
 }
@@ -76,6 +96,29 @@ int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_netwo
                           classes_text(classes), RECORD_KEY, record_text);
     if (columns) json_object_set_new(*metadata, COLUMNS_KEY, json_string(columns));
     return add_words(*metadata, network->words, err);
+}
+
+/* As it is escaped twice over. */
+static int64_t stored_bytes(const char *text) {
+    int64_t bytes = 5; /* its quotes and comma */
+    for (; *text; text++)
+        bytes += (unsigned char)*text < ' ' ? 7 : strchr("\"\\", *text) ? 4 : 1;
+    return bytes;
+}
+
+int64_t ls_card_bytes(const ls_network *network, const ls_classes *classes, const char *columns) {
+    /* Two headers are kept, and passing copies leave holes in the heap. A parameter has up to four
+     * entries and its layer's settings; a channel has its mean and std in each config and record.
+     */
+    enum { COPIES = 5, PARAMETER_BYTES = 1536, CHANNEL_BYTES = 1024, MOST_CHANNELS = 4096 };
+    int64_t text = columns ? stored_bytes(columns) : 0;
+    for (int64_t i = 0; classes->names && i < classes->count; i++)
+        text += stored_bytes(classes->names[i]);
+    for (int i = 0; i < network->words.count; i++)
+        text += stored_bytes(network->words.items[i]);
+    int64_t channels = network->input.shape.c > MOST_CHANNELS ? 1 : network->input.shape.c;
+    return COPIES * text + (int64_t)network->parameter_count * PARAMETER_BYTES +
+           channels * CHANNEL_BYTES;
 }
 
 bool ls_has_card(const ls_tensor_file *file) {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -75,11 +76,13 @@ static int read_header(ls_tensor_file *file, int64_t *data_start, ls_error *err)
                          ls_bytes_text(LS_LARGEST_HEADER).text);
     *data_start = 8 + (int64_t)start.length;
     char *text;
-    LS_TRY(LS_NEW(text, *data_start, &file->pool, err));
-    LS_TRY(ls_tensor_file_read(text, file, (ls_span){8, *data_start}, err));
+    ls_pool pool = {0};
     json_error_t fault;
-    file->header = json_loadb(text, start.length, JSON_REJECT_DUPLICATES, &fault);
-    if (file->header) return 0;
+    LS_TRY(LS_NEW(text, *data_start, &pool, err));
+    int status = ls_tensor_file_read(text, file, (ls_span){8, *data_start}, err);
+    if (!status) file->header = json_loadb(text, start.length, JSON_REJECT_DUPLICATES, &fault);
+    ls_pool_free(&pool);
+    if (status || file->header) return status;
     return LS_REFUSE(err, "%s is damaged: its header has %s; copy it again", file->path,
                      fault.text);
 }
@@ -161,7 +164,19 @@ ls_phrase ls_shape_text(const int64_t *shape, int axes) {
 }
 
 ls_header ls_header_begin(json_t *metadata) {
-    return (ls_header){.json = json_pack("{so}", "__metadata__", metadata)};
+    return (ls_header){.metadata = metadata};
+}
+
+static void add_text(ls_header *header, const char *text) {
+    int64_t length = text ? (int64_t)strlen(text) : 0, end = header->entry_bytes + length;
+    if (end > header->capacity) {
+        char *larger = realloc(header->entries, (size_t)(2 * end));
+        if (larger) header->entries = larger, header->capacity = 2 * end;
+    }
+    header->failed |= !text || end > header->capacity;
+    if (header->failed) return;
+    memcpy(header->entries + header->entry_bytes, text, (size_t)length);
+    header->entry_bytes = end;
 }
 
 void ls_header_add(ls_header *header, const char *name, const char *dtype, const int64_t *shape,
@@ -173,14 +188,21 @@ void ls_header_add(ls_header *header, const char *name, const char *dtype, const
         bytes *= shape[axis];
     }
     header->data_bytes += bytes;
-    header->failed |= json_object_set_new(header->json, name,
-                                          json_pack("{ss so s[II]}", "dtype", dtype, "shape",
-                                                    extents, "data_offsets", (json_int_t)first,
-                                                    (json_int_t)header->data_bytes));
+    json_t *entry = json_pack("{s{ss so s[II]}}", name, "dtype", dtype, "shape", extents,
+                              "data_offsets", (json_int_t)first, (json_int_t)header->data_bytes);
+    char *text = json_dumps(entry, JSON_COMPACT | JSON_EMBED);
+    add_text(header, ",");
+    add_text(header, text);
+    free(text);
+    json_decref(entry);
 }
 
 int ls_header_finish(char **bytes, int64_t *size, ls_header *header, ls_pool *pool, ls_error *err) {
-    size_t length = header->failed ? 0 : json_dumpb(header->json, NULL, 0, JSON_COMPACT);
+    json_t *start = json_pack("{so}", "__metadata__", header->metadata);
+    add_text(header, "}");
+    size_t start_bytes = header->failed ? 0 : json_dumpb(start, NULL, 0, JSON_COMPACT);
+    /* The entries take the place of its closing brace. */
+    size_t length = start_bytes ? start_bytes - 1 + (size_t)header->entry_bytes : 0;
     int64_t padded = ls_round_up((int64_t)length, 8);
     *size = 8 + padded;
     int status = !length ? LS_REFUSE(err, "the config holds text that is not UTF-8, perhaps a path")
@@ -191,8 +213,10 @@ int ls_header_finish(char **bytes, int64_t *size, ls_header *header, ls_pool *po
     if (!status) {
         memcpy(*bytes, &padded, 8);
         memset(*bytes + 8, ' ', (size_t)padded);
-        json_dumpb(header->json, *bytes + 8, length, JSON_COMPACT);
+        json_dumpb(start, *bytes + 8, start_bytes, JSON_COMPACT);
+        memcpy(*bytes + 8 + start_bytes - 1, header->entries, (size_t)header->entry_bytes);
     }
-    json_decref(header->json);
+    json_decref(start);
+    free(header->entries);
     return status;
 }

@@ -59,7 +59,9 @@ ls_phrase ls_shape_text(const int64_t *shape, int axes); /* "[64, 3, 7, 7]" */
 
 /* A header being made. Tensors lie in the file in the order that they are added. */
 typedef struct {
-    json_t *json;
+    json_t *metadata;
+    char *entries; /* as text, which takes a tenth of the memory of a tree */
+    int64_t entry_bytes, capacity;
     int64_t data_bytes;
     bool failed;
 } ls_header;

@@ -131,8 +131,8 @@ static int add_named(ls_value *map, const char *name, const ls_value *value, ls_
     return ls_value_add(map, key, value, pool, err);
 }
 
-int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool,
-                      ls_error *err) {
+static int print_settings(const char **text, const ls_settings *settings, ls_pool *pool,
+                          ls_error *err) {
     ls_value root = {0}, *section = NULL;
     for (int i = 0; i < ls_config_key_count; i++) {
         const ls_config_key *key = &ls_config_keys[i];
@@ -144,15 +144,26 @@ int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *p
         LS_TRY(ls_key_write(&value, key, settings, pool, err));
         LS_TRY(add_named(section, key->name, value, pool, err));
     }
-    LS_TRY(ls_value_print(text, &root, 2, pool, err));
-    return LS_PRINT(*text, pool, err, "%s\n", *text);
+    return ls_value_print(text, &root, 2, pool, err);
+}
+
+int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool,
+                      ls_error *err) {
+    ls_pool tree = {0}; /* which is ten times the size of the text */
+    int status = print_settings(text, settings, &tree, err);
+    if (!status) status = LS_PRINT(*text, pool, err, "%s\n", *text);
+    ls_pool_free(&tree);
+    return status;
 }
 
 static int key_text(const char **text, const ls_config_key *key, const ls_settings *settings,
                     ls_pool *pool, ls_error *err) {
+    ls_pool tree = {0};
     const ls_value *value;
-    LS_TRY(ls_key_write(&value, key, settings, pool, err));
-    return ls_value_print(text, value, 0, pool, err);
+    int status = ls_key_write(&value, key, settings, &tree, err);
+    if (!status) status = ls_value_print(text, value, 0, pool, err);
+    ls_pool_free(&tree);
+    return status;
 }
 
 static void list_change(char *list, size_t size, const ls_config_key *key, const char *was,

@@ -61,17 +61,12 @@ static int save_state(ls_trainer *trainer, ls_error *err) {
     ls_settings_copy_steering(&session->settings, &trainer->earlier.resolved);
     session->settings.training.epochs = trainer->earlier.resolved.training.epochs;
     session->settings.training.steps = trainer->earlier.resolved.training.steps;
-    ls_pool pool = {0};
-    ls_headers headers;
-    int status = ls_headers_make(&headers, &session->runner, &asked, &session->classes,
-                                 &session->record, &pool, err);
+    int status = ls_make_headers(trainer, &asked, err);
     session->settings = now;
-    status = ls_comm_agree(session->job->comm, status, err);
-    if (!status)
-        status =
-            ls_checkpoint_save(&session->runner, &headers, &trainer->state, trainer->folder, err);
-    ls_pool_free(&pool);
-    return status;
+    LS_TRY(status);
+    LS_TRY(ls_checkpoint_save(&session->runner, &trainer->headers, &trainer->state, trainer->folder,
+                              err));
+    return ls_make_headers(trainer, &trainer->asked, err);
 }
 
 int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *err) {

@@ -74,10 +74,16 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
     return fill_arena(trainer, err);
 }
 
+int ls_make_headers(ls_trainer *trainer, const ls_settings *asked, ls_error *err) {
+    ls_session *session = &trainer->session;
+    ls_pool_free(&trainer->header_pool);
+    int status = ls_headers_make(&trainer->headers, &session->runner, asked, &session->classes,
+                                 &session->record, &trainer->header_pool, err);
+    return ls_comm_agree(session->job->comm, status, err);
+}
+
 static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
-    LS_TRY(ls_headers_make(&trainer->headers, &session->runner, &trainer->asked, &session->classes,
-                           &session->record, &session->pool, err));
     LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(session->job->comm), &session->pool, err));
     if (session->confusion_cells)
         LS_TRY(LS_NEW(trainer->confusion, session->confusion_cells, &session->pool, err));
@@ -101,6 +107,7 @@ static int finish(ls_trainer *trainer, ls_error *err) {
 static int run(ls_trainer *trainer, ls_error *err) {
     ls_evaluation validation;
     LS_TRY(ls_comm_agree(trainer->session.job->comm, prepare_outputs(trainer, err), err));
+    LS_TRY(ls_make_headers(trainer, &trainer->asked, err));
     LS_TRY(ls_revalidate(&validation, trainer, err));
     LS_TRY(ls_folder_begin(trainer, err));
     LS_TRY(ls_renew_best(trainer, &validation, err));
@@ -132,6 +139,7 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
     ls_profile_close(&trainer.profile);
     ls_metrics_close(&trainer.metrics);
     json_decref(trainer.summary);
+    ls_pool_free(&trainer.header_pool);
     ls_session_close(&trainer.session);
     if (trainer.lock >= 0) close(trainer.lock);
     return status;

@@ -35,6 +35,7 @@ typedef struct {
     ls_run_state state;
     ls_schedule schedule;
     ls_headers headers;
+    ls_pool header_pool;
     ls_metrics metrics;
     ls_profile profile;
 
@@ -61,6 +62,11 @@ static inline bool ls_ending_stands(const ls_trainer *trainer) {
     return ls_has_no_steps_left(trainer) && trainer->ended.step == trainer->state.step &&
            !trainer->other_validation;
 }
+
+/* ---- train.c ---- */
+
+/* Collective. Makes `headers` afresh, from the session's settings and these. */
+int ls_make_headers(ls_trainer *trainer, const ls_settings *asked, ls_error *err);
 
 /* ---- folder.c: these two are collective ---- */
 
