@@ -17,11 +17,21 @@ static bool make_threads_modest(void) {
     return sets_spin || sets_stack;
 }
 
+static cpu_set_t given_cores; /* by taskset, mpirun or Slurm */
+
+static void note_given_cores(void) {
+    (void)sched_getaffinity(0, sizeof given_cores, &given_cores);
+}
+
+/* This runs before any library's constructor, and so before OpenMP's. */
+__attribute__((used,
+               section(".preinit_array"))) static void (*const note_first)(void) = note_given_cores;
+
 /* Asked to bind, OpenMP has by now put this thread on its first place. Every thread and program
  * that it starts would inherit that, and ranks that share cores would all sit on the same one. So
- * the places, which lie within the affinity that the launcher gave, become the cores of the whole
- * process, and its threads move freely among them. */
+ * the places only narrow down the given cores, and all threads move freely among those. */
 static bool unbind_threads(void) {
+    if (!omp_get_num_places() || !CPU_COUNT(&given_cores)) return false;
     cpu_set_t cores;
     CPU_ZERO(&cores);
     for (int place = 0; place < omp_get_num_places(); place++) {
@@ -29,9 +39,9 @@ static bool unbind_threads(void) {
         if (count > CPU_SETSIZE) return false;
         omp_get_place_proc_ids(place, ids);
         for (int i = 0; i < count; i++)
-            CPU_SET(ids[i], &cores);
+            if (CPU_ISSET(ids[i], &given_cores)) CPU_SET(ids[i], &cores);
     }
-    return CPU_COUNT(&cores) && !sched_setaffinity(0, sizeof cores, &cores) &&
+    return !sched_setaffinity(0, sizeof cores, CPU_COUNT(&cores) ? &cores : &given_cores) &&
            !unsetenv("OMP_PROC_BIND") && !unsetenv("OMP_PLACES") && !unsetenv("GOMP_CPU_AFFINITY");
 }
 

@@ -195,7 +195,9 @@ def test_a_full_disk_leaves_the_old_file():
     Path("out.h5").write_text("old")
     # HDF5 cannot free a file that it could not close.
     options = {"preexec_fn": limit_files, "env": {"ASAN_OPTIONS": "detect_leaks=0"}}
-    assert "out.h5: cannot write: File too large" in refused("x.npy", "--overwrite", status=1, **options)
+    assert "out.h5: cannot write: File too large" in refused(
+        "x.npy", "--overwrite", status=1, **options
+    )
     assert Path("out.h5").read_text() == "old"
 
 

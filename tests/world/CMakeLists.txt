@@ -12,3 +12,7 @@ add_library(example OBJECT ${PROJECT_SOURCE_DIR}/examples/train_and_predict.c)
 target_link_libraries(example PRIVATE lockstep_flags)
 
 set_target_properties(host_program sick_doctor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_library(sudden_death MODULE sudden_death.c)
+target_compile_definitions(sudden_death PRIVATE _GNU_SOURCE)
+set_target_properties(sudden_death PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -93,6 +93,10 @@ static void use_files(lockstep_job *job, const char *model) {
     CHECK(!lockstep_eval(&answer, job, &request, &err));
     keep(&answer, "job1/eval.txt");
     CHECK(!lockstep_predict(job, &request, "job1/answers.csv", &err));
+    FILE *mine = fopen("job1/model.onnx", "we");
+    CHECK(mine && fputs("mine", mine) >= 0 && !fclose(mine));
+    CHECK(lockstep_export(job, model, "job1/model.onnx", &err) == LOCKSTEP_BAD_INPUT);
+    lockstep_job_set_overwrite(job, true);
     CHECK(!lockstep_export(job, model, "job1/model.onnx", &err));
     CHECK(!lockstep_report(job, "job1", "job1/page.html", &err));
 }

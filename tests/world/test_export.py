@@ -116,6 +116,8 @@ def test_it_overwrites_nothing_by_mistake(tmp_path, model):
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    message = refusal("export", model, "--out", out, "--overwrite", status=1, preexec_fn=fill_the_disk)
+    message = refusal(
+        "export", model, "--out", out, "--overwrite", status=1, preexec_fn=fill_the_disk
+    )
     assert "free some space" in message
     assert [path.read_text() for path in tmp_path.glob("model.*")] == ["earlier"]
