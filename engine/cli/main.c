@@ -120,6 +120,12 @@ static void report(lockstep_job *job, int status, const lockstep_error *err) {
     lockstep_job_abort(job, status);
 }
 
+/* Not if other ranks may be waiting, which only reporting it would end. */
+static bool is_lost_answer(const lockstep_job *job, int status, const lockstep_error *err) {
+    return status == LOCKSTEP_FAILED && lost_reader && strstr(err->message, strerror(EPIPE)) &&
+           (err->shared || lockstep_job_ranks(job) == 1);
+}
+
 int main(int argc, char **argv) {
     const cli_command *command = argc > 1 ? cli_find_command(argv[1]) : NULL;
     if (command) cli_settle_openmp(argv);
@@ -136,8 +142,7 @@ int main(int argc, char **argv) {
     running_job = job;
     if (job && signalled) lockstep_job_stop(job);
     if (!status) status = dispatch(job, &console, argc, argv, &err);
-    bool lost_answer =
-        status == LOCKSTEP_FAILED && lost_reader && strstr(err.message, strerror(EPIPE));
+    bool lost_answer = job && is_lost_answer(job, status, &err);
     if (status && !lost_answer) report(job, status, &err);
     running_job = NULL;
     lockstep_job_close(job);
