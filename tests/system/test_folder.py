@@ -83,16 +83,14 @@ def test_a_requeued_job_changes_nothing(length):
 
 @pytest.mark.parametrize("name", ["model.safetensors", "config.yaml", "summary.json"])
 def test_a_lost_file_comes_back_with_the_settings_that_made_the_weights(name):
-    job(micro_batch=4, workspace="2MiB")
+    job(micro_batch=4, workspace="2MiB", backend="reference")
     before, config, told = contents(), written_config(), summary()
     (RUN / name).unlink()
     job()
     assert written_config() == config and MODEL.read_bytes() == before[MODEL.name]
-    assert [summary()[key] for key in ("micro_batch", "weights_digest")] == [
-        4,
-        told["weights_digest"],
-    ]
-    assert name == "summary.json" or summary() == told
+    for key in ("backend", "micro_batch", "weights_digest"):
+        assert summary()[key] == told[key]
+    assert summary()["plan"] is None if name == "summary.json" else summary() == told
 
 
 def test_going_on_with_other_settings_is_noted_in_the_config():
