@@ -1,6 +1,7 @@
 add_library(lockstep_base STATIC
-  base/embedded.c base/error.c base/file.c base/locale.c base/pool.c base/text.c base/voice.c)
-target_link_libraries(lockstep_base PUBLIC lockstep_flags m)
+  base/embedded.c base/error.c base/file.c base/locale.c base/pool.c base/sort.c base/spill.c
+  base/text.c base/voice.c)
+target_link_libraries(lockstep_base PUBLIC lockstep_flags m Threads::Threads)
 
 add_library(lockstep_engine STATIC api/job.c)
 target_link_libraries(lockstep_engine PUBLIC lockstep_kernels PkgConfig::JANSSON ZLIB::ZLIB Threads::Threads)

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+/* Short lists are left to malloc, which is quicker to start and which the sanitizers watch. */
+#define SHORT_LIST (64 * LS_KIB)
 
 struct ls_pool_entry {
     struct ls_pool_entry *older;
@@ -16,12 +17,12 @@ struct ls_pool_entry {
 
 void *ls_pool_take(ls_pool *pool, int64_t count, int64_t size, ls_error *err) {
     int64_t bytes = ls_times(count, size);
+    pool->taken += LS_SIZEOF(struct ls_pool_entry) + bytes;
+    if (pool->spills && pool->taken > SHORT_LIST) return ls_spill_take(&pool->blocks, bytes, err);
     struct ls_pool_entry *entry =
         bytes < LS_TOO_LARGE ? calloc(1, sizeof *entry + (size_t)bytes) : NULL;
     if (!entry) {
-        ls_error_set(err, LOCKSTEP_NO_FIT,
-                     "the system refused %s of memory; set memory.host to what a rank may use",
-                     ls_bytes_text(bytes).text);
+        (void)LS_REFUSED_MEMORY(err, bytes);
         return NULL;
     }
     entry->older = pool->newest;
@@ -46,11 +47,12 @@ void *ls_pool_grow(ls_pool *pool, void *array, int64_t count, int64_t size, ls_e
     bool full = (count & (count - 1)) == 0; /* capacities are powers of two */
     if (!full) return array;
     void *larger = ls_pool_take(pool, ls_max(1, 2 * count), size, err);
-    if (larger && count) memcpy(larger, array, (size_t)(count * size));
+    if (larger) ls_spill_copy(larger, array, count * size);
     return larger;
 }
 
 void ls_pool_merge(ls_pool *pool, ls_pool *other) {
+    ls_spill_merge(&pool->blocks, &other->blocks);
     while (other->newest) {
         struct ls_pool_entry *entry = other->newest;
         other->newest = entry->older;
@@ -60,6 +62,8 @@ void ls_pool_merge(ls_pool *pool, ls_pool *other) {
 }
 
 void ls_pool_free(ls_pool *pool) {
+    ls_spill_free(&pool->blocks);
+    pool->taken = 0;
     while (pool->newest) {
         struct ls_pool_entry *entry = pool->newest;
         pool->newest = entry->older;

@@ -4,9 +4,13 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/spill.h"
 
 typedef struct {
     struct ls_pool_entry *newest;
+    bool spills; /* it is for lists that grow with the data, which are used as spill.h says */
+    int64_t taken;
+    ls_spill_block *blocks;
 } ls_pool;
 
 /* Zeroed memory for `count` things, or NULL with `err` filled. */

@@ -4,9 +4,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "data/digest.h"
 #include "data/files.h"
 #include "data/image/folders.h"
@@ -43,7 +43,7 @@ typedef struct {
 
 static bool is_label_file(const builder *self, const ls_found_file *file) {
     for (int64_t i = 0; i < self->labels.count; i++) {
-        const ls_location *labels = &self->labels.files[i].location;
+        const ls_location *labels = &ls_file_at(&self->labels, i)->location;
         if (!strcmp(labels->path, file->location.path) &&
             !strcmp(labels->inside, file->location.inside))
             return true;
@@ -62,7 +62,7 @@ static int list_own_files(builder *self, ls_error *err) {
     int64_t kept = 0, strays = 0;
     const char *stray = NULL;
     for (int64_t i = 0; i < inputs->count; i++) {
-        const ls_found_file *file = &inputs->files[i];
+        const ls_found_file *file = ls_file_at(inputs, i);
         bool unwanted = file->stray
                             ? request->labels != LS_LABELS_IGNORED
                             : inputs->count > self->labels.count && is_label_file(self, file);
@@ -80,14 +80,16 @@ static int list_own_files(builder *self, ls_error *err) {
 static int require_somewhere(builder *self, const ls_file_list *list, lockstep_strings names,
                              ls_error *err) {
     ls_comm *comm = self->job->comm;
-    LS_TRY(ls_comm_combine(comm, list->exists, names.count, LS_GREATEST, err));
+    LS_TRY(ls_combine_list(comm, list->exists, names.count, LS_GREATEST, err));
     int status = 0;
-    for (int item = 0; item < names.count && !status; item++)
+    for (int item = 0; item < names.count && !status; item++) {
+        ls_spill_pass(sizeof *list->exists);
         if (!list->exists[item])
             status = LS_REFUSE(err,
                                "%s: no such file or folder%s; check the path, which starts at the "
                                "working directory",
                                names.items[item], ls_comm_ranks(comm) > 1 ? " on any host" : "");
+    }
     return ls_comm_agree(comm, status, err);
 }
 
@@ -141,7 +143,7 @@ static int describe_file(builder *self, const ls_found_file *file, const ls_loca
 static int describe_own_files(builder *self, ls_error *err) {
     bool apart = self->request->label_files.count > 0;
     for (int64_t i = 0; apart && i < self->inputs.count; i++)
-        if (self->inputs.files[i].class_name)
+        if (ls_file_at(&self->inputs, i)->class_name)
             return LS_REFUSE(err, "%s: " LS_NOT_BY_POSITION, self->request->label_files.items[0]);
     if (apart && self->labels.count != self->inputs.count)
         return LS_REFUSE(err,
@@ -151,8 +153,8 @@ static int describe_own_files(builder *self, ls_error *err) {
                          ls_counted(self->labels.count, "label file").text,
                          ls_counted(self->inputs.count, "data file").text);
     for (int64_t i = 0; i < self->inputs.count; i++) {
-        LS_TRY(describe_file(self, &self->inputs.files[i],
-                             apart ? &self->labels.files[i].location : NULL, err));
+        LS_TRY(describe_file(self, ls_file_at(&self->inputs, i),
+                             apart ? &ls_file_at(&self->labels, i)->location : NULL, err));
         ls_comm_pulse(self->job->comm);
     }
     return 0;
@@ -167,7 +169,7 @@ static int add_sightings(builder *self, ls_parcel *view, int rank, ls_error *err
         seen.part.labels = ls_parcel_take_text(view);
         if (!seen.header->is_photo) seen.part.contents = ls_parcel_take(view, sizeof(ls_contents));
         if (own && seen.part.contents) seen.part.stamps = &self->stamps[i];
-        if (own && !seen.part.contents) seen.part.stamp = self->inputs.files[i].stamp;
+        if (own && !seen.part.contents) seen.part.stamp = ls_file_at(&self->inputs, i)->stamp;
         LS_TRY(LS_GROW(self->sightings, self->sighting_count, &self->scratch, err));
         self->sightings[self->sighting_count++] = seen;
     }
@@ -176,7 +178,7 @@ static int add_sightings(builder *self, ls_parcel *view, int rank, ls_error *err
 
 static int share_views(builder *self, ls_error *err) {
     ls_comm *comm = self->job->comm;
-    uint64_t digest = ls_digest(0, self->view.bytes, self->view.size);
+    uint64_t digest = ls_parcel_digest(&self->view);
     LS_TRY(ls_comm_gather_to_all(comm, self->view_digests, &digest, sizeof digest, err));
     for (int rank = 0; rank < ls_comm_ranks(comm); rank++) {
         int first = 0;
@@ -192,6 +194,7 @@ static int share_views(builder *self, ls_error *err) {
 
 static int by_name(const void *left, const void *right) {
     const sighting *a = left, *b = right;
+    ls_spill_step(); /* each view is in order already */
     int order = a->header->order - b->header->order;
     if (!order) order = strcmp(a->part.location.path, b->part.location.path);
     return order ? order : strcmp(a->part.location.inside, b->part.location.inside);
@@ -247,8 +250,6 @@ static int add_part(builder *self, const sighting *copies, int64_t count, ls_err
     catalog->rows += part.rows;
     catalog->blocks += ls_ceil_div(part.rows, part.block_rows);
     catalog->block_rows = ls_max(catalog->block_rows, part.block_rows);
-    if (!part.contents)
-        catalog->largest_photo = ls_max(catalog->largest_photo, copies->header->size);
     catalog->digest = ls_random(catalog->digest ^ digest_of(copies), part.rows);
     return 0;
 }
@@ -256,7 +257,7 @@ static int add_part(builder *self, const sighting *copies, int64_t count, ls_err
 static int merge_views(builder *self, ls_error *err) {
     const sighting *all = self->sightings;
     int64_t count = self->sighting_count, distinct = 0;
-    if (count) qsort(self->sightings, (size_t)count, sizeof *all, by_name);
+    LS_TRY(ls_sort(self->sightings, count, sizeof *all, by_name, err));
     for (int64_t i = 0; i < count; i++)
         distinct += !i || by_name(&all[i - 1], &all[i]);
     LS_TRY(LS_NEW(self->catalog->parts, distinct, self->pool, err));
@@ -288,7 +289,8 @@ static int build(builder *self, ls_error *err) {
 
 int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
                      ls_pool *pool, ls_error *err) {
-    builder self = {.job = job, .request = request, .catalog = catalog, .pool = pool};
+    builder self = {
+        .job = job, .request = request, .catalog = catalog, .pool = pool, .scratch.spills = true};
     *catalog = (ls_catalog){.ranks = ls_comm_ranks(job->comm),
                             .has_class_names = request->labels != LS_LABELS_IGNORED};
     int status = build(&self, err);
@@ -298,7 +300,11 @@ int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_re
 
 static const ls_part *last_part_from(const ls_catalog *catalog, int64_t index, bool of_block) {
     const ls_part *part = catalog->parts;
+    ls_spill_jump();
+    if (catalog->count == (of_block ? catalog->blocks : catalog->rows))
+        return part + ls_min(index, catalog->count - 1);
     for (int64_t count = catalog->count; count > 1; count -= count / 2) {
+        ls_spill_pass(ls_min(count * LS_SIZEOF(*part), LS_SPILL_JUMP_BYTES));
         const ls_part *middle = part + count / 2;
         if ((of_block ? middle->first_block : middle->first) <= index) part = middle;
     }

@@ -37,7 +37,6 @@ typedef struct {
     int audience_count, ranks;
     int64_t rows, blocks;
     int64_t block_rows;     /* the most in any block */
-    int64_t largest_photo;  /* of those that are files, in bytes */
     bool has_class_names;   /* of photos, and they are wanted */
     const char *lost_class; /* one whose rows in a table were all skipped for want of a photo */
     ls_row_form photo_values;
@@ -59,6 +58,17 @@ typedef struct {
 /* Collective. The catalog has at least one row, and is the same on every rank. */
 int ls_catalog_build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
                      ls_pool *pool, ls_error *err);
+
+/* Loops over the parts go on by this, as the catalog may have been spilled. */
+static inline const ls_part *ls_next_part(const ls_part *part) {
+    ls_spill_step();
+    return part + 1;
+}
+
+static inline ls_part *ls_part_at(const ls_catalog *catalog, int64_t index) {
+    ls_spill_step();
+    return &catalog->parts[index];
+}
 
 const ls_part *ls_part_with_row(const ls_catalog *catalog, int64_t row);
 const ls_part *ls_part_with_block(const ls_catalog *catalog, int64_t block);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "data/digest.h"
+#include "data/room.h"
 #include "data/serialize.h"
 
 enum { MOST_CLASSES = 1 << 20, LONGEST_RUN = 8192 };
@@ -24,12 +25,19 @@ typedef struct {
 /* Wide labels come in shorter runs. */
 static int64_t run_length(const ls_catalog *catalog) {
     int64_t widest = 1;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part)) {
         if (!part->contents) continue;
         ls_row_form form = ls_array_row_form(&part->contents->labels);
         widest = ls_max(widest, ls_row_bytes(&form));
     }
     return ls_min(LONGEST_RUN, ls_ceil_div(LS_MIB, widest));
+}
+
+bool ls_labels_are_skimmed(const ls_dataset *dataset) {
+    ls_run_limits limits = {.labels = run_length(&dataset->catalog)};
+    int64_t ignored = dataset->settings->ignore_label ? dataset->facts.samples / 8 : 0;
+    return !ls_room_for(ls_reader_bytes(dataset, limits) + ignored);
 }
 
 int ls_visit_labels(ls_dataset *dataset, ls_label_visitor *visit, void *context, ls_error *err) {
@@ -38,7 +46,8 @@ int ls_visit_labels(ls_dataset *dataset, ls_label_visitor *visit, void *context,
     int64_t length = run_length(catalog), turn = 0;
     ls_reader *reader;
     int status = ls_reader_open(&reader, dataset, (ls_run_limits){.labels = length}, err);
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++)
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part))
         for (int64_t row = 0; row < part->rows && !status; row += length) {
             if (ls_reader_of(catalog, part, turn++) != ls_comm_rank(comm)) continue;
             ls_span run = {part->first + row, part->first + ls_min(row + length, part->rows)};
@@ -77,7 +86,7 @@ static int conduct(census *self, ls_label_visitor *visit, ls_error *err) {
     LS_TRY(ls_comm_combine(self->comm, halves, LS_COUNT(halves), LS_SUM, err));
     dataset->facts.label_digest = (((uint64_t)halves[0] << 32) + (uint64_t)halves[1]) | 1;
     if (dataset->ignored) /* no two ranks have set the same bit */
-        LS_TRY(ls_comm_combine(self->comm, (int64_t *)dataset->ignored,
+        LS_TRY(ls_combine_list(self->comm, (int64_t *)dataset->ignored,
                                dataset->facts.samples / 64 + 1, LS_SUM, err));
     ls_dataset_adopt_split(dataset, &(ls_split){0});
     return ls_comm_agree(self->comm, check_some_count(dataset, err), err);
@@ -130,7 +139,7 @@ static int judge_order(const census *self, const ls_lexicon *all, ls_error *err)
     double ignored = 1 - (double)self->dataset->subset_samples[LS_ALL_SAMPLES] / samples;
     double by_chance = 1 - ignored * ignored;
     for (int64_t i = 0; i < all->count; i++)
-        by_chance -= pow((double)all->words[i].count / samples, 2);
+        by_chance -= pow((double)ls_word_at(all, i)->count / samples, 2);
     self->dataset->sorted = 2 * (double)sums[1] < by_chance * (double)sums[0];
     return 0;
 }
@@ -141,7 +150,7 @@ int ls_take_census(ls_lexicon *labels, ls_dataset *dataset, ls_pool *pool, ls_er
     LS_TRY(conduct(&self, count_run, err));
     LS_TRY(ls_comm_agree(self.comm, wrap_own_share(&mine, &self, err), err));
     for (int rank = 0; rank < ls_comm_ranks(self.comm); rank++) {
-        ls_pool passing = {0};
+        ls_pool passing = {.spills = true};
         ls_parcel share;
         int status = ls_parcel_share(&share, &mine, rank, self.comm, &passing, err);
         if (!status) status = ls_comm_agree(self.comm, add_share(labels, &self, &share, err), err);
@@ -195,6 +204,7 @@ static int check_both_answers(census *self, ls_error *err) {
 }
 
 int ls_dataset_check_targets(ls_dataset *dataset, bool probabilities, ls_error *err) {
+    if (ls_labels_are_skimmed(dataset)) return 0;
     ls_pool pool = {0};
     census self = {dataset, dataset->job->comm, &pool, .probabilities = probabilities};
     int status = conduct(&self, check_run, err);

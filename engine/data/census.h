@@ -12,4 +12,7 @@ int ls_visit_labels(ls_dataset *dataset, ls_label_visitor *visit, void *context,
  * sets what the dataset knows of its labels: their digest and order, and which are ignored. */
 int ls_take_census(ls_lexicon *labels, ls_dataset *dataset, ls_pool *pool, ls_error *err);
 
+/* Whether there is no room to read them (room.h), which is then so on every rank. */
+bool ls_labels_are_skimmed(const ls_dataset *dataset);
+
 #endif

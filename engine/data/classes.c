@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "data/census.h"
 #include "data/table/names.h"
+
+enum { GUESSED_CLASSES = 256 }; /* of labels that were only skimmed */
 
 typedef struct {
     ls_dataset *dataset;
@@ -42,13 +45,15 @@ static int adopt(census *self, const ls_classes *classes, ls_error *err) {
     ls_dataset *dataset = self->dataset;
     dataset->class_count = classes->count;
     dataset->class_names = (ls_lexicon){0};
-    for (int64_t i = 0; classes->names && i < classes->count; i++)
+    for (int64_t i = 0; classes->names && i < classes->count; i++) {
         LS_TRY(ls_lexicon_add(&dataset->class_names, (ls_word){.text = classes->names[i]},
                               &dataset->pool, err));
+        dataset->name_letters += (int64_t)strlen(classes->names[i]);
+    }
     LS_TRY(LS_NEW(dataset->class_counts, classes->count, &dataset->pool, err));
     const ls_word *unknown = NULL;
     for (int64_t i = 0; i < self->all.count; i++) {
-        const ls_word *word = &self->all.words[i];
+        const ls_word *word = ls_word_at(&self->all, i);
         int64_t index = ls_class_of(dataset, word->text);
         if (index >= 0) dataset->class_counts[index] = word->count;
         if (index < 0 && (!unknown || word->first < unknown->first)) unknown = word;
@@ -56,11 +61,8 @@ static int adopt(census *self, const ls_classes *classes, ls_error *err) {
     return unknown ? refuse_unknown(self, unknown, err) : 0;
 }
 
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int by_number(const void *left, const void *right) {
+    ls_spill_jump();
     long long a = strtoll(*(const char *const *)left, NULL, 10);
     long long b = strtoll(*(const char *const *)right, NULL, 10);
     return (a > b) - (a < b);
@@ -70,7 +72,7 @@ static int by_number(const void *left, const void *right) {
 static const ls_word *rarest_outside(const ls_lexicon *labels, int64_t classes) {
     const ls_word *rarest = NULL;
     for (int64_t i = 0, number; i < labels->count; i++) {
-        const ls_word *word = &labels->words[i];
+        const ls_word *word = ls_word_at(labels, i);
         if (ls_label_number(&number, word->text) && number >= 0 && number < classes) continue;
         if (!rarest || word->count < rarest->count ||
             (word->count == rarest->count && word->first > rarest->first))
@@ -85,18 +87,19 @@ static int name_classes(ls_classes *classes, census *self, ls_error *err) {
     LS_TRY(LS_NEW(names, classes->count, pool, err));
     classes->numeric = true;
     for (int64_t i = 0, number; i < classes->count; i++) {
-        const ls_word *word = &self->all.words[i];
+        const ls_word *word = ls_word_at(&self->all, i);
         classes->numeric &= ls_label_number(&number, word->text);
         LS_TRY(LS_PRINT(names[i], pool, err, "%s", word->text));
     }
-    qsort(names, (size_t)classes->count, sizeof *names, classes->numeric ? by_number : by_text);
     classes->names = names;
-    return 0;
+    return ls_sort(names, classes->count, sizeof *names, classes->numeric ? by_number : ls_by_text,
+                   err);
 }
 
 static int64_t one_hot_width(const ls_catalog *catalog) {
     int64_t width = 0;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part)) {
         ls_row_form form = ls_part_label_form(catalog, part);
         if (ls_row_elements(&form) > 1) width = ls_max(width, ls_row_elements(&form));
     }
@@ -115,7 +118,8 @@ static bool is_marker(int64_t number) {
  * `last`. */
 static const ls_word *find_stray(int64_t *last, const ls_lexicon *labels) {
     int64_t others = 0, greatest = 0, number;
-    for (const ls_word *word = labels->words; word < labels->words + labels->count; word++) {
+    for (const ls_word *word = labels->words; word < labels->words + labels->count;
+         word = ls_next_word(word)) {
         if (!ls_label_number(&number, word->text) || (number < 0 && !is_marker(number)))
             return NULL;
         others += !is_marker(number);
@@ -124,7 +128,8 @@ static const ls_word *find_stray(int64_t *last, const ls_lexicon *labels) {
     if (others < 2 || greatest > 2 * others) return NULL;
     const ls_word *stray = NULL;
     *last = greatest;
-    for (const ls_word *word = labels->words; word < labels->words + labels->count; word++)
+    for (const ls_word *word = labels->words; word < labels->words + labels->count;
+         word = ls_next_word(word))
         if (ls_label_number(&number, word->text) && (number < 0 || number > greatest + 1) &&
             (!stray || word->first < stray->first))
             stray = word;
@@ -178,7 +183,8 @@ static int refuse_single_class(const census *self, ls_error *err) {
 
 static int check_for_missing(const census *self, ls_error *err) {
     static const char *const spellings[] = {"?", "na", "n/a", "#n/a", "nan", "null", NULL};
-    for (const ls_word *word = self->all.words; word < self->all.words + self->all.count; word++) {
+    for (const ls_word *word = self->all.words; word < self->all.words + self->all.count;
+         word = ls_next_word(word)) {
         if (!ls_is_among(word->text, spellings)) continue;
         ls_error_set(
             err, LOCKSTEP_BAD_INPUT,
@@ -249,7 +255,12 @@ static int work_out(ls_classes *classes, census *self, int64_t declared, ls_erro
 
 int ls_dataset_find_classes(ls_classes *classes, ls_dataset *dataset, int64_t declared,
                             ls_error *err) {
-    census self = {.dataset = dataset};
+    if (ls_labels_are_skimmed(dataset)) {
+        int64_t guess = ls_max(one_hot_width(&dataset->catalog), GUESSED_CLASSES);
+        *classes = (ls_classes){.count = declared ? declared : guess};
+        return ls_dataset_adopt_classes(dataset, classes, err);
+    }
+    census self = {dataset, .pool.spills = true};
     int status = ls_take_census(&self.all, dataset, &self.pool, err);
     if (!status)
         status = ls_comm_agree(dataset->job->comm, work_out(classes, &self, declared, err), err);
@@ -258,8 +269,9 @@ int ls_dataset_find_classes(ls_classes *classes, ls_dataset *dataset, int64_t de
 }
 
 int ls_dataset_adopt_classes(ls_dataset *dataset, const ls_classes *classes, ls_error *err) {
-    census self = {.dataset = dataset};
-    int status = ls_take_census(&self.all, dataset, &self.pool, err);
+    census self = {dataset, .pool.spills = true};
+    int status =
+        ls_labels_are_skimmed(dataset) ? 0 : ls_take_census(&self.all, dataset, &self.pool, err);
     if (!status) status = ls_comm_agree(dataset->job->comm, adopt(&self, classes, err), err);
     ls_pool_free(&self.pool);
     return status;

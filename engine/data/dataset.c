@@ -121,7 +121,7 @@ static int settle_inputs(ls_dataset *self, const ls_dataset_request *request,
     ls_dataset_facts *facts = &self->facts;
     facts->photos = ls_part_is_encoded(first);
     facts->named = !first->contents;
-    for (const ls_part *part = first; part < first + catalog->count; part++) {
+    for (const ls_part *part = first; part < first + catalog->count; part = ls_next_part(part)) {
         ls_sample_form form = {0};
         bool alike = ls_part_is_encoded(part) == facts->photos && !part->contents == facts->named;
         if (alike && !facts->photos) LS_TRY(form_of_part(&form, self, part, request, wanted, err));
@@ -137,7 +137,8 @@ static int settle_inputs(ls_dataset *self, const ls_dataset_request *request,
 static int settle_values(ls_dataset *self, ls_error *err) {
     const ls_part *first = self->catalog.parts;
     ls_row_form firsts = {0};
-    for (const ls_part *part = first; part < first + self->catalog.count; part++) {
+    for (const ls_part *part = first; part < first + self->catalog.count;
+         part = ls_next_part(part)) {
         ls_row_form row = ls_part_label_form(&self->catalog, part);
         if (!ls_is_number(row.element))
             return LS_REFUSE(err,
@@ -168,7 +169,7 @@ static void note_packing(ls_dataset *self) {
     const ls_part *first = self->catalog.parts;
     facts->unpacking.scale = 1;
     for (const ls_part *part = first; part < first + self->catalog.count && part->contents;
-         part++) {
+         part = ls_next_part(part)) {
         const ls_array_facts *inputs = &part->contents->inputs;
         const ls_number_packing *packing = &inputs->packing;
         bool pixels = inputs->element.kind == LS_UNSIGNED && inputs->element.bytes <= 2;
@@ -259,6 +260,7 @@ int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_re
     ls_dataset *self = *dataset = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to open the data");
     self->job = job;
+    self->pool.spills = true;
     self->settings = request->settings;
     LS_TRY(copy_names(&self->files, request->files, &self->pool, err));
     LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
@@ -280,7 +282,7 @@ int ls_dataset_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_re
 static bool holds_tokens(const ls_dataset *self, const ls_dataset_request *request) {
     bool tokens = request->tokens || (request->expected && request->expected->stored == LS_I32);
     for (int64_t i = 0; i < self->catalog.count; i++) {
-        const ls_contents *contents = self->catalog.parts[i].contents;
+        const ls_contents *contents = ls_part_at(&self->catalog, i)->contents;
         tokens |= contents && contents->inputs.element.kind == LS_TOKENS;
     }
     return tokens;
@@ -292,6 +294,7 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     const ls_sample_form *wanted = request->expected;
     if (!wanted && ls_form_of_setting(&set, dataset->settings->shape)) wanted = &set;
     dataset->targets = request->targets;
+    dataset->trains = request->trains;
     dataset->wants_colour = request->wants_colour;
     dataset->needs_classes = request->needs_classes;
     dataset->earlier_classes = request->earlier_classes;
@@ -342,6 +345,10 @@ void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill) {
         ls_say(&dataset->job->voice, LOCKSTEP_NOTICE,
                "%s: inputs that its fill value marks as missing become their channel's mean",
                dataset->files.items[0]);
+}
+
+const char *ls_dataset_name(const ls_dataset *dataset) {
+    return dataset->files.items[0];
 }
 
 void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample) {

@@ -54,6 +54,7 @@ typedef struct {
     const char *columns;         /* as in the facts of the data that the model was trained on */
     ls_guide guide;
     bool whole;         /* images of any size are stretched to the sample's, and not cropped */
+    bool trains;        /* it is the training data */
     bool resumes;       /* `shape` is what an earlier run found, and not the user's word */
     bool needs_classes; /* refuse labels that may not be the classes they seem to be */
     ls_classes earlier_classes; /* of the starting model, which are not in doubt */
@@ -116,8 +117,11 @@ bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *fo
                              ls_layout layout);
 /* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
+const char *ls_dataset_name(const ls_dataset *dataset); /* the first that it was given by */
 /* "FILE, row 12", for a message. */
 void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample);
+/* What a plan counts for its lists, which may keep more in memory if there is room. */
+int64_t ls_dataset_list_bytes(const ls_dataset *dataset);
 int64_t ls_dataset_bytes_read(const ls_dataset *dataset); /* by this rank */
 
 #endif

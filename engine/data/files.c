@@ -1,18 +1,19 @@
 #include "data/files.h"
 
 #include <errno.h>
-#include <fts.h>
-#include <glob.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/sort.h"
+#include "data/walk.h"
 
 typedef struct {
     ls_file_list *list;
     int item;
     const char *inside;
     const char *class_name; /* the last one, which its photos share */
+    int64_t before_folder;  /* the files that were found before the folder of this class */
     ls_comm *comm;
     ls_pool *pool;
     ls_error *err;
@@ -65,15 +66,15 @@ static int add_loose_photo(search *self, const char *path, const struct stat *in
     return add_photo(self, path, info, start, (size_t)(end - start));
 }
 
-static int note_if_bare(search *self, FTSENT *entry) {
+static int note_if_bare(search *self, const ls_walk_entry *entry) {
     ls_file_list *list = self->list;
-    if (entry->fts_info == FTS_D) entry->fts_number = list->count;
-    bool bare = entry->fts_info == FTS_DP
-                    ? entry->fts_number == list->count
-                    : entry->fts_info == FTS_SLNONE && !strchr(entry->fts_name, '.');
+    if (entry->event == LS_FOLDER_START) self->before_folder = list->count;
+    bool bare = entry->event == LS_FOLDER_END
+                    ? self->before_folder == list->count
+                    : entry->event == LS_BROKEN_LINK && !strchr(entry->name, '.');
     if (!bare) return 0;
     LS_TRY(LS_GROW(list->bare, list->bare_count, self->pool, self->err));
-    return LS_PRINT(list->bare[list->bare_count++], self->pool, self->err, "%s", entry->fts_path);
+    return LS_PRINT(list->bare[list->bare_count++], self->pool, self->err, "%s", entry->path);
 }
 
 static int note_array(search *self, const char *path, const char *folder) {
@@ -86,43 +87,34 @@ static int note_array(search *self, const char *path, const char *folder) {
     return LS_PRINT(file->location.path, self->pool, self->err, "%s", path);
 }
 
-static int visit(search *self, FTS *tree, FTSENT *entry) {
-    const char *path = entry->fts_path, *name = entry->fts_name;
-    if (entry->fts_level && (*name == '.' || !strcmp(name, "__MACOSX"))) {
-        fts_set(tree, entry, FTS_SKIP);
-        return 0;
-    }
-    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
-        return LS_REFUSE(self->err, "%s: cannot read: %s; check its permissions", path,
-                         strerror(entry->fts_errno));
-    if (entry->fts_level == 1) LS_TRY(note_if_bare(self, entry));
+static int visit(void *context, const ls_walk_entry *entry, ls_error *err) {
+    (void)err;
+    search *self = context;
+    const char *path = entry->path, *name = entry->name, *folder = entry->top_folder;
+    if (!folder) LS_TRY(note_if_bare(self, entry));
     /* A link to nothing is kept, so that it is reported and not passed over. */
-    if (entry->fts_info != FTS_F && entry->fts_info != FTS_SLNONE) return 0;
-    const struct stat *info = entry->fts_statp;
-    const FTSENT *folder = entry;
-    while (folder->fts_level > 1)
-        folder = folder->fts_parent;
-    if (folder != entry && (ls_is_array_name(name) || ls_is_hdf5_name(name)))
-        LS_TRY(note_array(self, path, folder->fts_name));
-    if (ls_is_hdf5_name(name)) return add_file(self, path, info);
+    if (entry->event != LS_FILE && entry->event != LS_BROKEN_LINK) return 0;
+    if (folder && (ls_is_array_name(name) || ls_is_hdf5_name(name)))
+        LS_TRY(note_array(self, path, folder));
+    if (ls_is_hdf5_name(name)) return add_file(self, path, &entry->info);
     if (!ls_is_photo_file(path)) return 0;
-    if (entry->fts_level == 1) {
-        LS_TRY(add_loose_photo(self, path, info));
-        self->list->files[self->list->count - 1].stray = true;
-        return 0;
-    }
-    return add_photo(self, path, info, folder->fts_name, folder->fts_namelen);
+    if (folder) return add_photo(self, path, &entry->info, folder, strlen(folder));
+    LS_TRY(add_loose_photo(self, path, &entry->info));
+    self->list->files[self->list->count - 1].stray = true;
+    return 0;
 }
 
 /* A folder stands for its HDF5 files or for its photos, and the other kind are strays. */
 static void keep_one_kind(ls_file_list *list, int64_t first) {
     int64_t hdf5 = 0, in_classes = 0, kept = first;
     for (int64_t i = first; i < list->count; i++) {
+        ls_spill_step();
         hdf5 += !list->files[i].class_name;
         in_classes += list->files[i].class_name && !list->files[i].stray;
     }
     bool photos = !hdf5 || in_classes > hdf5;
     for (int64_t i = first; i < list->count; i++) {
+        ls_spill_step();
         list->files[i].stray &= in_classes > 0;
         if (photos == (list->files[i].class_name != NULL)) list->files[kept++] = list->files[i];
     }
@@ -131,16 +123,9 @@ static void keep_one_kind(ls_file_list *list, int64_t first) {
 
 static int add_folder(search *self, const char *path) {
     int64_t first = self->list->count;
-    FTS *tree = fts_open((char *const[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    if (!tree) return LS_REFUSE(self->err, "%s: cannot read: %s", path, strerror(errno));
-    int status = 0;
-    for (FTSENT *entry; !status && (entry = fts_read(tree));) {
-        status = visit(self, tree, entry);
-        ls_comm_pulse(self->comm);
-    }
-    fts_close(tree);
+    LS_TRY(ls_walk(path, visit, self, self->comm, self->err));
     keep_one_kind(self->list, first);
-    return status;
+    return 0;
 }
 
 static int add_path(search *self, const char *path) {
@@ -163,34 +148,30 @@ static int add_path(search *self, const char *path) {
 
 static int add_matches(search *self, const char *pattern) {
     if (!access(pattern, F_OK) || !strpbrk(pattern, "*?[~")) return add_path(self, pattern);
-    glob_t matches = {0};
-    int status = 0;
-    if (glob(pattern, GLOB_NOSORT | GLOB_TILDE, NULL, &matches) == GLOB_NOSPACE)
-        status = LS_ERROR(self->err, LOCKSTEP_NO_FIT, "%s: too many matches to hold", pattern);
-    for (size_t i = 0; i < matches.gl_pathc && !status; i++)
-        status = add_path(self, matches.gl_pathv[i]);
-    globfree(&matches);
-    return status;
-}
-
-static bool leads_anywhere(const char *pattern) {
-    glob_t matches = {0};
-    bool found = !access(pattern, F_OK) || !glob(pattern, GLOB_NOSORT | GLOB_TILDE, NULL, &matches);
-    globfree(&matches);
-    return found;
+    ls_matches matches;
+    LS_TRY(ls_match_pattern(&matches, pattern, self->pool, self->err));
+    for (int64_t i = 0; i < matches.count; i++) {
+        LS_TRY(add_path(self, matches.paths[i]));
+        ls_spill_jump();
+        ls_comm_pulse(self->comm);
+    }
+    return 0;
 }
 
 int ls_split_location(ls_location *location, const char *name, ls_pool *pool, ls_error *err) {
     const char *colon = strrchr(name, ':');
     *location = (ls_location){name, ""};
-    if (!colon || leads_anywhere(name)) return 0;
+    if (!colon || !access(name, F_OK)) return 0;
+    ls_matches matches;
+    LS_TRY(ls_match_pattern(&matches, name, pool, err));
+    if (matches.count) return 0;
     location->inside = colon + 1;
     return LS_PRINT(location->path, pool, err, "%.*s", (int)(colon - name), name);
 }
 
 static int by_path(const void *a, const void *b) {
-    return strcmp(((const ls_found_file *)a)->location.path,
-                  ((const ls_found_file *)b)->location.path);
+    return ls_by_text(&((const ls_found_file *)a)->location.path,
+                      &((const ls_found_file *)b)->location.path);
 }
 
 int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_pool *pool,
@@ -204,7 +185,9 @@ int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_
         int64_t first = list->count;
         LS_TRY(add_matches(&self, location.path));
         if (list->count > first)
-            qsort(list->files + first, (size_t)(list->count - first), sizeof *list->files, by_path);
+            LS_TRY(ls_sort(list->files + first, list->count - first, sizeof *list->files, by_path,
+                           err));
+        ls_spill_step();
     }
     return 0;
 }

@@ -29,6 +29,11 @@ typedef struct {
     int64_t array_count;
 } ls_file_list;
 
+static inline ls_found_file *ls_file_at(const ls_file_list *list, int64_t index) {
+    ls_spill_jump(); /* to its path, which was stored before the list was sorted */
+    return &list->files[index];
+}
+
 int ls_list_files(ls_file_list *list, lockstep_strings names, ls_comm *comm, ls_pool *pool,
                   ls_error *err);
 /* Takes FILE:GROUP apart, unless a file has that whole name. */

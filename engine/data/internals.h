@@ -11,10 +11,11 @@
 struct ls_dataset {
     lockstep_job *job;
     const ls_data_settings *settings;
-    bool wants_colour, needs_classes;
+    bool trains, wants_colour, needs_classes;
     lockstep_strings files, label_files; /* as they were named */
     const char *staged;                  /* a temporary file that stands in for them, or NULL */
     const char **sample_files;           /* on rank 0, if it was made from a file for each sample */
+    bool named_by_origin;                /* on every rank, if so */
     ls_targets targets;
     ls_pool pool;
     ls_catalog catalog;
@@ -23,12 +24,13 @@ struct ls_dataset {
 
     ls_shape stored_shape; /* of arrays, before they are framed */
     ls_framing framing;
-    ls_photo_needs photo_needs; /* the most that any photo surveyed needs */
+    ls_photo_needs photo_needs; /* the most that any photo needs */
     int64_t greatest_token_at;
 
     int64_t class_count;
     ls_lexicon class_names; /* empty if labels are indexes */
     int64_t *class_counts;
+    int64_t name_letters;  /* in all the class names and words */
     bool sorted;           /* neighbours share a class far more often than chance would have it */
     double ignored_number; /* `ignore_label`, if `ignores_number` */
     bool ignores_number;
@@ -49,12 +51,15 @@ static inline bool ls_is_ignored(const ls_dataset *dataset, int64_t sample) {
 int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
                     ls_error *err);
 
-int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err);
+/* Takes out broken photos if asked to, and gives the text of LS_PHOTOS_ATTRIBUTE. */
+int ls_survey_photos_to_pack(const char **extremes, ls_dataset *dataset, ls_error *err);
 /* Collective: settles the form of encoded photos, and takes out broken ones if asked to. */
 int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err);
 /* Collective: settles the form of sequences. */
 int ls_survey_tokens(ls_dataset *dataset, const ls_sample_form *wanted, lockstep_strings vocabulary,
                      ls_error *err);
+/* What it holds itself, or makes others hold, while it is read. */
+int64_t ls_dataset_bytes(const ls_dataset *dataset);
 /* Like ls_loader_advice, for what does no harm unless memory is short. */
 bool ls_layout_caution(char *advice, size_t size, const ls_dataset *dataset);
 

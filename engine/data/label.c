@@ -80,7 +80,7 @@ static void fold(ls_label folded, const char *label) {
 int ls_check_lookalikes(const ls_lexicon *labels, ls_pool *pool, ls_error *err) {
     ls_lexicon seen = {0};
     for (int64_t i = 0; i < labels->count; i++) {
-        const ls_word *word = &labels->words[i];
+        const ls_word *word = ls_word_at(labels, i);
         ls_label folded;
         fold(folded, word->text);
         /* In handwriting, a and A are classes of their own. */

@@ -36,7 +36,7 @@ static void describe_storage(ls_reply *reply, const ls_dataset *dataset) {
     const ls_contents *contents = catalog->parts->contents;
     int64_t files = 0;
     for (int64_t i = 0; i < catalog->count; i++)
-        files += !i || catalog->parts[i].location.path != catalog->parts[i - 1].location.path;
+        files += !i || ls_part_at(catalog, i)->location.path != catalog->parts[i - 1].location.path;
     fprintf(reply->text, "%s%s: %s in %s\n", dataset->files.items[0],
             dataset->files.count > 1 ? " ..." : "", ls_counted(catalog->rows, "sample").text,
             ls_counted(files, "file").text);
@@ -157,7 +157,7 @@ int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *se
                                                  ? LS_CLASS_TARGETS
                                                  : LS_VALUE_TARGETS};
     for (int64_t i = 0; i < dataset->catalog.count; i++)
-        if (!ls_part_has_labels(&dataset->catalog.parts[i])) request.targets = LS_NO_TARGETS;
+        if (!ls_part_has_labels(ls_part_at(&dataset->catalog, i))) request.targets = LS_NO_TARGETS;
     LS_TRY(ls_dataset_settle(dataset, &request, err));
     describe_storage(reply, dataset);
     describe_form(reply, dataset);

@@ -15,6 +15,10 @@ int ls_parcel_put_text(ls_parcel *parcel, const char *text, ls_pool *pool, ls_er
 /* Collective: gives every rank a copy, from `pool`, of the parcel that `root` calls its own. */
 int ls_parcel_share(ls_parcel *copy, const ls_parcel *mine, int root, ls_comm *comm, ls_pool *pool,
                     ls_error *err);
+uint64_t ls_parcel_digest(const ls_parcel *parcel);
+/* As ls_comm_combine, for a list that may have been spilled. */
+int ls_combine_list(ls_comm *comm, int64_t *values, int64_t count, ls_combination how,
+                    ls_error *err);
 /* These point into the parcel. */
 const void *ls_parcel_take(ls_parcel *parcel, int64_t size);
 const char *ls_parcel_take_text(ls_parcel *parcel);

@@ -121,7 +121,8 @@ int ls_dataset_choose_split(ls_split *split, ls_dataset *dataset, int64_t seed, 
         .split = ls_plain_split(dataset->settings->validation_split, seed, dataset->facts.samples)};
     ls_pool pool = {0};
     int status = 0;
-    if (ends.split.share > 0 && dataset->targets == LS_CLASS_TARGETS) {
+    if (ends.split.share > 0 && dataset->targets == LS_CLASS_TARGETS &&
+        !ls_labels_are_skimmed(dataset)) {
         status = find_ends(&ends, dataset, &pool, err);
         if (!status)
             status =

@@ -23,7 +23,8 @@ static shard_name shard_name_of(const char *path) {
 
 /* Files of one stem are neighbours, as the parts are in order of name. */
 static int check_shards(const ls_catalog *catalog, ls_error *err) {
-    for (const ls_part *part = catalog->parts + 1; part < catalog->parts + catalog->count; part++) {
+    for (const ls_part *part = catalog->parts + 1; part < catalog->parts + catalog->count;
+         part = ls_next_part(part)) {
         const char *before = part[-1].location.path, *path = part->location.path;
         shard_name a = shard_name_of(before), b = shard_name_of(path);
         if (part->contents && a.stem == b.stem && !strncmp(before, path, a.stem) &&
@@ -69,11 +70,11 @@ static int refuse_both_sides(const char *name, const ls_part *train, const ls_pa
 static int check_sides(const ls_catalog *catalog, const char *name, ls_error *err) {
     const ls_part *end = catalog->parts + catalog->count;
     ls_sided_name tried = {0};
-    for (const ls_part *train = catalog->parts; train < end; train++) {
+    for (const ls_part *train = catalog->parts; train < end; train = ls_next_part(train)) {
         ls_sided_name side = side_of(train, LS_TRAINING_SIDE);
         if (!side.length || are_a_pair(side, tried, train->contents)) continue;
         tried = side;
-        for (const ls_part *other = catalog->parts; other < end; other++)
+        for (const ls_part *other = catalog->parts; other < end; other = ls_next_part(other))
             if (are_a_pair(side, side_of(other, LS_VALIDATION_SIDE | LS_TEST_SIDE),
                            train->contents))
                 return refuse_both_sides(name, train, other, err);
@@ -84,7 +85,8 @@ static int check_sides(const ls_catalog *catalog, const char *name, ls_error *er
 /* A shard that has lost its labels must not bring some other dataset in their place. */
 static int check_label_names(const ls_catalog *catalog, ls_error *err) {
     const ls_part *first = catalog->parts;
-    for (const ls_part *part = first + 1; part < first + catalog->count; part++) {
+    for (const ls_part *part = first + 1; part < first + catalog->count;
+         part = ls_next_part(part)) {
         if (!first->contents || !part->contents) continue;
         const ls_array_facts *a = &first->contents->labels, *b = &part->contents->labels;
         if (*a->name && *b->name && (a->guessed || b->guessed) &&

@@ -26,6 +26,7 @@ int ls_stamps_check(const ls_stamps *stamps, ls_error *err) {
     for (int64_t i = 0; i < stamps->count; i++) {
         const ls_stamped_file *file = &stamps->files[i];
         struct stat info;
+        ls_spill_jump();
         if (stat(file->path, &info))
             return LS_REFUSE(err, "%s: can no longer be read: %s; put it back, and resume",
                              file->path, strerror(errno));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "checkpoint/weights.h"
+#include "run/host_cap.h"
 #include "run/sources.h"
 
 enum { NO_SEED = -1 };
@@ -137,8 +138,9 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
         return 0;
     }
     ls_targets targets = needs_targets ? ls_targets_of(&session->settings) : LS_NO_TARGETS;
+    LS_TRY(ls_make_room_for_data(session, err));
     LS_TRY(open_files(session, request->files, targets, &asked.data, err));
     if (asked.data.validation_split > 0)
         LS_TRY(agree(session, take_held_out(session, &asked, request, err), err));
-    return ls_meet_units(session, request->files.items[0], err);
+    return 0;
 }

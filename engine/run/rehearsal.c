@@ -2,15 +2,13 @@
 
 #include <malloc.h>
 
-#include "plan/memory.h"
 #include "run/engines.h"
+#include "run/host_cap.h"
 #include "run/inference.h"
 #include "run/step.h"
 
 enum { MOST_OVERRUNS = 2, MOST_SHORTAGES = 5, MOST_BANS = 16 };
 
-/* For what the first real reads and writes add to a rehearsal. */
-#define HEADROOM (2 * LS_MIB)
 /* Left free on a GPU that ran out. It doubles each time. */
 #define FIRST_MARGIN (256 * LS_MIB)
 
@@ -23,7 +21,6 @@ static int open_loader(ls_loader **loader, ls_session *session, bool training, l
 }
 
 static int take_host_memory(ls_session *session, ls_error *err) {
-    malloc_trim(0); /* what the search used */
     LS_TRY(ls_runner_open(&session->runner, &session->machine, &session->problem, &session->plan,
                           session->job->comm, err));
     LS_TRY(open_loader(&session->training_loader, session, true, err));
@@ -83,38 +80,55 @@ static void leave_more_room(ls_session *session, ls_setbacks *setbacks) {
            ls_bytes_text(margin).text);
 }
 
-/* If some rank is over a cap, adds what the estimate missed to the problem. */
-static int check_caps(bool *fits, ls_session *session, int64_t earlier_peak, ls_error *err) {
+static int refuse_overruns(ls_session *session, const int64_t *used, ls_error *err) {
+    for (ls_side side = 0; side < LS_SIDES; side++)
+        if (used[side] > session->problem.caps[side])
+            ls_require_bytes(session, side, used[side] + LS_HEADROOM);
+    ls_explanation subject = ls_session_explanation(session);
+    return ls_explain_refusal(&subject, err);
+}
+
+/* If some rank has `used` more than a cap, adds what the estimate missed to the problem. */
+static int check_caps(bool *fits, ls_session *session, int64_t *used, ls_setbacks *setbacks,
+                      ls_error *err) {
     ls_problem *problem = &session->problem;
+    LS_TRY(ls_comm_combine(session->job->comm, used, LS_SIDES, LS_GREATEST, err));
+    *fits = true;
+    for (ls_side side = 0; side < LS_SIDES; side++) {
+        if (used[side] <= problem->caps[side]) continue;
+        problem->surplus[side] += ls_max(0, used[side] - session->plan.bytes[side]) + LS_HEADROOM;
+        *fits = false;
+    }
+    if (*fits) return 0;
+    if (setbacks->overruns++ == MOST_OVERRUNS) return refuse_overruns(session, used, err);
+    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+           "the libraries took more memory than estimated; planning again");
+    return 0;
+}
+
+/* A program that calls Lockstep may hold much itself, which shows before the plan's is taken. */
+static int check_beforehand(bool *fits, ls_session *session, ls_setbacks *setbacks, ls_error *err) {
+    const ls_plan *plan = &session->plan;
+    malloc_trim(0); /* what the search used */
+    int64_t unplanned = ls_resident_bytes() - plan->parts[LS_HOST][LS_PART_LIBRARIES] -
+                        plan->parts[LS_HOST][LS_PART_DATA];
+    int64_t used[LS_SIDES] = {unplanned > 0 ? plan->bytes[LS_HOST] + unplanned : 0};
+    return check_caps(fits, session, used, setbacks, err);
+}
+
+static int check_afterward(bool *fits, ls_session *session, int64_t earlier_peak,
+                           ls_setbacks *setbacks, ls_error *err) {
     ls_plan *plan = &session->plan;
     ls_device_memory device;
     LS_TRY(ls_machine_measure(&device, &session->machine, err));
     /* A new peak includes what a library takes for one call and then frees. */
     int64_t peak = ls_peak_resident_bytes();
-    int64_t used[LS_SIDES] = {(peak > earlier_peak ? peak : ls_resident_bytes()) + HEADROOM,
+    int64_t used[LS_SIDES] = {(peak > earlier_peak ? peak : ls_resident_bytes()) + LS_HEADROOM,
                               device.used};
-    LS_TRY(ls_comm_combine(session->job->comm, used, LS_SIDES, LS_GREATEST, err));
-    *fits = true;
-    for (ls_side side = 0; side < LS_SIDES; side++) {
-        if (used[side] <= problem->caps[side]) continue;
-        problem->surplus[side] += ls_max(0, used[side] - plan->bytes[side]) + HEADROOM;
-        *fits = false;
-    }
+    LS_TRY(check_caps(fits, session, used, setbacks, err));
     int64_t unplanned = ls_max(0, used[LS_DEVICE] - plan->bytes[LS_DEVICE]);
     plan->parts[LS_DEVICE][LS_PART_LIBRARIES] += unplanned;
     plan->bytes[LS_DEVICE] += unplanned;
-    return 0;
-}
-
-static int note_overrun(ls_session *session, ls_setbacks *setbacks, ls_error *err) {
-    if (setbacks->overruns++ == MOST_OVERRUNS)
-        return ls_comm_agree(session->job->comm,
-                             LS_ERROR(err, LOCKSTEP_NO_FIT,
-                                      "this does not fit: the libraries keep taking more memory "
-                                      "than planned; raise memory.host or memory.device"),
-                             err);
-    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
-           "the libraries took more memory than estimated; planning again");
     return 0;
 }
 
@@ -122,6 +136,8 @@ int ls_rehearse(bool *passed, ls_session *session, ls_setbacks *setbacks, ls_err
     ls_runner *runner = &session->runner;
     ls_comm *comm = session->job->comm;
     int64_t earlier_peak = ls_peak_resident_bytes();
+    LS_TRY(check_beforehand(passed, session, setbacks, err));
+    if (!*passed) return 0;
     *passed = false;
     LS_TRY(ls_comm_agree(comm, take_host_memory(session, err), err));
     if (session->problem.training.used) LS_TRY(ls_runner_connect(runner, err));
@@ -138,6 +154,5 @@ int ls_rehearse(bool *passed, ls_session *session, ls_setbacks *setbacks, ls_err
     if (any[0] || any[1]) return 0;
 
     LS_TRY(ls_step_rehearse_sums(runner, err));
-    LS_TRY(check_caps(passed, session, earlier_peak, err));
-    return *passed ? 0 : note_overrun(session, setbacks, err);
+    return check_afterward(passed, session, earlier_peak, setbacks, err);
 }

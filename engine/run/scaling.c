@@ -114,11 +114,12 @@ ls_numbers ls_session_fill(const ls_session *session) {
                                                               : session->settings.data.mean;
 }
 
-int ls_meet_units(ls_session *session, const char *name, ls_error *err) {
+int ls_meet_units(ls_session *session, ls_error *err) {
     ls_dataset *dataset = session->inference;
     if (ls_dataset_describe(dataset)->form.stored == LS_I32) return 0;
     if (session->units.mean.count && session->settings.data.check_units) {
         ls_spread found;
+        const char *name = ls_dataset_name(dataset);
         const char *remedy = session->training ? ", or if it is in those, set check_units=false"
                                                : ", or say how to scale it with mean= and std=, or "
                                                  "if it is in those, set check_units=false";
@@ -210,6 +211,5 @@ int ls_session_normalize(ls_session *session, ls_error *err) {
     session->units = session->record.spread;
     session->units.bounded = session->units.divisor > 1;
     ls_dataset_fill_gaps(session->training, ls_session_fill(session));
-    if (!session->inference) return 0;
-    return ls_meet_units(session, session->settings.data.validation.items[0], err);
+    return session->inference ? ls_meet_units(session, err) : 0;
 }

@@ -1,41 +1,27 @@
 /* session.c: from a network to memory that is taken, rehearsed and known to fit. */
 #include "run/session.h"
 
-#include "plan/memory.h"
+#include "data/room.h"
+#include "run/host_cap.h"
 #include "run/rehearsal.h"
+#include "run/sources.h"
 
 /* For the kernels that a GPU's libraries load on first use, and for recorded graphs. The rehearsal
  * measures what they really take. */
 #define LATER_LIBRARY_BYTES (512 * LS_MIB)
 
-static int agree_on_cap(ls_session *session, ls_side side, ls_cap mine, ls_error *err) {
-    int64_t *cap = &session->problem.caps[side];
-    *cap = mine.bytes;
-    LS_TRY(ls_comm_combine(session->job->comm, cap, 1, LS_LEAST, err));
-    session->cap_origins[side] = *cap < mine.bytes / 100 * 99 ? "another rank's cap" : mine.origin;
-    return 0;
-}
-
-static int find_host_cap(ls_session *session, ls_error *err) {
-    ls_host_memory memory = ls_read_host_memory("");
-    ls_cap cap = ls_host_cap(&memory, session->settings.memory.host,
-                             ls_comm_local_ranks(session->job->comm), ls_resident_bytes());
-    /* A plan may be for a larger host. */
-    if (cap.bytes > memory.total && !session->only_planning)
-        cap = (ls_cap){memory.total, "the host's RAM"};
-    return agree_on_cap(session, LS_HOST, cap, err);
-}
-
 static int find_device_cap(ls_session *session, ls_error *err) {
     int64_t asked = session->settings.memory.device, free_bytes = session->machine.facts.free_bytes;
     ls_cap cap = asked && asked <= free_bytes ? (ls_cap){asked, "memory.device"}
                                               : (ls_cap){free_bytes, "what is free on the GPU"};
-    return agree_on_cap(session, LS_DEVICE, cap, err);
+    return ls_agree_on_cap(session, LS_DEVICE, cap, err);
 }
 
 static int search(ls_session *session, const ls_choices *earlier, ls_error *err) {
-    return ls_plan_search(&session->plan, &session->finding, &session->problem, earlier,
-                          session->job->comm, err);
+    LS_TRY(ls_plan_search(&session->plan, &session->finding, &session->problem, earlier,
+                          session->job->comm, err));
+    LS_TRY(ls_judge_opening(session, err));
+    return ls_settle_lists(session, err);
 }
 
 static int pose_problem(ls_session *session, int ranks, const char *gpu, ls_error *err) {
@@ -53,7 +39,7 @@ static int pose_problem(ls_session *session, int ranks, const char *gpu, ls_erro
     problem->kernels = &session->machine.kernels;
     problem->arena_side = session->machine.kind == LS_CUDA ? LS_DEVICE : LS_HOST;
     problem->device_library_bytes = session->machine.facts.library_bytes;
-    LS_TRY(find_host_cap(session, err));
+    LS_TRY(ls_find_host_cap(session, err));
     LS_TRY(find_device_cap(session, err));
 
     const ls_machine *machine = &session->machine;
@@ -137,15 +123,21 @@ void ls_session_advise(const ls_session *session) {
     advise(session, false);
 }
 
+/* It reads samples, which is known to fit only once there is a plan. */
+static int measure_data(ls_session *session, ls_error *err) {
+    if (session->training) return ls_session_normalize(session, err);
+    return session->inference ? ls_meet_units(session, err) : 0;
+}
+
 int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *err) {
     ls_comm *comm = session->job->comm;
     ls_explanation subject = ls_session_explanation(session);
     ls_comm_set_timeout(comm, session->settings.run.timeout);
-    if (session->training) LS_TRY(ls_session_normalize(session, err));
     LS_TRY(pose_problem(session, 0, NULL, err));
     LS_TRY(connect_ranks(session, err));
     LS_TRY(measure_libraries(session, err));
     LS_TRY(search(session, earlier, err));
+    if (session->finding.fits) LS_TRY(measure_data(session, err));
     ls_session_advise(session);
     for (ls_setbacks setbacks = {0};;) {
         if (!session->finding.fits) return ls_explain_refusal(&subject, err);
@@ -173,4 +165,7 @@ void ls_session_close(ls_session *session) {
     ls_dataset_close(session->training);
     ls_tensor_file_close(&session->weights);
     ls_pool_free(&session->pool);
+    if (!session->bare_bytes) return;
+    ls_room_clear();
+    (void)ls_spill_limit(INT64_MAX, &(ls_error){0});
 }

@@ -27,6 +27,10 @@ typedef struct {
     ls_network network;
     int64_t confusion_cells; /* 0 unless validation counts a confusion matrix */
 
+    /* From before the data was opened, or 0 if there is none to open. */
+    int64_t earlier_peak, bare_bytes;
+    bool opening_judged;
+
     ls_machine machine;
     ls_problem problem;
     const char *cap_origins[LS_SIDES];

@@ -6,6 +6,8 @@
 
 #include "checkpoint/weights.h"
 #include "data/pack/stage.h"
+#include "data/room.h"
+#include "run/host_cap.h"
 #include "run/tokens.h"
 
 static int agree(const ls_session *session, int status, ls_error *err) {
@@ -136,6 +138,7 @@ static int open_training_files(ls_session *session, bool classes_given, ls_error
                                   data->train,
                                   data->train_labels,
                                   ls_targets_of(&session->settings),
+                                  .trains = true,
                                   .resumes = session->resumes,
                                   .needs_classes = !classes_given};
     LS_TRY(read_parent(&request.wants_colour, session, err));
@@ -176,6 +179,7 @@ static int open_training(ls_session *session, bool classes_given, ls_error *err)
                      LS_REFUSE(err, "the config names no data; set data.train, or add "
                                     "train=FILE to the command"),
                      err);
+    LS_TRY(ls_make_room_for_data(session, err));
     LS_TRY(open_training_files(session, classes_given, err));
     const ls_dataset_facts *facts = ls_dataset_describe(session->training);
     session->columns = facts->columns;
@@ -260,10 +264,21 @@ static void plan_confusion_matrix(ls_session *session) {
     enum { MOST_CLASSES = 128, BYTES_PER_CELL = 96 }; /* as a number, in a JSON tree and in text */
     const ls_settings *settings = &session->settings;
     int64_t classes = settings->model.classes;
+    if (ls_room_wanted()) classes = ls_min(classes, MOST_CLASSES); /* they may be only a guess */
     bool validates = settings->data.validation.count || settings->data.validation_split > 0;
     if (!validates || ls_targets_of(settings) != LS_CLASS_TARGETS || classes > MOST_CLASSES) return;
     session->confusion_cells = classes * classes;
     session->problem.result_bytes = session->confusion_cells * BYTES_PER_CELL;
+}
+
+static int settle_validation(ls_session *session, ls_error *err) {
+    const ls_data_settings *data = &session->settings.data;
+    ls_problem *problem = &session->problem;
+    if (session->training && data->validation.count) return open_validation(session, err);
+    if (data->validation.count || data->validation_split > 0)
+        problem->inference = (ls_source){session->training, LS_HELD_OUT_SAMPLES,
+                                         problem->training.form, .used = true};
+    return 0;
 }
 
 int ls_session_for_training(ls_session *session, bool only_planning, ls_error *err) {
@@ -282,15 +297,16 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     LS_TRY(status);
     status = ls_network_build(&session->network, &settings->model, &problem->training.form,
                               settings->model.classes, &session->pool, err);
-    LS_TRY(agree(session, status ? status : ls_check_recipe_against_data(session, err), err));
+    LS_TRY(agree(session, status, err));
+    bool skimmed;
+    LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
+    if (!skimmed) LS_TRY(agree(session, ls_check_recipe_against_data(session, err), err));
     LS_TRY(ls_tokens_settle_training(session, err));
     plan_confusion_matrix(session);
-
-    if (session->training && settings->data.validation.count) return open_validation(session, err);
-    if (settings->data.validation.count || settings->data.validation_split > 0)
-        problem->inference = (ls_source){session->training, LS_HELD_OUT_SAMPLES,
-                                         problem->training.form, .used = true};
-    return 0;
+    LS_TRY(settle_validation(session, err));
+    /* Skimmed data would pass for other data than a checkpoint's. Starting names the cap. */
+    LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
+    return skimmed && !only_planning ? ls_session_start(session, NULL, err) : 0;
 }
 
 int ls_open_weights(ls_session *session, const char *path, ls_error *err) {

@@ -31,6 +31,6 @@ int ls_check_normalization(const ls_session *session, ls_error *err);
 int ls_spread_of_model(ls_spread *spread, const ls_card *card, ls_pool *pool, ls_error *err);
 /* Collective: refuses inference data in other units than the session's `units`, and has its
  * missing values filled in. */
-int ls_meet_units(ls_session *session, const char *name, ls_error *err);
+int ls_meet_units(ls_session *session, ls_error *err);
 
 #endif

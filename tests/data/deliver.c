@@ -5,6 +5,7 @@
  *
  * Each range of batches is sought and loaded in turn. Rank R's go to OUT.R, each as two counts (the
  * batch's and its own), the ids, the inputs and the targets. Rank 0 prints the facts as JSON.
+ * `host` is the room for opening the data, whatever the program itself takes.
  */
 #include <inttypes.h>
 #include <jansson.h>
@@ -14,6 +15,7 @@
 
 #include "data/loader/loader.h"
 #include "data/pack/stage.h"
+#include "data/room.h"
 
 typedef struct {
     lockstep_job *job;
@@ -113,6 +115,7 @@ static void note_dataset(const probe *self) {
                                      : form->stored == LS_I32 ? "i4"
                                                               : "f4",
                                      "names", names, "counts", counts, "advice", advice));
+    set_number(self->facts, "spilled", ls_has_spilled());
     set_number(self->facts, "axes", form->axes);
     set_number(self->facts, "values", form->values);
     set_number(self->facts, "fingerprint", (int64_t)facts->fingerprint);
@@ -159,6 +162,7 @@ static int run(probe *self, int count, char **words, ls_error *err) {
     char *path;
     LS_TRY(LS_PRINT(path, &self->pool, err, "%s.%d", words[1], lockstep_job_rank(self->job)));
     if (!(self->out = fopen(path, "wbe"))) return LS_FAIL(err, "cannot write %s", path);
+    if (self->settings.memory.host) LS_TRY(ls_room_set(self->settings.memory.host, err));
     LS_TRY(open_dataset(self, err));
     LS_TRY(open_loader(self, err));
     for (int i = 5; i < keys; i++)

@@ -87,7 +87,7 @@ bool ls_loader_advice(char *advice, size_t size, const ls_dataset *dataset,
     ls_order order = ls_order_for(dataset, NULL, request, 1);
     bool found = find_poor_mixing(advice, size, dataset, &order);
     for (int64_t i = 0; i < dataset->catalog.count && !found; i++)
-        found = find_slowness(advice, size, &dataset->catalog.parts[i], &order);
+        found = find_slowness(advice, size, ls_part_at(&dataset->catalog, i), &order);
     if (found) append_command(advice, size, dataset);
     return found;
 }

@@ -8,6 +8,9 @@
 #include "data/hdf5/members.h"
 #include "data/stamps.h"
 
+/* HDF5 takes some 5 KiB for each chunk that one read touches. */
+enum { MOST_CHUNKS_AT_ONCE = 64 };
+
 struct ls_array {
     const char *path;
     const ls_array_facts *facts;
@@ -109,7 +112,12 @@ int64_t ls_array_library_bytes(const ls_array_facts *facts) {
     int64_t chunk = ls_array_chunk_bytes(facts), cache = cache_bytes(facts);
     /* The chunk that is coming in, and its compressed form. */
     int64_t passing = !cache ? 0 : facts->filtered ? 2 * chunk : chunk;
-    int64_t index = chunk ? ls_min(LS_MIB, ls_array_rows(facts) * 256) : 0;
+    /* The nodes of the index that are cached, and the chunks of one read. */
+    int64_t chunks = chunk > 0;
+    for (int axis = 0; chunk && axis < facts->rank; axis++)
+        chunks = ls_times(chunks, ls_ceil_div(facts->dims[axis], facts->chunk[axis]));
+    int64_t index =
+        ls_min(chunks * 512, 2 * LS_MIB) + ls_min(chunks, MOST_CHUNKS_AT_ONCE) * 8 * LS_KIB;
     return cache + passing + index + facts->sources * (cache + 600 * LS_KIB);
 }
 
@@ -179,16 +187,52 @@ static box rows_box(const ls_array_facts *facts, int64_t first, int64_t count) {
     return rows;
 }
 
+/* Halves `piece` between two chunks, if it touches too many. */
+static bool split_box(box *rest, box *piece, const ls_array_facts *facts) {
+    int64_t chunks = 1, cut = 0;
+    int cut_axis = 0;
+    for (int axis = facts->rank - 1; axis >= 0; axis--) {
+        int64_t chunk = facts->chunk[axis], start = (int64_t)piece->start[axis];
+        if (!chunk) return false;
+        int64_t along = (start + (int64_t)piece->count[axis] - 1) / chunk - start / chunk + 1;
+        chunks = ls_times(chunks, along);
+        if (along < 2) continue;
+        cut_axis = axis;
+        cut = (start / chunk + along / 2) * chunk - start;
+    }
+    if (chunks <= MOST_CHUNKS_AT_ONCE) return false;
+    *rest = *piece;
+    piece->count[cut_axis] = (hsize_t)cut;
+    rest->start[cut_axis] += (hsize_t)cut;
+    rest->count[cut_axis] -= (hsize_t)cut;
+    return true;
+}
+
+/* `buffer` and the space `memory` are for all of `whole`. */
+static bool read_piece(void *buffer, hid_t memory, const ls_array *array, const box *whole,
+                       box piece) {
+    box rest;
+    if (split_box(&rest, &piece, array->facts))
+        return read_piece(buffer, memory, array, whole, piece) &&
+               read_piece(buffer, memory, array, whole, rest);
+    hsize_t within[LS_MOST_AXES];
+    for (int axis = 0; axis < array->facts->rank; axis++)
+        within[axis] = piece.start[axis] - whole->start[axis];
+    return (!memcmp(&piece, whole, sizeof piece) ||
+            H5Sselect_hyperslab(memory, H5S_SELECT_SET, within, NULL, piece.count, NULL) >= 0) &&
+           H5Sselect_hyperslab(array->space, H5S_SELECT_SET, piece.start, NULL, piece.count,
+                               NULL) >= 0 &&
+           H5Dread(array->dataset, array->memory_type, memory, array->space, H5P_DEFAULT, buffer) >=
+               0;
+}
+
 static int read_box(void *buffer, ls_array *array, const box *part, ls_error *err) {
     ls_h5_scope scope = {0};
     int status = 0;
     ls_h5_enter();
     /* A memory space of the same shape keeps HDF5 on its fast path. */
     hid_t memory = ls_h5_keep(&scope, H5Screate_simple(array->facts->rank, part->count, NULL));
-    if (memory < 0 ||
-        H5Sselect_hyperslab(array->space, H5S_SELECT_SET, part->start, NULL, part->count, NULL) <
-            0 ||
-        H5Dread(array->dataset, array->memory_type, memory, array->space, H5P_DEFAULT, buffer) < 0)
+    if (memory < 0 || !read_piece(buffer, memory, array, part, *part))
         status = LS_REFUSE(err,
                            "%s, row %" PRId64 " or soon after: cannot read %s: %s; the file is "
                            "damaged, so copy it again",

@@ -1,6 +1,7 @@
 #include "data/hdf5/contents.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "data/digest.h"
@@ -9,6 +10,7 @@
 #include "data/hdf5/choice.h"
 #include "data/hdf5/samples.h"
 #include "data/hdf5/storage.h"
+#include "data/room.h"
 #include "data/text/vocabulary.h"
 
 static ls_wanted_name wanted_name(const ls_search *search, bool labels) {
@@ -86,6 +88,15 @@ static bool is_empty(const ls_listing *list) {
     return empty && (list->count > 0 || !H5Lexists(list->file, "inputs", H5P_DEFAULT));
 }
 
+static void read_photo_extremes(ls_contents *contents, hid_t file) {
+    char text[LS_NAME_BYTES], *at = text;
+    ls_h5_text(text, file, LS_PHOTOS_ATTRIBUTE);
+    for (int i = 0; i < LS_PHOTO_EXTREMES; i++) {
+        int64_t number = strtoll(at, &at, 10);
+        contents->photo_extremes[i] = ls_min(ls_max(number, 0), LS_TOO_LARGE);
+    }
+}
+
 static int find_inputs(ls_contents *contents, ls_listing *list, const ls_search *search,
                        bool labels_apart) {
     ls_wanted_name name = wanted_name(search, false);
@@ -96,6 +107,7 @@ static int find_inputs(ls_contents *contents, ls_listing *list, const ls_search 
         ls_look_up(&entry, list, name.text ? name.text : "inputs", &unused) == LS_ARRAY;
     contents->packed = ls_h5_integer(list->file, LS_FORMAT_ATTRIBUTE) > 0;
     contents->columns = ls_h5_integer(list->file, LS_COLUMNS_ATTRIBUTE);
+    if (contents->packed) read_photo_extremes(contents, list->file);
     contents->has_vocabulary = H5Lexists(list->file, LS_VOCABULARY_NAME, H5P_DEFAULT) > 0;
     const char *labels = wanted_name(search, true).text;
     if (!contents->packed && !list->narrowed && !(labels_apart && list->inputs_are_named))
@@ -161,6 +173,8 @@ static int look_into(ls_contents *contents, ls_array *array, const char *path,
     *digest = ls_digest(*digest, facts->dims, sizeof facts->dims);
     *digest = ls_digest(*digest, facts->chunk, sizeof facts->chunk);
     *digest = ls_digest(*digest, &facts->element, sizeof facts->element);
+    int64_t rows = facts == &contents->inputs ? 1 : ls_array_block_rows(facts);
+    if (!ls_room_for(ls_array_library_bytes(facts) + ls_array_buffer_bytes(facts, rows))) return 0;
     LS_TRY(ls_array_open(array, path, facts, err));
     LS_TRY(ls_array_digest(digest, array, err));
     if (facts->guessed) LS_TRY(check_not_an_index(array, path, facts, err));

@@ -12,6 +12,9 @@
 enum { LS_PACKED_FORMAT = 1 };
 /* Another, for inputs from named columns: a digest of the set of names, over one of their order. */
 #define LS_COLUMNS_ATTRIBUTE "lockstep_columns"
+/* Another, for photos: as text, numbers that say what decoding any of them takes at most. */
+#define LS_PHOTOS_ATTRIBUTE "lockstep_photos"
+enum { LS_PHOTO_EXTREMES = 6 };
 
 /* FILE:GROUP, taken apart. `inside` may also name one dataset, or be empty. */
 typedef struct {
@@ -31,8 +34,9 @@ typedef struct {
 /* It holds no pointers. All zeros is a file with no samples. */
 typedef struct {
     ls_array_facts inputs, labels;
-    ls_axis_names axes; /* of the inputs */
-    int64_t columns;    /* that attribute, or 0 */
+    ls_axis_names axes;                        /* of the inputs */
+    int64_t columns;                           /* that attribute, or 0 */
+    int64_t photo_extremes[LS_PHOTO_EXTREMES]; /* likewise */
     bool has_vocabulary;
     bool packed;     /* by Lockstep */
     uint64_t digest; /* of sizes and a few values */

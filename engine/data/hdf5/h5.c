@@ -10,12 +10,15 @@
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void ls_h5_enter(void) {
-    static _Thread_local bool silenced;
+    static _Thread_local bool ready;
     pthread_mutex_lock(&library_lock);
-    if (silenced) return;
+    if (ready) return;
     /* HDF5's exit handler crashes on a file that a full disk kept it from closing. */
     H5dont_atexit();
-    silenced = H5Eset_auto2(H5E_DEFAULT, NULL, NULL) >= 0;
+    /* It would keep up to 37 MiB of what it has freed. Its conversion buffers are worth keeping. */
+    enum { SMALL = 128 << 10, BLOCKS = 5 << 19 };
+    ready = H5Eset_auto2(H5E_DEFAULT, NULL, NULL) >= 0 &&
+            H5set_free_list_limits(SMALL, SMALL, SMALL, SMALL, BLOCKS, BLOCKS) >= 0;
 }
 
 void ls_h5_leave(void) {

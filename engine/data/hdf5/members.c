@@ -1,24 +1,34 @@
 #include "data/hdf5/members.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "data/hdf5/attribute.h"
 #include "data/stamps.h"
 
 typedef struct {
     ls_members *members;
+    hid_t file;
     H5O_type_t type; /* or H5O_TYPE_UNKNOWN for any */
     ls_error *err;
     int status;
 } collector;
+
+/* A group may keep all its names in one heap, which is in the cache while they are listed. */
+static bool measure_heap(ls_members *members, hid_t file) {
+    size_t cached;
+    if (H5Fget_mdc_size(file, NULL, NULL, &cached, NULL) < 0) return false;
+    members->heap_bytes = (int64_t)cached;
+    return true;
+}
 
 /* What cannot be looked at counts, so that it is reported and not passed over. */
 static herr_t add_member(hid_t group, const char *name, const H5L_info_t *link, void *context) {
     (void)link;
     collector *self = context;
     ls_members *members = self->members;
+    if (!members->heap_bytes && !measure_heap(members, self->file)) return -1;
     if (*name == '#') return 0;
     if (self->type != H5O_TYPE_UNKNOWN) {
         ls_h5_scope scope = {0};
@@ -33,15 +43,16 @@ static herr_t add_member(hid_t group, const char *name, const H5L_info_t *link, 
              LS_PRINT(members->names[members->count], &members->pool, self->err, "%s", name)))
         return -1;
     members->count++;
-    members->heap_bytes += 2 * ls_round_up((int64_t)strlen(name) + 1, 8); /* it grows by doubling */
+    ls_spill_step();
     return 0;
 }
 
 static int by_name(const void *a, const void *b) {
+    ls_spill_jump();
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* A group keeps all its names in one heap, which is read again for each unless it is cached. */
+/* That heap is read again for each name unless it is cached. */
 static bool cache_names(hid_t file, const ls_members *members) {
     H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
     if (H5Fget_mdc_config(file, &cache) < 0) return false;
@@ -52,14 +63,19 @@ static bool cache_names(hid_t file, const ls_members *members) {
 }
 
 int64_t ls_members_bytes(const ls_members *members) {
-    enum { NAME_OVERHEAD = 80, DECODED = 10 }; /* the cache counts what it holds as it is stored */
-    return members->count * NAME_OVERHEAD + DECODED * members->heap_bytes;
+    /* The heap is read and then copied. The rest of the cache is counted as it is stored, and is
+     * larger once it is decoded. */
+    enum { DECODED = 10 };
+    int64_t rest = LS_H5_CACHE_BYTES + ls_min(members->heap_bytes, LS_H5_CACHE_BYTES);
+    int64_t list = members->pool.taken + members->count * LS_SIZEOF(*members->names);
+    return list + 2 * members->heap_bytes + DECODED * rest;
 }
 
 int ls_members_list(ls_members *members, hid_t file, const char *parent, H5O_type_t type,
                     int64_t expected, const char *path, ls_error *err) {
     H5G_info_t info;
-    collector self = {members, type, .err = err};
+    collector self = {members, file, type, .err = err};
+    members->pool.spills = true;
     bool found = H5Gget_info_by_name(file, parent, &info, H5P_DEFAULT) >= 0;
     if (found && (int64_t)info.nlinks == expected) self.type = H5O_TYPE_UNKNOWN;
     if (!found ||
@@ -68,9 +84,7 @@ int ls_members_list(ls_members *members, hid_t file, const char *parent, H5O_typ
         !cache_names(file, members))
         return self.status ? self.status
                            : ls_h5_refuse_unopened(path, parent, ls_h5_reason().text, err);
-    if (members->count)
-        qsort(members->names, (size_t)members->count, sizeof *members->names, by_name);
-    return 0;
+    return ls_sort(members->names, members->count, sizeof *members->names, by_name, err);
 }
 
 int ls_members_open(ls_members *members, hid_t file, const ls_array_facts *facts, const char *path,
@@ -94,6 +108,7 @@ hid_t ls_member_open(char name[2 * LS_NAME_BYTES], ls_h5_scope *scope, hid_t fil
     size_t size = (size_t)2 * LS_NAME_BYTES;
     int end = facts->attribute_at ? facts->attribute_at : (int)strlen(facts->name);
     int star = facts->member_at;
+    ls_spill_jump();
     if (facts->apart == LS_FILE_EACH)
         snprintf(name, size, "%.*s", end, facts->name);
     else

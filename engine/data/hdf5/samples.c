@@ -102,8 +102,10 @@ static int add_axis(ls_listing *list, ls_apart apart, const ls_members *members,
 }
 
 static bool are_numbered(const ls_members *members) {
-    for (int64_t i = 0; i < members->count; i++)
+    for (int64_t i = 0; i < members->count; i++) {
         if (!strpbrk(members->names[i], "0123456789")) return false;
+        ls_spill_jump();
+    }
     return true;
 }
 

@@ -7,7 +7,8 @@
 static int list_classes(ls_lexicon *classes, const ls_catalog *catalog, ls_pool *pool,
                         ls_error *err) {
     *classes = (ls_lexicon){0};
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++)
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part))
         if (!part->contents)
             LS_TRY(ls_lexicon_add(classes, (ls_word){.text = part->labels}, pool, err));
     return 0;
@@ -39,7 +40,7 @@ int ls_find_lost_class(const ls_part **lost, const ls_catalog *before, const ls_
     LS_TRY(list_classes(&kept, after, pool, err));
     *lost = NULL;
     for (const ls_part *part = before->parts; !*lost && part < before->parts + before->count;
-         part++)
+         part = ls_next_part(part))
         if (!part->contents && kept.count && ls_lexicon_find(&kept, part->labels) < 0) *lost = part;
     return 0;
 }

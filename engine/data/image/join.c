@@ -51,15 +51,15 @@ static int prepare_join(ls_name_index *index, ls_photo_table *self, ls_error *er
     if (self->request->label_files.count > 1 || !is_table_name(self->path))
         return LS_REFUSE(err, "%s: " LS_NOT_BY_POSITION, self->path);
     for (int64_t i = 0; i < self->catalog->count; i++)
-        if (self->catalog->parts[i].contents)
+        if (ls_part_at(self->catalog, i)->contents)
             return LS_REFUSE(err, "%s: is no photo, so %s cannot name it; give files of one kind",
-                             self->catalog->parts[i].location.path, self->path);
+                             ls_part_at(self->catalog, i)->location.path, self->path);
     return ls_name_index_build(index, self->catalog, &self->scratch, err);
 }
 
 int ls_join_labels(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
                    ls_pool *pool, ls_error *err) {
-    ls_photo_table self = {catalog, job, request, .pool = pool};
+    ls_photo_table self = {catalog, job, request, .pool = pool, .scratch.spills = true};
     ls_name_index index = {0};
     int status = ls_photo_table_find(&self, request->label_files.items[0], err);
     if (!status) status = ls_comm_agree(job->comm, prepare_join(&index, &self, err), err);
@@ -86,7 +86,7 @@ static int build_inputs(ls_photo_table *self, ls_error *err) {
 
 static int build(ls_catalog *catalog, lockstep_job *job, const ls_catalog_request *request,
                  ls_pool *pool, ls_error *err) {
-    ls_photo_table self = {catalog, job, request, .pool = pool};
+    ls_photo_table self = {catalog, job, request, .pool = pool, .scratch.spills = true};
     int status = build_inputs(&self, err);
     ls_pool_free(&self.scratch);
     return status;

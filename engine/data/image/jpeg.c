@@ -63,9 +63,11 @@ static void read_header(ls_photo_facts *facts, struct jpeg_decompress_struct *jp
     int64_t rows = jpeg_has_multiple_scans(jpeg) ? facts->height + 64 : 64;
     facts->library = 128 * LS_KIB + 2 * rows * (facts->width + 32) * jpeg->num_components;
     facts->work = 4 * facts->width;
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
+        facts->library += marker->data_length;
         if (marker->data_length > EXIF_PREFIX && !memcmp(marker->data, "Exif\0", EXIF_PREFIX))
             facts->orientation = ls_exif_orientation(marker->data, marker->data_length);
+    }
 }
 
 /* In place. The inks are stored inverted, as Adobe's programs write them. */

@@ -9,11 +9,14 @@
 typedef struct {
     const char *path;
     int32_t length, part;
+    uint64_t hash; /* of its last component, so that a search seldom goes to the path */
 } ls_name_entry;
 
 typedef struct {
-    ls_name_entry *entries; /* sorted from their ends */
+    ls_name_entry *entries; /* sorted by hash, and then from their ends */
     int64_t count;
+    int64_t *starts; /* the first entry whose hash has each value of its top `bits`, or a greater */
+    int bits;
 } ls_name_index;
 
 typedef struct {

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "data/image/formats.h"
+#include "data/serialize.h"
 #include "data/text/lexicon.h"
 
 #define NOT_THERE "is no photo, from the table's folder or from the working directory"
@@ -30,6 +31,7 @@ static int look_for_paths(int64_t **flags, ls_photo_table *self, ls_error *err) 
     for (int64_t i = 0; i < self->table.count; i++) {
         int64_t *found = *flags + FLAGS * i;
         struct stat info[2];
+        ls_spill_step();
         for (int base = BESIDE_TABLE; base <= IN_WORKING_FOLDER; base++) {
             ls_path path = path_of(self, &self->table.rows[i], base);
             found[base] = !stat(path.text, &info[base]) && S_ISREG(info[base].st_mode) &&
@@ -46,6 +48,7 @@ static int look_for_paths(int64_t **flags, ls_photo_table *self, ls_error *err) 
 static int choose_base(int *base, const ls_photo_table *self, const int64_t *flags, ls_error *err) {
     int64_t lead = 0, doubt = -1;
     for (int64_t i = self->table.count - 1; i >= 0; i--) {
+        ls_spill_step();
         lead += flags[FLAGS * i + IN_WORKING_FOLDER] - flags[FLAGS * i + BESIDE_TABLE];
         if (flags[FLAGS * i + TWO_FILES]) doubt = i;
     }
@@ -67,6 +70,7 @@ static int list_paths(lockstep_strings *list, ls_photo_table *self, const int64_
     LS_TRY(LS_NEW(items, self->table.count, &self->scratch, err));
     for (int64_t i = 0; i < self->table.count; i++) {
         const ls_file_row *row = &self->table.rows[i];
+        ls_spill_step();
         if ((self->part_of[i] = flags[FLAGS * i + base] ? paths.count : -1) < 0) continue;
         ls_path path = path_of(self, row, base);
         int64_t twin = paths.words ? ls_lexicon_find(&paths, path.text) : -1;
@@ -86,7 +90,7 @@ static int label_paths(ls_photo_table *self, int count, ls_error *err) {
                          self->path);
     for (int64_t i = 0; i < self->table.count; i++)
         if (self->part_of[i] >= 0)
-            self->catalog->parts[self->part_of[i]].skipped = i - self->part_of[i];
+            ls_part_at(self->catalog, self->part_of[i])->skipped = i - self->part_of[i];
     return ls_photo_table_apply(self, NOT_THERE, err);
 }
 
@@ -107,7 +111,7 @@ int ls_catalog_from_paths(ls_photo_table *self, ls_error *err) {
     int64_t *flags = NULL;
     LS_TRY(ls_photo_table_share(self, (ls_file_test){0}, err));
     LS_TRY(ls_comm_agree(comm, look_for_paths(&flags, self, err), err));
-    LS_TRY(ls_comm_combine(comm, flags, FLAGS * self->table.count, LS_GREATEST, err));
+    LS_TRY(ls_combine_list(comm, flags, FLAGS * self->table.count, LS_GREATEST, err));
     LS_TRY(ls_comm_agree(comm, list_paths(&photos.files, self, flags, err), err));
     LS_TRY(ls_catalog_build(self->catalog, self->job, &photos, self->pool, err));
     return ls_comm_agree(comm, label_paths(self, photos.files.count, err), err);

@@ -38,6 +38,7 @@ static int wrap_table(ls_parcel *parcel, ls_photo_table *self, ls_file_test file
     if (!table.count) return LS_REFUSE(err, "%s: has no rows; give one for each photo", self->path);
     LS_TRY(ls_parcel_put(parcel, &table, sizeof table, pool, err));
     for (const ls_file_row *row = table.rows; row < table.rows + table.count; row++) {
+        ls_spill_step();
         int64_t head[] = {row->line, label_bytes(&table, row->label)};
         LS_TRY(ls_parcel_put(parcel, head, sizeof head, pool, err));
         LS_TRY(ls_parcel_put_text(parcel, row->name, pool, err));
@@ -52,6 +53,7 @@ static int unwrap_table(ls_photo_table *self, ls_parcel *parcel, ls_error *err) 
     LS_TRY(LS_NEW(table->rows, table->count, &self->scratch, err));
     for (ls_file_row *row = table->rows; row < table->rows + table->count; row++) {
         const int64_t *head = ls_parcel_take(parcel, 2 * LS_SIZEOF(int64_t));
+        ls_spill_pass(sizeof *row);
         row->line = head[0];
         row->name = ls_parcel_take_text(parcel);
         row->label = head[1] ? ls_parcel_take(parcel, head[1]) : "";
@@ -95,6 +97,7 @@ static int attach_labels(ls_lexicon *classes, ls_photo_table *self, ls_error *er
     char *values;
     LS_TRY(LS_NEW(values, ls_times(size, catalog->count) + 1, self->pool, err));
     for (int64_t i = 0; i < table->count; i++) {
+        ls_spill_pass(2 * LS_SPILL_JUMP_BYTES); /* to its photo, and to the values of that */
         if (self->part_of[i] < 0) continue;
         ls_part *part = &catalog->parts[self->part_of[i]];
         const char *text = table->rows[i].label;
@@ -118,8 +121,10 @@ static int check_absent(const ls_photo_table *self, const char *absent, ls_error
     const ls_file_table *table = &self->table;
     const ls_file_row *first = NULL;
     int64_t count = 0;
-    for (int64_t i = 0; i < table->count; i++)
+    for (int64_t i = 0; i < table->count; i++) {
         if (self->part_of[i] < 0 && !count++) first = &table->rows[i];
+        ls_spill_pass(sizeof *self->part_of);
+    }
     if (!first) return 0;
     if (skips(self) && count < table->count) {
         ls_say(&self->job->voice, LOCKSTEP_WARNING,
@@ -139,6 +144,7 @@ static int check_absent(const ls_photo_table *self, const char *absent, ls_error
 static int note_lost_class(const ls_photo_table *self, const ls_lexicon *classes, ls_error *err) {
     for (int64_t i = 0; i < self->table.count; i++) {
         ls_label text;
+        ls_spill_step();
         if (self->part_of[i] >= 0) continue;
         spell(text, &self->table, &self->table.rows[i]);
         if (*text && ls_lexicon_find(classes, text) < 0)
@@ -153,7 +159,7 @@ static int keep_labelled(ls_photo_table *self, ls_error *err) {
     int64_t kept = 0, lacking = 0;
     const char *first = NULL;
     for (int64_t i = 0; i < catalog->count; i++) {
-        ls_part part = catalog->parts[i];
+        ls_part part = *ls_part_at(catalog, i);
         if (!part.labels && !lacking++) first = part.location.path;
         if (!part.labels) continue;
         part.first = part.first_block = kept;
@@ -180,7 +186,7 @@ int ls_photo_table_apply(ls_photo_table *self, const char *absent, ls_error *err
     ls_lexicon classes = {0};
     LS_TRY(check_absent(self, absent, err));
     for (int64_t i = 0; i < self->catalog->count; i++)
-        self->catalog->parts[i].labels = NULL;
+        ls_part_at(self->catalog, i)->labels = NULL;
     LS_TRY(attach_labels(&classes, self, err));
     LS_TRY(note_lost_class(self, &classes, err));
     return keep_labelled(self, err);

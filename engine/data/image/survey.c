@@ -1,34 +1,38 @@
 /* survey.c: look at a dataset's photos before step 1, each rank at its share.
  *
- * Their headers give the form of a sample and the memory that decoding takes. With bad_files=skip
- * every photo is decoded, since the length of an epoch has to be known.
+ * The headers of some give the form of a sample, and those of all the memory that decoding takes.
+ * With bad_files=skip every photo is decoded, since the length of an epoch has to be known.
  */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "data/form.h"
 #include "data/image/folders.h"
 #include "data/loader/reader.h"
+#include "data/room.h"
 #include "data/serialize.h"
 #include "kernels/random.h"
 
-enum { MOST_SURVEYED = 8192, USUAL_SIZE = 224, LARGEST_KEPT_SIZE = 512, MOST_NAMED = 20 };
+enum { MOST_FOR_THE_FORM = 8192, USUAL_SIZE = 224, LARGEST_KEPT_SIZE = 512, MOST_NAMED = 20 };
 
-/* Each is the greatest over the photos. */
+/* Each is the greatest over the photos: up to DEEP over those that settle the form. */
 enum {
     HEIGHT,
     MINUS_HEIGHT,
     WIDTH,
     MINUS_WIDTH,
     COLOUR,
+    DEEP,
     ENCODED,
     LIBRARY,
     WORK,
     PIXELS,
-    DEEP,
+    SIDE,
+    ANY_DEEP,
     FINDING_COUNT
 };
+_Static_assert(FINDING_COUNT - ENCODED == LS_PHOTO_EXTREMES, "packed files hold these, in order");
 
 typedef struct {
     ls_dataset *dataset;
@@ -43,24 +47,40 @@ typedef struct {
     int64_t broken_count;
 } survey;
 
-static int look_at(survey *self, const ls_part *part, int64_t sample, ls_error *err) {
+static void note(survey *self, const ls_photo_facts *facts, int64_t size, bool for_form) {
+    bool swapped = facts->orientation >= 5;
+    int64_t height = swapped ? facts->width : facts->height;
+    int64_t width = swapped ? facts->height : facts->width;
+    int64_t found[FINDING_COUNT] = {
+        height, -height,        width,       -width,         !facts->grey,          facts->deep,
+        size,   facts->library, facts->work, height * width, ls_max(height, width), facts->deep};
+    for (int i = for_form ? 0 : ENCODED; i < FINDING_COUNT; i++)
+        self->findings[i] = ls_max(self->findings[i], found[i]);
+}
+
+/* The buffers keep the size that earlier photos gave them. */
+static bool has_room_to_decode(const survey *self, const ls_photo_facts *facts, int64_t size) {
+    return ls_room_for(ls_max(self->findings[ENCODED], size) + facts->library +
+                       ls_max(self->decoder.pixels.capacity, facts->work));
+}
+
+static int look_at(survey *self, const ls_part *part, int64_t sample, bool for_form,
+                   ls_error *err) {
     ls_photo photo;
     ls_photo_facts facts;
-    LS_TRY(ls_fetch_inputs(self->reader, sample, 1, err));
+    LS_TRY(ls_fetch_header(self->reader, sample, err));
     photo.bytes = ls_stored_input(&photo.size, self->reader, sample);
     int status = ls_photo_describe(&facts, photo, err);
-    if (!status && self->skipping) status = ls_photo_check(&self->decoder, photo, err);
-    if (status) ls_place_input(err, part, sample);
-    LS_TRY(status);
-    bool swapped = facts.orientation >= 5;
-    int64_t height = swapped ? facts.width : facts.height;
-    int64_t width = swapped ? facts.height : facts.width;
-    int64_t found[FINDING_COUNT] = {height,         -height,    width,         -width,
-                                    !facts.grey,    photo.size, facts.library, facts.work,
-                                    height * width, facts.deep};
-    for (int i = 0; i < FINDING_COUNT; i++)
-        self->findings[i] = ls_max(self->findings[i], found[i]);
-    return 0;
+    if (!status && self->skipping && has_room_to_decode(self, &facts, photo.size)) {
+        LS_TRY(ls_fetch_rest(self->reader, err));
+        photo.bytes = ls_stored_input(&photo.size, self->reader, sample);
+        status = ls_photo_check(&self->decoder, photo, err);
+    }
+    if (status)
+        ls_place_input(err, part, sample);
+    else
+        note(self, &facts, photo.size, for_form);
+    return status;
 }
 
 /* The first of a run of files with one ending may be the only one of its format. */
@@ -72,17 +92,25 @@ static bool starts_other_format(const ls_catalog *catalog, const ls_part *part) 
     return ending && !strchr(ending, '/') && !ls_ends_with(part[-1].location.path, ending);
 }
 
+/* Looking at a header in HDF5 reads the whole photo, which what pack noted makes needless. */
+static bool take_extremes(survey *self, const ls_part *part) {
+    if (!part->contents || !*part->contents->photo_extremes) return false;
+    for (int i = ENCODED; i < FINDING_COUNT; i++)
+        self->findings[i] = ls_max(self->findings[i], part->contents->photo_extremes[i - ENCODED]);
+    return true;
+}
+
 static int look_at_own_share(survey *self, ls_error *err) {
     const ls_catalog *catalog = &self->dataset->catalog;
-    int64_t count = self->skipping ? catalog->rows : ls_min(catalog->rows, MOST_SURVEYED);
+    int64_t count = self->skipping ? catalog->rows : ls_min(catalog->rows, MOST_FOR_THE_FORM);
     LS_TRY(ls_reader_open(&self->reader, self->dataset, (ls_run_limits){.inputs = 1}, err));
-    for (int64_t sample = 0, turn = 0, drawn = 0; sample < catalog->rows; sample++) {
+    for (int64_t sample = 0, drawn = 0; sample < catalog->rows; sample++) {
         const ls_part *part = ls_part_with_row(catalog, sample);
         bool due = sample == ls_share(catalog->rows, drawn, count).first;
         drawn += due;
-        if (!due && !starts_other_format(catalog, part)) continue;
-        if (ls_reader_of(catalog, part, turn++) != ls_comm_rank(self->comm)) continue;
-        int status = look_at(self, part, sample, err);
+        if (take_extremes(self, part) && !due) continue;
+        if (ls_reader_of(catalog, part, sample) != ls_comm_rank(self->comm)) continue;
+        int status = look_at(self, part, sample, due || starts_other_format(catalog, part), err);
         ls_comm_pulse(self->comm);
         if (status != LOCKSTEP_BAD_INPUT || !self->skipping) {
             LS_TRY(status);
@@ -124,7 +152,7 @@ static int check_classes_kept(survey *self, const ls_catalog *before, ls_error *
     if (!lost || !has_classes(self->dataset)) return 0;
     const ls_word *broken = self->broken;
     while (broken->first != lost->first)
-        broken++;
+        broken = ls_next_word(broken);
     return LS_REFUSE(err,
                      "%s; that leaves the class '%s' no photo, so mend its photos or remove it",
                      broken->text, lost->labels);
@@ -133,14 +161,16 @@ static int check_classes_kept(survey *self, const ls_catalog *before, ls_error *
 /* Cuts the parts round the broken photos, so that samples are numbered without gaps. */
 static int take_out_broken(survey *self, ls_error *err) {
     ls_catalog *catalog = &self->dataset->catalog, old = *catalog;
+    LS_TRY(ls_sort(self->broken, self->broken_count, sizeof *self->broken, by_sample, err));
     LS_TRY(LS_NEW(catalog->parts, old.count + self->broken_count, &self->dataset->pool, err));
     catalog->count = catalog->rows = 0;
     int64_t skipped = 0;
-    for (const ls_part *part = old.parts; part < old.parts + old.count; part++)
+    for (const ls_part *part = old.parts; part < old.parts + old.count; part = ls_next_part(part))
         for (int64_t first = part->first, end = first + part->rows; first < end;) {
             int64_t stop =
                 skipped < self->broken_count ? ls_min(self->broken[skipped].first, end) : end;
             ls_part piece = *part;
+            ls_spill_step();
             piece.first = piece.first_block = catalog->rows;
             piece.first_row = first - part->first;
             piece.rows = stop - first;
@@ -164,7 +194,6 @@ static int skip_broken(survey *self, ls_error *err) {
         LS_TRY(ls_comm_agree(self->comm, add_complaints(self, &theirs, err), err));
     }
     if (!self->broken_count) return 0;
-    qsort(self->broken, (size_t)self->broken_count, sizeof *self->broken, by_sample);
     LS_TRY(ls_comm_agree(self->comm, take_out_broken(self, err), err));
     const ls_voice *voice = &self->dataset->job->voice;
     for (int64_t i = 0; i < ls_min(self->broken_count, MOST_NAMED); i++)
@@ -215,11 +244,9 @@ static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
     dataset->facts.whole = dataset->framing.spares_fitting && found[HEIGHT] == shape.h &&
                            found[WIDTH] == shape.w && -found[MINUS_HEIGHT] == shape.h &&
                            -found[MINUS_WIDTH] == shape.w;
-    int64_t side = ls_max(found[HEIGHT], found[WIDTH]);
-    dataset->photo_needs = (ls_photo_needs){
-        ls_max(found[ENCODED], ls_min(dataset->catalog.largest_photo, LS_LARGEST_ROW)),
-        ls_photo_pixel_bytes(found[PIXELS], side, found[DEEP], shape) + found[WORK], found[LIBRARY],
-        side};
+    int64_t pixels = ls_photo_pixel_bytes(found[PIXELS], found[SIDE], found[ANY_DEEP] > 0, shape);
+    dataset->photo_needs =
+        (ls_photo_needs){found[ENCODED], pixels + found[WORK], found[LIBRARY], found[SIDE]};
     return 0;
 }
 
@@ -241,6 +268,7 @@ static int run(survey *self, ls_error *err) {
 static int conduct(survey *self, ls_dataset *dataset, ls_error *err) {
     *self = (survey){.dataset = dataset,
                      .comm = dataset->job->comm,
+                     .pool.spills = true,
                      .skipping = dataset->settings->bad_files == LS_BAD_FILES_SKIP,
                      .findings = {[MINUS_HEIGHT] = INT64_MIN, [MINUS_WIDTH] = INT64_MIN}};
     int status = run(self, err);
@@ -250,9 +278,13 @@ static int conduct(survey *self, ls_dataset *dataset, ls_error *err) {
     return status;
 }
 
-int ls_skip_broken_photos(ls_dataset *dataset, ls_error *err) {
+int ls_survey_photos_to_pack(const char **extremes, ls_dataset *dataset, ls_error *err) {
     survey self;
-    return conduct(&self, dataset, err);
+    char text[LS_NAME_BYTES] = "";
+    LS_TRY(conduct(&self, dataset, err));
+    for (int i = ENCODED; i < FINDING_COUNT; i++)
+        ls_append(text, sizeof text, "%s%" PRId64, *text ? " " : "", self.findings[i]);
+    return LS_PRINT(*extremes, &dataset->pool, err, "%s", text);
 }
 
 int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error *err) {

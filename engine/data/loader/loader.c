@@ -57,8 +57,10 @@ int64_t ls_loader_bytes(const ls_dataset *dataset, const ls_sample_form *form,
     ls_order order = ls_order_for(dataset, form, request, ranks);
     int64_t mail = ls_times(order.share, ls_slot_bytes(form) + LS_SIZEOF(transfer)) +
                    ranks * (LS_SIZEOF(ls_piece) + 2 * LS_SIZEOF(int64_t));
+    /* Rows that are held out of the training data are in a dataset that is counted already. */
+    bool counts_dataset = dataset && request->training == dataset->trains;
     return ls_feeder_bytes(dataset, form, &order) + ls_window_bytes(&order) +
-           (ranks > 1 ? 2 * mail : 0);
+           (counts_dataset ? ls_dataset_bytes(dataset) : 0) + (ranks > 1 ? 2 * mail : 0);
 }
 
 static int open_mailbox(mailbox *box, ls_loader *self, ls_error *err) {
@@ -248,5 +250,8 @@ int ls_loader_next(ls_batch *batch, ls_loader *loader, ls_error *err) {
     }
     if (!loader->failure) return 0;
     *err = *loader->failure;
+    /* The run was found to fit, so it is the system that has failed, and no larger cap would help.
+     */
+    if (err->status == LOCKSTEP_NO_FIT) err->status = LOCKSTEP_FAILED;
     return err->status;
 }

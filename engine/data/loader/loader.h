@@ -32,7 +32,8 @@ typedef struct {
 /* With a NULL dataset, these two imagine a large contiguous file of samples of this form. */
 ls_buffer_range ls_shuffle_buffer_range(const ls_dataset *dataset, const ls_sample_form *form,
                                         int64_t batch_size);
-/* Host memory that the loader, and libraries on its behalf, take on the fullest of `ranks`. */
+/* Host memory that the loader, its dataset and libraries on their behalf take on the fullest of
+ * `ranks`. */
 int64_t ls_loader_bytes(const ls_dataset *dataset, const ls_sample_form *form,
                         const ls_loader_request *request, int ranks);
 /* Whether this layout will be slow, poorly mixed or large in memory. If so, `advice` says why and

@@ -66,7 +66,8 @@ static bool all_see_all(const ls_order *order) {
 static int64_t most_blocks_of(const ls_order *order, int audience) {
     const ls_catalog *catalog = order->catalog;
     int64_t strata = 0, last = -1;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part)) {
         if (part->audience != audience) continue;
         int64_t end = part->first_block + ls_ceil_div(part->rows, part->block_rows);
         int64_t from = ls_max(part->first_block / order->windows, last + 1);

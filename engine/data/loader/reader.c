@@ -6,12 +6,16 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "data/buffer.h"
 #include "data/image/resample.h"
 #include "kernels/random.h"
+
+/* For its header, a larger file is mapped. */
+#define SMALL_FILE (64 * LS_KIB)
 
 /* The run of inputs, or of labels, that was fetched last. */
 typedef struct {
@@ -22,6 +26,7 @@ typedef struct {
     ls_buffer buffer;
     const char *rows;
     int64_t first, row_bytes;
+    bool mapped; /* `rows` is a file */
 } run;
 
 struct ls_reader {
@@ -39,8 +44,10 @@ typedef struct {
 static demand demand_of(const ls_dataset *dataset, ls_run_limits limits) {
     const ls_catalog *catalog = &dataset->catalog;
     demand most = {0};
-    if (limits.inputs && dataset->facts.named) most.inputs = dataset->photo_needs.encoded;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
+    if (dataset->facts.named)
+        return (demand){limits.inputs ? dataset->photo_needs.encoded : 0, 0, 0};
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part)) {
         if (!part->contents) continue;
         const ls_array_facts *inputs = &part->contents->inputs, *labels = &part->contents->labels;
         int64_t library = 0;
@@ -94,8 +101,14 @@ int ls_reader_open(ls_reader **reader, ls_dataset *dataset, ls_run_limits limits
                                 err);
 }
 
+static void unmap(run *self) {
+    if (self->mapped) munmap((void *)self->rows, (size_t)self->row_bytes);
+    self->mapped = false;
+}
+
 void ls_reader_close(ls_reader *reader) {
     if (!reader) return;
+    unmap(&reader->inputs);
     ls_array_close(reader->inputs.array);
     ls_array_close(reader->labels.array);
     ls_buffer_free(&reader->inputs.buffer);
@@ -127,7 +140,17 @@ static int fetch_rows(run *self, const char *path, const ls_array_facts *facts, 
     return ls_array_read(self->buffer.bytes, self->array, row, count, err);
 }
 
-static int read_open_file(run *self, int fd, const char *path, ls_error *err) {
+/* Some file systems cannot. */
+static bool map(run *self, int fd, int64_t size) {
+    void *start = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (start == MAP_FAILED) return false;
+    (void)madvise(start, (size_t)size, MADV_RANDOM); /* so that it reads no further ahead */
+    self->rows = start;
+    self->row_bytes = size;
+    return self->mapped = true;
+}
+
+static int read_open_file(run *self, int fd, const char *path, bool whole, ls_error *err) {
     struct stat info;
     ssize_t got = fd < 0 || fstat(fd, &info) ? -1 : 1;
     if (got > 0 && self->part->stamp && self->part->stamp != ls_stamp_of(&info))
@@ -135,6 +158,7 @@ static int read_open_file(run *self, int fd, const char *path, ls_error *err) {
     if (got > 0 && info.st_size > LS_LARGEST_ROW)
         return LS_REFUSE(err, "%s: larger than the limit of %s for a photo; shrink it", path,
                          ls_bytes_text(LS_LARGEST_ROW).text);
+    if (got > 0 && !whole && info.st_size > SMALL_FILE && map(self, fd, info.st_size)) return 0;
     if (got > 0) LS_TRY(ls_buffer_reserve(&self->buffer, info.st_size, err));
     self->rows = self->buffer.bytes;
     for (self->row_bytes = 0; got > 0 && self->row_bytes < info.st_size; self->row_bytes += got)
@@ -145,22 +169,37 @@ static int read_open_file(run *self, int fd, const char *path, ls_error *err) {
                      strerror(errno));
 }
 
-static int fetch_file(run *self, const char *path, ls_error *err) {
+static int fetch_file(run *self, const char *path, bool whole, ls_error *err) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int status = read_open_file(self, fd, path, err);
+    int status = read_open_file(self, fd, path, whole, err);
     if (fd >= 0) close(fd);
     return status;
 }
 
-int ls_fetch_inputs(ls_reader *reader, int64_t first, int64_t count, ls_error *err) {
+static int fetch_inputs(ls_reader *reader, int64_t first, int64_t count, bool whole,
+                        ls_error *err) {
     run *inputs = &reader->inputs;
+    unmap(inputs);
     const ls_part *part = inputs->part = ls_part_with_row(&reader->dataset->catalog, first);
     inputs->first = first;
+    ls_spill_jump(); /* to its path */
     LS_TRY(part->contents
                ? fetch_rows(inputs, part->location.path, &part->contents->inputs, count, err)
-               : fetch_file(inputs, part->location.path, err));
-    reader->dataset->bytes_read += count * inputs->row_bytes;
+               : fetch_file(inputs, part->location.path, whole, err));
+    if (!inputs->mapped) reader->dataset->bytes_read += count * inputs->row_bytes;
     return 0;
+}
+
+int ls_fetch_inputs(ls_reader *reader, int64_t first, int64_t count, ls_error *err) {
+    return fetch_inputs(reader, first, count, true, err);
+}
+
+int ls_fetch_header(ls_reader *reader, int64_t sample, ls_error *err) {
+    return fetch_inputs(reader, sample, 1, false, err);
+}
+
+int ls_fetch_rest(ls_reader *reader, ls_error *err) {
+    return reader->inputs.mapped ? ls_fetch_inputs(reader, reader->inputs.first, 1, err) : 0;
 }
 
 int ls_fetch_labels(ls_reader *reader, int64_t first, int64_t count, ls_error *err) {

@@ -25,6 +25,10 @@ const ls_dataset *ls_reader_dataset(const ls_reader *reader);
 /* `first` and `sample` are numbers in the dataset. A run lies within one part. */
 int ls_fetch_inputs(ls_reader *reader, int64_t first, int64_t count, ls_error *err);
 int ls_fetch_labels(ls_reader *reader, int64_t first, int64_t count, ls_error *err);
+/* Fetches a photo so that only what is looked at takes memory, or a read. The second is for going
+ * on to decode it. */
+int ls_fetch_header(ls_reader *reader, int64_t sample, ls_error *err);
+int ls_fetch_rest(ls_reader *reader, ls_error *err);
 
 /* `crop_key` is the epoch's key if the sample gets a resized crop, or else NULL. */
 int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t *crop_key,

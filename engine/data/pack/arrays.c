@@ -9,6 +9,7 @@ typedef struct {
 } arrays;
 
 static int open_file(arrays *self, ls_pack_source *source, int index, bool first, ls_error *err) {
+    ls_spill_step();
     const char *name = source->paths.items[index];
     LS_TRY(ls_array_file_open(&self->file, name, &source->request, false, err));
     LS_TRY(ls_array_file_start(&self->file, err));

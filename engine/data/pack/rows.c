@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "data/room.h"
 #include "data/text/unicode.h"
 
 #define RUN_BYTES (8 * LS_MIB) /* of rows that are gathered from a Fortran array at once */
@@ -41,7 +42,8 @@ static int gather_row(ls_rows *self, ls_error *err) {
     const ls_array_header *header = &self->header;
     int64_t size = header->form.element.bytes, row_bytes = ls_row_bytes(&header->form);
     if (self->row == self->in_run.end) {
-        int64_t count = ls_min(ls_ceil_div(RUN_BYTES, row_bytes), header->rows - self->row);
+        int64_t room = ls_min(RUN_BYTES, ls_room_share());
+        int64_t count = ls_min(ls_ceil_div(room, row_bytes), header->rows - self->row);
         LS_TRY(ls_buffer_reserve(&self->run, count * row_bytes, err));
         for (int64_t i = 0; i < row_bytes / size; i++) {
             int64_t offset = header->offset + (i * header->rows + self->row) * size;

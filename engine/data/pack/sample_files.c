@@ -28,6 +28,7 @@ typedef struct {
 static int next(ls_record *record, ls_pack_source *source, ls_error *err) {
     samples *self = source->state;
     int64_t sample = self->sample++;
+    ls_spill_jump(); /* to its label */
     const char *path = source->paths.items[sample];
     LS_TRY(ls_array_file_open(&self->file, path, &self->request, true, err));
     LS_TRY(ls_adopt_forms(&self->forms, &self->file, path, false, err));
@@ -85,9 +86,9 @@ static int take_folders(samples *self, ls_pack_source *source, ls_error *err) {
                          self->list.bare);
     LS_TRY(LS_NEW(self->labels, files->count, &source->pool, err));
     for (int64_t i = 0; i < files->count; i++)
-        if (!*(const char *)(self->labels[i] = files->parts[i].labels))
+        if (!*(const char *)(self->labels[i] = ls_part_at(files, i)->labels))
             return LS_REFUSE(err, "%s: lies outside the class folders; move it into one, or away",
-                             files->parts[i].location.path);
+                             ls_part_at(files, i)->location.path);
     source->labels = (ls_row_form){.element = {LS_STRING, LS_NAME_BYTES}};
     source->has_labels = true;
     return 0;
@@ -120,10 +121,12 @@ static int join(samples *self, ls_pack_source *source, const char *path, ls_erro
                                    : "names a file a second time; take one row out");
         self->labels[match.part] = row->label;
     }
-    for (int i = 0; i < source->paths.count; i++)
+    for (int i = 0; i < source->paths.count; i++) {
+        ls_spill_step();
         if (!self->labels[i])
             return LS_REFUSE(err, "%s: no row of %s names it; add one, or move the file away",
                              parts[i].location.path, path);
+    }
     source->labels = table.labels;
     source->label_names = table.label_names;
     source->has_labels = true;
@@ -144,7 +147,7 @@ static int find_table(bool *found, samples *self, ls_pack_source *source, ls_err
 
 static bool has_class_folders(const ls_catalog *files) {
     for (int64_t i = 0; i < files->count; i++)
-        if (*files->parts[i].labels) return true;
+        if (*ls_part_at(files, i)->labels) return true;
     return false;
 }
 
@@ -247,6 +250,7 @@ int ls_open_listed_samples(ls_pack_source *source, ls_error *err) {
      */
     bool beside = !access(ls_path_in(folder, table.rows->name).text, F_OK);
     for (int64_t i = 0; i < table.count; i++) {
+        ls_spill_step();
         paths[i] = table.rows[i].name;
         if (beside && *paths[i] != '/')
             LS_TRY(LS_PRINT(paths[i], &source->pool, err, "%s/%s", folder, table.rows[i].name));

@@ -1,6 +1,5 @@
 #include "data/pack/source.h"
 
-#include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -10,6 +9,7 @@
 #include "data/pack/formats.h"
 #include "data/split_check.h"
 #include "data/table/file_table.h"
+#include "data/walk.h"
 
 typedef enum { STORED, ARRAYS, TABLE, TABLE_OF_ARRAYS } kind;
 
@@ -66,7 +66,7 @@ static int add_path(finder *self, const char *path, const char *inside, ls_error
     bool listed = self->list.files.count > before;
     if (!listed) LS_TRY(ls_add_array(&self->list, path, "", &source->pool, err));
     for (int64_t i = before; *inside && i < self->list.files.count; i++) {
-        ls_location *where = &self->list.files.parts[i].location;
+        ls_location *where = &ls_part_at(&self->list.files, i)->location;
         LS_TRY(LS_PRINT(where->path, &source->pool, err, "%s:%s", where->path, inside));
     }
     if (!listed) LS_TRY(kind_of(&its, self->list.files.parts[before].location.path, source, err));
@@ -77,14 +77,15 @@ static int add_path(finder *self, const char *path, const char *inside, ls_error
 static int add_matches(finder *self, const char *name, ls_error *err) {
     ls_location where;
     struct stat info;
-    glob_t matches = {0};
-    LS_TRY(ls_split_location(&where, name, &self->source->pool, err));
-    bool matched = stat(where.path, &info) && !glob(where.path, GLOB_TILDE, NULL, &matches);
-    int status = 0;
-    for (size_t i = 0; i < (matched ? matches.gl_pathc : 1) && !status; i++)
-        status = add_path(self, matched ? matches.gl_pathv[i] : where.path, where.inside, err);
-    globfree(&matches);
-    return status;
+    ls_matches matches = {0};
+    ls_pool *pool = &self->source->pool;
+    LS_TRY(ls_split_location(&where, name, pool, err));
+    if (stat(where.path, &info)) LS_TRY(ls_match_pattern(&matches, where.path, pool, err));
+    for (int64_t i = 0; i < matches.count; i++) {
+        LS_TRY(add_path(self, matches.paths[i], where.inside, err));
+        ls_spill_jump();
+    }
+    return matches.count ? 0 : add_path(self, where.path, where.inside, err);
 }
 
 static int find_files(finder *self, ls_error *err) {
@@ -95,7 +96,7 @@ static int find_files(finder *self, ls_error *err) {
         LS_TRY(add_matches(self, source->request.names.items[i], err));
     LS_TRY(LS_NEW(paths, files->count, &source->pool, err));
     for (int64_t i = 0; i < files->count; i++)
-        paths[i] = files->parts[i].location.path;
+        paths[i] = ls_part_at(files, i)->location.path;
     source->paths = (lockstep_strings){paths, (int)files->count};
     return 0;
 }
@@ -105,7 +106,7 @@ static int check_shards(finder *self, ls_error *err) {
     static const ls_contents shard;
     const ls_source_request *request = &self->source->request;
     for (int64_t i = 0; i < self->list.files.count; i++)
-        self->list.files.parts[i].contents = &shard;
+        ls_part_at(&self->list.files, i)->contents = &shard;
     bool labelled = request->wants_labels || request->label_files.count;
     ls_catalog_request named = {request->names,
                                 .labels = labelled ? LS_LABELS_OPTIONAL : LS_LABELS_IGNORED};
@@ -113,7 +114,7 @@ static int check_shards(finder *self, ls_error *err) {
 }
 
 int ls_source_open(ls_pack_source *source, const ls_source_request *request, ls_error *err) {
-    *source = (ls_pack_source){.request = *request};
+    *source = (ls_pack_source){.request = *request, .pool.spills = true};
     finder self = {source, .kind = STORED};
     LS_TRY(find_files(&self, err));
     if (self.kind == STORED) return ls_open_stored(source, err);
@@ -135,7 +136,8 @@ void ls_source_close(ls_pack_source *source) {
 
 int64_t ls_bytes_to_pack(lockstep_job *job, const ls_data_settings *settings,
                          lockstep_strings names) {
-    ls_pack_source source = {.request = {job, settings, names, .wants_inputs = true}};
+    ls_pack_source source = {.request = {job, settings, names, .wants_inputs = true},
+                             .pool.spills = true};
     ls_error unused;
     finder self = {&source, .kind = STORED};
     /* Packing will come upon the same fault, and name it. */
@@ -143,6 +145,7 @@ int64_t ls_bytes_to_pack(lockstep_job *job, const ls_data_settings *settings,
     for (int i = 0; bytes >= 0 && i < source.paths.count; i++) {
         struct stat info;
         ls_location where;
+        ls_spill_step();
         if (!ls_split_location(&where, source.paths.items[i], &source.pool, &unused) &&
             !stat(where.path, &info))
             bytes += info.st_size;
@@ -170,6 +173,7 @@ int64_t ls_sample_values(const ls_source_request *request) {
 }
 
 int ls_pack_attend(lockstep_job *job, ls_error *err) {
+    ls_spill_jump();
     ls_comm_pulse(job->comm);
     if (!job->voice.stop_requested) return 0;
     return LS_ERROR(err, LOCKSTEP_STOPPED, "stopped on request; nothing was written");

@@ -52,7 +52,8 @@ struct ls_pack_source {
     const char *names[2]; /* of the inputs and the labels in a container, or NULL */
     ls_layout layout;
     lockstep_strings vocabulary;
-    const char *columns; /* the record of a table, or NULL */
+    const char *columns;        /* the record of a table, or NULL */
+    const char *photo_extremes; /* the text of LS_PHOTOS_ATTRIBUTE, or NULL */
     struct {
         uint64_t set, order; /* digests, or 0 */
         bool shuffled;       /* they are the rows' numbers, out of order */

@@ -67,12 +67,15 @@ static int list(ls_dataset **dataset, lockstep_job *job, const ls_dataset_reques
     LS_TRY(ls_comm_share_text(job->comm, &path, pool, err));
     if (path) LS_TRY(ls_comm_share_text(job->comm, &origins.inputs, pool, err));
     if (path) LS_TRY(ls_comm_share_text(job->comm, &origins.labels, pool, err));
+    bool named = origins.files;
+    if (path) LS_TRY(ls_comm_broadcast(job->comm, &named, sizeof named, 0, err));
     ls_catalog_request wish = {request->files, request->label_files, request->settings,
                                .labels = need, .staged = path,       .guide = request->guide};
     LS_TRY(ls_dataset_list(dataset, job, &wish, err));
     /* The origins are in the pool, so the dataset takes that over. */
     ls_pool_merge(&(*dataset)->pool, pool);
     (*dataset)->sample_files = origins.files;
+    (*dataset)->named_by_origin = named;
     (*dataset)->facts.guide = (ls_guide){origins.inputs, .labels = origins.labels};
     return 0;
 }
@@ -82,7 +85,7 @@ int ls_dataset_list_any(ls_dataset **dataset, lockstep_job *job, const ls_datase
     ls_label_need need = labels_optional    ? LS_LABELS_OPTIONAL
                          : request->targets ? LS_LABELS_REQUIRED
                                             : LS_LABELS_IGNORED;
-    ls_pool pool = {0};
+    ls_pool pool = {.spills = true};
     *dataset = NULL;
     int status = list(dataset, job, request, need, &pool, err);
     ls_pool_free(&pool);

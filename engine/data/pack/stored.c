@@ -96,7 +96,7 @@ static int settle_forms(ls_pack_source *source, const ls_catalog *catalog, ls_er
     bool wanted = source->request.wants_labels || catalog->has_class_names;
     source->has_labels = wanted && ls_part_has_labels(first);
     source->layout = first->contents ? first->contents->inputs.layout : LS_ANY_LAYOUT;
-    for (const ls_part *part = first; part < first + catalog->count; part++) {
+    for (const ls_part *part = first; part < first + catalog->count; part = ls_next_part(part)) {
         ls_row_form inputs = {.element = {LS_ENCODED, 1}};
         ls_row_form labels = {.element = {LS_STRING, LS_NAME_BYTES}};
         if (source->request.wants_labels && ls_part_has_labels(part) != source->has_labels)
@@ -124,9 +124,8 @@ static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
     if (wish.label_files.count && !catalog->parts->contents)
         LS_TRY(ls_join_labels(catalog, request->job, &wish, &self->dataset->pool, err));
     LS_TRY(settle_forms(source, catalog, err));
-    if (source->inputs.element.kind == LS_ENCODED &&
-        request->settings->bad_files == LS_BAD_FILES_SKIP)
-        LS_TRY(ls_skip_broken_photos(self->dataset, err));
+    if (source->inputs.element.kind == LS_ENCODED)
+        LS_TRY(ls_survey_photos_to_pack(&source->photo_extremes, self->dataset, err));
     if (catalog->parts->contents && catalog->parts->contents->has_vocabulary) {
         LS_TRY(ls_survey_tokens(self->dataset, NULL, (lockstep_strings){0}, err));
         source->vocabulary = self->dataset->facts.vocabulary;
@@ -136,7 +135,7 @@ static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
     const char **paths;
     LS_TRY(LS_NEW(paths, catalog->count, &source->pool, err));
     for (int64_t i = 0; i < catalog->count; i++)
-        paths[i] = catalog->parts[i].location.path;
+        paths[i] = ls_part_at(catalog, i)->location.path;
     source->paths = (lockstep_strings){paths, (int)catalog->count};
     source->rows = catalog->rows;
     source->next = next_sample;

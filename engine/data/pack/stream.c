@@ -63,11 +63,6 @@ int ls_stream_seek(ls_byte_stream *stream, int64_t offset, ls_error *err) {
     return stream->seek ? stream->seek(stream, offset, err) : 0;
 }
 
-const char *ls_scratch_folder(void) {
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
 int ls_open_scratch(int *fd, ls_path *name, const char *path, ls_error *err) {
     *name = ls_path_in(ls_scratch_folder(), "lockstep-XXXXXX");
     if ((*fd = mkostemp(name->text, O_CLOEXEC)) < 0 || unlink(name->text))

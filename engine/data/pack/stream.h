@@ -33,6 +33,5 @@ int ls_stream_spool(ls_byte_stream *stream, int64_t size, ls_error *err);
 
 /* A file in TMPDIR that goes when it is closed. `name` opens it again until then. */
 int ls_open_scratch(int *fd, ls_path *name, const char *path, ls_error *err);
-const char *ls_scratch_folder(void);
 
 #endif

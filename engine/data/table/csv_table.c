@@ -207,6 +207,7 @@ int ls_csv_table_next(bool *found, ls_csv_table *table, ls_error *err) {
         if (csv->count) continue;
         if (table->file + 1 == paths.count) return 0;
         table->file++;
+        ls_spill_jump();
         LS_TRY(ls_csv_open(csv, paths.items[table->file], table->files[table->file].dialect, err));
     }
 }

@@ -36,6 +36,7 @@ int ls_read_file_table(ls_file_table *table, const ls_file_table_request *reques
          .wants_labels = request->labels != LS_LABELS_IGNORED, .wants_names = true,
          .files = request->files,
          .model.targets = request->labels == LS_LABELS_REQUIRED ? LS_CLASS_TARGETS : LS_NO_TARGETS},
+        .pool.spills = true,
         .paths = {&request->path, 1}};
     int status = copy_rows(table, &source, pool, err);
     ls_source_close(&source);
@@ -45,7 +46,7 @@ int ls_read_file_table(ls_file_table *table, const ls_file_table_request *reques
 /* Reading the table in earnest comes upon the same faults, and names them. */
 static bool glance(bool (*test)(const ls_columns *), const ls_source_request *request,
                    const char *path) {
-    ls_pack_source source = {*request, .paths = {&path, 1}};
+    ls_pack_source source = {*request, .pool.spills = true, .paths = {&path, 1}};
     ls_csv_table table = {0};
     ls_columns columns;
     ls_format format;

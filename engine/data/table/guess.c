@@ -19,8 +19,10 @@ static const char *path_of(const ls_columns *self) {
 static int gather(ls_column_list *list, const ls_columns *self, column_test *test, ls_error *err) {
     *list = (ls_column_list){0};
     LS_TRY(LS_NEW(list->items, self->table->names.count, &self->table->source->pool, err));
-    for (int64_t i = 0; i < self->table->names.count; i++)
+    for (int64_t i = 0; i < self->table->names.count; i++) {
         if (!self->taken[i] && test(self, i)) list->items[list->count++] = i;
+        ls_spill_pass(sizeof(ls_column_facts));
+    }
     return 0;
 }
 

@@ -218,7 +218,7 @@ static int check_own_parts(ls_dataset *dataset, const char *trained, ls_error *e
     LS_TRY(compare_labels(catalog->label_names, wanted.label_names, dataset->files.items[0], other,
                           err));
     for (int64_t i = 0; i < catalog->count; i++) {
-        const ls_part *part = &catalog->parts[i];
+        const ls_part *part = ls_part_at(catalog, i);
         if (!is_from_table(part) ||
             ls_reader_of(catalog, part, i) != ls_comm_rank(dataset->job->comm))
             continue;

@@ -45,6 +45,7 @@ static void add_cell(counter *self, int64_t column) {
     const ls_source_request *request = &self->table->source->request;
     const char *cell = ls_csv_table_cell(self->table, column);
     double values[2];
+    ls_spill_pass(2 * LS_SIZEOF(ls_column_facts));
     bool is_number[2] = {ls_cell_number(&values[0], cell, 0), ls_cell_number(&values[1], cell, 1)};
     bool is_text = !is_number[0] && !is_number[1];
     int64_t strays = 0, length = is_text ? ls_cell_list(NULL, 0, &strays, cell) : 0;

@@ -17,6 +17,7 @@ typedef struct {
     ls_csv_table rows;
     ls_columns columns;
     ls_buffer input, label;
+    ls_word_counts counts;
     ls_lexicon vocabulary;
     int64_t most_words;
     bool gaps;   /* a label may be missing, since ignore_label will leave its sample out */
@@ -159,16 +160,17 @@ static int next(ls_record *record, ls_pack_source *source, ls_error *err) {
 
 static int build_vocabulary(table *self, ls_pack_source *source, int64_t size, ls_error *err) {
     int64_t column = *self->columns.inputs.items;
-    ls_lexicon counts = {0};
     ls_csv_table_rewind(&self->rows);
     for (int64_t row = 0; row < source->rows; row++) {
         LS_TRY(next_row(self, err));
-        if (ls_count_words(&counts, ls_csv_table_cell(&self->rows, column), self->most_words,
-                           &source->pool, err))
+        if (ls_count_words(&self->counts, ls_csv_table_cell(&self->rows, column), self->most_words,
+                           err))
             return ls_place_cell(err, &self->rows, column);
         LS_TRY(ls_pack_attend(source->request.job, err));
     }
-    return ls_choose_vocabulary(&source->vocabulary, &counts, size, &source->pool, err);
+    LS_TRY(ls_choose_vocabulary(&source->vocabulary, &self->counts, size, &source->pool, err));
+    ls_word_counts_free(&self->counts);
+    return 0;
 }
 
 static int settle_vocabulary(table *self, ls_pack_source *source, ls_error *err) {
@@ -266,8 +268,10 @@ static int settle_inputs(table *self, ls_pack_source *source, ls_error *err) {
         return write_record(self, source, err);
     }
     int64_t values = self->listed ? first->list_length : inputs.count, strays = 0;
-    for (int64_t i = 0; i < inputs.count; i++)
+    for (int64_t i = 0; i < inputs.count; i++) {
         strays += facts[inputs.items[i]].strays;
+        ls_spill_pass(sizeof *facts);
+    }
     self->pixels = holds_pixels(self, values, strays);
     LS_TRY(check_still_pixels(self, values, strays, err));
     bool bytes = self->pixels && !strays;
@@ -293,6 +297,7 @@ static ls_row_form form_of_labels(const ls_columns *columns, bool gaps) {
 static void close_table(ls_pack_source *source) {
     table *self = source->state;
     ls_csv_close(&self->rows.csv);
+    ls_word_counts_free(&self->counts);
     ls_buffer_free(&self->input);
     ls_buffer_free(&self->label);
 }

@@ -1,2 +1,2 @@
 target_sources(lockstep_engine PRIVATE
-  lexicon.c tokens.c unicode.c vocabulary.c words.c)
+  lexicon.c tokens.c unicode.c vocabulary.c word_counts.c words.c)

@@ -4,13 +4,22 @@
 
 #include "kernels/random.h"
 
+static int32_t *cell_at(const ls_lexicon *lexicon, uint64_t hash) {
+    return &lexicon->cells[hash & (uint64_t)(lexicon->cell_count - 1)];
+}
+
+static uint64_t hash_of(const char *text) {
+    uint64_t hash = 0;
+    for (; *text; text++)
+        hash = ls_random(hash, (unsigned char)*text);
+    return hash;
+}
+
 /* The cell that holds this text, or the empty one where it would go. */
 static int32_t *cell_for(const ls_lexicon *lexicon, const char *text) {
-    uint64_t hash = 0;
-    for (const char *letter = text; *letter; letter++)
-        hash = ls_random(hash, (unsigned char)*letter);
-    for (;; hash++) {
-        int32_t *cell = &lexicon->cells[hash & (uint64_t)(lexicon->cell_count - 1)];
+    for (uint64_t hash = hash_of(text);; hash++) {
+        int32_t *cell = cell_at(lexicon, hash);
+        ls_spill_pass(3 * LS_SPILL_JUMP_BYTES); /* the cell, its word and that word's text */
         if (!*cell || !strcmp(lexicon->words[*cell - 1].text, text)) return cell;
     }
 }
@@ -21,8 +30,13 @@ static int enlarge(ls_lexicon *lexicon, ls_pool *pool, ls_error *err) {
     LS_TRY(LS_NEW(cells, cell_count, pool, err));
     lexicon->cells = cells;
     lexicon->cell_count = cell_count;
-    for (int32_t i = 0; i < lexicon->count; i++)
-        *cell_for(lexicon, lexicon->words[i].text) = i + 1;
+    for (int32_t i = 0; i < lexicon->count; i++) {
+        uint64_t hash = hash_of(lexicon->words[i].text);
+        while (*cell_at(lexicon, hash))
+            hash++;
+        *cell_at(lexicon, hash) = i + 1;
+        ls_spill_jump();
+    }
     return 0;
 }
 

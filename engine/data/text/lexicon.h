@@ -18,6 +18,17 @@ typedef struct {
     int64_t cell_count;
 } ls_lexicon;
 
+/* For loops over one that may have been spilled. */
+static inline const ls_word *ls_word_at(const ls_lexicon *lexicon, int64_t index) {
+    ls_spill_step();
+    return &lexicon->words[index];
+}
+
+static inline const ls_word *ls_next_word(const ls_word *word) {
+    ls_spill_step();
+    return word + 1;
+}
+
 /* Adds to the count of the word with this text, which it copies if it is new. */
 int ls_lexicon_add(ls_lexicon *lexicon, ls_word word, ls_pool *pool, ls_error *err);
 /* The word's number, or -1. */

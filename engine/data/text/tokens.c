@@ -5,10 +5,12 @@
 
 #include "data/digest.h"
 #include "data/loader/reader.h"
+#include "data/room.h"
 #include "data/serialize.h"
 #include "data/text/vocabulary.h"
 
 #define LONGEST_SEQUENCE ((int64_t)1 << 24)
+enum { GUESSED_VOCABULARY = 1 << 17 }; /* of tokens that were only skimmed */
 
 typedef struct {
     ls_dataset *dataset;
@@ -33,9 +35,16 @@ static int tally_block(tally *self, int64_t first, int64_t count, ls_error *err)
 static int tally_own_share(tally *self, ls_error *err) {
     const ls_catalog *catalog = &self->dataset->catalog;
     ls_run_limits limits = {.inputs = catalog->block_rows};
+    if (!ls_room_for(ls_reader_bytes(self->dataset, limits))) {
+        ls_row_form row = ls_array_row_form(&catalog->parts->contents->inputs);
+        self->longest = ls_row_elements(&row);
+        self->greatest = self->dataset->facts.vocabulary.count ? 0 : GUESSED_VOCABULARY;
+        return 0;
+    }
     int status = ls_reader_open(&self->reader, self->dataset, limits, err);
     int64_t turn = 0;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++)
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part))
         for (int64_t row = 0; row < part->rows && !status; row += part->block_rows)
             if (ls_reader_of(catalog, part, turn++) == ls_comm_rank(self->comm))
                 status = tally_block(self, part->first + row,
@@ -46,8 +55,10 @@ static int tally_own_share(tally *self, ls_error *err) {
 
 static uint64_t digest_of(lockstep_strings words) {
     uint64_t digest = 0;
-    for (int i = 0; i < words.count; i++)
+    for (int i = 0; i < words.count; i++) {
         digest = ls_digest(digest, words.items[i], (int64_t)strlen(words.items[i]));
+        ls_spill_step();
+    }
     return digest;
 }
 
@@ -66,6 +77,7 @@ static int unwrap_vocabulary(ls_dataset *dataset, ls_parcel *parcel, ls_error *e
         LS_TRY(LS_GROW(words, count, &dataset->pool, err));
         words[count] = ls_parcel_take_text(parcel);
     }
+    dataset->name_letters += parcel->size;
     dataset->facts.vocabulary = (lockstep_strings){words, count};
     return 0;
 }
@@ -74,7 +86,7 @@ static int share_vocabulary(ls_dataset *dataset, ls_error *err) {
     ls_comm *comm = dataset->job->comm;
     const ls_part *first = dataset->catalog.parts;
     int reader = ls_reader_of(&dataset->catalog, first, 0), status = 0;
-    ls_pool passing = {0};
+    ls_pool passing = {.spills = true};
     ls_parcel mine = {0}, shared;
     if (reader == ls_comm_rank(comm)) status = wrap_vocabulary(&mine, first, &passing, err);
     status = ls_comm_agree(comm, status, err);
@@ -87,11 +99,11 @@ static int check_vocabularies(const ls_dataset *dataset, lockstep_strings expect
     const ls_catalog *catalog = &dataset->catalog;
     uint64_t wanted = digest_of(expected.count ? expected : dataset->facts.vocabulary);
     for (int64_t i = 0; i < catalog->count; i++) {
-        const ls_part *part = &catalog->parts[i];
+        const ls_part *part = ls_part_at(catalog, i);
         if (!part->contents->has_vocabulary ||
             ls_reader_of(catalog, part, i) != ls_comm_rank(dataset->job->comm))
             continue;
-        ls_pool passing = {0};
+        ls_pool passing = {.spills = true};
         lockstep_strings words;
         int status =
             ls_read_vocabulary(&words, ls_part_file(part, part->location.path), &passing, err);
@@ -109,7 +121,8 @@ static int check_vocabularies(const ls_dataset *dataset, lockstep_strings expect
 
 static int check_storage(const ls_dataset *dataset, ls_error *err) {
     const ls_catalog *catalog = &dataset->catalog;
-    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count; part++) {
+    for (const ls_part *part = catalog->parts; part < catalog->parts + catalog->count;
+         part = ls_next_part(part)) {
         ls_row_form row = {.element = {LS_ENCODED, 1}};
         if (part->contents) row = ls_array_row_form(&part->contents->inputs);
         if (row.element.kind == LS_ENCODED ||
@@ -161,7 +174,7 @@ int ls_survey_tokens(ls_dataset *dataset, const ls_sample_form *wanted, lockstep
 
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err) {
     int64_t token = dataset->facts.greatest_token, sample = dataset->greatest_token_at;
-    if (token < size) return 0;
+    if (token < size || ls_room_wanted()) return 0;
     ls_phrase remedy = dataset->facts.vocabulary.count
                            ? ls_phrase_of("pack the text again with vocabulary=%" PRId64, size)
                            : ls_phrase_of("correct it");

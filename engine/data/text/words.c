@@ -1,12 +1,10 @@
 #include "data/text/words.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "data/text/unicode.h"
 
-/* Past so many distinct words, new ones are too rare to be worth their memory. */
-enum { MOST_COUNTED = 1 << 20, LONGEST_WORD = 100, LAST_EUROPEAN = 0x17f };
+enum { LONGEST_WORD = 100, LAST_EUROPEAN = 0x17f };
 
 /* Composing may make a word three times as long. */
 typedef char word_text[3 * (LONGEST_WORD + LS_LONGEST_LETTER) + 1];
@@ -67,35 +65,27 @@ static bool cut_word(word_text word, const char **text) {
     return length > 0;
 }
 
-int ls_count_words(ls_lexicon *counts, const char *text, int64_t most, ls_pool *pool,
-                   ls_error *err) {
+int ls_count_words(ls_word_counts *counts, const char *text, int64_t most, ls_error *err) {
     word_text word;
     LS_TRY(check_text(text, err));
     for (int64_t i = 0; i < most && cut_word(word, &text); i++) {
         compose(word);
-        if (counts->count < MOST_COUNTED || ls_lexicon_find(counts, word) >= 0)
-            LS_TRY(ls_lexicon_add(counts, (ls_word){word, .count = 1}, pool, err));
+        LS_TRY(ls_word_counts_add(counts, word, err));
     }
     return 0;
 }
 
-static int by_count(const void *left, const void *right) {
-    const ls_word *a = left, *b = right;
-    return a->count != b->count ? (a->count < b->count) - (a->count > b->count)
-                                : strcmp(a->text, b->text);
-}
-
-int ls_choose_vocabulary(lockstep_strings *vocabulary, ls_lexicon *counts, int64_t size,
+int ls_choose_vocabulary(lockstep_strings *vocabulary, ls_word_counts *counts, int64_t size,
                          ls_pool *pool, ls_error *err) {
     const char **words;
+    LS_TRY(ls_word_counts_rank(counts, err));
     size = ls_min(size, LS_FIRST_WORD_TOKEN + counts->count);
     LS_TRY(LS_NEW(words, size, pool, err));
     words[LS_PADDING_TOKEN] = "<pad>";
     words[LS_UNKNOWN_TOKEN] = "<unk>";
-    if (counts->count) qsort(counts->words, (size_t)counts->count, sizeof *counts->words, by_count);
     for (int64_t token = LS_FIRST_WORD_TOKEN; token < size; token++)
-        words[token] = counts->words[token - LS_FIRST_WORD_TOKEN].text;
-    *counts = (ls_lexicon){0};
+        LS_TRY(LS_PRINT(words[token], pool, err, "%s",
+                        ls_ranked_word(counts, token - LS_FIRST_WORD_TOKEN)));
     *vocabulary = (lockstep_strings){words, (int)size};
     return 0;
 }
