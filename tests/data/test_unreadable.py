@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 from delivery import complaint, deliver, save
-from harness import ENVIRONMENT, PROGRAM, images, refusal, train
+from harness import ENVIRONMENT, PROGRAM, images, lockstep, refusal, train
 from numpy.testing import assert_array_equal
 from PIL import Image
 from workbench import trained
@@ -236,6 +236,9 @@ def test_resuming_notices_any_changed_label(loss, side):
     labels[[first, second]] = labels[[second, first]]
     words = [f"{key}={path}" for key, path in (files | {side: "b.h5"}).items()]
     save("b.h5", inputs=inputs, labels=labels)
-    assert f": {side} changed" in refusal("train", "c.yaml", "output=run", f"loss={loss}", *words)
+    command = ["train", "c.yaml", "output=run", f"loss={loss}", *words]
     if side == "train":
+        assert ": train changed" in refusal(*command)
         assert train("c.yaml", "run", loss=loss, steps=2, ranks=2, **files)["steps"] == 2
+    else:
+        assert "the validation data has changed" in lockstep(*command, "steps=2").stderr
