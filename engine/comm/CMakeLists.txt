@@ -2,3 +2,9 @@ find_package(MPI REQUIRED COMPONENTS C)
 
 target_sources(lockstep_engine PRIVATE comm.c ending.c errand.c exchange.c heartbeat.c messages.c ring.c wait.c watchdog.c)
 target_link_libraries(lockstep_engine PUBLIC MPI::MPI_C)
+
+# It is loaded into Open MPI's daemons, so it is built without the sanitizers.
+add_library(lockstep-hostname MODULE hostname_preload.c)
+target_compile_definitions(lockstep-hostname PRIVATE _GNU_SOURCE)
+add_dependencies(lockstep_engine lockstep-hostname)
+install(TARGETS lockstep-hostname DESTINATION ${CMAKE_INSTALL_LIBDIR})

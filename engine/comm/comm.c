@@ -39,6 +39,17 @@ static int find_launcher(bool *found, ls_error *err) {
                      srun_tasks);
 }
 
+/* Open MPI 5 aborts a rank whose peer's socket closes, and the launcher blames the first rank that
+ * it hears of. With a delay, that is the one that died. */
+static int delay_aborts(ls_error *err) {
+#if OMPI_MAJOR_VERSION >= 5
+    if (setenv("OMPI_MCA_opal_abort_delay", "3", false))
+        return LS_FAIL(err, "no memory left to start a job");
+#endif
+    (void)err;
+    return 0;
+}
+
 /* Sets `parent` to the communicator of the job, or MPI_COMM_NULL, starting MPI if need be. */
 static int find_ranks(MPI_Comm *parent, ls_comm *comm, const int *communicator, ls_error *err) {
     int started, ended, level;
@@ -55,6 +66,7 @@ static int find_ranks(MPI_Comm *parent, ls_comm *comm, const int *communicator, 
         return LS_REFUSE(err, "a communicator was given, but MPI has not started; call "
                               "MPI_Init_thread first");
     if (!started) {
+        LS_TRY(delay_aborts(err));
         LS_TRY(LS_MPI(comm, err, MPI_Init_thread, NULL, NULL, MPI_THREAD_FUNNELED, &level));
         comm->started_mpi = true;
     }

@@ -23,11 +23,12 @@ RANK_2 = "$(pgrep -x lockstep --ns $(<$HOSTS_TMP/pid/algo-3) --nslist net)"
     ("start", "fault", "message"),
     [
         ("$LAUNCH/mpirun", f"kill -STOP {RANK_2}", "rank 2 on algo-3 has been silent"),
-        ("$LAUNCH/mpirun", f"kill -KILL {RANK_2}", "rank 2 "),
+        ("$LAUNCH/mpirun", f"kill -KILL {RANK_2}", "rank 2 .* algo-3 exited on signal 9"),
+        ("bare_mpirun", f"kill -KILL {RANK_2}", "rank 2 .* algo-3 exited on signal 9"),
         ("$LAUNCH/mpirun", "ip link set algo-3 down", "rank 2 on algo-3 has been silent"),
         ("bare_mpirun", "ip link set algo-3 down", "rank 2 on algo-3 has been silent"),
     ],
-    ids=["frozen", "killed", "cut", "cut-under-bare-mpirun"],
+    ids=["frozen", "killed", "killed-under-bare-mpirun", "cut", "cut-under-bare-mpirun"],
 )
 def test_a_lost_rank_ends_the_job_and_is_named(job, start, fault, message):
     script = f"""
@@ -45,7 +46,9 @@ def test_a_lost_rank_ends_the_job_and_is_named(job, start, fault, message):
     result = beside("with-hosts", "-n 3 --sshd", script)
     status, seconds = map(int, result.stdout.split())
     assert status in (1, 137) and seconds < 15, result.stderr
-    assert message in result.stderr and result.stderr.count("lockstep: error: ") <= 1, result.stderr
+    assert re.search(message, " ".join(result.stderr.split())), result.stderr
+    assert result.stderr.count("lockstep: error: ") <= 1, result.stderr
+    assert start == "bare_mpirun" or "***" not in result.stderr, result.stderr
 
 
 def descendants(pid):

@@ -1,9 +1,11 @@
 """launch/mpirun: where it puts ranks, and how it stops them."""
 
+import json
 import os
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -27,7 +29,10 @@ def plan(tmp_path):
     for host in ${2//,/ }; do host=$host OMPI_COMM_WORLD_RANK=$((rank++)) "${@:7}"; done"""
     stand_in(tmp_path, "mpirun", survey)
     stand_in(tmp_path, "nvidia-smi", "seq -f 'GPU %g: H100' ${host:1:1}")
-    stand_in(tmp_path, "lscpu", "echo '# Node'; seq ${host:3:1}; seq ${host:3:1}")
+    stand_in(
+        tmp_path, "lscpu", "echo '# Node,CPU'; seq -f %g,0 ${host:3:1}; seq -f %g,1 ${host:3:1}"
+    )
+    stand_in(tmp_path, "uname", "echo $host")
     stand_in(tmp_path, "nproc", "getconf _NPROCESSORS_ONLN")
 
     def options(*words, status=0, **env):
@@ -42,10 +47,10 @@ def plan(tmp_path):
     ("words", "wanted"),
     [
         ("-H g4n1,g2n1 train c", "--host g4n1:4,g2n1:2 -n 6 --map-by slot --bind-to none"),
-        ("-H g4n2a,g4n2b train c", "-n 8 --map-by ppr:2:numa --rank-by slot --bind-to numa"),
-        ("-H g4n2,g2n2 train c", "-n 6 --map-by slot --bind-to none"),
+        ("-H g4n2a,g4n2b train c", "--host g4n2a:4,g4n2b:4 -n 8 "),
+        ("-H g4n2,g2n2 train c", "--host g4n2:4,g2n2:2 -n 6 "),
         ("-H g8n1 train c", "--host g8n1:4 "),
-        ("-H g0n2 train c", "--host g0n2:2 -n 2 --map-by ppr:1:numa"),
+        ("-H g0n2 train c", "--host g0n2:2 -n 2 "),
         ("-H g4n1 train c run.backend=cpu", "--host g4n1:1 "),
         ("--hosts=g0n1:3,g4n1 --ranks-per-host 2 train c", "--host g0n1:3,g4n1:2 -n 5"),
         ("-H g0n1a,g0n1b -n 5 train c", "--host g0n1a:3,g0n1b:2 -n 5"),
@@ -56,6 +61,28 @@ def plan(tmp_path):
 )
 def test_placement(plan, words, wanted):
     assert wanted in plan(*words.split())
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two CPUs")
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < os.cpu_count(), reason="needs every CPU")
+@pytest.mark.parametrize(
+    ("words", "cpus"), [("", [{0}, {1}]), ("-n 4", [{0}, {0}, {1}, {1}]), ("-n 3", [None] * 3)]
+)
+def test_ranks_are_bound_to_the_nodes_that_have_cpus(tmp_path, words, cpus):
+    """Each of two sockets has a node with its CPU, and a node that is only memory."""
+    stand_in(tmp_path, "lscpu", "printf '%s\\n' '# Node,CPU' 2,1 0,0")
+    report = "import os; print([$OMPI_COMM_WORLD_RANK, *os.sched_getaffinity(0)])"
+    stand_in(
+        tmp_path, "lockstep", f'exec {sys.executable} -c "{report}" >$OMPI_COMM_WORLD_RANK.out'
+    )
+    env = {"PATH": f"{tmp_path}:{ON_PATH['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
+    env["HWLOC_SYNTHETIC"] = "package:2 [numa] [numa] core:1 pu:1"
+    command = [MPIRUN, *words.split(), "train", "c"]
+    if words == "-n 4":  # what --dry-run prints does the same
+        command = ["sh", "-c", run(MPIRUN, "--dry-run", *command[1:], env=env).stdout]
+    run(*command, env=env, cwd=tmp_path)
+    found = sorted(json.loads(path.read_text()) for path in tmp_path.glob("*.out"))
+    assert [set(line[1:]) for line in found] == [each or os.sched_getaffinity(0) for each in cpus]
 
 
 def test_a_host_file_as_people_save_it(plan, tmp_path):
@@ -85,6 +112,15 @@ def test_bad_usage(plan, words, wanted):
 def test_an_error_comes_alone_with_its_status(job):
     stderr = run(MPIRUN, "-n", 2, "train", "job.yaml", "epocs=1", env=ON_PATH, status=2).stderr
     assert stderr.startswith("lockstep: error: ") and stderr.count("\n") == 1, stderr
+
+
+@pytest.mark.parametrize("streams", ["2>&1 | head -n 1", ">&- 2>&-"])
+def test_a_job_outlives_the_reader_of_its_log(job, streams):
+    chatter = "for n in {1..30}; do echo $n; echo $n >&2; sleep 0.02; done; touch ended"
+    stand_in(job, "lockstep", chatter)
+    env = {"PATH": f"{job}:{ON_PATH['PATH']}"}
+    run("bash", "-o", "pipefail", "-c", f"{MPIRUN} -n 2 train job.yaml {streams}", env=env)
+    assert Path("ended").exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
@@ -133,3 +169,28 @@ def test_a_stop_while_hosts_are_being_reached_is_not_success(job):
     wait $! || echo $?
     """
     assert beside("with-hosts", "--sshd", script).stdout == "75\n"
+
+
+@needs_hosts
+@pytest.mark.slow
+def test_hosts_that_share_a_hostname_go_by_the_names_given(job):
+    script = """
+    for k in 1 2 3; do on algo-$k hostname box; done
+    on algo-1 rm /root/.ssh/authorized_keys # it must not ssh to itself
+    on algo-1 "$LAUNCH/mpirun" -H algo-1,algo-2:2,10.77.0.3 train job.yaml steps=5
+    """
+    assert not beside("with-hosts", "-n 3 --sshd", script).stderr
+    hosts = [rank["host"] for rank in assert_as_unbroken("run")["ranks"]]
+    assert hosts == ["box", "algo-2", "algo-2", "10.77.0.3"]
+
+
+@needs_hosts
+@pytest.mark.slow
+@pytest.mark.skipif("LOCKSTEP_MANY_HOSTS" not in os.environ, reason="set LOCKSTEP_MANY_HOSTS")
+def test_beyond_64_hosts_only_the_first_needs_ssh(job):
+    script = """
+    rm "$HOSTS_TMP"/algo-{2..67}/root-ssh/id_ed25519
+    on algo-1 "$LAUNCH/mpirun" -H "$(echo algo-{1..67})" train job.yaml steps=2
+    """
+    beside("with-hosts", "-n 67 --sshd", script)
+    assert len({rank["host"] for rank in assert_as_unbroken("run")["ranks"]}) == 67
