@@ -2,7 +2,7 @@
 
 def refuse(cause): cause + "\n" | halt_error(2);
 
-# The SDK's framework estimators encode each value as JSON, strings too.
+# Some of the SDK's classes encode each value as JSON, strings too.
 def decoded:
     if type == "string" then [fromjson? | strings][0] // . else tojson end;
 
@@ -12,7 +12,7 @@ def checked:
     elif .value | explode | any(. == 0) then
         refuse("the hyperparameter \(.key) holds a NUL character; remove it")
     elif .key == "output" or .key == "run.output" then
-        refuse("the hyperparameter \(.key) cannot be set on SageMaker; set checkpoint_s3_uri and output_path instead")
+        refuse("the hyperparameter \(.key) cannot be set on SageMaker; set checkpoint_config and output_data_config instead")
     else . end;
 
 with_entries(

@@ -1,13 +1,15 @@
 """launch/sagemaker/entrypoint, on hosts laid out as SageMaker's containers are."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from clusters import ON_PATH, assert_as_unbroken, beside, needs_hosts, steps_logged
-from harness import ROOT, images, run, write_h5
+from clusters import HERE, ON_PATH, assert_as_unbroken, beside, needs_hosts, steps_logged
+from harness import ENVIRONMENT, ROOT, images, read_safetensors, run, train, write_h5
 
 ENTRYPOINT = ROOT / "launch" / "sagemaker" / "entrypoint"
 pytestmark = pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
@@ -32,12 +34,36 @@ def lay_out(shares, mode="File", channels=("train",), **hyperparameters):
         for name, content in files.items():
             (ml(number) / f"input/config/{name}.json").write_text(json.dumps(content))
         for name in share:
-            (ml(number) / "input/data/train").mkdir(parents=True, exist_ok=True)
-            shutil.copy(f"train/{name}.h5", ml(number) / "input/data/train")
+            (ml(number) / "input/data" / channels[0]).mkdir(parents=True, exist_ok=True)
+            shutil.copy(f"train/{name}.h5", ml(number) / "input/data" / channels[0])
 
 
-def alone(status=0):
-    return run(ENTRYPOINT, "train", env=ON_PATH | {"LOCKSTEP_ML_ROOT": str(ml(1))}, status=status)
+def alone(status=0, **variables):
+    env = ON_PATH | {"LOCKSTEP_ML_ROOT": str(ml(1))} | variables
+    return run(ENTRYPOINT, "train", env=env, status=status)
+
+
+def stop_alone(output, **variables):
+    """Stops a job once it has logged a step, and returns the steps of the run in `output`."""
+    env = ENVIRONMENT | ON_PATH | {"LOCKSTEP_ML_ROOT": str(ml(1))} | variables
+    with subprocess.Popen(
+        [ENTRYPOINT, "train"], env=env, stdout=subprocess.PIPE, text=True
+    ) as host:
+        assert any(line.startswith("step ") for line in host.stdout)
+        host.terminate()
+        host.communicate(timeout=120)
+    assert host.returncode == 75
+    return steps_logged(output)[-1]
+
+
+def assert_model_is_that_of(steps, **settings):
+    train("job.yaml", "expected", "--restart", steps=steps, **settings)
+    found, wanted = (
+        read_safetensors(folder / "model.safetensors")[0]
+        for folder in (ml(1) / "model", Path("expected"))
+    )
+    assert found.keys() == wanted.keys()
+    assert all(found[name].tobytes() == wanted[name].tobytes() for name in wanted)
 
 
 def test_one_host_trains_and_prints_the_documented_metrics(job):
@@ -50,10 +76,91 @@ def test_one_host_trains_and_prints_the_documented_metrics(job):
     assert_as_unbroken(ml(1) / "model", optimizer="adam", clip_norm=2)
     assert (ml(1) / "model/model.safetensors").exists()
     assert (ml(1) / "checkpoints/checkpoint.safetensors").exists()
-    patterns = re.findall(r'"Regex": r"(.*)"', (ROOT / "docs/sagemaker.md").read_text())
+    patterns = re.findall(r'"\w+:\w+": r"(.*)"', (ROOT / "docs/sagemaker.md").read_text())
     assert patterns
     for pattern in patterns:
         assert float(re.search(pattern, stdout, re.MULTILINE)[1]) >= 0
+
+
+@needs_hosts
+@pytest.mark.skipif("SAGEMAKER_PYTHON" not in os.environ, reason="set SAGEMAKER_PYTHON")
+def test_the_sdk_takes_the_manuals_examples(tmp_path):
+    offline = [
+        "unshare",
+        "--net",
+        "env",
+        "-i",
+        f"HOME={tmp_path}",
+        "AWS_EC2_METADATA_DISABLED=true",
+    ]
+    script = [HERE / "sdk_requests.py", ROOT / "docs/sagemaker.md"]
+    python = ["AWS_DEFAULT_REGION=us-east-1", os.environ["SAGEMAKER_PYTHON"]]
+    requests = json.loads(run(*offline, *python, *script).stdout.splitlines()[-1])
+    job = requests["CreateTrainingJob"]
+    tuned = requests["CreateHyperParameterTuningJob"]["TrainingJobDefinition"]
+    wanted = {"config": "/opt/ml/input/data/config/resnet.yaml", "epochs": "90"}
+    assert job["HyperParameters"] == tuned["StaticHyperParameters"] == wanted
+    for each in (job, tuned):
+        channels = [channel["ChannelName"] for channel in each["InputDataConfig"]]
+        assert channels == ["config", "train", "validation"]
+        assert each["StoppingCondition"]["MaxRuntimeInSeconds"] == 86400
+        assert each["CheckpointConfig"]["LocalPath"] == "/opt/ml/checkpoints"
+        assert each["EnableManagedSpotTraining"]
+        assert len(each["AlgorithmSpecification"]["MetricDefinitions"]) == 4
+        assert "ContainerEntrypoint" not in each["AlgorithmSpecification"]
+
+
+def test_a_lone_channel_named_training_is_trained_on(job):
+    # The tuner sends each value as Python prints it.
+    settings = {"augment": "{'flip': True, 'crop_padding': 1}", "validation": "None"}
+    lay_out(["a"], channels=["training"], steps="3", **settings)
+    alone()
+    assert_model_is_that_of(3, train="train/a.h5", augment={"flip": True, "crop_padding": 1})
+
+
+def test_a_config_may_pick_its_files_from_that_channel(job):
+    lay_out(["abc"], channels=["training"], steps="3")
+    config = Path("job.yaml").read_text()
+    Path("job.yaml").write_text(config.replace("n: train", f"n: {ml(1)}/input/data/training/b.h5"))
+    alone()
+    assert_model_is_that_of(3, train="train/b.h5")
+
+
+@pytest.mark.parametrize("validation", [None, "held_out.h5"])
+def test_a_stopped_job_leaves_its_model_and_resumes(job, validation):
+    write_h5("held_out.h5", *images(50, seed=9))
+    # It had ended once, so there is an older model and a summary to mistake for its own.
+    lay_out(["abc"], validation=validation, steps="2")
+    alone()
+    lay_out(["abc"], validation=validation)
+    steps = stop_alone(ml(1) / "checkpoints")
+    assert_model_is_that_of(steps)
+    assert not (ml(1) / "model/summary.json").exists()
+    lay_out(["abc"], validation=validation, steps=str(steps + 3))
+    alone()
+    assert_as_unbroken(ml(1) / "model")
+    assert_model_is_that_of(steps + 3)
+
+
+def test_tuning_jobs_share_an_address_but_no_run(job):
+    def files(folder):
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    tuned = {"_tuning_objective_metric": "validation:loss"}
+    first = ml(1) / "checkpoints/tune-001"
+    lay_out(["abc"], **tuned)
+    steps = stop_alone(first, TRAINING_JOB_NAME="tune-001")
+    before = files(ml(1) / "checkpoints")
+    # A tuner may try the same values twice.
+    for name, rate in [("tune-002", 0.002), ("tune-003", 0.001)]:
+        lay_out(["abc"], steps="2", learning_rate=str(rate), **tuned)
+        assert "step 1/2" in alone(TRAINING_JOB_NAME=name).stdout
+        assert_model_is_that_of(2, learning_rate=rate)
+    assert files(first) == before
+
+    lay_out(["abc"], steps=str(steps + 3), **tuned)
+    assert "step 1/" not in alone(TRAINING_JOB_NAME="tune-001").stdout
+    assert_as_unbroken(ml(1) / "model")
 
 
 @pytest.mark.parametrize(
@@ -111,6 +218,7 @@ def test_uneven_hosts_stop_and_resume(job):
     """
     on_hosts(3, script, "75 75 75")
     assert not list(Path("hosts").glob("*/ml/output/failure"))
+    assert_model_is_that_of(steps_logged(ml(1) / "checkpoints")[-1])
 
     # As after a spot reclaim: every host gets what was uploaded, and the files are dealt anew.
     steps = steps_logged(ml(1) / "checkpoints")[-1] + 9
@@ -161,3 +269,15 @@ def test_a_host_that_never_comes_is_named(job):
     lay_out(["abc", ""])
     on_hosts(2, "LOCKSTEP_START_SECONDS=1 start 1", "1")
     assert "for algo-2 to start" in (ml(1) / "output/failure").read_text()
+
+
+@needs_hosts
+@pytest.mark.slow
+def test_a_job_stopped_while_it_waits_leaves_the_model_of_a_sound_checkpoint(job):
+    folder = ml(1) / "checkpoints"
+    train("job.yaml", folder, steps=1)
+    (folder / "checkpoint.safetensors").replace(folder / "checkpoint.previous.safetensors")
+    (folder / "checkpoint.safetensors").write_text("half an upload")
+    lay_out(["abc", ""])
+    on_hosts(2, "start 1; await grep -qs waiting algo-1.log; kill -TERM ${pids[1]}", "75")
+    assert_model_is_that_of(1)
