@@ -29,7 +29,8 @@ def database(folder, **files):
 def test_the_packages_hold_every_library_and_each_holds_one():
     needed, held = libraries_of(PROGRAM), set()
     for package in run(LOADED_PACKAGES, PROGRAM).stdout.split():
-        files = run("dpkg-query", "--listfiles", package).stdout.splitlines()
+        lists = Path("/var/lib/dpkg/info").glob(f"{package}[.:]*list")
+        files = [line for each in lists for line in each.read_text().splitlines()]
         own = needed & {Path(path).resolve() for path in files if ".so" in path}
         assert own, package
         held |= own
