@@ -53,15 +53,22 @@ static int coarseness_of(const struct jpeg_decompress_struct *jpeg) {
     return most;
 }
 
+/* Several scans make it keep every coefficient. Otherwise it keeps a few rows of blocks. */
+static int64_t library_bytes(struct jpeg_decompress_struct *jpeg) {
+    int64_t width = (int64_t)jpeg->image_width + 32, blocks = 0;
+    for (int c = 0; jpeg_has_multiple_scans(jpeg) && c < jpeg->num_components; c++)
+        blocks += ((int64_t)jpeg->comp_info[c].width_in_blocks + MAX_SAMP_FACTOR) *
+                  (jpeg->comp_info[c].height_in_blocks + MAX_SAMP_FACTOR);
+    return 128 * LS_KIB + 128 * width * jpeg->num_components + blocks * LS_SIZEOF(JBLOCK);
+}
+
 static void read_header(ls_photo_facts *facts, struct jpeg_decompress_struct *jpeg) {
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(jpeg, TRUE);
     *facts = (ls_photo_facts){jpeg->image_height, jpeg->image_width,
                               .orientation = 1,   .grey = jpeg->num_components == 1,
                               .shrinks = true,    .coarseness = coarseness_of(jpeg)};
-    /* Several scans make it keep every coefficient. Otherwise it keeps a few rows of blocks. */
-    int64_t rows = jpeg_has_multiple_scans(jpeg) ? facts->height + 64 : 64;
-    facts->library = 128 * LS_KIB + 2 * rows * (facts->width + 32) * jpeg->num_components;
+    facts->library = library_bytes(jpeg);
     facts->work = 4 * facts->width;
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
         facts->library += marker->data_length;
