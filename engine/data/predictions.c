@@ -205,7 +205,7 @@ int ls_predictions_open(ls_predictions **predictions, const char *path, const ls
     if (classes) self->classes = *classes;
     choose_origins(self);
     for (int64_t i = 0; !dataset->facts.named && i < dataset->catalog.count; i++)
-        LS_TRY(ls_spare_input(path, dataset->catalog.parts[i].location.path, err));
+        LS_TRY(ls_spare_input(path, ls_part_at(&dataset->catalog, i)->location.path, err));
     return (ls_predictions_are_hdf5(path) ? start_hdf5 : start_csv)(self, path, err);
 }
 

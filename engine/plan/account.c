@@ -2,7 +2,7 @@
 #include "plan/plan.h"
 
 /* Code and data of this program and of the libraries that every run loads. */
-#define PROGRAM_BYTES (13 * LS_MIB)
+#define PROGRAM_BYTES (20 * LS_MIB)
 
 const char *const ls_part_names[LS_PARTS] = {
     "weights",       "gradients", "optimizer",    "activations",

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LIBRARY_BYTES (7 * LS_MIB) /* oneDNN's tables, and the pages of code that get used */
+#define LIBRARY_BYTES (3 * LS_MIB) /* oneDNN's tables, and the pages of code that get used */
 #define THREAD_BYTES LS_MIB        /* the stack that the program asks OpenMP for */
 #define BF16_BYTES (3 * LS_MIB)    /* more pages of its code, where it runs bf16 */
 /* oneDNN generates about 200 KiB of code for a convolution, but some variants give it few. */

@@ -1,16 +1,18 @@
 """Several threads decode photos, and deliver what one does."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from delivery import complaint, deliver, save
-from harness import lockstep
+from harness import ENVIRONMENT, PROGRAM, lockstep, overrides
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 pytestmark = [pytest.mark.threaded, pytest.mark.usefixtures("workbench")]
 
+STOPPED = 75
 KINDS = [
     ("jpg", {}),
     ("jpg", {"progressive": True}),
@@ -69,3 +71,14 @@ def test_the_first_of_several_photos_that_break_off_is_named(photos, ranks):
     for path in Path(photos).glob("0/*.png"):
         path.write_bytes(path.read_bytes()[:-200])
     assert "photos/0/02.png" in complaint(photos, threads=4, ranks=ranks, image_size=16)
+
+
+def test_a_run_is_stopped_while_they_work(photos):
+    words = overrides(train=photos, validation=photos, image_size=16, threads=3, epochs=9999)
+    command = [PROGRAM, "train", "c.yaml", "output=run", *words]
+    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, env=ENVIRONMENT, **piped) as job:
+        next(line for line in job.stdout if line.startswith("epoch 2/"))
+        job.terminate()
+        job.communicate()
+    assert job.returncode == STOPPED and Path("run/checkpoint.safetensors").exists()

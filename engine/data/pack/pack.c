@@ -67,6 +67,8 @@ static int begin_shard(packing *self, ls_error *err) {
     LS_TRY(ls_writer_open(&self->writers[shard], self->names[shard], err));
     ls_writer *writer = self->writers[shard];
     LS_TRY(ls_writer_note(writer, LS_FORMAT_ATTRIBUTE, LS_PACKED_FORMAT, err));
+    if (self->samples.photo_extremes)
+        LS_TRY(ls_writer_note_text(writer, LS_PHOTOS_ATTRIBUTE, self->samples.photo_extremes, err));
     if (self->table.digest) {
         LS_TRY(ls_writer_note(writer, LS_COLUMNS_ATTRIBUTE, self->table.digest, err));
         LS_TRY(ls_writer_note_text(writer, LS_TABLE_ATTRIBUTE, self->samples.columns, err));
