@@ -303,6 +303,7 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     if (!skimmed) LS_TRY(agree(session, ls_check_recipe_against_data(session, err), err));
     LS_TRY(ls_tokens_settle_training(session, err));
     plan_confusion_matrix(session);
+    problem->result_bytes += ls_card_bytes(&session->network, &session->classes, session->columns);
     LS_TRY(settle_validation(session, err));
     /* Skimmed data would pass for other data than a checkpoint's. Starting names the cap. */
     LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
