@@ -56,7 +56,7 @@ typedef struct {
     ls_engine engine;
 } ls_kernel_needs;
 
-typedef enum { LS_SUM_INT32, LS_SUM_INT64, LS_MAX_UINT32 } ls_reduction;
+typedef enum { LS_SUM_INT32, LS_SUM_INT64, LS_MAX_UINT8 } ls_reduction;
 
 /* Collectives over arena memory, in place. They are queued, in order, on LS_SUM_STREAM. */
 typedef struct {

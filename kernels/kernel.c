@@ -1,6 +1,8 @@
 #include "kernels/kernel.h"
 
+#include "kernels/quanta.h"
 #include "kernels/sequence.h"
+#include "kernels/tally.h"
 
 #define R(role) LS_ROLE_BIT(LS_##role)
 
@@ -42,9 +44,11 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_SEQUENCE_POOL] = {.name = "sequence_pool", .writes = R(Y) | R(NEXT_STATE)},
     [LS_SEQUENCE_POOL_GRAD] = {.name = "sequence_pool_grad", .writes = R(DX)},
     [LS_ADD_PART] = {.name = "add_part", .writes = R(DW)},
-    [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY) | R(BOUNDS)},
+    [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY)},
     [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS), .small = true},
     [LS_CLEAR] = {.name = "clear", .writes = R(SUMS)},
+    [LS_FIND_PLACES] = {.name = "find_places", .writes = R(PLACES)},
+    [LS_ALIGN_TALLIES] = {.name = "align_tallies", .writes = R(TALLY)},
     [LS_JUDGE] = {.name = "judge", .writes = R(VERDICT)},
     [LS_BLOCK_SQUARES] = {.name = "block_squares", .writes = R(SQUARES)},
     [LS_CLIP] = {.name = "clip", .writes = R(VERDICT)},
@@ -70,7 +74,8 @@ bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
 
 /* Values in W or DW. */
 static int64_t weight_count(const ls_kernel_desc *desc) {
-    if (desc->kind == LS_ACCUMULATE || desc->kind == LS_ADD_PART) return desc->count;
+    if (desc->kind == LS_ACCUMULATE) return desc->sums.grid.rows * desc->sums.grid.width;
+    if (desc->kind == LS_ADD_PART) return desc->count;
     if (desc->kind == LS_UPDATE) return 0;
     if (!desc->conv.groups) return desc->x.c;
     ls_pair size = desc->window.size;
@@ -80,7 +85,28 @@ static int64_t weight_count(const ls_kernel_desc *desc) {
 
 static int64_t tally_bytes(const ls_kernel_desc *desc) {
     if (desc->kind == LS_JUDGE) return sizeof(ls_totals);
-    return (desc->kind == LS_LOSS ? 2 : 2 * desc->x.c + 1) * LS_SIZEOF(ls_wide);
+    if (desc->kind == LS_LOSS) return 2 * LS_SIZEOF(ls_exact_sum);
+    return (ls_has_role(desc, LS_PLACES) ? desc->count : 2 * desc->x.c + 1) * LS_SIZEOF(ls_tally);
+}
+
+/* Of the arguments on the way from gradients to new weights. 0 for any other. */
+static int64_t step_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
+    bool accumulates = desc->kind == LS_ACCUMULATE;
+    switch (role) {
+    case LS_CONTROL: return sizeof(ls_control);
+    case LS_SCALES: return desc->kind == LS_JUDGE ? desc->count * LS_SIZEOF(ls_scale) : 0;
+    case LS_CODES:
+    case LS_BOUNDS: return accumulates ? ls_line_count(&desc->sums.grid) : desc->sums.lines;
+    case LS_PLACES: return desc->count;
+    case LS_SUMS:
+        return accumulates ? 4 * weight_count(desc) : desc->kind == LS_CLEAR ? desc->count : 0;
+    case LS_MOMENTS:
+        return (desc->optimizer.shard.end - desc->optimizer.shard.first) * 4 *
+               ls_moment_count(&desc->optimizer);
+    case LS_SQUARES: return 8 * desc->count;
+    case LS_VERDICT: return sizeof(ls_verdict);
+    default: return 0;
+    }
 }
 
 int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
@@ -120,18 +146,8 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_TABLE:
         if (kind == LS_INPUT || kind == LS_LOSS) return (kind == LS_INPUT ? 8 : 4) * desc->x.c;
         return desc->count * LS_SIZEOF(ls_block);
-    case LS_CONTROL: return sizeof(ls_control);
-    case LS_SCALES:
-        return LS_SIZEOF(ls_scale) * (kind == LS_JUDGE ? desc->count : kind == LS_ACCUMULATE);
-    case LS_BOUNDS: return kind == LS_JUDGE ? 4 * (desc->count + 1) : 4;
-    case LS_SUMS: return desc->count * (kind == LS_ACCUMULATE ? 4 : kind == LS_CLEAR);
-    case LS_MOMENTS:
-        return (desc->optimizer.shard.end - desc->optimizer.shard.first) * 4 *
-               ls_moment_count(&desc->optimizer);
-    case LS_SQUARES: return 8 * desc->count;
-    case LS_VERDICT: return sizeof(ls_verdict);
     case LS_BYTES: return desc->count;
     case LS_HASH: return sizeof(uint64_t);
-    default: return 0;
+    default: return step_argument_bytes(desc, role);
     }
 }

@@ -75,23 +75,26 @@ typedef enum {
     LS_SEQUENCE_POOL_GRAD, /* DY, LENGTHS, NEXT_STATE (after the last step of all) -> DX */
     LS_ADD_PART,           /* PART (`count` floats) -> DW, which is added to */
 
-    /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (the summed loss, then
-     * the summed weight of the targets, each 1 without TABLE), BOUNDS (the largest loss). For mse
-     * and bce (on logits), a sample's loss is the mean over its x.c values. A target
-     * of NaN adds nothing to that, and takes its share off the sample's weight. */
+    /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (two exact sums: of
+     * the losses, and of the targets' weights, each 1 without TABLE). For mse and bce (on logits),
+     * a sample's loss is the mean over its x.c values. A target of NaN adds nothing to that, and
+     * takes its share off the sample's weight. */
     LS_LOSS,
-    /* DW (`count` values), SCALES (one), CONTROL -> SUMS, BOUNDS (one): adds whole quanta. */
+    /* DW (a sums.grid of values), CODES, CONTROL -> SUMS, BOUNDS: adds whole quanta. */
     LS_ACCUMULATE,
 
     /* The rest run once a step. */
     LS_CLEAR, /* -> SUMS: `count` zero bytes */
-    /* BOUNDS (`count`, then the loss's), SCALES, TALLY (an ls_totals), CONTROL -> VERDICT. Its
-     * factor is the step's samples over their summed weight, or 0 if that is 0. */
+    /* These two let ranks add their `count` tallies: see ls_tally_aligned. */
+    LS_FIND_PLACES,   /* TALLY -> PLACES */
+    LS_ALIGN_TALLIES, /* PLACES (the highest on any rank) -> TALLY */
+    /* SCALES (`count`), CODES and BOUNDS (sums.lines), TALLY (an ls_totals), CONTROL -> VERDICT.
+     * Its factor is the assumed weight over the true one, or 0 if that is 0. */
     LS_JUDGE,
-    LS_BLOCK_SQUARES, /* TABLE (`count` blocks), SUMS, SCALES -> SQUARES: each block's sum */
+    LS_BLOCK_SQUARES, /* TABLE (`count` blocks), SUMS, SCALES, CODES -> SQUARES: of each block */
     LS_CLIP,          /* SQUARES (`count`), added in order -> VERDICT's factor, lowered to clip */
-    /* TABLE (`count` blocks), SUMS, SCALES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS holds only
-     * the elements in optimizer.shard: all first moments, then all second ones. */
+    /* TABLE (`count` blocks), SUMS, SCALES, CODES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS holds
+     * only the elements in optimizer.shard: all first moments, then all second ones. */
     LS_UPDATE,
     LS_NORM_COMMIT, /* TALLY, VERDICT -> RUNNING */
 
@@ -128,7 +131,9 @@ typedef enum {
     LS_TABLE,
     LS_CONTROL,
     LS_SCALES,
+    LS_CODES, /* these two have a byte for each line: see quanta.h */
     LS_BOUNDS,
+    LS_PLACES, /* a byte for each tally */
     LS_SUMS,
     LS_MOMENTS,
     LS_SQUARES, /* double */
@@ -199,6 +204,11 @@ typedef struct {
     ls_shape x, y;  /* of the forward operation, in a gradient too */
     ls_window window;
     int64_t count;
+    struct {
+        ls_grid grid;         /* in LS_ACCUMULATE */
+        int64_t lines;        /* in LS_JUDGE */
+        int64_t keeps_places; /* in LS_ALIGN_TALLIES */
+    } sums;
     struct {
         int64_t groups;
         int64_t channels; /* that have weights; with one group, x.c may be padded past it */

@@ -6,42 +6,46 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "kernels/inline.h"
+#include "kernels/exact_sum.h"
 
 typedef struct {
     uint64_t key; /* of this seed and epoch, for random numbers */
+    /* The batch's weight is known only at the step's end. Gradients are taken as if it were this,
+     * and the verdict's factor makes up for it. */
+    double assumed_weight;
+    double loss_factor; /* on each sample's loss gradient: the loss scale over that weight */
     float learning_rate;
-    float loss_factor;   /* on each sample's loss gradient: the loss scale over the batch's size */
     float unscale;       /* 1 / the loss scale, a power of two */
-    float micro_batches; /* in this step, over all ranks */
-    int64_t samples;     /* likewise */
+    int32_t level_shift; /* bits that unscaling, and adding up all micro-batches, add to a bound */
 } ls_control;
+
+/* A parameter as a matrix. Its lines, which have a quantum each, are in this order: the whole
+ * tensor, each row, and each column. */
+typedef struct {
+    int64_t rows, width;
+    int64_t columns; /* that are lines: all of them or none */
+} ls_grid;
 
 /* One for each parameter tensor. */
 typedef struct {
-    float quantum; /* a power of two in unscaled units, or 0 while there is none */
+    int64_t first, first_line; /* among those of all parameters */
+    ls_grid grid;
     int32_t frozen;
     float first_correction;  /* Adam's 1 / (1 - beta1^t) */
     float second_correction; /* Adam's 1 / sqrt(1 - beta2^t) */
 } ls_scale;
 
-/* A real number in fixed point, whole + fraction / 2^40. Its parts add as int64, in any order. */
-typedef struct {
-    int64_t whole, fraction;
-} ls_wide;
-
 /* What ranks add up in every step besides gradients and batch-norm statistics. */
 typedef struct {
-    ls_wide loss, weight;
+    ls_exact_sum loss, weight;
     int64_t failures;            /* ranks whose batch is not valid */
     int64_t stop_requests;       /* ranks that were asked to stop */
     int64_t checkpoint_requests; /* ranks that think it is time to save */
-    int64_t unused;              /* keeps what follows aligned */
 } ls_totals;
 
 typedef struct {
-    int32_t apply; /* gates every change to weights, moments and running statistics */
-    float factor;  /* on every gradient */
+    int64_t apply; /* gates every change to weights, moments and running statistics */
+    double factor; /* on every gradient */
 } ls_verdict;
 
 enum { LS_BLOCK_ELEMENTS = 4096 };

@@ -6,12 +6,19 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "graph/peaks.h"
+
 #define STATE "lockstep.state"
-#define QUANTA "lockstep.quanta"
+#define PEAKS "lockstep.peaks"
+#define QUANTA "lockstep.quanta" /* what format 1 has in their place */
 #define CHECKSUM "lockstep.crc32"
 
 static const char *columns_of(const ls_problem *problem) {
     return ls_dataset_describe(problem->training.dataset)->columns;
+}
+
+static int64_t peak_bytes(const ls_runner *runner) {
+    return ls_peak_count(runner->problem->network) * LS_SIZEOF(ls_peak);
 }
 
 static int make_model_header(ls_headers *headers, const ls_problem *problem,
@@ -41,7 +48,7 @@ int ls_headers_make(ls_headers *headers, const ls_runner *runner, const ls_setti
     ls_header header = ls_header_begin(metadata);
     header.failed = failed;
     ls_header_add(&header, STATE, "I64", (int64_t[]){sizeof(ls_run_state) / 8}, 1);
-    ls_header_add(&header, QUANTA, "F32", (int64_t[]){problem->network->parameter_count}, 1);
+    ls_header_add(&header, PEAKS, "I16", (int64_t[]){ls_peak_count(problem->network)}, 1);
     ls_weights_declare(&header, problem->network);
     ls_moments_declare(&header, problem->network, &runner->plan->optimizer);
     ls_header_add(&header, CHECKSUM, "I32", (int64_t[]){1}, 1);
@@ -93,18 +100,12 @@ int ls_model_save(uint64_t *digest, ls_runner *runner, const ls_headers *headers
 
 int ls_checkpoint_save(ls_runner *runner, const ls_headers *headers, const ls_run_state *state,
                        const char *folder, ls_error *err) {
-    const ls_scale *scales = runner->transfers[LS_FOR_SCALES];
-    float *quanta = runner->transfers[LS_FOR_STAGING];
-    int count = runner->problem->network->parameter_count;
-    for (int i = 0; i < count; i++)
-        quanta[i] = scales[i].quantum;
-
     ls_sink sink;
     uint64_t digest;
     open_sink(&sink, runner, folder, LS_CHECKPOINT_NAME);
     ls_sink_write(&sink, headers->checkpoint.bytes, headers->checkpoint.size);
     ls_sink_write(&sink, state, sizeof *state);
-    ls_sink_write(&sink, quanta, count * LS_SIZEOF(float));
+    ls_sink_write(&sink, runner->transfers[LS_FOR_PEAKS], peak_bytes(runner));
     int status = ls_weights_write(&digest, &sink, runner, err);
     if (!status) status = ls_moments_write(&sink, runner, err);
     uint32_t checksum = sink.checksum;
@@ -176,17 +177,21 @@ int ls_checkpoint_find(ls_tensor_file *file, const char *folder, lockstep_job *j
     return LS_FAIL(err, "cannot rename %s: %s", newest.text, strerror(errno));
 }
 
-int ls_checkpoint_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
-    ls_scale *scales = runner->transfers[LS_FOR_SCALES];
+static int read_peaks(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    ls_peak *peaks = runner->transfers[LS_FOR_PEAKS];
+    if (!ls_tensor_file_find(file, QUANTA))
+        return read_small(peaks, peak_bytes(runner), file, PEAKS, err);
     float *quanta = runner->transfers[LS_FOR_STAGING];
-    int count = runner->problem->network->parameter_count;
-    int64_t bytes = count * LS_SIZEOF(float);
+    LS_TRY(read_small(quanta, network->parameter_count * LS_SIZEOF(float), file, QUANTA, err));
+    ls_peaks_from_quanta(peaks, network, quanta);
+    return 0;
+}
+
+int ls_checkpoint_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
     ls_comm *comm = runner->comm;
-    LS_TRY(ls_comm_agree(
-        comm, ls_comm_rank(comm) ? 0 : read_small(quanta, bytes, file, QUANTA, err), err));
-    LS_TRY(ls_comm_broadcast(comm, quanta, bytes, 0, err));
-    for (int i = 0; i < count; i++)
-        scales[i].quantum = quanta[i];
+    LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : read_peaks(runner, file, err), err));
+    LS_TRY(ls_comm_broadcast(comm, runner->transfers[LS_FOR_PEAKS], peak_bytes(runner), 0, err));
     LS_TRY(ls_weights_load(runner, file, 0, err));
     return ls_moments_load(runner, file, err);
 }

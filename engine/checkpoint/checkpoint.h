@@ -1,6 +1,6 @@
 /* checkpoint.h: writes models and checkpoints, and reads a checkpoint back.
  *
- * A checkpoint is a model with more tensors: the run's state, each parameter's quantum, the
+ * A checkpoint is a model with more tensors: the run's state, the peaks that its quanta follow, the
  * optimizer's moments, and last a CRC-32 of all before it. So its header never changes in a run.
  */
 #ifndef LS_CHECKPOINT_CHECKPOINT_H

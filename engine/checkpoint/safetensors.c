@@ -18,8 +18,8 @@ static int64_t element_bytes(const char *dtype) {
     static const struct {
         const char *name;
         int bytes;
-    } dtypes[] = {{"F64", 8}, {"I64", 8},  {"F32", 4}, {"I32", 4},
-                  {"F16", 2}, {"BF16", 2}, {"U8", 1}};
+    } dtypes[] = {{"F64", 8}, {"I64", 8}, {"F32", 4},  {"I32", 4},
+                  {"I16", 2}, {"F16", 2}, {"BF16", 2}, {"U8", 1}};
     for (int i = 0; i < LS_COUNT(dtypes); i++)
         if (!strcmp(dtype, dtypes[i].name)) return dtypes[i].bytes;
     return 0;

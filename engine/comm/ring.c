@@ -71,14 +71,16 @@ static void combine(void *restrict into, const void *restrict from, int64_t coun
                     ls_reduction how) {
     uint32_t *a = into;
     const uint32_t *b = from;
+    uint8_t *x = into;
+    const uint8_t *y = from;
     switch (how) {
     case LS_SUM_INT32:
         for (int64_t i = 0; i < count; i++)
             a[i] += b[i];
         break;
-    case LS_MAX_UINT32:
+    case LS_MAX_UINT8:
         for (int64_t i = 0; i < count; i++)
-            a[i] = a[i] > b[i] ? a[i] : b[i];
+            x[i] = x[i] > y[i] ? x[i] : y[i];
         break;
     case LS_SUM_INT64:
         for (int64_t i = 0; i < count; i++)
@@ -101,8 +103,10 @@ static int post_segment(ls_comm *comm, const collective *c, direction way, int64
     MPI_Request *request = &comm->ring->streams[way].requests[slot];
     if (c->by_tree)
         return LS_MPI(comm, err, MPI_Iallreduce, MPI_IN_PLACE, c->data, (int)c->count,
-                      c->how == LS_SUM_INT64 ? MPI_UINT64_T : MPI_UINT32_T,
-                      c->how == LS_MAX_UINT32 ? MPI_MAX : MPI_SUM, comm->gradients, request);
+                      c->width == 8   ? MPI_UINT64_T
+                      : c->width == 4 ? MPI_UINT32_T
+                                      : MPI_UINT8_T,
+                      c->how == LS_MAX_UINT8 ? MPI_MAX : MPI_SUM, comm->gradients, request);
     ls_span span = segment_of(comm, c, way, c->posted[way]);
     int size = (int)((span.end - span.first) * c->width);
     if (way == IN)
@@ -198,7 +202,11 @@ static collective cut(void *data, int64_t count, int64_t width, int64_t chunks) 
 
 static int all_reduce(void *context, void *data, int64_t count, ls_reduction how, ls_error *err) {
     ls_comm *comm = context;
-    collective c = cut(data, count, how == LS_SUM_INT64 ? 8 : 4, comm->ranks);
+    collective c = cut(data, count,
+                       how == LS_SUM_INT64   ? 8
+                       : how == LS_SUM_INT32 ? 4
+                                             : 1,
+                       comm->ranks);
     c.how = how;
     c.by_tree = count * c.width < TREE_BYTES;
     if (c.by_tree) {

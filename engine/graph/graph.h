@@ -16,7 +16,8 @@ typedef enum {
     LS_IN_SUMS,
     LS_IN_MOMENTS,
     LS_IN_TALLIES, /* an ls_totals, then each batch norm's */
-    LS_IN_BOUNDS,
+    LS_IN_BOUNDS,  /* the place of each tally, then the bound of each line */
+    LS_IN_CODES,
     LS_IN_SQUARES,
     LS_IN_VERDICT,
     LS_IN_CONTROL,

@@ -193,8 +193,7 @@ static int build_batchnorm(ls_builder *builder, const ls_layer *layer, ls_error 
     LS_TRY(ls_builder_parameter(&node.arguments[LS_RUNNING], builder, layer, mean, err));
     LS_TRY(ls_builder_parameter(&variance_tensor, builder, layer, variance, err));
 
-    ls_tensor tally = {.region = LS_IN_TALLIES, .offset = builder->network->tally_bytes};
-    builder->network->tally_bytes += ls_argument_bytes(&node.desc, LS_TALLY);
+    ls_tensor tally = {.region = LS_IN_TALLIES}; /* placed once it is known what learns */
     LS_TRY(ls_graph_add_argument(builder->graph, &node, LS_TALLY, tally, err));
     return ls_builder_emit(builder, layer, &node, err);
 }

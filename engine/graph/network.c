@@ -6,6 +6,7 @@
 
 #include "base/embedded.h"
 #include "graph/sequence.h"
+#include "kernels/quanta.h"
 #include "kernels/random.h"
 
 extern const ls_embedded ls_presets[];
@@ -177,12 +178,43 @@ static int lay_out_parameters(ls_network *network, ls_error *err) {
     return 0;
 }
 
+/* A vector is one row, so each of its values is a line. A line's bound is a byte to send, so a
+ * matrix has lines for its columns only where those add little: 1/32 of it, or a few bytes. */
+static ls_grid grid_of(const ls_parameter *parameter) {
+    enum { ENOUGH_ROWS = 8, FEW_COLUMNS = 64 };
+    int64_t rows = parameter->axes > 1 ? parameter->shape[0] : 1, width = parameter->count / rows;
+    bool has_columns = parameter->axes == 1 || rows >= ENOUGH_ROWS || width <= FEW_COLUMNS;
+    return (ls_grid){rows, width, has_columns ? width : 0};
+}
+
+static void lay_out_lines(ls_network *network) {
+    for (int k = 0; k < network->parameter_count; k++) {
+        ls_parameter *parameter = &network->parameters[network->flat_order[k]];
+        parameter->grid = grid_of(parameter);
+        parameter->first_line = network->lines[LS_UNFROZEN_PHASE];
+        for (int phase = (int)parameter->learning; phase < LS_TRAINING_PHASES; phase++)
+            network->lines[phase] += ls_line_count(&parameter->grid);
+    }
+}
+
+static void lay_out_tallies(ls_network *network) {
+    ls_graph *graph = &network->graph;
+    for (ls_phase phase = 0; phase < LS_TRAINING_PHASES; phase++) {
+        network->tallies[phase] = phase ? network->tallies[phase - 1] : 0;
+        for (const ls_node *norm = graph->nodes; norm < graph->nodes + graph->node_count; norm++) {
+            if (norm->desc.kind != LS_NORM) continue;
+            int weight = graph->tensors[norm->arguments[LS_W]].parameter;
+            if ((int)network->parameters[weight].learning != (int)phase) continue;
+            graph->tensors[norm->arguments[LS_TALLY]].offset = ls_tally_bytes(network, phase);
+            network->tallies[phase] +=
+                ls_argument_bytes(&norm->desc, LS_TALLY) / LS_SIZEOF(ls_tally);
+        }
+    }
+}
+
 int ls_network_build(ls_network *network, const ls_model_settings *model,
                      const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err) {
-    *network = (ls_network){.graph = {.pool = pool},
-                            .input = *input,
-                            .outputs = outputs,
-                            .tally_bytes = sizeof(ls_totals)};
+    *network = (ls_network){.graph = {.pool = pool}, .input = *input, .outputs = outputs};
     ls_builder builder = {.network = network, .graph = &network->graph};
     const ls_value *layers;
     LS_TRY(ls_network_layers(&layers, model, pool, err));
@@ -191,7 +223,10 @@ int ls_network_build(ls_network *network, const ls_model_settings *model,
     LS_TRY(ls_build_layers(&builder, layers, "", "", err));
     LS_TRY(add_output(&builder, layers, err));
     LS_TRY(freeze(network, model, err));
-    return lay_out_parameters(network, err);
+    LS_TRY(lay_out_parameters(network, err));
+    lay_out_lines(network);
+    lay_out_tallies(network);
+    return 0;
 }
 
 void ls_parameter_initialize(float *values, const ls_network *network, int parameter, ls_span span,

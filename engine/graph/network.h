@@ -4,6 +4,7 @@
 
 #include "data/dataset.h"
 #include "graph/graph.h"
+#include "kernels/tally.h"
 
 enum { LS_MOST_LAYERS = 4096 };
 
@@ -25,6 +26,8 @@ typedef struct {
     /* A file holds rows of [channels][pixels]; memory holds rows of [pixels][channels]. */
     int64_t channels, pixels;
     int64_t first, count; /* in the flat parameters */
+    ls_grid grid;
+    int64_t first_line; /* if it ever learns */
     ls_initializer initial;
     int64_t leading_zeros; /* elements that start as zero whatever that says */
     ls_learning learning;
@@ -44,7 +47,8 @@ typedef struct {
     int *flat_order;
     int64_t elements;                    /* of the flat parameters, padding included */
     int64_t learned[LS_TRAINING_PHASES]; /* the first so many of them */
-    int64_t tally_bytes;
+    /* Of the parameters and the batch norms that learn in each phase, which likewise come first. */
+    int64_t lines[LS_TRAINING_PHASES], tallies[LS_TRAINING_PHASES];
     bool measures_norms; /* some batch norm is not frozen for good */
     bool recurrent;
 
@@ -70,6 +74,21 @@ int ls_network_build(ls_network *network, const ls_model_settings *model,
 /* LS_IN_INPUT_TABLE holds two, for training and then for inference, whose files may differ. */
 static inline int64_t ls_input_table_bytes(const ls_network *network) {
     return ls_round_up(8 * network->input.shape.c, LS_ALIGNMENT);
+}
+
+/* The bytes of LS_IN_TALLIES that a phase uses. */
+static inline int64_t ls_tally_bytes(const ls_network *network, ls_phase phase) {
+    return LS_SIZEOF(ls_totals) + network->tallies[phase] * LS_SIZEOF(ls_tally);
+}
+
+/* Where a line's bound lies in LS_IN_BOUNDS. */
+static inline int64_t ls_bound_offset(const ls_network *network, int64_t line) {
+    return ls_round_up(network->tallies[LS_UNFROZEN_PHASE], 4) + line;
+}
+
+/* The bytes of LS_IN_BOUNDS that a phase uses. */
+static inline int64_t ls_bound_bytes(const ls_network *network, ls_phase phase) {
+    return ls_bound_offset(network, network->lines[phase]);
 }
 
 /* The run of elements within which a file's order differs from memory's. */

@@ -43,11 +43,13 @@ static int accumulate(tape *state, const ls_node *forward, ls_role role, int gra
                       ls_error *err) {
     int index = state->graph->tensors[forward->arguments[role]].parameter;
     const ls_parameter *parameter = &state->network->parameters[index];
-    ls_node node = {.desc = {.kind = LS_ACCUMULATE, .count = parameter->count},
+    ls_node node = {.desc = {.kind = LS_ACCUMULATE, .sums.grid = parameter->grid},
                     .arguments = {[LS_DW] = gradient},
                     .layer = forward->layer};
-    LS_TRY(add_fixed(state, &node, LS_SCALES, LS_IN_SCALES, index * LS_SIZEOF(ls_scale), err));
-    LS_TRY(add_fixed(state, &node, LS_BOUNDS, LS_IN_BOUNDS, index * LS_SIZEOF(uint32_t), err));
+    int64_t line = parameter->first_line;
+    LS_TRY(add_fixed(state, &node, LS_CODES, LS_IN_CODES, line, err));
+    LS_TRY(add_fixed(state, &node, LS_BOUNDS, LS_IN_BOUNDS, ls_bound_offset(state->network, line),
+                     err));
     LS_TRY(add_fixed(state, &node, LS_SUMS, LS_IN_SUMS, 4 * parameter->first, err));
     LS_TRY(add_fixed(state, &node, LS_CONTROL, LS_IN_CONTROL, 0, err));
     return ls_graph_append(state->graph, &node, err);
@@ -166,11 +168,9 @@ static int add_loss(tape *state, const ls_node *last, const ls_training_settings
         .arguments = {[LS_X] = graph->output},
         .layer = "loss",
     };
-    int64_t bound = state->network->parameter_count * LS_SIZEOF(uint32_t);
     LS_TRY(add_fixed(state, &node, LS_TARGETS, LS_IN_TARGETS, 0, err));
     LS_TRY(add_fixed(state, &node, LS_CONTROL, LS_IN_CONTROL, 0, err));
     LS_TRY(add_fixed(state, &node, LS_TALLY, LS_IN_TALLIES, 0, err));
-    LS_TRY(add_fixed(state, &node, LS_BOUNDS, LS_IN_BOUNDS, bound, err));
     if (training->class_weights.balanced || training->class_weights.given.count)
         LS_TRY(add_fixed(state, &node, LS_TABLE, LS_IN_CLASS_WEIGHTS, 0, err));
     LS_TRY(ls_graph_add_output(graph, &node, LS_DX, err));

@@ -1,4 +1,5 @@
 /* account.c: lays out the arena, and adds up everything else that a rank holds. */
+#include "graph/peaks.h"
 #include "plan/plan.h"
 
 /* Code and data of this program and of the libraries that every run loads. */
@@ -40,6 +41,7 @@ static int64_t staging_bytes(const ls_network *network) {
 int64_t ls_transfer_bytes(const ls_plan *plan, const ls_problem *problem, ls_transfer transfer) {
     const ls_network *network = problem->network;
     int64_t scores = problem->inference.used ? ls_times(plan->rank_samples, network->outputs) : 0;
+    int64_t lines = problem->training.used ? network->lines[LS_UNFROZEN_PHASE] : 0;
     const int64_t bytes[LS_TRANSFERS] = {
         [LS_FOR_SAMPLES] = ls_times(plan->rank_samples, largest_sample_bytes(problem)),
         [LS_FOR_IDS] = plan->rank_samples * LS_SIZEOF(int64_t),
@@ -47,7 +49,9 @@ int64_t ls_transfer_bytes(const ls_plan *plan, const ls_problem *problem, ls_tra
         [LS_FOR_RAW_SCORES] = 4 * scores,
         [LS_FOR_SCORES] = 4 * scores,
         [LS_FOR_SCALES] = network->parameter_count * LS_SIZEOF(ls_scale),
-        [LS_FOR_BOUNDS] = (network->parameter_count + 1) * LS_SIZEOF(uint32_t),
+        [LS_FOR_BOUNDS] = lines,
+        [LS_FOR_CODES] = lines,
+        [LS_FOR_PEAKS] = problem->training.used ? ls_peak_count(network) * LS_SIZEOF(ls_peak) : 0,
         [LS_FOR_STEERING] = sizeof(ls_steering),
         [LS_FOR_STAGING] = staging_bytes(network),
         [LS_FOR_REORDERING] = staging_bytes(network),
@@ -75,8 +79,9 @@ static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *
         int64_t bytes;
     } gradients[] = {
         {LS_IN_SUMS, 4 * network->learned[LS_UNFROZEN_PHASE]},
-        {LS_IN_TALLIES, network->tally_bytes},
-        {LS_IN_BOUNDS, 4 * (parameters + 1)},
+        {LS_IN_TALLIES, ls_tally_bytes(network, LS_UNFROZEN_PHASE)},
+        {LS_IN_BOUNDS, ls_bound_bytes(network, LS_UNFROZEN_PHASE)},
+        {LS_IN_CODES, network->lines[LS_UNFROZEN_PHASE]},
         {LS_IN_SQUARES, plan->block_count * LS_SIZEOF(double)},
         {LS_IN_VERDICT, sizeof(ls_verdict)},
         {LS_IN_SCALES, parameters * LS_SIZEOF(ls_scale)},

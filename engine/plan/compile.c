@@ -89,6 +89,8 @@ static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phas
     plan->busy_ranks = (int)ls_min(problem->ranks, ls_ceil_div(whole, micro));
 
     LS_TRY(finish_program(&step->clear, plan, problem, 0, err));
+    LS_TRY(finish_program(&step->find_places, plan, problem, 0, err));
+    LS_TRY(finish_program(&step->align_tallies, plan, problem, 0, err));
     LS_TRY(finish_program(&step->judge, plan, problem, 0, err));
     return finish_program(&step->update, plan, problem, 0, err);
 }

@@ -56,6 +56,7 @@ typedef struct {
     ls_program micro[LS_MICRO_SIZES];
     int micro_count; /* 0 if the run has no such phase */
     ls_program clear, judge, update;
+    ls_program find_places, align_tallies; /* empty unless ranks have tallies to add */
     ls_bucket *buckets;
     int bucket_count;
 } ls_phase_plan;
@@ -125,6 +126,8 @@ typedef enum {
     LS_FOR_SCORES,
     LS_FOR_SCALES,
     LS_FOR_BOUNDS,
+    LS_FOR_CODES,
+    LS_FOR_PEAKS, /* never copied to the arena */
     LS_FOR_STEERING,
     LS_FOR_STAGING,
     LS_FOR_REORDERING,

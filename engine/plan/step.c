@@ -129,7 +129,7 @@ static int add_clipping(ls_phase_plan *step, const ls_plan *plan, ls_span owned,
                                          .optimizer.shard = plan->optimizer.shard},
                         ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
                                   {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
-                                  WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES)),
+                                  WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES)),
                         err));
     return add_node(&step->update,
                     (ls_kernel_desc){LS_CLIP, .count = blocks, .clip_norm = clip_norm},
@@ -143,8 +143,29 @@ static int add_update(ls_phase_plan *step, const ls_plan *plan, ls_span owned, l
     ls_region moments = ls_moment_count(&plan->optimizer) ? LS_IN_MOMENTS : LS_IN_SCRATCH;
     return add_node(&step->update, desc,
                     ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
-                              WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CONTROL, CONTROL),
-                              WHOLE(VERDICT, VERDICT), WHOLE(W, WEIGHTS), {LS_MOMENTS, moments, 0}),
+                              WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES),
+                              WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT), WHOLE(W, WEIGHTS),
+                              {LS_MOMENTS, moments, 0}),
+                    err);
+}
+
+static int add_alignment(ls_phase_plan *step, int64_t tallies, int rank, ls_error *err) {
+    const argument *arguments =
+        ARGUMENTS({LS_TALLY, LS_IN_TALLIES, sizeof(ls_totals)}, WHOLE(PLACES, BOUNDS));
+    LS_TRY(add_node(&step->find_places, (ls_kernel_desc){LS_FIND_PLACES, .count = tallies},
+                    arguments, err));
+    ls_kernel_desc align = {LS_ALIGN_TALLIES, .count = tallies, .sums.keeps_places = rank == 0};
+    return add_node(&step->align_tallies, align, arguments, err);
+}
+
+static int add_judge(ls_phase_plan *step, const ls_network *network, ls_phase phase,
+                     ls_error *err) {
+    ls_kernel_desc desc = {LS_JUDGE, .count = network->parameter_count,
+                           .sums.lines = network->lines[phase]};
+    return add_node(&step->judge, desc,
+                    ARGUMENTS({LS_BOUNDS, LS_IN_BOUNDS, ls_bound_offset(network, 0)},
+                              WHOLE(CODES, CODES), WHOLE(SCALES, SCALES), WHOLE(TALLY, TALLIES),
+                              WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
                     err);
 }
 
@@ -152,19 +173,18 @@ int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_er
     const ls_network *network = problem->network;
     ls_phase_plan *step = &plan->phases[phase];
     step->clear.graph.pool = step->judge.graph.pool = step->update.graph.pool = &plan->pool;
+    step->find_places.graph.pool = step->align_tallies.graph.pool = &plan->pool;
     int64_t extent = network->learned[phase], blocks = first_block_from(plan, extent);
     ls_span owned = {first_block_from(plan, plan->optimizer.shard.first),
                      ls_min(blocks, first_block_from(plan, plan->optimizer.shard.end))};
     LS_TRY(cut_buckets(step, plan, problem, extent, err));
 
     LS_TRY(add_clearing(&step->clear, LS_IN_SUMS, 4 * extent, err));
-    LS_TRY(add_clearing(&step->clear, LS_IN_TALLIES, network->tally_bytes, err));
-    LS_TRY(add_clearing(&step->clear, LS_IN_BOUNDS,
-                        (network->parameter_count + 1) * LS_SIZEOF(uint32_t), err));
-    LS_TRY(add_node(&step->judge, (ls_kernel_desc){LS_JUDGE, .count = network->parameter_count},
-                    ARGUMENTS(WHOLE(BOUNDS, BOUNDS), WHOLE(SCALES, SCALES), WHOLE(TALLY, TALLIES),
-                              WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
-                    err));
+    LS_TRY(add_clearing(&step->clear, LS_IN_TALLIES, ls_tally_bytes(network, phase), err));
+    LS_TRY(add_clearing(&step->clear, LS_IN_BOUNDS, ls_bound_bytes(network, phase), err));
+    if (problem->ranks > 1 && network->tallies[phase])
+        LS_TRY(add_alignment(step, network->tallies[phase], problem->rank, err));
+    LS_TRY(add_judge(step, network, phase, err));
     double clip_norm = problem->settings->training.clip_norm;
     if (clip_norm > 0) LS_TRY(add_clipping(step, plan, owned, blocks, clip_norm, err));
     LS_TRY(add_update(step, plan, owned, err));

@@ -19,8 +19,10 @@ static void add_nodes(ls_step_work *work, const ls_problem *problem, const ls_gr
 
 /* With shards, the sums go once around to their owners, and the new weights once more. */
 static double sent_bytes(const ls_plan *plan, const ls_problem *problem) {
-    int64_t summed = 4 * problem->network->learned[ls_last_phase(plan)] +
-                     ls_region_bytes(plan, LS_IN_TALLIES) + ls_region_bytes(plan, LS_IN_BOUNDS);
+    const ls_network *network = problem->network;
+    ls_phase phase = ls_last_phase(plan);
+    int64_t summed = 4 * network->learned[phase] + ls_tally_bytes(network, phase) +
+                     ls_bound_bytes(network, phase);
     if (plan->choices.shard && problem->settings->training.clip_norm > 0)
         summed += ls_region_bytes(plan, LS_IN_SQUARES);
     return 2 * (double)summed * (problem->ranks - 1) / problem->ranks;
@@ -39,7 +41,8 @@ ls_step_work ls_count_work(const ls_plan *plan, const ls_problem *problem) {
         add_nodes(&work, problem, graph, 0, graph->prologue, times > 0);
         add_nodes(&work, problem, graph, graph->prologue, graph->node_count, times);
     }
-    const ls_graph once[] = {phase->clear.graph, phase->judge.graph, phase->update.graph};
+    const ls_graph once[] = {phase->clear.graph, phase->find_places.graph,
+                             phase->align_tallies.graph, phase->judge.graph, phase->update.graph};
     for (int i = 0; i < LS_COUNT(once); i++)
         add_nodes(&work, problem, &once[i], 0, once[i].node_count, 1);
     return work;

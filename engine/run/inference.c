@@ -1,7 +1,7 @@
 #include "run/inference.h"
 
 #include "base/clock.h"
-#include "kernels/fixed_point.h"
+#include "kernels/convert.h"
 #include "kernels/loss.h"
 
 int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *err) {
@@ -75,26 +75,36 @@ static int64_t highest(const float *scores, int64_t count) {
     return best;
 }
 
-static double log_sum_exp(const float *scores, int64_t count) {
-    double top = scores[highest(scores, count)], sum = 0;
+/* The two parts are kept apart, since a huge score would swallow the other. */
+typedef struct {
+    double top, log_sum;
+} softmax;
+
+static softmax softmax_of(const float *scores, int64_t count) {
+    double top = scores[highest(scores, count)];
+    ls_softmax_sum sum = {0};
     for (int64_t i = 0; i < count; i++)
-        sum += exp(scores[i] - top);
-    return top + log(sum);
+        ls_softmax_add(&sum, scores[i] - top, exp(scores[i] - top));
+    return (softmax){top, ls_softmax_log(sum)};
+}
+
+static double log_probability(softmax of, float score) {
+    return score - of.top - of.log_sum;
 }
 
 void ls_scores_to_answers(float *scores, int64_t rows, int64_t outputs, ls_loss_kind loss) {
     for (float *row = scores; loss != LS_MSE && row < scores + rows * outputs; row += outputs) {
-        double log_sum = loss == LS_CROSS_ENTROPY ? log_sum_exp(row, outputs) : 0;
+        softmax of_row = loss == LS_CROSS_ENTROPY ? softmax_of(row, outputs) : (softmax){0};
         for (int64_t i = 0; i < outputs; i++)
-            row[i] =
-                (float)(loss == LS_BCE ? 1 / (1 + exp(-(double)row[i])) : exp(row[i] - log_sum));
+            row[i] = (float)(loss == LS_BCE ? 1 / (1 + exp(-(double)row[i]))
+                                            : exp(log_probability(of_row, row[i])));
     }
 }
 
 typedef struct {
     struct {
-        ls_wide loss;
-        int64_t samples, right, not_finite, ignored; /* the last are values */
+        ls_exact_sum loss;
+        int64_t samples, right, ignored; /* the last are values */
     } sums;
     ls_evaluation *evaluation;
 } tally;
@@ -108,7 +118,7 @@ static double judge_class(tally *state, const float *scores, int64_t classes, in
         evaluation->per_class[2 * label + 1] += answer == label;
     }
     if (evaluation->confusion) evaluation->confusion[label * classes + answer]++;
-    return log_sum_exp(scores, classes) - scores[label];
+    return -log_probability(softmax_of(scores, classes), scores[label]);
 }
 
 static double judge_values(tally *state, const float *scores, int64_t count, const float *targets,
@@ -135,8 +145,7 @@ static int judge_batch(void *context, ls_runner *runner, const ls_batch *batch, 
                 ? judge_class(state, scores, outputs, ((const int32_t *)batch->targets)[n])
                 : judge_values(state, scores, outputs, (const float *)batch->targets + n * outputs,
                                kind);
-        ls_wide_add(&state->sums.loss, loss);
-        state->sums.not_finite += !isfinite(loss);
+        ls_exact_add(&state->sums.loss, loss);
     }
     state->sums.samples += mine;
     return 0;
@@ -159,7 +168,7 @@ int ls_evaluate(ls_evaluation *evaluation, ls_runner *runner, ls_loader *loader,
     double answers =
         kind == LS_BCE ? (double)(state.sums.samples * outputs - state.sums.ignored) : samples;
     evaluation->samples = state.sums.samples;
-    evaluation->loss = state.sums.not_finite ? NAN : ls_wide_value(state.sums.loss) / samples;
+    evaluation->loss = ls_exact_value(&state.sums.loss) / samples;
     evaluation->accuracy = kind == LS_MSE ? NAN : (double)state.sums.right / answers;
     return 0;
 }

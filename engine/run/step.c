@@ -1,24 +1,49 @@
 #include "run/step.h"
 
-#include "kernels/fixed_point.h"
+#include "graph/peaks.h"
 #include "kernels/optimizer.h"
+#include "kernels/quanta.h"
 
 static bool has_peers(const ls_runner *runner) {
     return runner->collectives.poll;
 }
 
-static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
-    const ls_network *network = runner->problem->network;
+/* A power of two near the largest class weight. Gradients that are divided by it stay in range. */
+static double typical_weight(const ls_training_settings *training) {
+    ls_numbers given = training->class_weights.given;
+    double largest = 0;
+    for (int i = 0; i < given.count; i++)
+        largest = fmax(largest, given.items[i]);
+    return largest > 0 ? ldexp(1, ilogb(largest)) : 1;
+}
+
+/* The bits that a sum of so many terms may need beyond one term's. Past 2^7 terms, each has so few
+ * bits that rounding can carry it into one more. */
+static int carry_bits(int64_t terms) {
+    int bits = 0;
+    while (INT64_C(1) << bits < terms)
+        bits++;
+    return bits + (bits > 7);
+}
+
+static int put_control(ls_runner *runner, const ls_step *step, ls_error *err) {
     ls_control *control = &((ls_steering *)runner->transfers[LS_FOR_STEERING])->control;
     int64_t samples = ls_max(step->batch->samples, 1);
+    int64_t micro_batches = ls_ceil_div(samples, runner->plan->choices.micro_batch);
+    double weight = (double)samples * typical_weight(&runner->problem->settings->training);
     *control = (ls_control){
         .key = step->key,
+        .assumed_weight = weight,
+        .loss_factor = step->loss_scale / weight,
         .learning_rate = (float)step->learning_rate,
-        .loss_factor = (float)(step->loss_scale / (double)samples),
         .unscale = (float)(1 / step->loss_scale),
-        .micro_batches = (float)ls_ceil_div(samples, runner->plan->choices.micro_batch),
-        .samples = samples,
+        .level_shift = carry_bits(micro_batches) - ilogb(step->loss_scale),
     };
+    return ls_runner_put(runner, LS_IN_CONTROL, 0, control, sizeof *control, err);
+}
+
+static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
+    const ls_network *network = runner->problem->network;
     ls_scale by_learning[] = {[LS_NEVER_LEARNS] = {.frozen = true}};
     for (ls_phase learning = 0; learning < LS_TRAINING_PHASES; learning++) {
         double t = (double)step->updates[learning] + 1;
@@ -30,11 +55,15 @@ static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
     }
     ls_scale *scales = runner->transfers[LS_FOR_SCALES];
     for (int i = 0; i < network->parameter_count; i++) {
-        float quantum = scales[i].quantum;
-        scales[i] = by_learning[network->parameters[i].learning];
-        scales[i].quantum = quantum;
+        const ls_parameter *parameter = &network->parameters[i];
+        scales[i] = by_learning[parameter->learning];
+        scales[i].first = parameter->first;
+        scales[i].first_line = parameter->first_line;
+        scales[i].grid = parameter->grid;
     }
-    LS_TRY(ls_runner_put(runner, LS_IN_CONTROL, 0, control, sizeof *control, err));
+    LS_TRY(put_control(runner, step, err));
+    LS_TRY(ls_runner_put(runner, LS_IN_CODES, 0, runner->transfers[LS_FOR_CODES],
+                         network->lines[step->phase], err));
     return ls_runner_put(runner, LS_IN_SCALES, 0, scales,
                          network->parameter_count * LS_SIZEOF(ls_scale), err);
 }
@@ -82,10 +111,11 @@ static int run_share(ls_runner *runner, const ls_step *step, ls_error *err) {
     return 0;
 }
 
-static int reduce_region(ls_runner *runner, ls_region region, ls_reduction how, ls_error *err) {
-    int64_t count = ls_region_bytes(runner->plan, region) / (how == LS_SUM_INT64 ? 8 : 4);
+static int reduce_region(ls_runner *runner, ls_region region, int64_t bytes, ls_reduction how,
+                         ls_error *err) {
+    LS_TRY(ls_runner_begin_sums(runner, err));
     return runner->collectives.all_reduce(runner->collectives.context, runner->regions[region],
-                                          count, how, err);
+                                          bytes / (how == LS_SUM_INT64 ? 8 : 1), how, err);
 }
 
 /* Requests to stop or save travel with the sums, so that all ranks hear of them at one step. */
@@ -99,12 +129,21 @@ static int put_requests(ls_runner *runner, const ls_step *step, ls_error *err) {
                          LS_SIZEOF(ls_totals) - start, err);
 }
 
+/* Batch-norm tallies can be added only once the ranks know each other's places. */
 static int total_up(ls_runner *runner, const ls_step *step, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    const ls_phase_plan *phase = &runner->plan->phases[step->phase];
     LS_TRY(put_requests(runner, step, err));
     if (!has_peers(runner)) return 0;
-    LS_TRY(ls_runner_begin_sums(runner, err));
-    LS_TRY(reduce_region(runner, LS_IN_TALLIES, LS_SUM_INT64, err));
-    LS_TRY(reduce_region(runner, LS_IN_BOUNDS, LS_MAX_UINT32, err));
+    LS_TRY(ls_runner_run(runner, &phase->find_places, err));
+    LS_TRY(reduce_region(runner, LS_IN_BOUNDS, ls_bound_bytes(network, step->phase), LS_MAX_UINT8,
+                         err));
+    if (network->tallies[step->phase]) {
+        LS_TRY(ls_runner_end_sums(runner, err));
+        LS_TRY(ls_runner_run(runner, &phase->align_tallies, err));
+    }
+    LS_TRY(reduce_region(runner, LS_IN_TALLIES, ls_tally_bytes(network, step->phase), LS_SUM_INT64,
+                         err));
     return ls_runner_end_sums(runner, err);
 }
 
@@ -113,8 +152,8 @@ static int update_shard(ls_runner *runner, ls_phase phase, ls_error *err) {
     const ls_collectives *with = &runner->collectives;
     if (runner->problem->settings->training.clip_norm > 0) {
         /* Each square is zero on all ranks but one, so adding their bits gathers them. */
-        LS_TRY(ls_runner_begin_sums(runner, err));
-        LS_TRY(reduce_region(runner, LS_IN_SQUARES, LS_SUM_INT64, err));
+        LS_TRY(reduce_region(runner, LS_IN_SQUARES, ls_region_bytes(plan, LS_IN_SQUARES),
+                             LS_SUM_INT64, err));
         LS_TRY(ls_runner_end_sums(runner, err));
     }
     LS_TRY(ls_runner_run(runner, &plan->phases[phase].update, err));
@@ -129,7 +168,9 @@ static int update_shard(ls_runner *runner, ls_phase phase, ls_error *err) {
     return ls_runner_end_sums(runner, err);
 }
 
-int ls_step_begin(ls_runner *runner, const ls_step *step, ls_error *err) {
+/* Queues the step, with the codes that are in LS_FOR_CODES. */
+static int attempt(ls_runner *runner, const ls_step *step, ls_error *err) {
+    const ls_network *network = runner->problem->network;
     const ls_phase_plan *phase = &runner->plan->phases[step->phase];
     LS_TRY(steer(runner, step, err));
     LS_TRY(ls_runner_run(runner, &phase->clear, err));
@@ -141,54 +182,61 @@ int ls_step_begin(ls_runner *runner, const ls_step *step, ls_error *err) {
                                        : ls_runner_run(runner, &phase->update, err));
 
     ls_steering *steering = runner->transfers[LS_FOR_STEERING];
-    int64_t bounds = runner->problem->network->parameter_count + 1;
-    LS_TRY(
-        ls_runner_get(runner, runner->transfers[LS_FOR_BOUNDS], LS_IN_BOUNDS, 0, 4 * bounds, err));
+    LS_TRY(ls_runner_get(runner, runner->transfers[LS_FOR_BOUNDS], LS_IN_BOUNDS,
+                         ls_bound_offset(network, 0), network->lines[step->phase], err));
     LS_TRY(ls_runner_get(runner, &steering->totals, LS_IN_TALLIES, 0, sizeof(ls_totals), err));
     return ls_runner_get(runner, &steering->verdict, LS_IN_VERDICT, 0, sizeof(ls_verdict), err);
+}
+
+int ls_step_begin(ls_runner *runner, const ls_step *step, ls_error *err) {
+    ls_codes_from_peaks(runner->transfers[LS_FOR_CODES], runner->problem->network,
+                        runner->transfers[LS_FOR_PEAKS]);
+    return attempt(runner, step, err);
 }
 
 static ls_step_outcome read_outcome(const ls_runner *runner) {
     const ls_network *network = runner->problem->network;
     const ls_steering *steering = runner->transfers[LS_FOR_STEERING];
-    const uint32_t *bounds = runner->transfers[LS_FOR_BOUNDS];
+    const uint8_t *bounds = runner->transfers[LS_FOR_BOUNDS];
     ls_step_outcome outcome = {
         .applied = steering->verdict.apply,
         .failed = steering->totals.failures,
         .stop = steering->totals.stop_requests,
         .checkpoint = steering->totals.checkpoint_requests,
-        .loss = ls_wide_value(steering->totals.loss),
-        .weight = ls_wide_value(steering->totals.weight),
-        .loss_is_finite = ls_magnitude_is_finite(bounds[network->parameter_count]),
+        .loss = ls_exact_value(&steering->totals.loss),
+        .weight = ls_exact_value(&steering->totals.weight),
+        .loss_is_finite = !steering->totals.loss.not_finite,
     };
-    for (int i = 0; i < network->parameter_count; i++)
-        if (!ls_magnitude_is_finite(bounds[i])) outcome.not_finite = network->parameters[i].layer;
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        if (parameter->learning != LS_NEVER_LEARNS &&
+            !ls_bound_is_finite(bounds[parameter->first_line], &steering->control))
+            outcome.not_finite = parameter->layer;
+    }
     return outcome;
-}
-
-static void follow_bounds(ls_runner *runner) {
-    const ls_steering *steering = runner->transfers[LS_FOR_STEERING];
-    const uint32_t *bounds = runner->transfers[LS_FOR_BOUNDS];
-    ls_scale *scales = runner->transfers[LS_FOR_SCALES];
-    for (int i = 0; i < runner->problem->network->parameter_count; i++)
-        if (bounds[i]) scales[i].quantum = ls_quantum_for(ls_bound(bounds[i], &steering->control));
 }
 
 int ls_step_finish(ls_step_outcome *outcome, ls_runner *runner, const ls_step *step,
                    ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    const ls_control *control = &((ls_steering *)runner->transfers[LS_FOR_STEERING])->control;
+    const uint8_t *bounds = runner->transfers[LS_FOR_BOUNDS];
     for (bool redone = false;; redone = true) {
         LS_TRY(ls_runner_wait_for_step(runner, err));
         *outcome = read_outcome(runner);
         outcome->redone = redone;
         if (outcome->failed || outcome->not_finite || !outcome->loss_is_finite) return 0;
-        follow_bounds(runner);
-        if (outcome->applied) return 0;
+        if (outcome->applied) {
+            ls_peaks_follow(runner->transfers[LS_FOR_PEAKS], network, bounds, control);
+            return 0;
+        }
         if (redone)
             return ls_comm_agree(runner->comm,
                                  LS_FAIL(err, "one batch gave two different gradients; check the "
                                               "hardware with 'lockstep doctor'"),
                                  err);
-        LS_TRY(ls_step_begin(runner, step, err));
+        ls_codes_from_bounds(runner->transfers[LS_FOR_CODES], network, bounds, control);
+        LS_TRY(attempt(runner, step, err));
     }
 }
 
@@ -204,6 +252,8 @@ static int rehearse_update(ls_runner *runner, const ls_step *idle, ls_error *err
     LS_TRY(steer(runner, idle, err));
     LS_TRY(ls_runner_run(runner, &phase->clear, err));
     LS_TRY(put_requests(runner, idle, err));
+    LS_TRY(ls_runner_run(runner, &phase->find_places, err));
+    LS_TRY(ls_runner_run(runner, &phase->align_tallies, err));
     LS_TRY(ls_runner_run(runner, &phase->judge, err));
     LS_TRY(ls_runner_run(runner, &phase->update, err));
     return ls_runner_wait(runner, err);

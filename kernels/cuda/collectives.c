@@ -51,7 +51,7 @@ static int all_reduce(void *context, void *data, int64_t count, ls_reduction how
         ncclRedOp_t operation;
     } table[] = {[LS_SUM_INT32] = {ncclInt32, ncclSum},
                  [LS_SUM_INT64] = {ncclInt64, ncclSum},
-                 [LS_MAX_UINT32] = {ncclUint32, ncclMax}};
+                 [LS_MAX_UINT8] = {ncclUint8, ncclMax}};
     ls_device *device = context;
     LS_TRY(check_alive(device, err));
     ncclResult_t result =

@@ -26,9 +26,9 @@ int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[
     if (desc->kind == LS_ACCUMULATE) {
         job->dtype = ls_dw_dtype(desc);
         job->accumulate =
-            (ls_accumulate_job){arguments[LS_DW],   arguments[LS_SCALES], arguments[LS_CONTROL],
-                                arguments[LS_SUMS], arguments[LS_BOUNDS], desc->count};
-        values = desc->count;
+            (ls_accumulate_job){arguments[LS_DW],   arguments[LS_CODES],  arguments[LS_CONTROL],
+                                arguments[LS_SUMS], arguments[LS_BOUNDS], desc->sums.grid};
+        values = desc->sums.grid.rows * desc->sums.grid.width;
     } else if (desc->kind == LS_NORM_COMMIT) {
         values = 2 * desc->x.c;
         job->commit = (ls_commit_job){arguments[LS_TALLY], arguments[LS_VERDICT],

@@ -57,37 +57,54 @@ LS_KERNEL pack(const ls_jobs jobs) {
     });
 }
 
+/* A maximum on one byte. A bound is soon as high as it gets, and then this only reads. */
+LS_DEVICE void raise_bound(uint8_t *bounds, int64_t line, uint32_t bound) {
+    uint32_t *word = reinterpret_cast<uint32_t *>(bounds) + line / 4;
+    uint32_t shift = 8 * uint32_t(line % 4), seen = *static_cast<volatile uint32_t *>(word);
+    while ((seen >> shift & 0xff) < bound) {
+        uint32_t assumed = seen;
+        seen = atomicCAS(word, assumed, (assumed & ~(0xffU << shift)) | bound << shift);
+        if (seen == assumed) return;
+    }
+}
+
 LS_KERNEL accumulate(const ls_jobs jobs) {
     Share share = share_of(jobs);
     const ls_accumulate_job job = share.job.accumulate;
-    float quanta_per_unit = ls_quanta_per_unit(job.scale, job.control);
-    uint32_t largest = 0;
+    const ls_grid &grid = job.grid;
+    float rest = ls_per_quantum_rest(job.control);
+    uint32_t highest = 0;
     with_type(share.job.dtype, [&](auto type) {
         using T = decltype(type);
-        each_quad(share.first, share.count(job.count), [&](int64_t i, int left) {
+        each_quad(share.first, share.count(grid.rows * grid.width), [&](int64_t i, int left) {
             auto gradients = Quad<T>::from(static_cast<const T *>(job.gradient) + i, left);
             auto sums = Quad<uint32_t>::from(job.sums + i, left);
-            UNROLLED_FOR(k, QUAD) {
+            each_cell(grid, i, left, [&](int k, ls_cell cell) {
                 float gradient = float(gradients.values[k]);
-                sums.values[k] += uint32_t(ls_to_quanta(gradient, quanta_per_unit));
-                largest = greatest(largest, ls_magnitude_bits(gradient));
-            }
+                uint32_t bound = ls_bound_of(gradient);
+                if (gradient == 0) return;
+                sums.values[k] +=
+                    uint32_t(ls_to_quanta(gradient, ls_code_at(job.codes, &grid, cell), rest));
+                raise_bound(job.bounds, ls_row_line(cell.row), bound);
+                if (grid.columns)
+                    raise_bound(job.bounds, ls_column_line(&grid, cell.column), bound);
+                highest = greatest(highest, bound);
+            });
             sums.store(job.sums + i, left);
         });
     });
-    largest = over_block(largest, Greatest());
-    if (threadIdx.x == 0) atomicMax(job.bound, largest);
+    highest = over_block(highest, Greatest());
+    if (threadIdx.x == 0) raise_bound(job.bounds, 0, highest);
 }
 
 LS_KERNEL commit(const ls_jobs jobs) {
     Share share = share_of(jobs);
     const ls_commit_job job = share.job.commit;
-    double samples = ls_wide_value(job.tally[job.values]);
+    double samples = ls_tally_value(job.tally[job.values]);
     if (!job.verdict->apply || samples == 0) return;
     for (int k = int(threadIdx.x); k < share.count(job.values); k += LS_BLOCK_THREADS) {
         float &running = job.running[share.first + k];
-        running +=
-            job.momentum * (float(ls_wide_value(job.tally[share.first + k]) / samples) - running);
+        running = ls_moved_statistic(running, job.tally[share.first + k], samples, job.momentum);
     }
 }
 

@@ -7,6 +7,7 @@
 #define LS_KERNELS_CUDA_JOBS_H
 
 #include "kernels/backend.h"
+#include "kernels/tally.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -21,14 +22,15 @@ typedef struct {
 
 typedef struct {
     const void *gradient;
-    const ls_scale *scale;
+    const uint8_t *codes;
     const ls_control *control;
-    uint32_t *sums, *bound;
-    int64_t count;
+    uint32_t *sums;
+    uint8_t *bounds;
+    ls_grid grid;
 } ls_accumulate_job;
 
 typedef struct {
-    const ls_wide *tally;
+    const ls_tally *tally;
     const ls_verdict *verdict;
     float *running;
     uint32_t values;

@@ -89,7 +89,7 @@ ls_chooser ls_cuda_norm_grad;
 ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
 ls_chooser ls_cuda_sequence, ls_cuda_pack_lstm, ls_cuda_lstm, ls_cuda_lstm_grad;
 ls_chooser ls_cuda_loss;
-ls_chooser ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
+ls_chooser ls_cuda_tallies, ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
 ls_chooser ls_cuda_digest;
 
 #ifdef __cplusplus

@@ -7,16 +7,27 @@
     _Pragma("unroll 1") for (uint32_t c = threadIdx.x % WARP; c < uint32_t((work).desc.x.c); \
                              c += WARP)
 
-LS_DEVICE void store_gradient(const ls_work &work, uint32_t i, float gradient) {
-    if (work.arguments[LS_DX])
-        store_one(work, LS_DX, i, gradient * argument<ls_control>(work, LS_CONTROL)->loss_factor);
+LS_DEVICE void store_gradient(const ls_work &work, uint32_t i, double gradient) {
+    double factor = argument<ls_control>(work, LS_CONTROL)->loss_factor;
+    if (work.arguments[LS_DX]) store_one(work, LS_DX, i, float(gradient * factor));
+}
+
+/* Integers add to the same sum in any order, so these atomics keep a run repeatable. */
+LS_DEVICE void add_integer(int64_t *sum, int64_t term) {
+    if (term) atomicAdd(reinterpret_cast<unsigned long long *>(sum), uint64_t(term));
+}
+
+LS_DEVICE void add_exactly(ls_exact_sum *sum, double value) {
+    ls_exact_term term = ls_exact_term_of(value);
+    if (term.first < 0) return add_integer(&sum->not_finite, 1);
+    UNROLLED_FOR(k, LS_TERM_DIGITS)
+        add_integer(&sum->digits[term.first + k], term.digits[k]);
 }
 
 LS_DEVICE void record(const ls_work &work, double loss, double weight) {
     if (threadIdx.x % WARP) return;
-    add_wide(argument<ls_wide>(work, LS_TALLY), loss);
-    add_wide(argument<ls_wide>(work, LS_TALLY) + 1, weight);
-    atomicMax(argument<uint32_t>(work, LS_BOUNDS), ls_magnitude_bits(float(loss)));
+    add_exactly(argument<ls_exact_sum>(work, LS_TALLY), loss);
+    add_exactly(argument<ls_exact_sum>(work, LS_TALLY) + 1, weight);
 }
 
 LS_KERNEL cross_entropy(const ls_work work) {
@@ -25,7 +36,7 @@ LS_KERNEL cross_entropy(const ls_work work) {
     uint32_t label = argument<uint32_t>(work, LS_TARGETS)[warp_number()];
     const float *weights = argument<float>(work, LS_TABLE);
     float smoothing = work.desc.loss.smoothing, spread = smoothing / float(work.desc.x.c);
-    auto weight_of = [&](uint32_t c) { return weights ? weights[c] : 1; };
+    auto weight_of = [&](uint32_t c) { return weights ? double(weights[c]) : 1; };
     auto share_of = [&](uint32_t c) {
         return weight_of(c) * (spread + (c == label ? 1 - smoothing : 0));
     };
@@ -35,17 +46,20 @@ LS_KERNEL cross_entropy(const ls_work work) {
         top = fmaxf(top, load_one(work, LS_X, first + c));
     top = over_warp(top, Greatest());
     /* In double, so that a sure answer keeps its small loss and gradient. */
-    double sum = 0, shares = 0, loss = 0;
+    auto score_of = [&](uint32_t c) { return double(load_one(work, LS_X, first + c)) - top; };
+    ls_softmax_sum sum = {};
+    double shares = 0, loss = 0;
     FOR_SCORES(c, work) {
-        sum += expf(load_one(work, LS_X, first + c) - top);
+        ls_softmax_add(&sum, score_of(c), expf(float(score_of(c))));
         shares += share_of(c);
     }
-    sum = over_warp(sum, Sum());
-    double log_sum = log(sum), shares_per_unit = over_warp(shares, Sum()) / sum;
+    sum = {over_warp(sum.ones, Sum()), over_warp(sum.rest, Sum())};
+    double log_sum = ls_softmax_log(sum);
+    double shares_per_unit = over_warp(shares, Sum()) / (sum.ones + sum.rest);
     FOR_SCORES(c, work) {
-        float score = load_one(work, LS_X, first + c) - top;
+        double score = score_of(c);
         loss += share_of(c) * (log_sum - score);
-        store_gradient(work, first + c, float(shares_per_unit * expf(score) - share_of(c)));
+        store_gradient(work, first + c, shares_per_unit * expf(float(score)) - share_of(c));
     }
     record(work, over_warp(loss, Sum()), weight_of(label));
 }
@@ -60,7 +74,7 @@ LS_KERNEL mean_score_loss(const ls_work work) {
         sum += ls_score_loss(work.desc.loss.kind, score, target);
         counted += !isnan(target);
         store_gradient(work, first + c,
-                       float(ls_score_loss_grad(work.desc.loss.kind, score, target) * share));
+                       ls_score_loss_grad(work.desc.loss.kind, score, target) * share);
     }
     record(work, over_warp(sum, Sum()) * share, over_warp(counted, Sum()) / double(work.desc.x.c));
 }

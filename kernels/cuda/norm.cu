@@ -2,6 +2,7 @@
 #include "kernels/cuda/affine.cuh"
 #include "kernels/cuda/ending.cuh"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/tally.h"
 
 /* Sums are of deviations from a group's first pixel: one pass, yet no cancellation where the mean
  * is large. */
@@ -28,7 +29,39 @@ template <class Format> LS_LEAN_KERNEL sum_deviations(const ls_work work) {
 }
 
 LS_DEVICE float inverse_deviation(const ls_work &work, double variance) {
-    return 1 / sqrtf(float(variance + work.desc.norm.eps));
+    return float(1 / sqrt(variance + work.desc.norm.eps));
+}
+
+/* For the rare channel whose squares no float can hold. One thread takes its sums again. */
+LS_DEVICE void sum_in_doubles(Totals &totals, const ls_work &work, double pivot) {
+    uint32_t first = totals.set * work.tiling.group_pixels;
+    totals.first = totals.second = 0;
+#pragma unroll 1
+    for (uint32_t pixel = first; pixel < first + pixels_of_group(work.tiling, totals.set);
+         pixel++) {
+        double deviation =
+            load_one(work, LS_X, pixel * work.tiling.channels + totals.channel) - pivot;
+        totals.first += deviation;
+        totals.second += deviation * deviation;
+    }
+}
+
+LS_DEVICE double variance_of(const Totals &totals, double count) {
+    double offset = totals.first / count, variance = totals.second / count - offset * offset;
+    return variance < 0 ? 0 : variance;
+}
+
+/* Words join to the same result in any order, so these atomics keep a run repeatable. */
+LS_DEVICE void add_to_tally(ls_tally *tally, double value) {
+    ls_tally term = ls_tally_of(value);
+    UNROLLED_FOR(k, 2) {
+        auto *word = reinterpret_cast<unsigned long long *>(&tally->words[k]);
+        unsigned long long seen = 0, assumed;
+        do {
+            assumed = seen;
+            seen = atomicCAS(word, assumed, ls_join_words(int64_t(assumed), term.words[k]));
+        } while (seen != assumed);
+    }
 }
 
 /* A batch norm's STATS and TALLY. A group norm gets the totals as they are. */
@@ -36,24 +69,24 @@ LS_KERNEL finish_channels(const ls_work work) {
     Totals totals = add_tables(work, chunk_table(work, 0), work.tiling.chunks);
     if (!totals.mine) return;
     uint32_t channels = work.tiling.channels, group = totals.set, channel = totals.channel;
-    double count = pixels_of_group(work.tiling, group), offset = totals.first / count;
-    double variance = totals.second / count - offset * offset;
-    if (variance < 0) variance = 0;
+    double count = pixels_of_group(work.tiling, group), pivot = pivot_of(work, group, channel);
+    if (!isfinite(totals.second)) sum_in_doubles(totals, work, pivot);
+    double offset = totals.first / count, variance = variance_of(totals, count);
     if (is_groupnorm(work.desc)) {
         group_table(work, group)[channel] = float(offset);
         group_table(work, group)[channels + channel] = float(variance);
         return;
     }
-    double mean = pivot_of(work, group, channel) + offset;
+    double mean = pivot + offset;
     float *stats = argument<float>(work, LS_STATS) + ls_table_floats(&work.tiling, group);
     stats[channel] = float(mean);
     stats[channels + channel] = inverse_deviation(work, variance);
     if (count < 2) return;
-    ls_wide *tally = argument<ls_wide>(work, LS_TALLY);
+    ls_tally *tally = argument<ls_tally>(work, LS_TALLY);
     double samples = count / double(work.desc.x.h * work.desc.x.w);
-    add_wide(&tally[channel], samples * mean);
-    add_wide(&tally[channels + channel], samples * variance * count / (count - 1));
-    if (channel == 0) add_wide(&tally[2 * size_t{channels}], samples);
+    add_to_tally(&tally[channel], samples * mean);
+    add_to_tally(&tally[channels + channel], samples * variance * count / (count - 1));
+    if (channel == 0) add_to_tally(&tally[2 * size_t{channels}], samples);
 }
 
 /* A warp joins the channels of one group of one sample. */

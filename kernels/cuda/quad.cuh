@@ -3,6 +3,7 @@
 #define LS_KERNELS_CUDA_QUAD_CUH
 
 #include "kernels/cuda/octet.cuh"
+#include "kernels/quanta.h"
 
 enum { QUAD = 4 };
 
@@ -36,6 +37,16 @@ template <class Use> LS_DEVICE void each_quad(int64_t first, int count, Use use)
 #pragma unroll 1
     for (int i = int(threadIdx.x) * QUAD; i < count; i += LS_BLOCK_THREADS * QUAD)
         use(first + i, count - i);
+}
+
+/* Calls use(k, its cell) for those of a quad that exist, from element `first` of a parameter. */
+template <class Use>
+LS_DEVICE void each_cell(const ls_grid &grid, int64_t first, int left, Use use) {
+    ls_cell cell = ls_cell_of(&grid, first);
+    UNROLLED_FOR(k, QUAD) {
+        if (k < left) use(k, cell);
+        if (++cell.column == grid.width) cell = {cell.row + 1, 0};
+    }
 }
 
 #endif

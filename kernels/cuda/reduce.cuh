@@ -7,7 +7,6 @@
 #define LS_KERNELS_CUDA_REDUCE_CUH
 
 #include "kernels/cuda/tile.cuh"
-#include "kernels/fixed_point.h"
 
 enum { WARP = 32, WARPS = LS_BLOCK_THREADS / WARP };
 
@@ -126,15 +125,6 @@ LS_DEVICE uint32_t thread_number() {
 
 LS_DEVICE uint32_t warp_number() {
     return blockIdx.x * WARPS + threadIdx.x / WARP;
-}
-
-/* Integers add to the same sum in any order, so these atomics keep a run repeatable. */
-LS_DEVICE void add_wide(ls_wide *sum, double value) {
-    ls_wide term = ls_wide_from(value);
-    atomicAdd(reinterpret_cast<unsigned long long *>(&sum->whole),
-              static_cast<unsigned long long>(term.whole));
-    atomicAdd(reinterpret_cast<unsigned long long *>(&sum->fraction),
-              static_cast<unsigned long long>(term.fraction));
 }
 
 #endif

@@ -2,34 +2,66 @@
 #include "kernels/cuda/quad.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/optimizer.h"
+#include "kernels/tally.h"
+
+LS_KERNEL find_places(const ls_work work) {
+    uint32_t i = thread_number();
+    if (i >= work.desc.count) return;
+    argument<uint8_t>(work, LS_PLACES)[i] = ls_tally_place(argument<ls_tally>(work, LS_TALLY)[i]);
+}
+
+LS_KERNEL align_tallies(const ls_work work) {
+    uint32_t i = thread_number();
+    if (i >= work.desc.count) return;
+    ls_tally &tally = argument<ls_tally>(work, LS_TALLY)[i];
+    tally =
+        ls_tally_aligned(tally, argument<uint8_t>(work, LS_PLACES)[i], work.desc.sums.keeps_places);
+}
 
 LS_KERNEL judge(const ls_work work) {
-    const uint32_t *largest = argument<uint32_t>(work, LS_BOUNDS);
-    const ls_control *control = argument<ls_control>(work, LS_CONTROL);
-    const ls_totals *totals = argument<ls_totals>(work, LS_TALLY);
-    int flaws = totals->failures || !ls_magnitude_is_finite(largest[work.desc.count]);
+    const uint8_t *bounds = argument<uint8_t>(work, LS_BOUNDS);
+    const uint8_t *codes = argument<uint8_t>(work, LS_CODES);
+    const ls_control control = *argument<ls_control>(work, LS_CONTROL);
+    int flaws = 0;
+#pragma unroll 8
+    for (int64_t i = threadIdx.x; i < work.desc.sums.lines; i += LS_BLOCK_THREADS)
+        flaws |= ls_line_overflows(bounds[i], codes[i], &control);
 #pragma unroll 1
-    for (int64_t i = threadIdx.x; i < work.desc.count; i += LS_BLOCK_THREADS)
-        flaws |= !ls_magnitude_is_finite(largest[i]) ||
-                 !ls_quantum_serves(argument<ls_scale>(work, LS_SCALES)[i].quantum,
-                                    ls_bound(largest[i], control), control);
+    for (int64_t i = threadIdx.x; i < work.desc.count; i += LS_BLOCK_THREADS) {
+        const ls_scale &scale = argument<ls_scale>(work, LS_SCALES)[i];
+        flaws |= !scale.frozen &&
+                 !ls_tensor_is_served(bounds[scale.first_line], codes[scale.first_line], &control);
+    }
     flaws = over_block(flaws, Sum());
     if (threadIdx.x) return;
-    double weight = ls_wide_value(totals->weight);
-    *argument<ls_verdict>(work, LS_VERDICT) = {
-        !flaws, weight > 0 ? float(double(control->samples) / weight) : 0};
+    *argument<ls_verdict>(work, LS_VERDICT) =
+        ls_verdict_of(!flaws, argument<ls_totals>(work, LS_TALLY), &control);
+}
+
+/* The ls_quantum of each of a quad of the flat parameters. */
+LS_DEVICE Quad<float> quanta_at(const ls_work &work, const ls_scale &scale, int64_t i, int left) {
+    const uint8_t *codes = argument<uint8_t>(work, LS_CODES) + scale.first_line;
+    Quad<float> quanta = {};
+    each_cell(scale.grid, i - scale.first, left, [&](int k, ls_cell cell) {
+        quanta.values[k] = ls_quantum(ls_code_at(codes, &scale.grid, cell));
+    });
+    return quanta;
 }
 
 LS_KERNEL block_squares(const ls_work work) {
     ls_block block = argument<ls_block>(work, LS_TABLE)[blockIdx.x];
-    double sum = 0, quantum = argument<ls_scale>(work, LS_SCALES)[block.parameter].quantum;
+    ls_scale scale = argument<ls_scale>(work, LS_SCALES)[block.parameter];
+    double sum = 0;
     each_quad(block.first, block.count, [&](int64_t i, int left) {
         auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + i, left);
-        UNROLLED_FOR(k, QUAD)
-            sum += double(sums.values[k]) * sums.values[k];
+        Quad<float> quanta = quanta_at(work, scale, i, left);
+        UNROLLED_FOR(k, QUAD) {
+            double gradient = double(sums.values[k]) * quanta.values[k];
+            sum += gradient * gradient;
+        }
     });
-    sum = over_block(sum, Sum());
-    if (threadIdx.x == 0) argument<double>(work, LS_SQUARES)[blockIdx.x] = sum * quantum * quantum;
+    sum = over_block(sum, Sum()) * LS_QUANTUM_REST * LS_QUANTUM_REST;
+    if (threadIdx.x == 0) argument<double>(work, LS_SQUARES)[blockIdx.x] = sum;
 }
 
 /* The order of this sum is not the reference's, but it too follows from the count alone. */
@@ -39,8 +71,8 @@ LS_KERNEL clip(const ls_work work) {
         sum += argument<double>(work, LS_SQUARES)[b];
     sum = over_block(sum, Sum());
     if (threadIdx.x) return;
-    float &factor = argument<ls_verdict>(work, LS_VERDICT)->factor;
-    factor *= float(fmin(1.0, work.desc.clip_norm / (sqrt(sum) * factor + 1e-6)));
+    double &factor = argument<ls_verdict>(work, LS_VERDICT)->factor;
+    factor = ls_clipped_factor(factor, sum, work.desc.clip_norm);
 }
 
 template <bool Adam> LS_KERNEL update(const ls_work work) {
@@ -49,6 +81,7 @@ template <bool Adam> LS_KERNEL update(const ls_work work) {
     ls_scale scale = argument<ls_scale>(work, LS_SCALES)[block.parameter];
     ls_verdict verdict = *argument<ls_verdict>(work, LS_VERDICT);
     if (!verdict.apply || scale.frozen) return;
+    ls_gain gain = ls_gain_of(&verdict);
     float rate = argument<ls_control>(work, LS_CONTROL)->learning_rate;
     float *weights = argument<float>(work, LS_W), *moments = argument<float>(work, LS_MOMENTS);
     each_quad(block.first, block.count, [&](int64_t i, int left) {
@@ -56,10 +89,11 @@ template <bool Adam> LS_KERNEL update(const ls_work work) {
                 second_at = first_at + optimizer.shard.end - optimizer.shard.first;
         auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + i, left);
         Quad<float> weight = Quad<float>::from(weights + i, left), first = {}, second = {};
+        Quad<float> quanta = quanta_at(work, scale, i, left);
         if (moments) first = Quad<float>::from(moments + first_at, left);
         if (Adam) second = Quad<float>::from(moments + second_at, left);
         UNROLLED_FOR(k, QUAD) {
-            float gradient = float(sums.values[k]) * (scale.quantum * verdict.factor);
+            float gradient = ls_from_quanta(sums.values[k], quanta.values[k], gain);
             weight.values[k] =
                 Adam ? ls_adam_step(weight.values[k], gradient, &first.values[k], &second.values[k],
                                     &optimizer, &scale, rate)
@@ -69,6 +103,11 @@ template <bool Adam> LS_KERNEL update(const ls_work work) {
         if (moments) first.store(moments + first_at, left);
         if (Adam) second.store(moments + second_at, left);
     });
+}
+
+void ls_cuda_tallies(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, work->desc.kind == LS_FIND_PLACES ? find_places : align_tallies,
+                  blocks_for_threads(work->desc.count));
 }
 
 void ls_cuda_judge(ls_launches *launches, const ls_work *) {

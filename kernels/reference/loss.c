@@ -1,7 +1,6 @@
 /* loss.c: each sample's loss, and its gradient. */
 #include "kernels/loss.h"
 
-#include "kernels/fixed_point.h"
 #include "kernels/reference/reference.h"
 
 static void put_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i,
@@ -26,16 +25,18 @@ static double class_share(const ls_kernel_desc *desc, void *const arguments[LS_R
 static double cross_entropy(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t n,
                             int32_t label) {
     int64_t classes = desc->x.c, first = n * classes;
-    double top = -INFINITY, sum = 0, shares = 0, loss = 0;
+    double top = -INFINITY, shares = 0, loss = 0;
     for (int64_t c = 0; c < classes; c++)
         top = fmax(top, ls_get(desc, arguments[LS_X], first + c));
+    ls_softmax_sum sum = {0};
     for (int64_t c = 0; c < classes; c++) {
-        sum += exp(ls_get(desc, arguments[LS_X], first + c) - top);
+        double score = ls_get(desc, arguments[LS_X], first + c) - top;
+        ls_softmax_add(&sum, score, exp(score));
         shares += class_share(desc, arguments, label, c);
     }
-    double log_sum = top + log(sum);
+    double log_sum = ls_softmax_log(sum);
     for (int64_t c = 0; c < classes; c++) {
-        double log_probability = ls_get(desc, arguments[LS_X], first + c) - log_sum;
+        double log_probability = ls_get(desc, arguments[LS_X], first + c) - top - log_sum;
         double share = class_share(desc, arguments, label, c);
         loss -= share * log_probability;
         put_gradient(desc, arguments, first + c, shares * exp(log_probability) - share);
@@ -66,15 +67,13 @@ static double counted_share(const ls_kernel_desc *desc, const float *targets, in
 
 void ls_reference_loss(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const int32_t *labels = arguments[LS_TARGETS];
-    ls_wide *tally = arguments[LS_TALLY];
-    uint32_t *largest_loss = arguments[LS_BOUNDS];
+    ls_exact_sum *sums = arguments[LS_TALLY];
     bool classifies = desc->loss.kind == LS_CROSS_ENTROPY;
     for (int64_t n = 0; n < desc->x.n; n++) {
         double loss = classifies ? cross_entropy(desc, arguments, n, labels[n])
                                  : mean_score_loss(desc, arguments, n);
-        ls_wide_add(&tally[0], loss);
-        ls_wide_add(&tally[1], classifies ? class_weight(arguments, labels[n])
+        ls_exact_add(&sums[0], loss);
+        ls_exact_add(&sums[1], classifies ? class_weight(arguments, labels[n])
                                           : counted_share(desc, arguments[LS_TARGETS], n));
-        *largest_loss = (uint32_t)ls_max(*largest_loss, ls_magnitude_bits((float)loss));
     }
 }

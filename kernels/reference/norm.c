@@ -1,6 +1,6 @@
 /* norm.c: batch norm over groups of samples. */
-#include "kernels/fixed_point.h"
 #include "kernels/reference/reference.h"
+#include "kernels/tally.h"
 
 /* One channel's values in one norm group: the elements first, first + x.c, ... below end. */
 typedef struct {
@@ -22,33 +22,47 @@ static column column_at(const ls_kernel_desc *desc, void *const arguments[LS_ROL
                     .inverse_deviation = stats + desc->x.c + channel};
 }
 
+typedef struct {
+    double mean, variance;
+} moments;
+
+static moments measure(const ls_kernel_desc *desc, const void *x, const column *values) {
+    double sum = 0, squares = 0;
+    for (int64_t i = values->first; i < values->end; i += desc->x.c)
+        sum += ls_get(desc, x, i);
+    double mean = sum / values->count;
+    for (int64_t i = values->first; i < values->end; i += desc->x.c) {
+        double deviation = ls_get(desc, x, i) - mean;
+        squares += deviation * deviation;
+    }
+    return (moments){mean, squares / values->count};
+}
+
+static void record(const ls_kernel_desc *desc, ls_tally *tally, const column *values, moments of) {
+    *values->mean = (float)of.mean;
+    *values->inverse_deviation = (float)(1 / sqrt(of.variance + desc->norm.eps));
+    if (values->count < 2) return;
+    double samples = values->count / (double)(desc->x.h * desc->x.w);
+    ls_tally_add(&tally[values->channel], samples * of.mean);
+    ls_tally_add(&tally[desc->x.c + values->channel],
+                 samples * of.variance * values->count / (values->count - 1));
+    if (values->channel == 0) ls_tally_add(&tally[2 * desc->x.c], samples);
+}
+
 void ls_reference_norm_record(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                               int64_t first_sample, int64_t channel, double mean, double variance) {
     column values = column_at(desc, arguments, first_sample, channel);
-    *values.mean = (float)mean;
-    *values.inverse_deviation = (float)(1 / sqrt(variance + desc->norm.eps));
-    if (values.count < 2) return;
-    ls_wide *tally = arguments[LS_TALLY];
-    double samples = values.count / (double)(desc->x.h * desc->x.w);
-    ls_wide_add(&tally[channel], samples * mean);
-    ls_wide_add(&tally[desc->x.c + channel],
-                samples * variance * values.count / (values.count - 1));
-    if (channel == 0) ls_wide_add(&tally[2 * desc->x.c], samples);
+    /* Squares in floats overflow, and those under 1e-38 are flushed to zero. */
+    bool doubtful = !isfinite(variance) || (variance > 0 && variance < 1e-32);
+    record(desc, arguments[LS_TALLY], &values,
+           doubtful ? measure(desc, arguments[LS_X], &values) : (moments){mean, variance});
 }
 
 void ls_reference_norm_measure(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     for (int64_t sample = 0; sample < desc->x.n; sample += ls_norm_group(desc))
         for (int64_t c = 0; c < desc->x.c; c++) {
             column values = column_at(desc, arguments, sample, c);
-            double sum = 0, squares = 0;
-            for (int64_t i = values.first; i < values.end; i += desc->x.c)
-                sum += ls_get(desc, arguments[LS_X], i);
-            double mean = sum / values.count;
-            for (int64_t i = values.first; i < values.end; i += desc->x.c) {
-                double deviation = ls_get(desc, arguments[LS_X], i) - mean;
-                squares += deviation * deviation;
-            }
-            ls_reference_norm_record(desc, arguments, sample, c, mean, squares / values.count);
+            record(desc, arguments[LS_TALLY], &values, measure(desc, arguments[LS_X], &values));
         }
 }
 
@@ -147,13 +161,26 @@ void ls_reference_norm_grad(const ls_kernel_desc *desc, void *const arguments[LS
     }
 }
 
+void ls_reference_find_places(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const ls_tally *tallies = arguments[LS_TALLY];
+    uint8_t *places = arguments[LS_PLACES];
+    for (int64_t i = 0; i < desc->count; i++)
+        places[i] = ls_tally_place(tallies[i]);
+}
+
+void ls_reference_align_tallies(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    ls_tally *tallies = arguments[LS_TALLY];
+    const uint8_t *places = arguments[LS_PLACES];
+    for (int64_t i = 0; i < desc->count; i++)
+        tallies[i] = ls_tally_aligned(tallies[i], places[i], desc->sums.keeps_places);
+}
+
 void ls_reference_norm_commit(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const ls_verdict *verdict = arguments[LS_VERDICT];
-    const ls_wide *tally = arguments[LS_TALLY];
+    const ls_tally *tally = arguments[LS_TALLY];
     float *running = arguments[LS_RUNNING];
-    double samples = ls_wide_value(tally[2 * desc->x.c]);
+    double samples = ls_tally_value(tally[2 * desc->x.c]);
     if (!verdict->apply || samples == 0) return;
     for (int64_t i = 0; i < 2 * desc->x.c; i++)
-        running[i] +=
-            desc->norm.momentum * ((float)(ls_wide_value(tally[i]) / samples) - running[i]);
+        running[i] = ls_moved_statistic(running[i], tally[i], samples, desc->norm.momentum);
 }

@@ -26,13 +26,15 @@ ls_loop ls_reference_find_lengths, ls_reference_embedding, ls_reference_embeddin
 ls_loop ls_reference_loss;
 ls_loop ls_reference_accumulate, ls_reference_clear, ls_reference_judge, ls_reference_block_squares,
     ls_reference_clip, ls_reference_update;
+ls_loop ls_reference_find_places, ls_reference_align_tallies;
 ls_loop ls_reference_scramble, ls_reference_digest;
 
 /* What a convolution adds up for element `i` of Y, of DX or of DW. */
 typedef double ls_conv_sum(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i);
 ls_conv_sum ls_reference_conv_sum, ls_reference_conv_grad_sum, ls_reference_conv_grad_weights_sum;
 
-/* Writes one channel's STATS for the group that starts at `first_sample`, and adds to TALLY. */
+/* Writes one channel's STATS for the group that starts at `first_sample`, and adds to TALLY.
+ * The mean and variance may come from sums in floats: it takes them again if those cannot serve. */
 void ls_reference_norm_record(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                               int64_t first_sample, int64_t channel, double mean, double variance);
 

@@ -1,15 +1,25 @@
 /* step.c: the way from a micro-batch's gradients to new weights. */
-#include "kernels/fixed_point.h"
 #include "kernels/optimizer.h"
+#include "kernels/quanta.h"
 #include "kernels/reference/reference.h"
 
+static void raise_bound(uint8_t *bound, float gradient) {
+    *bound = (uint8_t)ls_max(*bound, ls_bound_of(gradient));
+}
+
 void ls_reference_accumulate(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    uint32_t *sums = arguments[LS_SUMS], *largest = arguments[LS_BOUNDS];
-    float quanta_per_unit = ls_quanta_per_unit(arguments[LS_SCALES], arguments[LS_CONTROL]);
-    for (int64_t i = 0; i < desc->count; i++) {
+    const ls_grid *grid = &desc->sums.grid;
+    uint32_t *sums = arguments[LS_SUMS];
+    uint8_t *bounds = arguments[LS_BOUNDS];
+    float rest = ls_per_quantum_rest(arguments[LS_CONTROL]);
+    for (int64_t i = 0; i < grid->rows * grid->width; i++) {
         float gradient = ls_load(arguments[LS_DW], i, ls_dw_dtype(desc));
-        sums[i] += (uint32_t)ls_to_quanta(gradient, quanta_per_unit);
-        *largest = (uint32_t)ls_max(*largest, ls_magnitude_bits(gradient));
+        ls_cell cell = ls_cell_of(grid, i);
+        int code = ls_code_at(arguments[LS_CODES], grid, cell);
+        sums[i] += (uint32_t)ls_to_quanta(gradient, code, rest);
+        raise_bound(&bounds[0], gradient);
+        raise_bound(&bounds[ls_row_line(cell.row)], gradient);
+        if (grid->columns) raise_bound(&bounds[ls_column_line(grid, cell.column)], gradient);
     }
 }
 
@@ -18,17 +28,22 @@ void ls_reference_clear(const ls_kernel_desc *desc, void *const arguments[LS_ROL
 }
 
 void ls_reference_judge(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    const uint32_t *largest = arguments[LS_BOUNDS];
+    const uint8_t *bounds = arguments[LS_BOUNDS], *codes = arguments[LS_CODES];
     const ls_scale *scales = arguments[LS_SCALES];
-    const ls_totals *totals = arguments[LS_TALLY];
     const ls_control *control = arguments[LS_CONTROL];
-    bool sound = !totals->failures && ls_magnitude_is_finite(largest[desc->count]);
-    for (int64_t i = 0; sound && i < desc->count; i++)
-        sound = ls_magnitude_is_finite(largest[i]) &&
-                ls_quantum_serves(scales[i].quantum, ls_bound(largest[i], control), control);
-    double weight = ls_wide_value(totals->weight);
-    *(ls_verdict *)arguments[LS_VERDICT] = (ls_verdict){
-        .apply = sound, .factor = weight > 0 ? (float)((double)control->samples / weight) : 0};
+    uint8_t flaws = 0;
+    for (int64_t i = 0; i < desc->sums.lines; i++)
+        flaws |= ls_line_overflows(bounds[i], codes[i], control);
+    for (const ls_scale *scale = scales; scale < scales + desc->count; scale++)
+        flaws |= !scale->frozen &&
+                 !ls_tensor_is_served(bounds[scale->first_line], codes[scale->first_line], control);
+    *(ls_verdict *)arguments[LS_VERDICT] = ls_verdict_of(!flaws, arguments[LS_TALLY], control);
+}
+
+/* Of element `i` of the flat parameters, but for LS_QUANTUM_REST. */
+static float quantum_at(void *const arguments[LS_ROLES], const ls_scale *scale, int64_t i) {
+    const uint8_t *codes = (const uint8_t *)arguments[LS_CODES] + scale->first_line;
+    return ls_quantum(ls_code_at(codes, &scale->grid, ls_cell_of(&scale->grid, i - scale->first)));
 }
 
 void ls_reference_block_squares(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
@@ -37,10 +52,12 @@ void ls_reference_block_squares(const ls_kernel_desc *desc, void *const argument
     const int32_t *sums = arguments[LS_SUMS];
     double *squares = arguments[LS_SQUARES];
     for (int64_t b = 0; b < desc->count; b++) {
-        double sum = 0, quantum = scales[blocks[b].parameter].quantum;
-        for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++)
-            sum += (double)sums[i] * sums[i];
-        squares[b] = sum * quantum * quantum;
+        squares[b] = 0;
+        for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++) {
+            double gradient =
+                sums[i] * LS_QUANTUM_REST * quantum_at(arguments, &scales[blocks[b].parameter], i);
+            squares[b] += gradient * gradient;
+        }
     }
 }
 
@@ -50,7 +67,7 @@ void ls_reference_clip(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
     double sum = 0;
     for (int64_t b = 0; b < desc->count; b++)
         sum += squares[b];
-    verdict->factor *= (float)fmin(1, desc->clip_norm / (sqrt(sum) * verdict->factor + 1e-6));
+    verdict->factor = ls_clipped_factor(verdict->factor, sum, desc->clip_norm);
 }
 
 void ls_reference_update(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
@@ -60,12 +77,14 @@ void ls_reference_update(const ls_kernel_desc *desc, void *const arguments[LS_RO
     const int32_t *sums = arguments[LS_SUMS];
     float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
     float rate = ((const ls_control *)arguments[LS_CONTROL])->learning_rate;
+    ls_gain gain = ls_gain_of(verdict);
     int64_t held = optimizer->shard.end - optimizer->shard.first;
     for (int64_t b = 0; verdict->apply && b < desc->count; b++) {
         const ls_scale *scale = (const ls_scale *)arguments[LS_SCALES] + blocks[b].parameter;
         if (scale->frozen) continue;
         for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++) {
-            float gradient = (float)sums[i] * (scale->quantum * verdict->factor), none = 0;
+            float gradient = ls_from_quanta(sums[i], quantum_at(arguments, scale, i), gain),
+                  none = 0;
             float *first = moments ? &moments[i - optimizer->shard.first] : &none;
             weights[i] = optimizer->kind == LS_SGD
                              ? ls_sgd_step(weights[i], gradient, first, optimizer, rate)

@@ -185,8 +185,10 @@ static void imagine_all_reduce(uint32_t **arenas, int64_t at, int64_t words, ls_
         const uint32_t *b = arenas[other] + at;
         for (int64_t i = 0; i < words; i++) {
             uint32_t carry = how == LS_SUM_INT64 && i % 2 && a[i - 1] < b[i - 1];
-            a[i] = how != LS_MAX_UINT32 ? a[i] + b[i] + carry : a[i] > b[i] ? a[i] : b[i];
+            if (how != LS_MAX_UINT8) a[i] += b[i] + carry;
         }
+        for (int64_t i = 0; how == LS_MAX_UINT8 && i < 4 * words; i++)
+            ((uint8_t *)a)[i] = (uint8_t)ls_max(((uint8_t *)a)[i], ((const uint8_t *)b)[i]);
     }
     for (int other = 1; other < ranks; other++)
         memcpy(arenas[other] + at, a, (size_t)words * 4);
@@ -197,9 +199,9 @@ static void queue_one(const ls_collectives *c, uint32_t *mine, uint32_t **arenas
     int64_t words = below(ls_min(WORDS, 2 << below(23, id, 0)), id, 1) & ~1;
     int64_t at = below(WORDS - words, id, 2) & ~1;
     int root = (int)below(ranks, id, 3), kind = (int)below(5, id, 4);
-    if (kind <= LS_MAX_UINT32) {
-        OK(c->all_reduce(c->context, mine + at, words / (kind == LS_SUM_INT64 ? 2 : 1), kind,
-                         &err));
+    if (kind <= LS_MAX_UINT8) {
+        int64_t count = kind == LS_MAX_UINT8 ? 4 * words : words / (kind == LS_SUM_INT64 ? 2 : 1);
+        OK(c->all_reduce(c->context, mine + at, count, kind, &err));
         imagine_all_reduce(arenas, at, words, kind);
     } else if (kind == 3) { /* as a sharded optimizer does */
         OK(c->reduce(c->context, mine + at, words, root, &err));

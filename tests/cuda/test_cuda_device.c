@@ -124,21 +124,20 @@ static void test_a_recording_replays_on_new_values(void **state) {
     struct memory {
         float gradient[4];
         int32_t sums[4];
-        ls_scale scale;
         ls_control control;
-        uint32_t bound;
+        uint8_t codes[4], bounds[4];
     };
     rig *bench = bench_of(state);
     const ls_queues *queues = bench->backend->queues;
     struct memory *host = (void *)bench->image, *device = (void *)bench->arena;
     void *arguments[LS_ROLES] = {[LS_DW] = device->gradient,
                                  [LS_SUMS] = device->sums,
-                                 [LS_SCALES] = &device->scale,
+                                 [LS_CODES] = device->codes,
                                  [LS_CONTROL] = &device->control,
-                                 [LS_BOUNDS] = &device->bound};
-    ls_kernel_desc desc = {LS_ACCUMULATE, .count = 4,
+                                 [LS_BOUNDS] = device->bounds};
+    ls_kernel_desc desc = {LS_ACCUMULATE, .sums.grid = {1, 4, 0},
                            .roles =
-                               ROLE(DW) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CONTROL) | ROLE(BOUNDS)};
+                               ROLE(DW) | ROLE(SUMS) | ROLE(CODES) | ROLE(CONTROL) | ROLE(BOUNDS)};
     ls_kernel *kernel;
     ls_kernel_needs needs;
     ls_recording *recording;
@@ -148,7 +147,7 @@ static void test_a_recording_replays_on_new_values(void **state) {
     OK(bench->backend->run(bench->device, kernel, arguments, &err));
     OK(queues->end_recording(&recording, bench->device, &err));
     for (int halvings = 0; halvings < 3; halvings++) {
-        host->scale.quantum = 1 / (float)(1 << halvings);
+        memset(host->codes, 150 - halvings, sizeof host->codes); /* 1, 1/2 and 1/4 */
         OK(queues->upload(bench->device, LS_COPY_STREAM, device, host, sizeof *host, &err));
         hand_over(bench, LS_COPY_STREAM, LS_COMPUTE_STREAM);
         OK(queues->replay(bench->device, recording, &err));
@@ -176,7 +175,7 @@ static void test_one_rank_sums_with_itself(void **state) {
     memset(bench->image, 0, sizeof values);
     OK(nccl.all_reduce(nccl.context, bench->arena, 8, LS_SUM_INT32, &err));
     OK(nccl.all_reduce(nccl.context, bench->arena, 4, LS_SUM_INT64, &err));
-    OK(nccl.all_reduce(nccl.context, bench->arena, 8, LS_MAX_UINT32, &err));
+    OK(nccl.all_reduce(nccl.context, bench->arena, 32, LS_MAX_UINT8, &err));
     OK(nccl.reduce(nccl.context, bench->arena, 8, 0, &err));
     OK(nccl.broadcast(nccl.context, bench->arena, sizeof values, 0, &err));
     hand_over(bench, LS_SUM_STREAM, LS_COPY_STREAM);

@@ -13,3 +13,4 @@ if(NOT LOCKSTEP_SANITIZE) # under the sanitizers these take minutes
   target_compile_definitions(test_cpu_kernels PRIVATE WITH_WIDE_LOOPS)
 endif()
 lockstep_test(test_reference SOURCES test_reference.c LIBRARIES lockstep_kernel_suite)
+lockstep_test(test_sums SOURCES test_sums.c LIBRARIES lockstep_kernel_suite)

@@ -159,7 +159,7 @@ static void roll_input(ls_kernel_desc *desc, dice *random) {
 
 static void roll_loss(ls_kernel_desc *desc, dice *random) {
     desc->x = desc->y = (ls_shape){roll(random, 1, 40), 1, 1, roll(random, 1, 300)};
-    desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY) | ROLE(BOUNDS);
+    desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY);
     desc->loss.kind = roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, 2);
     if (desc->loss.kind != LS_CROSS_ENTROPY) return;
     desc->roles |= maybe(random, ROLE(TABLE));
@@ -173,29 +173,46 @@ static void roll_update(ls_kernel_desc *desc, dice *random) {
                                      .momentum = roll(random, 0, 2) ? 0.9F : 0,
                                      .weight_decay = 0.05F * (float)roll(random, 0, 1)};
     desc->optimizer.nesterov = desc->optimizer.momentum != 0 && roll(random, 0, 1);
-    desc->roles = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CONTROL) | ROLE(VERDICT) |
-                  ROLE(W) | (ls_moment_count(&desc->optimizer) ? ROLE(MOMENTS) : 0);
+    desc->roles = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CODES) | ROLE(CONTROL) |
+                  ROLE(VERDICT) | ROLE(W) | (ls_moment_count(&desc->optimizer) ? ROLE(MOMENTS) : 0);
+}
+
+/* A large one has many rows, or long ones. */
+static void roll_grid(ls_grid *grid, bool large, dice *random) {
+    *grid = (ls_grid){.rows = roll(random, 1, 9), .width = roll(random, 1, 40)};
+    if (large) {
+        grid->rows = roll(random, 0, 1) ? roll(random, 3, 8) : roll(random, 300, 400);
+        grid->width = 40000 / grid->rows + roll(random, 0, 9);
+    }
+    grid->columns = roll(random, 0, 3) ? grid->width : 0;
 }
 
 /* The kernels that have a count and no shape. */
 static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
     static const uint64_t roles[LS_KERNEL_KINDS] = {
-        [LS_ACCUMULATE] = ROLE(DW) | ROLE(SCALES) | ROLE(CONTROL) | ROLE(SUMS) | ROLE(BOUNDS),
+        [LS_ACCUMULATE] = ROLE(DW) | ROLE(CODES) | ROLE(CONTROL) | ROLE(SUMS) | ROLE(BOUNDS),
         [LS_ADD_PART] = ROLE(PART) | ROLE(DW),
         [LS_CLEAR] = ROLE(SUMS),
-        [LS_JUDGE] = ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
-        [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(SQUARES),
+        [LS_FIND_PLACES] = ROLE(TALLY) | ROLE(PLACES),
+        [LS_ALIGN_TALLIES] = ROLE(TALLY) | ROLE(PLACES),
+        [LS_JUDGE] =
+            ROLE(CODES) | ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
+        [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CODES) | ROLE(SQUARES),
         [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT),
         [LS_SCRAMBLE] = ROLE(BYTES),
         [LS_DIGEST] = ROLE(BYTES) | ROLE(HASH)};
     ls_kernel_desc desc = {.kind = kind, .roles = roles[kind]};
-    if (kind == LS_ACCUMULATE || kind == LS_CLEAR || kind == LS_ADD_PART)
+    if (kind == LS_ACCUMULATE)
+        roll_grid(&desc.sums.grid, large, random);
+    else if (kind == LS_CLEAR || kind == LS_ADD_PART || ls_has_role(&desc, LS_PLACES))
         desc.count = roll(random, 1, 200) + (large ? 40000 : 0);
     else if (ls_has_role(&desc, LS_BYTES))
         desc.count = 2 * (roll(random, 1, 300) + (large ? 9000 : 0));
     else
         desc.count = roll(random, 1, 3) + (large ? 8 : 0);
     if (kind == LS_ACCUMULATE) desc.gradient.narrow_dw = (int32_t)roll(random, 0, 1);
+    if (kind == LS_ALIGN_TALLIES) desc.sums.keeps_places = roll(random, 0, 1);
+    if (kind == LS_JUDGE) desc.sums.lines = desc.count * roll(random, 1, 60);
     if (kind == LS_CLIP) desc.clip_norm = roll_real(random, 0.1F, 2);
     if (kind == LS_UPDATE) roll_update(&desc, random);
     return desc;

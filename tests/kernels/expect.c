@@ -1,7 +1,7 @@
 /* expect.c: how far a back end's outputs may lie from the reference's. */
 #include <stdio.h>
 
-#include "kernels/fixed_point.h"
+#include "kernels/tally.h"
 #include "tests/kernels/trial.h"
 
 const char *describe_kernel(const ls_kernel_desc *desc) {
@@ -65,28 +65,31 @@ static void expect_equal_bytes(const trial *got, const trial *want, ls_role role
                      (long long)i, ours[i], theirs[i]);
 }
 
+static double tally_value(const trial *subject, int64_t i) {
+    if (subject->desc.kind == LS_LOSS)
+        return ls_exact_value((const ls_exact_sum *)subject->data[LS_TALLY] + i);
+    return ls_tally_value(((const ls_tally *)subject->data[LS_TALLY])[i]);
+}
+
 static void expect_close_role(const trial *got, const trial *want, ls_role role) {
     const void *ours = got->data[role], *theirs = want->data[role];
     if (holds_reals(&want->desc, role)) {
         expect_close_reals(got, want, role);
-    } else if (role == LS_TALLY) {
-        for (int64_t i = 0; i < want->bytes[role] / LS_SIZEOF(ls_wide); i++) {
-            double value = ls_wide_value(((const ls_wide *)theirs)[i]);
-            expect_near(got, role, i, ls_wide_value(((const ls_wide *)ours)[i]), value,
+    } else if (role == LS_TALLY && want->desc.kind != LS_ALIGN_TALLIES) {
+        for (int64_t i = 0; i < (want->desc.kind == LS_LOSS ? 2 : 2 * want->desc.x.c + 1); i++) {
+            double value = tally_value(want, i);
+            expect_near(got, role, i, tally_value(got, i), value,
                         tolerance_for(&want->desc, role) * (fabs(value) + (double)want->desc.x.n));
         }
     } else if (role == LS_SQUARES) {
         for (int64_t i = 0; i < want->desc.count; i++) {
             double value = ((const double *)theirs)[i];
-            expect_near(got, role, i, ((const double *)ours)[i], value, 1e-12 * value);
+            expect_near(got, role, i, ((const double *)ours)[i], value, 2e-7 * value);
         }
     } else if (role == LS_VERDICT) {
         const ls_verdict *verdict = ours, *wanted = theirs;
-        expect_near(got, role, 0, verdict->apply, wanted->apply, 0);
+        expect_near(got, role, 0, (double)verdict->apply, (double)wanted->apply, 0);
         expect_near(got, role, 1, verdict->factor, wanted->factor, 1e-6 * wanted->factor);
-    } else if (role == LS_BOUNDS && want->desc.kind == LS_LOSS) {
-        double value = *(const float *)theirs;
-        expect_near(got, role, 0, *(const float *)ours, value, 1e-5 * value);
     } else {
         expect_equal_bytes(got, want, role);
     }

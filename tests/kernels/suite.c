@@ -145,7 +145,7 @@ static void test_quanta_are_clamped_and_bounds_carry_the_worst(void **state) {
     setting *test = begin(state);
     for (int i = 0; i < 2 * LS_COUNT(worst); i++) {
         trial start = trial_of(test, random_desc(LS_ACCUMULATE, i % 2, &test->random));
-        put_real(&start, LS_DW, start.desc.count - 1, worst[i / 2]);
+        put_real(&start, LS_DW, real_count(&start, LS_DW) - 1, worst[i / 2]);
         check(test, start);
     }
 }

@@ -5,7 +5,6 @@
  */
 #include <math.h>
 
-#include "kernels/fixed_point.h"
 #include "kernels/reference/reference.h"
 #include "tests/kernels/cases.h"
 
@@ -54,10 +53,10 @@ static double objective(const trial *both, const pairing *pair) {
 }
 
 static double loss_objective(const trial *both, const pairing *pair) {
-    ls_wide *tally = both->data[LS_TALLY];
-    tally[0] = (ls_wide){0};
+    ls_exact_sum *tally = both->data[LS_TALLY];
+    tally[0] = (ls_exact_sum){0};
     run_as(both, pair->forward);
-    return ls_wide_value(tally[0]) * ((const ls_control *)both->data[LS_CONTROL])->loss_factor;
+    return ls_exact_value(tally) * ((const ls_control *)both->data[LS_CONTROL])->loss_factor;
 }
 
 typedef double objective_function(const trial *both, const pairing *pair);
@@ -146,7 +145,7 @@ static void textbook_step(textbook *state, const ls_optimizer *optimizer, double
         rate * state->mean / (1 - pow(0.9, t)) / (sqrt(state->square / (1 - pow(0.999, t))) + 1e-8);
 }
 
-static void follow_textbook(ls_optimizer optimizer, float quantum) {
+static void follow_textbook(ls_optimizer optimizer, int exponent) {
     enum { WEIGHTS = 8, STEPS = 20 };
     dice random = {.key = optimizer.kind};
     float weights[WEIGHTS], moments[2 * WEIGHTS] = {0};
@@ -160,17 +159,19 @@ static void follow_textbook(ls_optimizer optimizer, float quantum) {
     ls_verdict verdict = {.apply = true, .factor = 0.5F};
     for (int t = 1; t <= STEPS; t++) {
         ls_control control = {.learning_rate = roll_real(&random, 0.01F, 0.1F)};
-        ls_scale scale = {quantum, false, (float)(1 / (1 - pow(0.9, t))),
-                          (float)(1 / sqrt(1 - pow(0.999, t)))};
+        ls_scale scale = {.grid = {1, WEIGHTS, 0},
+                          .first_correction = (float)(1 / (1 - pow(0.9, t))),
+                          .second_correction = (float)(1 / sqrt(1 - pow(0.999, t)))};
         for (int i = 0; i < WEIGHTS; i++) {
             sums[i] = (int32_t)roll(&random, -(1 << 20), 1 << 20);
-            textbook_step(&wanted[i], &optimizer, (double)sums[i] * quantum * verdict.factor,
+            textbook_step(&wanted[i], &optimizer, ldexp(sums[i], exponent) * verdict.factor,
                           control.learning_rate, t);
         }
         ls_reference_update(
             &desc, (void *[LS_ROLES]){[LS_TABLE] = &block,
                                       [LS_SUMS] = sums,
                                       [LS_SCALES] = &scale,
+                                      [LS_CODES] = (uint8_t[]){0, (uint8_t)(150 + exponent)},
                                       [LS_CONTROL] = &control,
                                       [LS_VERDICT] = &verdict,
                                       [LS_W] = weights,
@@ -191,8 +192,8 @@ static void test_optimizers_follow_pytorch(void **state) {
         {.kind = LS_ADAMW, .weight_decay = 0.1F},
     };
     for (int i = 0; i < LS_COUNT(optimizers); i++) {
-        follow_textbook(optimizers[i], 0x1p-20F);
-        follow_textbook(optimizers[i], 0x1p-45F); /* where Adam's eps matters */
+        follow_textbook(optimizers[i], -20);
+        follow_textbook(optimizers[i], -45); /* where Adam's eps matters */
     }
 }
 

@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "kernels/activation.h"
-#include "kernels/fixed_point.h"
+#include "kernels/quanta.h"
 #include "kernels/random.h"
 #include "kernels/reference/reference.h"
 #include "kernels/sequence.h"
+#include "kernels/tally.h"
 #include "tests/kernels/sequence_cases.h"
 
 enum { PARAMETERS = 3 }; /* that the blocks of a table belong to */
@@ -57,10 +58,21 @@ void put_real(trial *subject, ls_role role, int64_t i, float value) {
     ls_store(subject->data[role], i, dtype_of(&subject->desc, role), value);
 }
 
+/* Parameters overlap here: each of those that blocks belong to covers all the flat arrays. */
+static ls_grid grid_of(const ls_kernel_desc *desc, int64_t parameter) {
+    static const int64_t widths[PARAMETERS] = {9, 5003, 200};
+    int64_t width = widths[parameter % PARAMETERS];
+    int64_t elements = desc->count * LS_BLOCK_ELEMENTS + desc->optimizer.shard.first;
+    return (ls_grid){ls_ceil_div(elements, width), width, desc->count % 3 ? width : 0};
+}
+
+enum { LINES_APART = 8192 };
+
 static int64_t bytes_for(const ls_kernel_desc *desc, ls_role role) {
     if (takes_blocks(desc) && (role == LS_W || role == LS_SUMS))
         return desc->count * LS_BLOCK_ELEMENTS * 4 + 4 * desc->optimizer.shard.first;
     if (takes_blocks(desc) && role == LS_SCALES) return PARAMETERS * LS_SIZEOF(ls_scale);
+    if (takes_blocks(desc) && role == LS_CODES) return (int64_t)PARAMETERS * LINES_APART;
     return ls_argument_bytes(desc, role == LS_PACKED ? LS_W : role);
 }
 
@@ -133,11 +145,35 @@ static void fill_index(trial *subject, dice *random) {
 }
 
 static void fill_tally(trial *subject, dice *random) {
-    ls_wide *tally = subject->data[LS_TALLY];
-    for (int64_t i = 0; i < subject->bytes[LS_TALLY] / LS_SIZEOF(ls_wide); i++)
-        tally[i] = ls_wide_from(roll_real(random, 1, 4));
-    if (subject->desc.kind == LS_JUDGE)
-        ((ls_totals *)subject->data[LS_TALLY])->failures = roll(random, 0, 5) == 0;
+    ls_kernel_kind kind = subject->desc.kind;
+    void *data = memset(subject->data[LS_TALLY], 0, (size_t)subject->bytes[LS_TALLY]);
+    if (kind == LS_JUDGE) ((ls_totals *)data)->failures = roll(random, 0, 9) == 0;
+    if (kind == LS_JUDGE || kind == LS_LOSS) {
+        bool finite = kind == LS_LOSS || roll(random, 0, 9);
+        ls_exact_add(data, finite ? roll_real(random, 1, 4) : NAN);
+        ls_exact_add((ls_exact_sum *)data + 1, roll_real(random, 1, 4));
+        return;
+    }
+    int reach = ls_has_role(&subject->desc, LS_PLACES) ? 60 : 0;
+    for (int64_t i = 0; i < subject->bytes[LS_TALLY] / LS_SIZEOF(ls_tally); i++)
+        ((ls_tally *)data)[i] =
+            ls_tally_of(ldexp(roll_real(random, 1, 4), (int)roll(random, -reach, 0)));
+}
+
+static ls_scale roll_scale(const ls_kernel_desc *desc, int64_t i, dice *random) {
+    return (ls_scale){.first = i ? desc->optimizer.shard.first : 0,
+                      .first_line =
+                          i * (takes_blocks(desc) ? LINES_APART : desc->sums.lines / desc->count),
+                      .grid = grid_of(desc, i),
+                      .frozen = i == 2,
+                      .first_correction = roll_real(random, 1, 3),
+                      .second_correction = roll_real(random, 1, 3)};
+}
+
+/* Beside these codes most bounds are served, and a few are too high or too low. */
+static uint8_t roll_bound(const trial *subject, dice *random) {
+    if (!roll(random, 0, 2 * subject->bytes[LS_BOUNDS])) return (uint8_t)roll(random, 122, 255);
+    return (uint8_t)roll(random, 110, 123);
 }
 
 static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) {
@@ -149,21 +185,22 @@ static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) 
     case LS_HASH:
     case LS_BYTES: ((uint8_t *)data)[i] = (uint8_t)roll(random, 0, 255); break;
     case LS_SQUARES: ((double *)data)[i] = roll_real(random, 0, 2); break;
-    case LS_BOUNDS: ((float *)data)[i] = roll_real(random, 0, 0.2F); break;
+    case LS_BOUNDS: ((uint8_t *)data)[i] = roll_bound(subject, random); break;
+    case LS_CODES: /* quanta from 2^-32, which clamp some gradients */
+        ((uint8_t *)data)[i] = (uint8_t)roll(random, 118, 121);
+        break;
+    case LS_PLACES: ((uint8_t *)data)[i] = (uint8_t)(LS_UNITS_PLACE + roll(random, 0, 1)); break;
     case LS_VERDICT:
         *(ls_verdict *)data = (ls_verdict){roll(random, 0, 5) > 0, roll_real(random, 0.5F, 1)};
         break;
-    case LS_SCALES:
-        ((ls_scale *)data)[i] = (ls_scale){ldexpf(1, (int)roll(random, -32, -29)), i == 2,
-                                           roll_real(random, 1, 3), roll_real(random, 1, 3)};
-        break;
+    case LS_SCALES: ((ls_scale *)data)[i] = roll_scale(&subject->desc, i, random); break;
     default:
         *(ls_control *)data = (ls_control){.key = (uint64_t)roll(random, 0, LS_TOO_LARGE),
                                            .learning_rate = 0.1F,
                                            .loss_factor = 0.75F,
                                            .unscale = 0.5F,
-                                           .micro_batches = 3,
-                                           .samples = 96};
+                                           .level_shift = 1,
+                                           .assumed_weight = 96};
     }
 }
 
@@ -174,7 +211,9 @@ static void fill(trial *subject, ls_role role, dice *random) {
                                             [LS_SQUARES] = 8,
                                             [LS_BYTES] = 1,
                                             [LS_HASH] = 1,
-                                            [LS_BOUNDS] = 4,
+                                            [LS_BOUNDS] = 1,
+                                            [LS_CODES] = 1,
+                                            [LS_PLACES] = 1,
                                             [LS_VERDICT] = sizeof(ls_verdict),
                                             [LS_SCALES] = sizeof(ls_scale),
                                             [LS_CONTROL] = sizeof(ls_control)};

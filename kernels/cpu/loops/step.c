@@ -1,112 +1,267 @@
 /* step.c: gradients into whole quanta, and sums of quanta into new weights. */
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "kernels/cpu/loops/variant.h"
-#include "kernels/fixed_point.h"
 #include "kernels/optimizer.h"
+#include "kernels/quanta.h"
+
+/* Threads share out a gradient in tiles, each small enough to keep its bounds on the stack. Most
+ * rows fit whole, and are then read as one stream. */
+enum { GRADIENT_TILE_ROWS = 256, GRADIENT_TILE_WIDTH = 4608 };
 
 typedef struct {
     const ls_call *call;
-    atomic_uint *largest;
+    pthread_mutex_t *raising; /* held while BOUNDS is written */
 } accumulation;
 
-INLINE void accumulate_vector(uint32_t *sums, const float *gradient, float quanta_per_unit,
-                              ivec *largest, int64_t i, int count) {
-    vec value = load_floats(gradient + i, count);
-    vec quanta = smaller(larger(value * quanta_per_unit, splat(-LS_LARGEST_QUANTA)),
-                         splat(LS_LARGEST_QUANTA));
-    uvec sum = {0};
-    copy_lanes(&sum, sums + i, count, sizeof *sums);
-    sum += (uvec)nearest_int(quanta);
-    copy_lanes(sums + i, &sum, count, sizeof *sums);
-    ivec magnitude = (ivec)value & INT32_MAX;
-    *largest = (ivec)choose(magnitude > *largest, (vec)magnitude, (vec)*largest);
+/* Its largest gradients are without their signs and fractions, so none is NaN. */
+typedef struct {
+    ls_span rows, columns;
+    _Alignas(64) float per_quantum[GRADIENT_TILE_WIDTH];
+    _Alignas(64) float largest_in_column[GRADIENT_TILE_WIDTH];
+    float largest_in_row[GRADIENT_TILE_ROWS];
+} gradient_tile;
+
+typedef struct {
+    const float *gradient;
+    uint32_t *sums;
+    vec per_quantum, rest, largest;
+} gradient_row;
+
+INLINE void accumulate_vector(gradient_tile *tile, gradient_row *row, int64_t i, int count) {
+    vec value = load_floats(row->gradient + i, count);
+    vec quanta =
+        value * larger(row->per_quantum, load_floats(tile->per_quantum + i, LANES)) * row->rest;
+    quanta = smaller(larger(quanta, splat(-LS_LARGEST_QUANTA)), splat(LS_LARGEST_QUANTA));
+    float *sums = (float *)(row->sums + i); /* only moved as floats */
+    store_floats(sums, (vec)((uvec)load_floats(sums, count) + (uvec)nearest_int(quanta)), count);
+    vec size = where((ivec)splat(INFINITY), value);
+    row->largest = larger(row->largest, size);
+    float *in_column = tile->largest_in_column + i;
+    store_floats(in_column, larger(size, load_floats(in_column, LANES)), LANES);
+}
+
+INLINE float largest_lane(vec sizes) {
+    ivec bits = (ivec)sizes;
+    int32_t largest = 0;
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++) {
+        largest = bits[lane] > largest ? bits[lane] : largest;
+    }
+    return ls_bits_float((uint32_t)largest);
+}
+
+static void accumulate_tile(gradient_tile *tile, const ls_call *call) {
+    const ls_grid *grid = &call->desc->sums.grid;
+    const uint8_t *codes = call->arguments[LS_CODES];
+    const uint8_t *of_columns = codes + ls_column_line(grid, 0);
+    int64_t first = tile->columns.first, width = tile->columns.end - first;
+    size_t bytes = (size_t)ls_round_up(width, LANES) * sizeof(float);
+    memset(tile->largest_in_column, 0, bytes);
+    memset(tile->per_quantum, 0, bytes);
+    for (int64_t c = 0, end = grid->columns ? width : 0; c < end; c++)
+        tile->per_quantum[c] = ls_per_quantum(of_columns[first + c]);
+
+    const float *gradient = (const float *)call->arguments[LS_DW] + first;
+    uint32_t *sums = (uint32_t *)call->arguments[LS_SUMS] + first;
+    vec rest = splat(ls_per_quantum_rest(call->arguments[LS_CONTROL]));
+    for (int64_t r = tile->rows.first; r < tile->rows.end; r++) {
+        gradient_row row = {gradient + r * grid->width, sums + r * grid->width,
+                            splat(ls_per_quantum(codes[ls_row_line(r)])), rest, splat(0)};
+        EACH_VECTOR(width, accumulate_vector, tile, &row);
+        tile->largest_in_row[r - tile->rows.first] = largest_lane(row.largest);
+    }
+}
+
+/* Returns the highest of the new bounds. */
+INLINE uint8_t raise_bounds(uint8_t *restrict bounds, ls_span lines, const float *largest) {
+    uint8_t highest = 0;
+    for (int64_t i = lines.first; i < lines.end; i++) {
+        uint8_t bound = ls_bound_of(largest[i - lines.first]);
+        bounds[i] = bound > bounds[i] ? bound : bounds[i];
+        highest = bound > highest ? bound : highest;
+    }
+    return highest;
 }
 
 static void accumulate_task(const void *context, int part, int parts) {
     const accumulation *job = context;
-    void *const *arguments = job->call->arguments;
-    float quanta_per_unit = ls_quanta_per_unit(arguments[LS_SCALES], arguments[LS_CONTROL]);
-    ls_span share = ls_share(job->call->desc->count, part, parts);
-    uint32_t *sums = (uint32_t *)arguments[LS_SUMS] + share.first;
-    const float *gradient = (const float *)arguments[LS_DW] + share.first;
-    ivec largest = {0};
-    EACH_VECTOR(share.end - share.first, accumulate_vector, sums, gradient, quanta_per_unit,
-                &largest);
-    unsigned mine = 0, seen = atomic_load(job->largest);
-    for (int lane = 0; lane < LANES; lane++)
-        mine = (unsigned)ls_max(mine, largest[lane]);
-    while (mine > seen && !atomic_compare_exchange_weak(job->largest, &seen, mine)) {
+    const ls_grid *grid = &job->call->desc->sums.grid;
+    uint8_t *bounds = job->call->arguments[LS_BOUNDS];
+    int64_t down = ls_ceil_div(grid->rows, GRADIENT_TILE_ROWS);
+    int64_t across = ls_ceil_div(grid->width, GRADIENT_TILE_WIDTH);
+    down = ls_min(grid->rows, ls_round_up(down, parts)); /* for even shares */
+    ls_span share = ls_share(down * across, part, parts);
+    gradient_tile tile;
+    for (int64_t t = share.first; t < share.end; t++) {
+        int64_t left = t % across * GRADIENT_TILE_WIDTH;
+        tile.rows = ls_share(grid->rows, t / across, down);
+        tile.columns = (ls_span){left, ls_min(grid->width, left + GRADIENT_TILE_WIDTH)};
+        accumulate_tile(&tile, job->call);
+        pthread_mutex_lock(job->raising);
+        uint8_t highest = raise_bounds(bounds + ls_row_line(0), tile.rows, tile.largest_in_row);
+        bounds[0] = (uint8_t)ls_max(bounds[0], highest);
+        if (grid->columns)
+            raise_bounds(bounds + ls_column_line(grid, 0), tile.columns, tile.largest_in_column);
+        pthread_mutex_unlock(job->raising);
     }
 }
 
 static void run_accumulate(const ls_call *call) {
-    uint32_t *bound = call->arguments[LS_BOUNDS];
-    atomic_uint largest = *bound;
-    accumulation job = {call, &largest};
-    ls_parallel(ls_parts(call->threads, call->desc->count), accumulate_task, &job);
-    *bound = largest;
+    const ls_grid *grid = &call->desc->sums.grid;
+    pthread_mutex_t raising = PTHREAD_MUTEX_INITIALIZER;
+    accumulation job = {call, &raising};
+    ls_parallel(ls_parts(call->threads, grid->rows * grid->width), accumulate_task, &job);
+}
+
+/* Walks through blocks, a row at a time. It keeps the columns' quanta as floats between rows. */
+typedef struct {
+    const ls_scale *scale;
+    const uint8_t *codes;
+    ls_span rest; /* of the block, in the flat parameters */
+    ls_cell cell; /* of its first element */
+    ls_span held; /* columns */
+    _Alignas(64) float of_columns[GRADIENT_TILE_WIDTH];
+} row_walk;
+
+_Static_assert((int)GRADIENT_TILE_WIDTH >= LS_BLOCK_ELEMENTS, "a block may lie in one row");
+
+/* The part of a row that lies in a block. */
+typedef struct {
+    int64_t first, count;
+    float of_row;
+    const float *of_columns;
+} row_part;
+
+static void begin_block(row_walk *walk, const ls_call *call, const ls_block *block) {
+    const ls_scale *scale = (const ls_scale *)call->arguments[LS_SCALES] + block->parameter;
+    if (scale != walk->scale) walk->held = (ls_span){0, 0};
+    walk->scale = scale;
+    walk->codes = (const uint8_t *)call->arguments[LS_CODES] + scale->first_line;
+    walk->rest = (ls_span){block->first, block->first + block->count};
+    walk->cell = ls_cell_of(&scale->grid, block->first - scale->first);
+}
+
+static void hold_columns(row_walk *walk, ls_span wanted) {
+    const ls_grid grid = walk->scale->grid;
+    ls_span held = grid.width <= GRADIENT_TILE_WIDTH ? (ls_span){0, grid.width} : wanted;
+    const uint8_t *codes = walk->codes + ls_column_line(&grid, 0);
+    for (int64_t c = held.first; c < held.end; c++)
+        walk->of_columns[c - held.first] = grid.columns ? ls_quantum(codes[c]) : INFINITY;
+    walk->held = held;
+}
+
+INLINE row_part next_row_part(row_walk *walk) {
+    ls_cell cell = walk->cell;
+    int64_t first = walk->rest.first;
+    int64_t count = ls_min(walk->rest.end - first, walk->scale->grid.width - cell.column);
+    if (cell.column < walk->held.first || cell.column + count > walk->held.end)
+        hold_columns(walk, (ls_span){cell.column, cell.column + count});
+    walk->rest.first += count;
+    walk->cell = (ls_cell){cell.row + 1, 0};
+    return (row_part){first, count, ls_quantum(walk->codes[ls_row_line(cell.row)]),
+                      walk->of_columns + (cell.column - walk->held.first)};
+}
+
+INLINE float quantum_in(row_part row, int64_t i) {
+    return row.of_columns[i] < row.of_row ? row.of_columns[i] : row.of_row;
+}
+
+typedef double double_vec __attribute__((vector_size(4 * LANES)));
+
+/* A float holds any sum times its quantum, once that is divided by this. */
+#define SQUARING_UNIT 0x1p31F
+
+INLINE void squares_vector(double_vec totals[2], row_part row, const int32_t *sums, int64_t i,
+                           int count) {
+    vec quanta = smaller(splat(row.of_row), load_floats(row.of_columns + i, count));
+    ivec whole = (ivec)load_floats((const float *)(sums + i), count); /* only moved as floats */
+    vec gradient = __builtin_convertvector(whole, vec) / SQUARING_UNIT * quanta;
+    UNROLL for (int half = 0; half < 2; half++) {
+        double_vec wide;
+        UNROLL for (int lane = 0; lane < LANES / 2; lane++)
+            wide[lane] = gradient[half * LANES / 2 + lane];
+        totals[half] += wide * wide;
+    }
 }
 
 static void block_squares_task(const void *context, int part, int parts) {
     const ls_call *call = context;
     const ls_block *blocks = call->arguments[LS_TABLE];
-    const ls_scale *scales = call->arguments[LS_SCALES];
+    const int32_t *sums = call->arguments[LS_SUMS];
     double *squares = call->arguments[LS_SQUARES];
     ls_span share = ls_share(call->desc->count, part, parts);
+    row_walk walk;
+    walk.scale = NULL;
     for (int64_t b = share.first; b < share.end; b++) {
-        const int32_t *sums = (const int32_t *)call->arguments[LS_SUMS] + blocks[b].first;
-        /* Lanes count from the block's start, so its sum does not depend on its address. */
-        double lanes[16] = {0}, sum = 0, quantum = scales[blocks[b].parameter].quantum;
-        int i = 0;
-        for (; i + LS_COUNT(lanes) <= blocks[b].count; i += LS_COUNT(lanes))
-            for (int lane = 0; lane < LS_COUNT(lanes); lane++)
-                lanes[lane] += (double)sums[i + lane] * sums[i + lane];
-        for (; i < blocks[b].count; i++)
-            sum += (double)sums[i] * sums[i];
-        for (int lane = 0; lane < LS_COUNT(lanes); lane++)
-            sum += lanes[lane];
-        squares[b] = sum * quantum * quantum;
+        /* Lanes count from a row's start, so the sum does not depend on its address. */
+ double_vec totals[2] = {0};
+        for (begin_block(&walk, call, &blocks[b]); walk.rest.first < walk.rest.end;) {
+            row_part row = next_row_part(&walk);
+            EACH_VECTOR(row.count, squares_vector, totals, row, sums + row.first);
+        }
+        double sum = 0, unit = SQUARING_UNIT * LS_QUANTUM_REST;
+        for (int lane = 0; lane < LANES / 2; lane++)
+            sum += totals[0][lane] + totals[1][lane];
+        squares[b] = sum * unit * unit;
     }
 }
 
+/* A copy of what moves the weights, which the compiler can keep in registers. */
+typedef struct {
+    ls_optimizer optimizer;
+    ls_scale scale;
+    ls_gain gain;
+    float rate;
+} update_terms;
+
 /* The compiler makes vectors of these loops, with the same bits as the formulas they call. */
-static void update_block(const ls_call *call, const ls_block *block) {
-    void *const *arguments = call->arguments;
-    const ls_optimizer optimizer = call->desc->optimizer;
-    const ls_scale scale = ((const ls_scale *)arguments[LS_SCALES])[block->parameter];
-    if (scale.frozen) return;
-    float rate = ((const ls_control *)arguments[LS_CONTROL])->learning_rate;
-    float unit = scale.quantum * ((const ls_verdict *)arguments[LS_VERDICT])->factor;
-    const int32_t *sums = (const int32_t *)arguments[LS_SUMS] + block->first;
-    float *weights = (float *)arguments[LS_W] + block->first, *first = arguments[LS_MOMENTS];
-    int count = block->count;
+INLINE void update_row(const update_terms *by, row_part row, const int32_t *sums,
+                       float *restrict weights, float *restrict first, float *restrict second) {
+    const ls_optimizer *optimizer = &by->optimizer;
     if (!first) {
-        for (int i = 0; i < count; i++) {
-            float none = 0;
-            weights[i] = ls_sgd_step(weights[i], (float)sums[i] * unit, &none, &optimizer, rate);
+        for (int64_t i = 0; i < row.count; i++) {
+            float gradient = ls_from_quanta(sums[i], quantum_in(row, i), by->gain), none = 0;
+            weights[i] = ls_sgd_step(weights[i], gradient, &none, optimizer, by->rate);
         }
-        return;
+    } else if (!second) {
+        for (int64_t i = 0; i < row.count; i++) {
+            float gradient = ls_from_quanta(sums[i], quantum_in(row, i), by->gain);
+            weights[i] = ls_sgd_step(weights[i], gradient, first + i, optimizer, by->rate);
+        }
+    } else {
+        for (int64_t i = 0; i < row.count; i++) {
+            float gradient = ls_from_quanta(sums[i], quantum_in(row, i), by->gain);
+            weights[i] = ls_adam_step(weights[i], gradient, first + i, second + i, optimizer,
+                                      &by->scale, by->rate);
+        }
     }
-    first += block->first - optimizer.shard.first;
-    if (optimizer.kind == LS_SGD) {
-        for (int i = 0; i < count; i++)
-            weights[i] =
-                ls_sgd_step(weights[i], (float)sums[i] * unit, first + i, &optimizer, rate);
-        return;
+}
+
+static void update_block(row_walk *walk, const ls_call *call) {
+    void *const *arguments = call->arguments;
+    const update_terms by = {call->desc->optimizer, *walk->scale, ls_gain_of(arguments[LS_VERDICT]),
+                             ((const ls_control *)arguments[LS_CONTROL])->learning_rate};
+    const int32_t *sums = arguments[LS_SUMS];
+    float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
+    ls_span shard = by.optimizer.shard;
+    while (walk->rest.first < walk->rest.end) {
+        row_part row = next_row_part(walk);
+        float *first = moments ? moments + (row.first - shard.first) : NULL;
+        float *second = first && by.optimizer.kind != LS_SGD ? first + (shard.end - shard.first) : NULL;
+        update_row(&by, row, sums + row.first, weights + row.first, first, second);
     }
-    float *second = first + (optimizer.shard.end - optimizer.shard.first);
-    for (int i = 0; i < count; i++)
-        weights[i] = ls_adam_step(weights[i], (float)sums[i] * unit, first + i, second + i,
-                                  &optimizer, &scale, rate);
 }
 
 static void update_task(const void *context, int part, int parts) {
     const ls_call *call = context;
     const ls_block *blocks = call->arguments[LS_TABLE];
     ls_span share = ls_share(call->desc->count, part, parts);
-    for (int64_t b = share.first; b < share.end; b++)
-        update_block(call, &blocks[b]);
+    row_walk walk;
+    walk.scale = NULL;
+    for (int64_t b = share.first; b < share.end; b++) {
+        begin_block(&walk, call, &blocks[b]);
+        if (!walk.scale->frozen) update_block(&walk, call);
+    }
 }
 
 static int block_parts(const ls_call *call) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <type_traits>
 
 #include "tests/cuda/standin/threads.h"
 
@@ -33,8 +34,10 @@ static inline void atomicAdd(unsigned long long *sum, unsigned long long term) {
     *sum += term;
 }
 
-static inline void atomicMax(unsigned *largest, unsigned value) {
-    if (value > *largest) *largest = value;
+template <class T> static T atomicCAS(T *word, T assumed, std::common_type_t<T> value) {
+    T seen = *word;
+    if (seen == assumed) *word = value;
+    return seen;
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "kernels/cuda/jobs.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/needs.h"
+#include "kernels/quanta.h"
 
 using namespace standin;
 
@@ -25,6 +26,9 @@ void use_blocks(const ls_work &work) {
     for (const ls_block *block = blocks; block < blocks + work.desc.count; block++) {
         use_argument(work, LS_SUMS, 4 * block->first, 4 * int64_t{block->count});
         use_argument(work, LS_SCALES, block->parameter * LS_SIZEOF(ls_scale), sizeof(ls_scale));
+        const ls_scale &scale =
+            static_cast<ls_scale *>(work.arguments[LS_SCALES])[block->parameter];
+        use_argument(work, LS_CODES, scale.first_line, ls_line_count(&scale.grid));
         if (work.desc.kind == LS_UPDATE)
             use_argument(work, LS_W, 4 * block->first, 4 * int64_t{block->count});
     }
@@ -66,14 +70,15 @@ void use_arguments(const ls_jobs &jobs) {
         int64_t element = ls_dtype_bytes(job->dtype);
         if (jobs.kind == LS_ACCUMULATE) {
             const ls_accumulate_job &of = job->accumulate;
-            use(of.gradient, of.count * element, Use::READ);
-            use(of.scale, sizeof *of.scale, Use::READ);
+            int64_t count = of.grid.rows * of.grid.width;
+            use(of.gradient, count * element, Use::READ);
+            use(of.codes, ls_line_count(&of.grid), Use::READ);
             use(of.control, sizeof *of.control, Use::READ);
-            use(of.sums, of.count * 4, Use::WRITE);
-            use(of.bound, 4, Use::WRITE);
+            use(of.sums, count * 4, Use::WRITE);
+            use(of.bounds, ls_line_count(&of.grid), Use::WRITE);
         } else if (jobs.kind == LS_NORM_COMMIT) {
             const ls_commit_job &of = job->commit;
-            use(of.tally, (of.values + 1) * LS_SIZEOF(ls_wide), Use::READ);
+            use(of.tally, (of.values + 1) * LS_SIZEOF(ls_tally), Use::READ);
             use(of.verdict, sizeof *of.verdict, Use::READ);
             use(of.running, int64_t{of.values} * 4, Use::WRITE);
         } else {

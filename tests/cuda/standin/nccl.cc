@@ -66,7 +66,7 @@ struct Communicator {
 template <class T> void combine(void *into, const void *from, const Call &call) {
     for (int64_t i = 0; i < call.count; i++) {
         T &result = static_cast<T *>(into)[i], other = static_cast<const T *>(from)[i];
-        result = call.operation == ncclSum ? result + other : std::max(result, other);
+        result = call.operation == ncclSum ? T(result + other) : std::max(result, other);
     }
 }
 
@@ -75,14 +75,15 @@ void deliver(const Communicator &comm, const Call &call, void *buffer, int turn)
         memcpy(buffer, comm.seats[call.root].data[turn], call.bytes());
     if (call.kind == Call::BROADCAST || (call.kind == Call::REDUCE && call.root != comm.rank))
         return;
-    bool modelled = call.operation == ncclSum
-                        ? call.type == ncclInt32 || call.type == ncclInt64
-                        : call.operation == ncclMax && call.type == ncclUint32;
+    bool modelled = call.operation == ncclSum ? call.type == ncclInt32 || call.type == ncclInt64
+                                              : call.operation == ncclMax && call.type == ncclUint8;
     if (!modelled) fail("a reduction whose result could depend on the order of the ranks");
     for (int peer = 0; peer < comm.ranks; peer++)
         if (peer != comm.rank)
             (call.type == ncclInt64 ? combine<uint64_t>
-                                    : combine<uint32_t>)(buffer, comm.seats[peer].data[turn], call);
+             : call.type == ncclUint8
+                 ? combine<uint8_t>
+                 : combine<uint32_t>)(buffer, comm.seats[peer].data[turn], call);
 }
 
 bool try_to_finish(Communicator &comm, const Call &call, void *buffer) {
