@@ -31,6 +31,7 @@ target_compile_definitions(lockstep_flags INTERFACE _GNU_SOURCE)
 target_compile_options(lockstep_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wvla;-Wmissing-prototypes;-fno-math-errno>"
   "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${LOCKSTEP_WERROR}>>:-Werror>")
+target_link_options(lockstep_flags INTERFACE $<HOST_LINK:LINKER:--build-id>) # ranks compare it
 if(LOCKSTEP_SANITIZE)
   set(sanitize -fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_options(lockstep_flags INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize}>")

@@ -1,6 +1,6 @@
 add_library(lockstep_base STATIC
-  base/embedded.c base/error.c base/file.c base/locale.c base/pool.c base/sort.c base/spill.c
-  base/text.c base/voice.c)
+  base/cgroup.c base/embedded.c base/error.c base/file.c base/locale.c base/pool.c base/sort.c
+  base/spill.c base/text.c base/voice.c)
 target_link_libraries(lockstep_base PUBLIC lockstep_flags m Threads::Threads)
 
 add_library(lockstep_engine STATIC api/job.c)

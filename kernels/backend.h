@@ -29,6 +29,7 @@ typedef struct {
 
 typedef struct {
     char name[128];
+    char model[128];            /* what the devices of one job must have in common, or empty */
     char identity[64];          /* the same for two ranks only if they share a GPU; else empty */
     char versions[128];         /* of its libraries: "oneDNN 2.6.3, AVX-512" */
     char warning[256];          /* for the user, or empty */
@@ -37,6 +38,7 @@ typedef struct {
     int64_t library_bytes;      /* of its own memory that libraries take, estimated */
     int64_t host_library_bytes; /* of host memory that libraries take, estimated */
     int64_t host_kernel_bytes;  /* and more for each distinct convolution kernel */
+    int64_t host_thread_bytes;  /* and for each thread but the first */
     int64_t channel_multiple;   /* a first convolution is faster with its input padded to this */
     bool one_packing;           /* a gradient reads the weights as packed for the forward pass */
     bool has_tf32;

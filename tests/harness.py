@@ -69,8 +69,8 @@ def overrides(**settings):
 
 
 def train(config, output, *flags, ranks=1, env=None, **settings):
-    """Trains on one thread per rank, and returns summary.json."""
-    words = overrides(**({"output": output, "threads": 1} | settings))
+    """Trains, and returns summary.json."""
+    words = overrides(**({"output": output} | settings))
     lockstep("train", config, *words, *flags, ranks=ranks, env=env)
     return json.loads((Path(output) / "summary.json").read_text())
 

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/locale.h"
 #include "base/text.h"
+#include "comm/build.h"
 #include "config/value.h"
 
 extern const ls_embedded ls_shipped_configs[], ls_presets[];
@@ -49,6 +50,7 @@ static int load(lockstep_config *config, ls_comm *comm, const char *name,
     const char *stem, *found = NULL;
     int64_t size = 0;
     bool reads = name && !ls_comm_rank(comm);
+    LS_TRY(ls_check_builds(comm, err));
     LS_TRY(LS_PRINT(name, pool, err, "%s", name ? name : "default"));
     LS_TRY(stem_of(&stem, name, pool, err));
     LS_TRY(ls_comm_agree(comm, reads ? find_text(&found, &size, name, stem, pool, err) : 0, err));

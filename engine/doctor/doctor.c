@@ -4,6 +4,7 @@
 
 #include "api/answer.h"
 #include "base/locale.h"
+#include "comm/build.h"
 #include "doctor/selftest.h"
 #include "doctor/versions.h"
 #include "plan/memory.h"
@@ -192,6 +193,7 @@ static int examine(ls_reply *reply, ls_error *finding, checkup *visit, lockstep_
                    ls_error *err) {
     ls_comm *comm = visit->job->comm;
     ls_settings *settings = &visit->settings;
+    LS_TRY(ls_check_builds(comm, err));
     LS_TRY(ls_comm_agree(comm, ls_self_test_settings(settings, overrides, &visit->pool, err), err));
     ls_comm_set_timeout(comm, settings->run.timeout);
     if (!settings->run.threads)

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <string.h>
+
 int ls_graph_add_tensor(int *id, ls_graph *graph, ls_tensor tensor, ls_error *err) {
     do {
         LS_TRY(LS_GROW(graph->tensors, graph->tensor_count, graph->pool, err));
@@ -18,18 +20,30 @@ int ls_graph_add_output(ls_graph *graph, ls_node *node, ls_role role, ls_error *
     return ls_graph_add_argument(graph, node, role, (ls_tensor){.region = LS_IN_SCRATCH}, err);
 }
 
+/* Nodes are large, so their room grows by less than LS_GROW's, and a rewrite starts with as much.
+ */
+static int make_room(ls_graph *graph, int capacity, ls_error *err) {
+    const ls_node *nodes = graph->nodes;
+    LS_TRY(LS_NEW(graph->nodes, capacity, graph->pool, err));
+    if (nodes) memcpy(graph->nodes, nodes, (size_t)graph->node_count * sizeof *nodes);
+    graph->node_capacity = capacity;
+    return 0;
+}
+
 int ls_graph_append(ls_graph *graph, const ls_node *node, ls_error *err) {
     ls_node copy = *node;
     copy.desc.roles = 0;
     for (int role = 0; role < LS_WORKSPACE; role++)
         if (copy.arguments[role]) copy.desc.roles |= LS_ROLE_BIT(role);
-    LS_TRY(LS_GROW(graph->nodes, graph->node_count, graph->pool, err));
+    if (!graph->nodes || graph->node_count == graph->node_capacity)
+        LS_TRY(make_room(graph, graph->node_capacity + graph->node_capacity / 2 + 8, err));
     graph->nodes[graph->node_count++] = copy;
     return 0;
 }
 
 int ls_graph_copy(ls_graph *copy, const ls_graph *graph, ls_pool *pool, ls_error *err) {
     *copy = (ls_graph){.prologue = graph->prologue, .output = graph->output, .pool = pool};
+    LS_TRY(make_room(copy, graph->node_count, err));
     for (int from = 1, id; from < graph->tensor_count; from++)
         LS_TRY(ls_graph_add_tensor(&id, copy, graph->tensors[from], err));
     for (int i = 0; i < graph->node_count; i++)

@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
     ls_node *nodes;
     ls_tensor *tensors;
-    int node_count, tensor_count;
+    int node_count, tensor_count, node_capacity;
     int prologue; /* nodes at the start that depend on the weights alone */
     int output;   /* a tensor that must outlive the last node, or 0 */
     ls_pool *pool;

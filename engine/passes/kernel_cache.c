@@ -15,11 +15,12 @@ int ls_kernel_cache_get(const ls_cached_kernel **found, ls_kernel_cache *cache,
     ls_cached_kernel **chain =
         &cache->chains[crc32(0, (const Bytef *)desc, sizeof *desc) % LS_CACHE_CHAINS];
     ls_cached_kernel *entry = *chain;
-    while (entry && !matches(entry, desc, workspace_limit))
+    while (entry && (entry->threads != cache->threads || !matches(entry, desc, workspace_limit)))
         entry = entry->next;
     if (!entry) {
         if (!(entry = malloc(sizeof *entry))) return LS_FAIL(err, "no memory left for a kernel");
-        *entry = (ls_cached_kernel){.desc = *desc, .workspace_limit = workspace_limit};
+        *entry = (ls_cached_kernel){
+            .desc = *desc, .workspace_limit = workspace_limit, .threads = cache->threads};
         int status = cache->backend->prepare(&entry->kernel, &entry->needs, cache->device,
                                              &entry->desc, workspace_limit, err);
         if (cache->comm) ls_comm_pulse(cache->comm);
@@ -36,8 +37,11 @@ int ls_kernel_cache_get(const ls_cached_kernel **found, ls_kernel_cache *cache,
     return 0;
 }
 
-void ls_kernel_cache_begin_round(ls_kernel_cache *cache) {
+void ls_kernel_cache_begin_round(ls_kernel_cache *cache, int threads) {
     cache->round++;
+    if (!cache->backend->set_threads) return;
+    cache->threads = threads;
+    cache->backend->set_threads(cache->device, threads);
 }
 
 int64_t ls_kernel_cache_convolutions(const ls_kernel_cache *cache) {
@@ -62,6 +66,6 @@ void ls_kernel_cache_release_rest(ls_kernel_cache *cache) {
 }
 
 void ls_kernel_cache_free(ls_kernel_cache *cache) {
-    ls_kernel_cache_begin_round(cache);
+    cache->round++;
     ls_kernel_cache_release_rest(cache);
 }

@@ -21,7 +21,7 @@ ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *ch
         /* Inference keeps every rank busy, in the room that training has. */
         .batch_size = training ? batch : ls_round_up(batch, choices->micro_batch * problem->ranks),
         .micro_batch = choices->micro_batch,
-        .threads = problem->threads,
+        .threads = choices->threads,
     };
 }
 
@@ -134,10 +134,9 @@ void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
             ls_transfer_copies(problem, transfer) * ls_transfer_bytes(plan, problem, transfer);
     host[LS_PART_DATA] += problem->result_bytes + loader_bytes(plan, problem, true) +
                           loader_bytes(plan, problem, false);
-    if (problem->gathers_scores)
-        host[LS_PART_DATA] += problem->ranks * ls_transfer_bytes(plan, problem, LS_FOR_SCORES);
     host[LS_PART_LIBRARIES] =
         PROGRAM_BYTES + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
+        facts->host_thread_bytes * (plan->choices.threads - 1) +
         facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);
     plan->parts[LS_DEVICE][LS_PART_LIBRARIES] = problem->device_library_bytes;
 

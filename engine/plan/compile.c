@@ -26,27 +26,51 @@ static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_
     return 0;
 }
 
-static int run_passes(ls_program *program, ls_plan *plan, const ls_problem *problem,
-                      const ls_program_request *request, ls_pool *drafts, ls_error *err) {
-    ls_graph *graph = &program->graph;
-    LS_TRY(ls_graph_copy(graph, &problem->network->graph, drafts, err));
-    LS_TRY(ls_specialize(graph, problem->network, request, err));
-    LS_TRY(ls_fuse(graph, err));
+static int64_t graph_bytes(const ls_graph *graph) {
+    return graph->node_count * LS_SIZEOF(ls_node) + graph->tensor_count * LS_SIZEOF(ls_tensor);
+}
+
+/* Follows each pass, and frees all that it and the earlier ones left in the graph's pool. */
+static int sweep(int status, ls_graph *graph, ls_error *err) {
+    LS_TRY(status);
+    ls_pool used = *graph->pool;
+    ls_graph draft = *graph;
+    *graph->pool = (ls_pool){0};
+    status = ls_graph_copy(graph, &draft, draft.pool, err);
+    ls_pool_free(&used);
+    return status;
+}
+
+static int run_passes(ls_graph *graph, const ls_plan *plan, const ls_problem *problem,
+                      const ls_program_request *request, ls_error *err) {
+    const ls_choices *choices = &plan->choices;
+    LS_TRY(sweep(ls_specialize(graph, problem->network, request, err), graph, err));
+    LS_TRY(sweep(ls_fuse(graph, err), graph, err));
     if (request->training)
-        LS_TRY(ls_differentiate(graph, problem->network, problem->settings, err));
-    LS_TRY(ls_unroll(graph, request->form->shape.w, err));
+        LS_TRY(
+            sweep(ls_differentiate(graph, problem->network, problem->settings, err), graph, err));
+    LS_TRY(sweep(ls_unroll(graph, request->form->shape.w, err), graph, err));
     if (request->training) {
-        LS_TRY(ls_fuse_training(graph, problem->kernels->facts, err));
-        LS_TRY(ls_recompute(graph, plan->choices.recompute, err));
+        LS_TRY(sweep(ls_fuse_training(graph, problem->kernels->facts, err), graph, err));
+        LS_TRY(sweep(ls_recompute(graph, choices->recompute, err), graph, err));
     }
-    LS_TRY(ls_pack_weights(graph, problem->kernels, plan->choices.workspace, plan->choices.hoist,
-                           err));
+    return sweep(ls_pack_weights(graph, problem->kernels, choices->workspace, choices->hoist, err),
+                 graph, err);
+}
+
+static int draft_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
+                         const ls_program_request *request, ls_pool *drafts, ls_error *err) {
+    ls_graph *graph = &program->graph;
     const ls_phase_plan *phase = &plan->phases[request->phase];
+    LS_TRY(ls_graph_copy(graph, &problem->network->graph, drafts, err));
+    LS_TRY(run_passes(graph, plan, problem, request, err));
     if (request->training) LS_TRY(find_bucket_ends(program, phase, &plan->pool, err));
     LS_TRY(
         finish_program(program, plan, problem, request->training ? phase->bucket_count : 0, err));
+    plan->program_bytes += graph_bytes(graph);
+    plan->largest_program_bytes = ls_max(plan->largest_program_bytes, graph_bytes(graph));
     ls_graph draft = *graph;
-    return ls_graph_copy(graph, &draft, &plan->pool, err);
+    return plan->only_weighed ? 0 : ls_graph_copy(graph, &draft, &plan->pool, err);
 }
 
 static int compile_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
@@ -57,7 +81,7 @@ static int compile_program(ls_program *program, ls_plan *plan, const ls_problem 
     request.settings = problem->settings;
     program->samples = request.samples;
     ls_pool drafts = {0};
-    int status = run_passes(program, plan, problem, &request, &drafts, err);
+    int status = draft_program(program, plan, problem, &request, &drafts, err);
     ls_pool_free(&drafts);
     return status;
 }
@@ -95,10 +119,10 @@ static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phas
     return finish_program(&step->update, plan, problem, 0, err);
 }
 
-int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,
-                    ls_error *err) {
-    *plan = (ls_plan){.choices = *choices, .busy_ranks = problem->ranks};
-    ls_kernel_cache_begin_round(problem->kernels);
+static int compile_all(ls_plan *plan, const ls_problem *problem, ls_error *err) {
+    const ls_choices *choices = &plan->choices;
+    plan->busy_ranks = problem->ranks;
+    ls_kernel_cache_begin_round(problem->kernels, choices->threads);
     if (problem->training.used) {
         const int64_t *learned = problem->network->learned;
         LS_TRY(ls_plan_blocks(plan, problem, err));
@@ -112,6 +136,22 @@ int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *
                                (ls_program_request){.samples = choices->micro_batch}, err));
     ls_plan_account(plan, problem);
     return 0;
+}
+
+int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,
+                    ls_error *err) {
+    *plan = (ls_plan){.choices = *choices};
+    return compile_all(plan, problem, err);
+}
+
+int ls_plan_weigh(int64_t bytes[LS_SIDES], const ls_problem *problem, const ls_choices *choices,
+                  ls_error *err) {
+    ls_plan plan = {.choices = *choices, .only_weighed = true};
+    int status = compile_all(&plan, problem, err);
+    for (ls_side side = 0; side < LS_SIDES; side++)
+        bytes[side] = plan.bytes[side];
+    ls_plan_free(&plan);
+    return status;
 }
 
 void ls_plan_free(ls_plan *plan) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "plan/ladders.h"
 #include "plan/work.h"
 
 static const char *const side_names[LS_SIDES] = {"host", "device"};
@@ -22,8 +23,8 @@ static const struct {
 };
 
 typedef struct {
-    char lines[8][320];
-    bool changes_result[8];
+    char lines[LS_LADDERS][320];
+    bool changes_result[LS_LADDERS];
     int count;
 } sacrifices;
 
@@ -64,6 +65,8 @@ static sacrifices list_sacrifices(const ls_explanation *subject) {
     else if (had->recompute)
         NOTE(&list, false, "activations are recomputed, for %.0f%% more arithmetic",
              100 * repeated_work(subject->plan));
+    if (had->threads < wanted->threads)
+        NOTE(&list, false, "threads is %d, not %d, which is slower", had->threads, wanted->threads);
     if (had->shuffle_buffer < wanted->shuffle_buffer)
         NOTE(&list, true, "shuffle_buffer is %s, not %s, which changes the order and the result",
              ls_bytes_text(had->shuffle_buffer).text, ls_bytes_text(wanted->shuffle_buffer).text);
@@ -75,20 +78,63 @@ static sacrifices list_sacrifices(const ls_explanation *subject) {
     return list;
 }
 
+/* The largest micro-batch that would give every rank one, or 0 if its norm groups would be harmful.
+ */
+static int64_t filling_micro_batch(const ls_explanation *subject) {
+    const ls_problem *problem = subject->problem;
+    int64_t share = problem->settings->training.batch_size / problem->ranks;
+    int64_t group = subject->plan->choices.norm_group;
+    if (!problem->network->measures_norms) return share;
+    if (share >= group && group >= LS_LEAST_AUTO_NORM_GROUP) return share - share % group;
+    return share >= LS_LEAST_AUTO_NORM_GROUP || share % group == 0 ? share : 0;
+}
+
 static void describe_idle_ranks(char *text, size_t size, const ls_explanation *subject) {
     const ls_problem *problem = subject->problem;
-    int64_t micro_batch = subject->plan->choices.micro_batch;
-    int64_t share = problem->settings->training.batch_size / problem->ranks;
-    bool grouped = problem->network->measures_norms;
+    const ls_choices *choices = &subject->plan->choices;
+    int64_t filling = filling_micro_batch(subject);
     *text = 0;
     ls_append(text, size, "%d of %s busy", subject->plan->busy_ranks,
               ls_counted(problem->ranks, "rank").text);
     if (subject->plan->busy_ranks == problem->ranks) return;
-    ls_append(text, size, "; batch_size=%" PRId64, micro_batch * problem->ranks);
-    if (share) ls_append(text, size, ", or micro_batch=%" PRId64, share);
-    if (grouped && share % subject->plan->choices.norm_group)
-        ls_append(text, size, " with norm_group=%" PRId64, share);
-    ls_append(text, size, "%s would fill them", share ? "," : "");
+    ls_append(text, size, "; batch_size=%" PRId64, choices->micro_batch * problem->ranks);
+    if (filling) ls_append(text, size, ", or micro_batch=%" PRId64, filling);
+    if (problem->network->measures_norms && filling % choices->norm_group)
+        ls_append(text, size, " with norm_group=%" PRId64, filling);
+    ls_append(text, size, "%s would fill them", filling ? "," : "");
+}
+
+/* As a setting takes it. */
+static ls_phrase exact_size_text(int64_t bytes) {
+    return bytes && bytes % LS_MIB == 0 ? ls_phrase_of("%" PRId64 "MiB", bytes / LS_MIB)
+                                        : ls_phrase_of("%" PRId64, bytes);
+}
+
+/* The settings that affect the result. */
+static void name_settings(char *text, size_t size, const ls_problem *problem,
+                          const ls_choices *choices) {
+    ls_append(text, size, "micro_batch=%" PRId64 " workspace=%s", choices->micro_batch,
+              exact_size_text(choices->workspace).text);
+    if (!problem->training.used) return;
+    ls_append(text, size, " shuffle_buffer=%s", exact_size_text(choices->shuffle_buffer).text);
+    if (problem->network->measures_norms && !problem->settings->model.norm_group)
+        ls_append(text, size, " norm_group=%" PRId64, choices->norm_group);
+}
+
+/* Returns false if the ranks had room for nothing better. */
+static bool describe_spare_room(char *text, size_t size, const ls_explanation *subject) {
+    const ls_choices *had = &subject->plan->choices, *own = &subject->finding->on_their_own;
+    if (!subject->finding->fits ||
+        (own->norm_group <= had->norm_group && own->micro_batch <= had->micro_batch &&
+         own->shuffle_buffer <= had->shuffle_buffer && own->workspace <= had->workspace))
+        return false;
+    *text = 0;
+    ls_append(text, size, "%s, so that any number of ranks gives one result. There is room for ",
+              subject->problem->ranks > 1 ? "the ranks choose what one rank would"
+                                          : "room is left for MPI");
+    name_settings(text, size, subject->problem, own);
+    ls_append(text, size, "; set those to use it");
+    return true;
 }
 
 static void print_row(FILE *out, const ls_explanation *subject, const char *title, int64_t host,
@@ -160,6 +206,7 @@ void ls_explain_table(FILE *out, const ls_explanation *subject) {
     (void)fputs(list.count ? "Given up to save memory:\n" : "Nothing was given up.\n", out);
     for (int i = 0; i < list.count; i++)
         (void)fprintf(out, "  - %s\n", list.lines[i]);
+    if (describe_spare_room(text, sizeof text, subject)) (void)fprintf(out, "Here %s.\n", text);
 }
 
 void ls_explain_aloud(const ls_voice *voice, const ls_explanation *subject) {
@@ -168,6 +215,7 @@ void ls_explain_aloud(const ls_voice *voice, const ls_explanation *subject) {
         ls_say(voice, list.changes_result[i] ? LOCKSTEP_WARNING : LOCKSTEP_NOTICE,
                "to save memory, %s", list.lines[i]);
     char text[320];
+    if (describe_spare_room(text, sizeof text, subject)) ls_say(voice, LOCKSTEP_NOTICE, "%s", text);
     describe_idle_ranks(text, sizeof text, subject);
     if (subject->plan->busy_ranks < subject->problem->ranks)
         ls_say(voice, LOCKSTEP_NOTICE, "only %s", text);
@@ -250,6 +298,7 @@ static void describe_shortage(char *text, size_t size, const ls_explanation *sub
               "a rank needs at least %s of %s memory, and may use %s (%s). The largest parts are ",
               ls_bytes_text(needed).text, side_names[side], ls_bytes_text(cap).text, origin);
     name_largest_parts(text, size, subject->plan->parts[side]);
+    needed = ls_max(needed, subject->finding->enough_bytes[side]);
     ls_append(text, size, ". The smallest cap that would do is memory.%s=%" PRId64 "MiB",
               side_names[side], ls_ceil_div(needed, LS_MIB));
     if (strncmp(origin, "memory.", strlen("memory.")) != 0)
@@ -266,7 +315,8 @@ static void describe_fixed_settings(char *text, size_t size, const ls_explanatio
         const char *key;
         bool fixed;
     } choices[] = {{"micro_batch", settings->training.micro_batch > 1},
-                   {"norm_group", !resumes && grouped && settings->model.norm_group > 2},
+                   {"norm_group",
+                    !resumes && grouped && settings->model.norm_group > LS_LEAST_AUTO_NORM_GROUP},
                    {"recompute", settings->memory.recompute == LS_OFF},
                    {"shuffle_buffer", !resumes && settings->data.shuffle_buffer}};
     char keys[64] = "";
@@ -292,6 +342,11 @@ int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
                   ", which may cost accuracy; set norm_group=%" PRId64
                   " to see the cap that keeps it. ",
                   group, subject->finding->preferred.norm_group);
+    if (subject->finding->on_their_own.micro_batch) {
+        ls_append(text, sizeof text, "That is for the result that one rank gives; it fits with ");
+        name_settings(text, sizeof text, subject->problem, &subject->finding->on_their_own);
+        ls_append(text, sizeof text, ", which give another. ");
+    }
     describe_fixed_settings(text, sizeof text, subject);
     if (subject->finding->enough_ranks)
         ls_append(text, sizeof text, "More ranks would help: it fits on %d.",

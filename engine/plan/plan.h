@@ -20,20 +20,22 @@ typedef struct {
     const ls_settings *settings;
     const ls_network *network;
     ls_source training, inference;
-    int rank, ranks, threads;
+    int rank, ranks;
+    int threads; /* at most */
     ls_kernel_cache *kernels;
     ls_side arena_side;
     int64_t caps[LS_SIDES];
+    int64_t one_rank_cap;         /* the host's, if this were a job of one rank */
     int64_t device_library_bytes; /* estimated, until a run has measured them */
     int64_t surplus[LS_SIDES];    /* measured beyond the estimate for libraries */
     int64_t result_bytes;         /* of host memory, for what the command gathers */
-    bool gathers_scores;          /* of a whole batch, on one rank */
 } ls_problem;
 
 /* What the search varies. */
 typedef struct {
-    int64_t micro_batch, norm_group, workspace, shuffle_buffer;
-    int recompute; /* a level */
+    int64_t micro_batch, norm_group, workspace, shuffle_buffer; /* these affect the result */
+    int recompute;                                              /* a level */
+    int threads;
     bool hoist, shard;
 } ls_choices;
 
@@ -94,6 +96,8 @@ typedef struct {
     int64_t rank_samples; /* the most that a rank holds of one batch */
     int64_t step_samples; /* on all ranks, in a step that is not an epoch's last */
     int busy_ranks;
+    bool only_weighed;
+    int64_t program_bytes, largest_program_bytes; /* of their graphs */
 
     int64_t parts[LS_SIDES][LS_PARTS]; /* of the fullest rank */
     int64_t bytes[LS_SIDES];
@@ -112,6 +116,9 @@ static inline ls_phase ls_last_phase(const ls_plan *plan) {
  * workspace, but does not look at the caps. The plan must be freed even if this fails. */
 int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,
                     ls_error *err);
+/* The `bytes` of that plan, found without keeping its programs. */
+int ls_plan_weigh(int64_t bytes[LS_SIDES], const ls_problem *problem, const ls_choices *choices,
+                  ls_error *err);
 void ls_plan_free(ls_plan *plan);
 
 ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *choices,

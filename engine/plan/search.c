@@ -1,265 +1,194 @@
-/* search.c: gives things up, cheapest first, until the plan fits, and then takes back what it can,
- * dearest first. Each thing is a ladder of values from best to leanest. */
+/* search.c: settles the choices that affect the result, and then fits the others to this job.
+ *
+ * The first are made for one thread and, on CPUs, for one imagined rank that leaves room for MPI.
+ * Real ranks and threads can then only shard, recompute, or use fewer threads.
+ */
 #include "plan/search.h"
 
 #include <inttypes.h>
 
-enum { HOIST, MICRO_BATCH, WORKSPACE, SHARD, RECOMPUTE, SHUFFLE_BUFFER, NORM_GROUP, LADDERS };
-enum { MOST_RUNGS = 64, AUTO_NORM_GROUP = 32, MOST_RANKS_SUGGESTED = 64 };
+#include "plan/fit.h"
 
-/* More samples at once fall out of a processor's cache, and gain a GPU nothing in inference. */
-static const int64_t fastest_micro_batch[LS_SIDES] = {[LS_HOST] = 32, [LS_DEVICE] = 256};
-static const int64_t ample_workspace[LS_SIDES] = {[LS_HOST] = 256 * LS_MIB, [LS_DEVICE] = LS_GIB};
-
-typedef struct {
-    int64_t values[MOST_RUNGS];
-    int count;
-} ladder;
+enum { MOST_RANKS_SUGGESTED = 64 };
+enum { RANKS_PROVIDED_FOR = 16 }; /* by one rank; what more add to MPI, they save in data */
 
 typedef struct {
     const ls_problem *problem;
+    const ls_choices *earlier; /* or NULL */
     ls_comm *comm;
-    int64_t micro_batch, workspace; /* where they are fixed; else 0 and -1 */
-    int rungs[LADDERS];
 } search;
 
-/* Of a plan, on the rank that fares worst. */
-typedef struct {
-    int64_t unsupported; /* some kernel needs more workspace */
-    int64_t excess;      /* bytes over the caps */
-} outcome;
-
-static void add_rung(ladder *steps, int64_t value) {
-    if (steps->count && steps->values[steps->count - 1] == value) return;
-    steps->values[steps->count < MOST_RUNGS ? steps->count++ : MOST_RUNGS - 1] = value;
+static ls_fit from_the_top(const ls_problem *problem, ls_comm *comm) {
+    return (ls_fit){ls_top_rungs(problem), .comm = comm};
 }
 
-static ladder falling(int64_t from, int64_t to, int64_t divisor) {
-    ladder steps = {0};
-    for (; from > to; from /= divisor)
-        add_rung(&steps, from);
-    add_rung(&steps, to);
-    return steps;
+/* Keeps the four choices that affect the result, and starts no richer than where they fitted. */
+static ls_fit from_settled(const ls_problem *problem, const ls_choices *settled, ls_comm *comm) {
+    return (ls_fit){{problem,
+                     *settled,
+                     {[LS_HOIST_LADDER] = !settled->hoist,
+                      [LS_SHARD_LADDER] = 1,
+                      [LS_RECOMPUTE_LADDER] = settled->recompute}},
+                    .comm = comm};
 }
 
-static ladder switch_ladder(ls_switch setting, int64_t most) {
-    ladder steps = {0};
-    for (int64_t value = setting == LS_ON ? most : 0; value <= (setting == LS_OFF ? 0 : most);
-         value++)
-        add_rung(&steps, value);
-    return steps;
-}
-
-static ladder norm_group_ladder(const ls_problem *problem) {
-    int64_t given = problem->settings->model.norm_group;
-    int64_t best = ls_min(given ? given : AUTO_NORM_GROUP, problem->settings->training.batch_size);
-    bool shrinks = !given && problem->training.used && problem->network->measures_norms;
-    return falling(best, shrinks ? ls_min(best, 2) : best, 2);
-}
-
-static int64_t chosen(const ladder *steps, int rung) {
-    return steps->values[ls_min(rung, steps->count - 1)];
-}
-
-/* Each rung is the smallest size that does a rank's share in so many micro-batches. */
-static ladder micro_batch_ladder(const search *state) {
-    const ls_problem *problem = state->problem;
-    int64_t batch = problem->settings->training.batch_size, unit = 1;
-    int64_t best = fastest_micro_batch[problem->arena_side];
-    if (!problem->training.used)
-        return state->micro_batch ? falling(0, state->micro_batch, 2) : falling(best, 1, 2);
-    if (state->micro_batch) return falling(0, ls_min(state->micro_batch, batch), 2);
-
-    ladder groups = norm_group_ladder(problem), steps = {0};
-    if (problem->network->measures_norms) unit = chosen(&groups, state->rungs[NORM_GROUP]);
-    int64_t share = problem->arena_side == LS_DEVICE
-                        ? ls_ceil_div(ls_ceil_div(batch, unit), problem->ranks)
-                        : ls_max(1, ls_min(best, batch) / unit);
-    for (int64_t turns = 1; turns < share; turns += 1 + turns / 4)
-        add_rung(&steps, ls_min(batch, unit * ls_ceil_div(share, turns)));
-    add_rung(&steps, unit);
-    return steps;
-}
-
-static ladder shuffle_buffer_ladder(const ls_problem *problem) {
-    const ls_settings *settings = problem->settings;
-    if (settings->data.shuffle_buffer || !problem->training.used)
-        return falling(0, settings->data.shuffle_buffer, 2);
-    ls_buffer_range range = ls_shuffle_buffer_range(
-        problem->training.dataset, &problem->network->input, settings->training.batch_size);
-    return falling(range.preferred, range.least, 2);
-}
-
-static ladder workspace_ladder(const search *state) {
-    if (state->workspace >= 0) return falling(0, state->workspace, 2);
-    ladder steps = falling(ample_workspace[state->problem->arena_side], 256 * LS_KIB, 4);
-    add_rung(&steps, 0);
-    return steps;
-}
-
-static ladder ladder_of(const search *state, int which) {
-    const ls_problem *problem = state->problem;
-    const ls_memory_settings *memory = &problem->settings->memory;
-    bool trains = problem->training.used;
-    switch (which) {
-    case HOIST: return falling(1, 0, 2);
-    case MICRO_BATCH: return micro_batch_ladder(state);
-    case WORKSPACE: return workspace_ladder(state);
-    case SHARD:
-        return switch_ladder(trains && problem->ranks > 1 ? memory->shard_optimizer : LS_OFF, 1);
-    case RECOMPUTE: return switch_ladder(trains ? memory->recompute : LS_OFF, LS_RECOMPUTE_LEVELS);
-    case SHUFFLE_BUFFER: return shuffle_buffer_ladder(problem);
-    default: return norm_group_ladder(problem);
-    }
-}
-
-static ls_choices choices_of(const search *state) {
-    int64_t values[LADDERS];
-    for (int which = 0; which < LADDERS; which++) {
-        ladder steps = ladder_of(state, which);
-        values[which] = chosen(&steps, state->rungs[which]);
-    }
-    return (ls_choices){.hoist = values[HOIST],
-                        .micro_batch = values[MICRO_BATCH],
-                        .workspace = values[WORKSPACE],
-                        .shard = values[SHARD],
-                        .recompute = (int)values[RECOMPUTE],
-                        .shuffle_buffer = values[SHUFFLE_BUFFER],
-                        .norm_group = values[NORM_GROUP]};
-}
-
-/* Hosts may differ in what their kernels need, so all ranks go by the worst. */
-static int try_rungs(outcome *result, const search *state, ls_error *err) {
-    ls_choices choices = choices_of(state);
-    ls_plan plan;
-    int status = ls_plan_compile(&plan, state->problem, &choices, err);
-    int64_t worst[] = {status == LOCKSTEP_NO_FIT, 0};
-    for (ls_side side = 0; side < LS_SIDES; side++)
-        worst[1] += ls_max(0, plan.bytes[side] - state->problem->caps[side]);
-    ls_plan_free(&plan);
-    LS_TRY(ls_comm_agree(state->comm, status == LOCKSTEP_NO_FIT ? 0 : status, err));
-    LS_TRY(ls_comm_combine(state->comm, worst, LS_COUNT(worst), LS_GREATEST, err));
-    *result = (outcome){worst[0], worst[0] ? INT64_MAX : worst[1]};
+/* The best choices if they fit, or else the leanest. */
+static int settle(ls_choices *settled, bool *fits, ls_fit fit, ls_error *err) {
+    LS_TRY(ls_fit_best(&fit, err));
+    *settled = ls_choices_at(&fit.place);
+    *fits = !fit.excess;
     return 0;
 }
 
-/* Tries `state` with one rung changed, and with more workspace if some kernel then needs it. */
-static int try_change(outcome *result, search *trial, const search *state, int which, int rung,
-                      ls_error *err) {
-    *trial = *state;
-    trial->rungs[which] = rung;
-    for (;; trial->rungs[WORKSPACE]--) {
-        LS_TRY(try_rungs(result, trial, err));
-        if (!result->unsupported || !trial->rungs[WORKSPACE]) return 0;
+static ls_problem on_one_thread(const ls_problem *problem) {
+    ls_problem serial = *problem;
+    serial.threads = 1;
+    return serial;
+}
+
+static int settle_for_these_ranks(ls_choices *settled, bool *fits, const search *job,
+                                  ls_error *err) {
+    ls_problem serial = on_one_thread(job->problem);
+    return settle(settled, fits, from_the_top(&serial, job->comm), err);
+}
+
+/* Keeps the earlier run's kernels, and so its rounding. */
+static int settle_as_earlier(ls_choices *settled, bool *fits, const search *job, ls_error *err) {
+    ls_problem serial = on_one_thread(job->problem);
+    ls_fit fit = from_the_top(&serial, job->comm);
+    ls_choices *fixed = &fit.place.fixed;
+    bool idles_ranks = serial.arena_side == LS_DEVICE &&
+                       job->earlier->micro_batch > ls_choices_at(&fit.place).micro_batch;
+    if (!fixed->micro_batch && !idles_ranks) fixed->micro_batch = job->earlier->micro_batch;
+    if (fixed->workspace < 0) fixed->workspace = job->earlier->workspace;
+    return settle(settled, fits, fit, err);
+}
+
+/* Nothing that was measured may sway this, as it differs from run to run. */
+static int settle_for_one_rank(ls_choices *settled, bool *fits, const search *job, ls_error *err) {
+    ls_problem alone = on_one_thread(job->problem);
+    alone.rank = 0;
+    alone.ranks = 1;
+    alone.caps[LS_HOST] = alone.one_rank_cap;
+    alone.surplus[LS_HOST] = 0;
+    LS_TRY(settle(settled, fits, from_the_top(&alone, job->comm), err));
+    if (!*fits) return 0;
+
+    /* Two ranks are the fullest: each pays for MPI, and shares least with the other. */
+    ls_settings free_to_shard = *alone.settings;
+    free_to_shard.memory.shard_optimizer = LS_AUTO;
+    ls_problem pair = alone;
+    pair.settings = &free_to_shard;
+    pair.ranks = 2;
+    pair.surplus[LS_HOST] = ls_comm_library_bytes(RANKS_PROVIDED_FOR) - ls_comm_library_bytes(2);
+    ls_fit fit = from_settled(&pair, settled, job->comm);
+    LS_TRY(ls_fit_shrink(&fit, err));
+    if (!fit.excess) return 0;
+
+    ls_choices leaner;
+    bool both_fit;
+    fit = from_the_top(&alone, job->comm);
+    fit.also = &pair;
+    LS_TRY(settle(&leaner, &both_fit, fit, err));
+    if (both_fit) *settled = leaner;
+    return 0;
+}
+
+/* `as_one_rank` tells whether the result was settled for the imagined rank. */
+static int choose(ls_fit *fit, bool *as_one_rank, const search *job, ls_error *err) {
+    ls_choices settled;
+    bool fits = *as_one_rank = false;
+    if (job->earlier) LS_TRY(settle_as_earlier(&settled, &fits, job, err));
+    if (!fits && job->problem->arena_side == LS_HOST) {
+        LS_TRY(settle_for_one_rank(&settled, as_one_rank, job, err));
+        fits = *as_one_rank;
     }
+    if (!fits) LS_TRY(settle_for_these_ranks(&settled, &fits, job, err));
+    *fit = from_settled(job->problem, &settled, job->comm);
+    return ls_fit_best(fit, err);
 }
 
-/* Goes to the leanest rung, unless that is worse. */
-static int give_up(outcome *now, search *state, int which, ls_error *err) {
-    /* A smaller norm group may lengthen the ladder of micro-batches later. */
-    int leanest = which == MICRO_BATCH ? MOST_RUNGS : ladder_of(state, which).count - 1;
-    if (!leanest) return 0;
-    outcome leaner;
-    search trial;
-    LS_TRY(try_change(&leaner, &trial, state, which, leanest, err));
-    if (leaner.excess > now->excess) return 0;
-    *now = leaner;
-    *state = trial;
-    return 0;
-}
-
-/* From a rung that fits, climbs as far as still fits. */
-static int take_back(search *state, int which, ls_error *err) {
-    state->rungs[which] = (int)ls_min(state->rungs[which], ladder_of(state, which).count - 1);
-    for (int failing = -1; state->rungs[which] - failing > 1;) {
-        int rung = failing < 0 ? 0 : (failing + state->rungs[which]) / 2;
-        outcome result;
-        search trial;
-        LS_TRY(try_change(&result, &trial, state, which, rung, err));
-        if (result.excess)
-            failing = rung;
-        else
-            *state = trial;
-    }
-    return 0;
-}
-
-static int find_rungs(bool *fits, search *state, ls_error *err) {
-    outcome now;
-    LS_TRY(try_rungs(&now, state, err));
-    /* An LSTM reads all its weights at every step, so fewer samples cost more than recomputing. */
-    bool recurrent = state->problem->network->recurrent;
-    if (now.excess && recurrent) LS_TRY(give_up(&now, state, RECOMPUTE, err));
-    for (int which = 0; now.excess && which < LADDERS; which++)
-        LS_TRY(give_up(&now, state, which, err));
-    *fits = !now.excess;
-    /* A shuffle buffer that has to shrink at all is not worth slowing every step for. */
-    static const int order[] = {NORM_GROUP,  RECOMPUTE,      SHARD, WORKSPACE,
-                                MICRO_BATCH, SHUFFLE_BUFFER, HOIST};
-    if (*fits && recurrent) LS_TRY(take_back(state, MICRO_BATCH, err));
-    for (int i = 0; *fits && i < LS_COUNT(order); i++)
-        LS_TRY(take_back(state, order[i], err));
-    return 0;
-}
-
-static int find_enough_ranks(int *enough, const search *leanest, ls_error *err) {
-    ls_problem larger = *leanest->problem;
-    search state = *leanest;
-    state.problem = &larger;
-    *enough = 0;
+static int find_enough_ranks(int *enough, const ls_fit *leanest, ls_error *err) {
+    ls_problem larger = *leanest->place.problem;
     for (larger.ranks *= 2; !*enough && larger.ranks <= MOST_RANKS_SUGGESTED; larger.ranks *= 2) {
-        outcome result;
-        search trial;
-        LS_TRY(try_change(&result, &trial, &state, SHARD, 1, err));
-        if (!result.excess) *enough = larger.ranks;
+        ls_fit trial = *leanest;
+        trial.place.problem = &larger;
+        LS_TRY(ls_fit_try(&trial, LS_SHARD_LADDER, 1, err));
+        if (!trial.excess) *enough = larger.ranks;
     }
     return 0;
 }
 
-static bool holds_whole_groups(const ls_problem *problem, int64_t micro_batch) {
-    return !problem->training.used || !problem->network->measures_norms ||
-           micro_batch >= problem->settings->training.batch_size ||
-           micro_batch % norm_group_ladder(problem).values[0] == 0;
+/* A higher cap may settle on a result that needs more again, so each is tried. */
+static int find_enough_bytes(int64_t enough[LS_SIDES], search job, ls_fit fit, ls_error *err) {
+    ls_problem roomier = *job.problem;
+    job.problem = &roomier;
+    while (fit.excess && fit.excess < INT64_MAX) {
+        for (ls_side side = 0; side < LS_SIDES; side++)
+            if (fit.bytes[side] > roomier.caps[side])
+                enough[side] = roomier.caps[side] = ls_round_up(fit.bytes[side], LS_MIB);
+        if (enough[LS_HOST]) roomier.one_rank_cap = enough[LS_HOST];
+        bool as_one_rank;
+        LS_TRY(choose(&fit, &as_one_rank, &job, err));
+    }
+    return 0;
 }
 
-/* Whether the earlier run's kernels, and so its rounding, can be kept. */
-static int try_earlier(bool *fits, search *state, const ls_choices *earlier, ls_error *err) {
-    search pinned = *state;
-    bool idles_ranks = state->problem->arena_side == LS_DEVICE &&
-                       earlier->micro_batch > choices_of(state).micro_batch;
-    if (!pinned.micro_batch && !idles_ranks) pinned.micro_batch = earlier->micro_batch;
-    if (pinned.workspace < 0) pinned.workspace = earlier->workspace;
-    LS_TRY(find_rungs(fits, &pinned, err));
-    if (*fits) *state = pinned;
+static bool give_one_result(const ls_choices *one, const ls_choices *other) {
+    return one->micro_batch == other->micro_batch && one->norm_group == other->norm_group &&
+           one->workspace == other->workspace && one->shuffle_buffer == other->shuffle_buffer;
+}
+
+static int find_own_choices(ls_finding *finding, const ls_choices *taken, const search *job,
+                            ls_error *err) {
+    if (finding->fits && give_one_result(taken, &finding->preferred)) return 0;
+    ls_choices own;
+    bool fits;
+    LS_TRY(settle_for_these_ranks(&own, &fits, job, err));
+    if (fits && !give_one_result(taken, &own)) finding->on_their_own = own;
     return 0;
+}
+
+static int check_whole_groups(const search *job, const ls_choices *preferred, ls_error *err) {
+    const ls_problem *problem = job->problem;
+    int64_t micro_batch = preferred->micro_batch, group = preferred->norm_group;
+    if (!problem->training.used || !problem->network->measures_norms || micro_batch % group == 0 ||
+        micro_batch == problem->settings->training.batch_size)
+        return 0;
+    ls_error_set(err, LOCKSTEP_BAD_INPUT,
+                 "micro_batch=%" PRId64 " is not a whole number of batch norm's groups of %" PRId64
+                 "; use a multiple of %" PRId64,
+                 micro_batch, group, group);
+    int64_t smaller = ls_max(micro_batch, LS_LEAST_AUTO_NORM_GROUP);
+    if (smaller > micro_batch && smaller >= group) return err->status;
+    ls_append(err->message, sizeof err->message,
+              ", or %s norm_group=%" PRId64 ", which changes the result%s",
+              smaller > micro_batch ? ls_phrase_of("micro_batch=%" PRId64 " with", smaller).text
+                                    : "add",
+              smaller, job->earlier ? " and needs --restart" : "");
+    return err->status;
 }
 
 int ls_plan_search(ls_plan *plan, ls_finding *finding, const ls_problem *problem,
                    const ls_choices *earlier, ls_comm *comm, ls_error *err) {
     ls_plan_free(plan);
-    search state = {.problem = problem,
-                    .comm = comm,
-                    .micro_batch = problem->settings->training.micro_batch,
-                    .workspace = problem->settings->memory.workspace};
-    *finding = (ls_finding){.preferred = choices_of(&state), .resumes = earlier};
-    if (!holds_whole_groups(problem, state.micro_batch)) {
-        int64_t group = finding->preferred.norm_group;
-        int status = LS_REFUSE(err,
-                               "micro_batch=%" PRId64 " is not a whole number of batch norm's "
-                               "groups of %" PRId64 "; use a multiple of %" PRId64
-                               ", or add norm_group=%" PRId64 ", which changes the result%s",
-                               state.micro_batch, group, group, state.micro_batch,
-                               earlier ? " and needs --restart" : "");
-        return ls_comm_agree(comm, status, err);
-    }
-    if (earlier) LS_TRY(try_earlier(&finding->fits, &state, earlier, err));
-    if (finding->fits)
-        finding->preferred.micro_batch = choices_of(&state).micro_batch;
-    else
-        LS_TRY(find_rungs(&finding->fits, &state, err));
-    if (!finding->fits) LS_TRY(find_enough_ranks(&finding->enough_ranks, &state, err));
+    search job = {problem, earlier, comm};
+    ls_rungs top = ls_top_rungs(problem);
+    *finding = (ls_finding){.preferred = ls_choices_at(&top), .resumes = earlier};
+    LS_TRY(ls_comm_agree(comm, check_whole_groups(&job, &finding->preferred, err), err));
 
-    ls_choices choices = choices_of(&state);
+    ls_fit fit;
+    bool as_one_rank;
+    LS_TRY(choose(&fit, &as_one_rank, &job, err));
+    ls_choices choices = ls_choices_at(&fit.place);
+    finding->fits = !fit.excess;
+    if (earlier && choices.micro_batch == earlier->micro_batch)
+        finding->preferred.micro_batch = choices.micro_batch;
+    if (as_one_rank) LS_TRY(find_own_choices(finding, &choices, &job, err));
+    if (!finding->fits) {
+        LS_TRY(find_enough_ranks(&finding->enough_ranks, &fit, err));
+        LS_TRY(find_enough_bytes(finding->enough_bytes, job, fit, err));
+    }
     LS_TRY(ls_comm_agree(comm, ls_plan_compile(plan, problem, &choices, err), err));
     ls_kernel_cache_release_rest(problem->kernels);
     return 0;

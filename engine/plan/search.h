@@ -1,4 +1,4 @@
-/* search.h: finds the plan that gives up least and still fits the caps. */
+/* search.h: chooses a plan within the caps, so that ranks and threads do not change the result. */
 #ifndef LS_PLAN_SEARCH_H
 #define LS_PLAN_SEARCH_H
 
@@ -6,9 +6,14 @@
 
 typedef struct {
     ls_choices preferred; /* what it would have been with memory to spare */
+    /* What these ranks would choose if no other number had to get their result. All zeros unless
+     * that is something else, and fits. */
+    ls_choices on_their_own;
     bool fits;
-    bool resumes;     /* so norm_group and shuffle_buffer are those of a checkpoint */
-    int enough_ranks; /* if it does not fit: a number of ranks on which it would, or 0 */
+    bool resumes; /* so norm_group and shuffle_buffer are those of a checkpoint */
+    /* If it does not fit: */
+    int64_t enough_bytes[LS_SIDES]; /* caps under which it would, in whole MiB */
+    int enough_ranks;               /* a number of ranks on which it would, or 0 */
 } ls_finding;
 
 /* Collective. If nothing fits, that is no error: `plan` is then the smallest there is. A resumed

@@ -14,12 +14,14 @@ int ls_agree_on_cap(ls_session *session, ls_side side, ls_cap mine, ls_error *er
 }
 
 int ls_find_host_cap(ls_session *session, ls_error *err) {
+    ls_comm *comm = session->job->comm;
     ls_host_memory memory = ls_read_host_memory("");
-    ls_cap cap = ls_host_cap(&memory, session->settings.memory.host,
-                             ls_comm_local_ranks(session->job->comm), ls_resident_bytes());
-    /* A plan may be for a larger host. */
-    if (cap.bytes > memory.total && !session->only_planning)
-        cap = (ls_cap){memory.total, "the host's RAM"};
+    int64_t asked = session->settings.memory.host, held = ls_resident_bytes();
+    int64_t most = session->only_planning ? INT64_MAX : memory.total; /* or a larger host */
+    session->problem.one_rank_cap = ls_min(ls_one_rank_cap(&memory, asked, held), most);
+    LS_TRY(ls_comm_combine(comm, &session->problem.one_rank_cap, 1, LS_LEAST, err));
+    ls_cap cap = ls_host_cap(&memory, asked, ls_comm_local_ranks(comm), held);
+    if (cap.bytes > most) cap = (ls_cap){most, "the host's RAM"};
     return ls_agree_on_cap(session, LS_HOST, cap, err);
 }
 

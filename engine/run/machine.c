@@ -1,10 +1,8 @@
 #include "run/machine.h"
 
 #include <dlfcn.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+
+#include "run/agreement.h"
 
 /* It is never unloaded, as CUDA's libraries do not survive that. */
 const ls_backend *ls_load_cuda(ls_error *err) {
@@ -54,34 +52,6 @@ static int choose(ls_backend_kind *kind, ls_machine *machine, ls_comm *comm,
     return 0;
 }
 
-typedef struct {
-    char text[sizeof(((ls_device_facts *)NULL)->identity)];
-} identity;
-
-static int check_identities(const ls_machine *machine, ls_comm *comm, ls_pool *pool,
-                            ls_error *err) {
-    identity *all;
-    LS_TRY(LS_NEW(all, ls_comm_ranks(comm), pool, err));
-    LS_TRY(ls_comm_gather_to_all(comm, all, machine->facts.identity, sizeof *all, err));
-    for (int second = 1; second < ls_comm_ranks(comm); second++)
-        for (int first = 0; *all[second].text && first < second; first++)
-            if (!strcmp(all[first].text, all[second].text))
-                return LS_REFUSE(err,
-                                 "ranks %d and %d would share one GPU (%s) on %s; start one rank "
-                                 "for each GPU",
-                                 first, second, all[first].text, ls_comm_host(comm, second));
-    return 0;
-}
-
-/* A back end is opened alike for fp32 and tf32. */
-static int resolve_precision(ls_precision *precision, const ls_machine *machine, ls_comm *comm,
-                             ls_error *err) {
-    int64_t all_have_tf32 = machine->facts.has_tf32;
-    LS_TRY(ls_comm_combine(comm, &all_have_tf32, 1, LS_LEAST, err));
-    *precision = all_have_tf32 ? LS_TF32 : LS_FP32;
-    return 0;
-}
-
 int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *settings,
                     const char *imagined, ls_error *err) {
     *machine = (ls_machine){.kind = imagined ? LS_CUDA : settings->run.backend};
@@ -96,18 +66,16 @@ int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *setting
                                  .banned_engines = settings->run.ban_engines};
     if (machine->kind == LS_ANY_BACKEND)
         LS_TRY(choose(&machine->kind, machine, comm, request, err));
+    LS_TRY(ls_agree_on_isa(job, machine->kind == LS_CPU, err));
     const ls_backend *built_in = machine->kind == LS_CPU ? &ls_cpu_backend : &ls_reference_backend;
     int status = machine->kind == LS_CUDA ? open_cuda(machine, &request, err)
                                           : open_backend(machine, built_in, &request, err);
     LS_TRY(ls_comm_agree(comm, status, err));
-    if (*precision == LS_AUTO_PRECISION) LS_TRY(resolve_precision(precision, machine, comm, err));
+    /* A back end is opened alike for fp32 and tf32. */
+    if (*precision == LS_AUTO_PRECISION) *precision = machine->facts.has_tf32 ? LS_TF32 : LS_FP32;
     machine->kernels =
         (ls_kernel_cache){machine->backend, machine->device, &machine->facts, .comm = comm};
-    if (imagined) return 0;
-    ls_pool pool = {0};
-    status = check_identities(machine, comm, &pool, err);
-    ls_pool_free(&pool);
-    return ls_comm_agree(comm, status, err);
+    return imagined ? 0 : ls_check_devices(machine->backend, &machine->facts, comm, err);
 }
 
 int ls_machine_measure(ls_device_memory *memory, const ls_machine *machine, ls_error *err) {
@@ -120,30 +88,4 @@ void ls_machine_close(ls_machine *machine) {
     ls_kernel_cache_free(&machine->kernels);
     if (machine->backend) machine->backend->close(machine->device);
     *machine = (ls_machine){0};
-}
-
-/* A container may see every core of its host and be allowed the time of only a few. */
-static int64_t cores_in_quota(void) {
-    char line[64] = "", *rest;
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re"); /* QUOTA PERIOD, or max PERIOD */
-    if (!file) return CPU_SETSIZE;
-    int64_t quota = fgets(line, sizeof line, file) ? strtoll(line, &rest, 10) : 0;
-    (void)fclose(file);
-    return quota > 0 ? ls_ceil_div(quota, ls_max(1, strtoll(rest, NULL, 10))) : CPU_SETSIZE;
-}
-
-int ls_count_threads(int64_t *threads, ls_comm *comm, ls_pool *pool, ls_error *err) {
-    cpu_set_t mine, *all;
-    if (sched_getaffinity(0, sizeof mine, &mine)) memset(&mine, 0xff, sizeof mine);
-    LS_TRY(LS_NEW(all, ls_comm_ranks(comm), pool, err));
-    LS_TRY(ls_comm_gather_to_all(comm, all, &mine, sizeof mine, err));
-    int64_t sharers = 0;
-    for (int rank = 0; rank < ls_comm_ranks(comm); rank++) {
-        CPU_AND(&all[rank], &all[rank], &mine);
-        sharers += CPU_COUNT(&all[rank]) &&
-                   !strcmp(ls_comm_host(comm, rank), ls_comm_host(comm, ls_comm_rank(comm)));
-    }
-    *threads = ls_max(1, ls_min(CPU_COUNT(&mine) / ls_max(sharers, 1),
-                                cores_in_quota() / ls_comm_local_ranks(comm)));
-    return ls_comm_combine(comm, threads, 1, LS_LEAST, err);
 }

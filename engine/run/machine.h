@@ -29,7 +29,7 @@ int ls_machine_connect(ls_machine *machine, ls_comm *comm, ls_error *err);
 int ls_machine_measure(ls_device_memory *memory, const ls_machine *machine, ls_error *err);
 void ls_machine_close(ls_machine *machine);
 
-/* Collective: the cores that each rank has to itself, the same on all. */
+/* Collective (cores.c): the cores that each rank has to itself, the same on all. */
 int ls_count_threads(int64_t *threads, ls_comm *comm, ls_pool *pool, ls_error *err);
 
 /* The CUDA back end, or NULL with `err` saying why not. */

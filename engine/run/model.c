@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "checkpoint/weights.h"
+#include "comm/build.h"
 #include "run/host_cap.h"
 #include "run/sources.h"
 
@@ -120,6 +121,7 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
     const ls_card *card = &session->parent;
     ls_tensor_file *weights = &session->weights;
     ls_settings asked;
+    LS_TRY(ls_check_builds(session->job->comm, err));
     LS_TRY(ls_open_weights(session, request->model, err));
     LS_TRY(ls_card_read(&session->parent, weights, request->model, session->job->comm,
                         &session->pool, err));

@@ -1,5 +1,6 @@
 /* recipe.c: refuses a recipe that contradicts itself or its data. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "run/sources.h"
 
@@ -20,14 +21,46 @@ int ls_check_recipe(const ls_settings *settings, ls_error *err) {
     return 0;
 }
 
+static int check_class_weights(const ls_session *session, ls_error *err) {
+    ls_numbers weights = session->settings.training.class_weights.given;
+    if (!weights.count) return 0;
+    if (weights.count != session->network.outputs)
+        return LS_REFUSE(err, "class_weights has %s for %" PRId64 " classes; give one for each",
+                         ls_counted(weights.count, "number").text, session->network.outputs);
+    const int64_t *counts = session->training ? ls_dataset_class_counts(session->training) : NULL;
+    for (int c = 0; c < weights.count; c++)
+        if (isnormal((float)weights.items[c]) && (!counts || counts[c])) return 0;
+    return LS_REFUSE(err, "class_weights gives no weight to any class that the training data has, "
+                          "so nothing would be learnt; make one of them 1, say");
+}
+
+/* A lone value is its own mean, so such a layer would put out its bias, whatever came in. */
+static int check_norm_groups(const ls_session *session, int64_t samples, ls_error *err) {
+    const ls_settings *settings = &session->settings;
+    const ls_graph *graph = &session->network.graph;
+    const char *cause = settings->training.batch_size == 1 ? "batch_size=1"
+                        : settings->model.norm_group == 1  ? "norm_group=1"
+                        : samples == 1                     ? "one training sample"
+                                                           : NULL;
+    for (const ls_node *node = graph->nodes; cause && node < graph->nodes + graph->node_count;
+         node++) {
+        if (node->desc.kind != LS_NORM || node->desc.x.h * node->desc.x.w > 1) continue;
+        int weight = graph->tensors[node->arguments[LS_W]].parameter;
+        if (session->network.parameters[weight].learning == LS_NEVER_LEARNS) continue;
+        return LS_REFUSE(err,
+                         "layer %s: with %s, batch norm has a single value of each channel, and "
+                         "would erase it; raise that to 8 or more, freeze the layer, or use "
+                         "groupnorm",
+                         node->layer, cause);
+    }
+    return 0;
+}
+
 int ls_check_recipe_against_data(const ls_session *session, ls_error *err) {
     const ls_settings *settings = &session->settings;
     const ls_problem *problem = &session->problem;
-    ls_numbers weights = settings->training.class_weights.given;
-    if (weights.count && weights.count != session->network.outputs)
-        return LS_REFUSE(err, "class_weights has %s for %" PRId64 " classes; give one for each",
-                         ls_counted(weights.count, "number").text, session->network.outputs);
-    if (!session->training) return 0;
+    LS_TRY(check_class_weights(session, err));
+    if (!session->training) return check_norm_groups(session, settings->training.batch_size, err);
     int64_t samples = ls_subset_samples(session->training, problem->training.subset);
     if (settings->data.validation_split > 0 &&
         (!samples || !ls_subset_samples(session->training, LS_HELD_OUT_SAMPLES)))
@@ -37,5 +70,5 @@ int ls_check_recipe_against_data(const ls_session *session, ls_error *err) {
         return LS_REFUSE(
             err, "drop_last leaves nothing of %s with batch_size=%" PRId64 "; lower batch_size",
             ls_counted(samples, "sample").text, settings->training.batch_size);
-    return 0;
+    return check_norm_groups(session, samples, err);
 }

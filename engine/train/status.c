@@ -67,7 +67,7 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
             .text,
         ls_counted(trainer->schedule.steps, "step").text, session->plan.busy_ranks,
         ls_counted(session->problem.ranks, "rank").text, session->settings.training.batch_size,
-        choices->micro_batch, choices->norm_group, session->problem.threads,
+        choices->micro_batch, choices->norm_group, choices->threads,
         ls_bytes_text(choices->workspace).text,
         ls_precision_name(session->settings.training.precision));
     ls_phrase ended = ls_phrase_of(", which ends it; raise %s to go on, or use --restart",
@@ -184,7 +184,7 @@ static json_t *summary_json(const ls_trainer *trainer, const rank_report *all) {
         "backend", ls_backend_names[session->settings.run.backend],
         "micro_batch", (json_int_t)session->settings.training.micro_batch,
         "norm_group", (json_int_t)session->plan.choices.norm_group,
-        "threads", session->problem.threads,
+        "threads", session->plan.choices.threads,
         "weights_digest", ls_phrase_of("%016" PRIx64, trainer->digest).text,
         "ranks", ranks_json(all, session->job->comm),
         "plan", follows_plan(session) ? ls_explain_json(&subject) : json_null(),

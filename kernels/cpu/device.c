@@ -57,7 +57,8 @@ int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_requ
     bool uses_onednn = isa >= LS_ISA_AVX512 && !loops->tiled;
     int64_t library_bytes =
         LIBRARY_BYTES + (uses_onednn && request->precision == LS_MIXED_BF16) * BF16_BYTES;
-    *facts = (ls_device_facts){.host_library_bytes = library_bytes + (threads - 1) * THREAD_BYTES,
+    *facts = (ls_device_facts){.host_library_bytes = library_bytes,
+                               .host_thread_bytes = THREAD_BYTES,
                                .host_kernel_bytes = KERNEL_BYTES(uses_onednn),
                                .channel_multiple = 1};
     read_name(facts->name, sizeof facts->name);

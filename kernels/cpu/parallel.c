@@ -2,6 +2,7 @@
 #include "kernels/cpu/parallel.h"
 
 #include <omp.h>
+#include <string.h>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -35,4 +36,18 @@ int ls_set_team(int threads) {
     int before = omp_get_max_threads();
     omp_set_num_threads(threads);
     return before;
+}
+
+/* Where OpenMP binds its threads, it has bound this one to the first of its places. */
+cpu_set_t ls_team_cores(void) {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores)) memset(&cores, 0xff, sizeof cores);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int numbers[CPU_SETSIZE], count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE) continue;
+        omp_get_place_proc_ids(place, numbers);
+        for (int i = 0; i < count; i++)
+            CPU_SET((size_t)numbers[i], &cores);
+    }
+    return cores;
 }

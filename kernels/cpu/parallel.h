@@ -7,6 +7,8 @@
 #ifndef LS_KERNELS_CPU_PARALLEL_H
 #define LS_KERNELS_CPU_PARALLEL_H
 
+#include <sched.h>
+
 #include "base/arithmetic.h"
 
 typedef void ls_task(const void *context, int part, int parts);
@@ -16,6 +18,8 @@ void ls_parallel(int parts, ls_task *task, const void *context);
 
 /* Sets the size of that team, which oneDNN uses too, and returns what it was. */
 int ls_set_team(int threads);
+/* Those that the team may run on. */
+cpu_set_t ls_team_cores(void);
 
 /* Waking the threads takes as long as a pass over this many floats. */
 enum { LS_LEAST_SHARED = 32768 };

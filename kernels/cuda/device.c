@@ -85,6 +85,9 @@ static int pin(ls_device *device, ls_device_facts *facts, const ls_device_reques
     int index = request->local_rank % count;
     LS_TRY(ls_cuda_check(cudaGetDeviceProperties(&properties, index), "describe the GPU", err));
     snprintf(facts->name, sizeof facts->name, "%.100s (GPU %d)", properties.name, index);
+    /* Libraries pick their kernels by the number of multiprocessors too. */
+    snprintf(facts->model, sizeof facts->model, "%.90s with %d SMs", properties.name,
+             properties.multiProcessorCount);
     snprintf(facts->identity, sizeof facts->identity, "GPU");
     for (int i = 0; i < LS_COUNT(properties.uuid.bytes); i++) /* as nvidia-smi -L prints it */
         ls_append(facts->identity, sizeof facts->identity, "%s%02x",

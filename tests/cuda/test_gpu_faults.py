@@ -51,6 +51,13 @@ def on_two_ranks(config, output, variables, status=0):
     return run(*launcher(2), *command, env=standin().env, status=status)
 
 
+def test_ranks_may_not_mix_kinds_of_gpu(every_layer, tmp_path):
+    kinds = "GPUS=(a100 h100); LOCKSTEP_STANDIN_GPU=${GPUS[RANK]}"
+    said = on_two_ranks(every_layer, tmp_path, kinds, status=2).stderr
+    assert said.count("lockstep: error") == 1 and "use one kind of device" in said
+    assert said.index("A100") < said.index("but rank 1") < said.index("H100")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("slurm", ["", "SLURM_LOCALID=0", "SLURM_LOCALID=$RANK NCCL_P2P_DISABLE=1"])
 def test_each_rank_may_see_only_its_own_gpu(every_layer, tmp_path, slurm):

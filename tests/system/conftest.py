@@ -21,5 +21,5 @@ def config(tmp_path_factory, files):
         RESIDUAL,
         data=files,
         training={"batch_size": 32, "learning_rate": 0.05},
-        run={"backend": "cpu", "threads": 1},
+        run={"backend": "cpu"},
     )

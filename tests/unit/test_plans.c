@@ -235,6 +235,7 @@ static void try_network(coverage *seen, ls_comm *comm, int number) {
                           .kernels = &kernels,
                           .arena_side = on_gpu ? LS_DEVICE : LS_HOST,
                           .caps = {LS_TOO_LARGE, LS_TOO_LARGE},
+                          .one_rank_cap = LS_TOO_LARGE,
                           .device_library_bytes = facts.library_bytes};
     problem.rank = draw(&from, problem.ranks);
     ls_plan plan = {0};
@@ -245,6 +246,7 @@ static void try_network(coverage *seen, ls_comm *comm, int number) {
 
     int64_t *cap = &problem.caps[problem.arena_side];
     *cap = plan.bytes[problem.arena_side] - plan.arena_bytes * draw(&from, 110) / 100;
+    problem.one_rank_cap = problem.caps[LS_HOST];
     MUST(ls_plan_search(&plan, &finding, &problem, NULL, comm, &err));
     check_plan(&plan, &problem);
     assert_int_equal(finding.fits, plan.bytes[problem.arena_side] <= *cap);
