@@ -6,21 +6,42 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Short lists are left to malloc, which is quicker to start and which the sanitizers watch. */
 #define SHORT_LIST (64 * LS_KIB)
+/* From this size entries are mapped, as malloc would keep what is freed and the cap count it. */
+#define MAPPED_ENTRY (256 * LS_KIB)
 
 struct ls_pool_entry {
     struct ls_pool_entry *older;
+    int64_t size;
     alignas(max_align_t) char bytes[];
 };
+
+static struct ls_pool_entry *new_entry(int64_t bytes) {
+    int64_t size = LS_SIZEOF(struct ls_pool_entry) + bytes;
+    struct ls_pool_entry *entry =
+        size < MAPPED_ENTRY
+            ? calloc(1, (size_t)size)
+            : mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!entry || entry == MAP_FAILED) return NULL;
+    entry->size = size;
+    return entry;
+}
+
+static void free_entry(struct ls_pool_entry *entry) {
+    if (entry->size < MAPPED_ENTRY)
+        free(entry);
+    else
+        munmap(entry, (size_t)entry->size);
+}
 
 void *ls_pool_take(ls_pool *pool, int64_t count, int64_t size, ls_error *err) {
     int64_t bytes = ls_times(count, size);
     pool->taken += LS_SIZEOF(struct ls_pool_entry) + bytes;
     if (pool->spills && pool->taken > SHORT_LIST) return ls_spill_take(&pool->blocks, bytes, err);
-    struct ls_pool_entry *entry =
-        bytes < LS_TOO_LARGE ? calloc(1, sizeof *entry + (size_t)bytes) : NULL;
+    struct ls_pool_entry *entry = bytes < LS_TOO_LARGE ? new_entry(bytes) : NULL;
     if (!entry) {
         (void)LS_REFUSED_MEMORY(err, bytes);
         return NULL;
@@ -61,12 +82,23 @@ void ls_pool_merge(ls_pool *pool, ls_pool *other) {
     }
 }
 
+void ls_pool_move(ls_pool *to, ls_pool *from, const void *taken) {
+    for (struct ls_pool_entry **link = &from->newest, *entry; (entry = *link);
+         link = &entry->older) {
+        if (entry->bytes != taken) continue;
+        *link = entry->older;
+        entry->older = to->newest;
+        to->newest = entry;
+        return;
+    }
+}
+
 void ls_pool_free(ls_pool *pool) {
     ls_spill_free(&pool->blocks);
     pool->taken = 0;
     while (pool->newest) {
         struct ls_pool_entry *entry = pool->newest;
         pool->newest = entry->older;
-        free(entry);
+        free_entry(entry);
     }
 }

@@ -19,6 +19,8 @@ void *ls_pool_take(ls_pool *pool, int64_t count, int64_t size, ls_error *err);
 char *ls_pool_print(ls_pool *pool, ls_error *err, const char *format, ...) LS_PRINTF(3);
 /* Moves all that `other` holds into `pool`. */
 void ls_pool_merge(ls_pool *pool, ls_pool *other);
+/* Moves one thing that was taken from a pool that does not spill. */
+void ls_pool_move(ls_pool *to, ls_pool *from, const void *taken);
 void ls_pool_free(ls_pool *pool);
 
 /* The same two, setting `pointer` and yielding a status. */

@@ -20,8 +20,6 @@ int ls_graph_add_output(ls_graph *graph, ls_node *node, ls_role role, ls_error *
     return ls_graph_add_argument(graph, node, role, (ls_tensor){.region = LS_IN_SCRATCH}, err);
 }
 
-/* Nodes are large, so their room grows by less than LS_GROW's, and a rewrite starts with as much.
- */
 static int make_room(ls_graph *graph, int capacity, ls_error *err) {
     const ls_node *nodes = graph->nodes;
     LS_TRY(LS_NEW(graph->nodes, capacity, graph->pool, err));
@@ -36,7 +34,7 @@ int ls_graph_append(ls_graph *graph, const ls_node *node, ls_error *err) {
     for (int role = 0; role < LS_WORKSPACE; role++)
         if (copy.arguments[role]) copy.desc.roles |= LS_ROLE_BIT(role);
     if (!graph->nodes || graph->node_count == graph->node_capacity)
-        LS_TRY(make_room(graph, graph->node_capacity + graph->node_capacity / 2 + 8, err));
+        LS_TRY(make_room(graph, 2 * graph->node_capacity + 8, err));
     graph->nodes[graph->node_count++] = copy;
     return 0;
 }
@@ -51,9 +49,20 @@ int ls_graph_copy(ls_graph *copy, const ls_graph *graph, ls_pool *pool, ls_error
     return 0;
 }
 
+void ls_graph_move(ls_graph *graph, ls_pool *pool) {
+    ls_pool_move(pool, graph->pool, graph->nodes);
+    ls_pool_move(pool, graph->pool, graph->tensors);
+    graph->pool = pool;
+}
+
+int64_t ls_graph_bytes(const ls_graph *graph) {
+    return graph->node_count * LS_SIZEOF(ls_node) + graph->tensor_count * LS_SIZEOF(ls_tensor);
+}
+
 ls_nodes ls_graph_rewrite(ls_graph *graph) {
     ls_nodes nodes = {graph->nodes, graph->node_count};
     graph->nodes = NULL;
+    graph->node_capacity = graph->node_count; /* so that the pass need seldom move them again */
     graph->node_count = 0;
     return nodes;
 }

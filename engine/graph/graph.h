@@ -68,6 +68,9 @@ int ls_graph_add_output(ls_graph *graph, ls_node *node, ls_role role, ls_error *
 /* Copies `node`, and sets the roles of its descriptor from its arguments. */
 int ls_graph_append(ls_graph *graph, const ls_node *node, ls_error *err);
 int ls_graph_copy(ls_graph *copy, const ls_graph *graph, ls_pool *pool, ls_error *err);
+/* Leaves in the old pool only what passes have taken for themselves, or outgrown. */
+void ls_graph_move(ls_graph *graph, ls_pool *pool);
+int64_t ls_graph_bytes(const ls_graph *graph);
 
 typedef struct {
     const ls_node *items;

@@ -38,10 +38,12 @@ int ls_fuse_training(ls_graph *graph, const ls_device_facts *facts, ls_error *er
 enum { LS_RECOMPUTE_LEVELS = 24 };
 int ls_recompute(ls_graph *graph, int level, ls_error *err);
 
-/* Gives each convolution its weights in the form it reads. With `hoist`, all that depends on the
- * weights alone moves to the prologue, which costs memory and saves doing it every micro-batch. */
+/* Gives each convolution its weights in the form it reads. With `hoist`, a form is made once. */
 int ls_pack_weights(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace_limit, bool hoist,
                     ls_error *err);
+/* Moves all that depends on the weights alone to the prologue, which costs memory and saves doing
+ * it every micro-batch. */
+int ls_gather_prologue(ls_graph *graph, ls_error *err);
 /* Lets small kernels share launches, for which some are put off. None crosses the end of the
  * prologue or a stop, so each of those stays after the same number of nodes. `stops` rise. */
 int ls_merge_launches(ls_graph *graph, const int *stops, int stop_count, ls_error *err);

@@ -22,7 +22,7 @@ static bool follows_from_weights(const ls_node *node) {
            kind == LS_NORM_RECALL || kind == LS_PACK_FOR_LSTM || kind == LS_PACK_FOR_LSTM_GRAD;
 }
 
-static int gather_prologue(ls_graph *graph, ls_error *err) {
+int ls_gather_prologue(ls_graph *graph, ls_error *err) {
     ls_nodes nodes = ls_graph_rewrite(graph);
     for (int i = 0; i < nodes.count; i++)
         if (follows_from_weights(&nodes.items[i]))
@@ -65,7 +65,7 @@ int ls_pack_weights(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace
         }
         LS_TRY(ls_graph_append(graph, &node, err));
     }
-    return hoist ? gather_prologue(graph, err) : 0;
+    return 0;
 }
 
 int ls_prepare_kernels(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace_limit,

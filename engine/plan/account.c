@@ -123,6 +123,13 @@ static int64_t loader_bytes(const ls_plan *plan, const ls_problem *problem, bool
     return ls_loader_bytes(source->dataset, &source->form, &request, problem->ranks);
 }
 
+/* The compiler's own. A pass holds a program twice, and the layers' settings, names and parameters
+ * come to a few times their graph. */
+static int64_t table_bytes(const ls_plan *plan, const ls_problem *problem) {
+    return plan->program_bytes + plan->largest_program_bytes +
+           4 * ls_graph_bytes(&problem->network->graph) + plan->block_count * LS_SIZEOF(ls_block);
+}
+
 void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
     const ls_device_facts *facts = problem->kernels->facts;
     lay_out_arena(plan, problem);
@@ -135,7 +142,7 @@ void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
     host[LS_PART_DATA] += problem->result_bytes + loader_bytes(plan, problem, true) +
                           loader_bytes(plan, problem, false);
     host[LS_PART_LIBRARIES] =
-        PROGRAM_BYTES + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
+        PROGRAM_BYTES + table_bytes(plan, problem) + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
         facts->host_thread_bytes * (plan->choices.threads - 1) +
         facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);
     plan->parts[LS_DEVICE][LS_PART_LIBRARIES] = problem->device_library_bytes;

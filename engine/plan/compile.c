@@ -26,36 +26,31 @@ static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_
     return 0;
 }
 
-static int64_t graph_bytes(const ls_graph *graph) {
-    return graph->node_count * LS_SIZEOF(ls_node) + graph->tensor_count * LS_SIZEOF(ls_tensor);
-}
-
-/* Follows each pass, and frees all that it and the earlier ones left in the graph's pool. */
-static int sweep(int status, ls_graph *graph, ls_error *err) {
-    LS_TRY(status);
-    ls_pool used = *graph->pool;
-    ls_graph draft = *graph;
-    *graph->pool = (ls_pool){0};
-    status = ls_graph_copy(graph, &draft, draft.pool, err);
-    ls_pool_free(&used);
+/* Follows each pass, and frees all that it left in the graph's pool. */
+static int sweep(int status, ls_graph *graph) {
+    ls_pool *pool = graph->pool, kept = {0};
+    ls_graph_move(graph, &kept);
+    ls_pool_free(pool);
+    ls_graph_move(graph, pool);
     return status;
 }
 
 static int run_passes(ls_graph *graph, const ls_plan *plan, const ls_problem *problem,
                       const ls_program_request *request, ls_error *err) {
     const ls_choices *choices = &plan->choices;
-    LS_TRY(sweep(ls_specialize(graph, problem->network, request, err), graph, err));
-    LS_TRY(sweep(ls_fuse(graph, err), graph, err));
+    LS_TRY(sweep(ls_specialize(graph, problem->network, request, err), graph));
+    LS_TRY(sweep(ls_fuse(graph, err), graph));
     if (request->training)
         LS_TRY(
-            sweep(ls_differentiate(graph, problem->network, problem->settings, err), graph, err));
-    LS_TRY(sweep(ls_unroll(graph, request->form->shape.w, err), graph, err));
+            sweep(ls_differentiate(graph, problem->network, problem->settings, err), graph));
+    LS_TRY(sweep(ls_unroll(graph, request->form->shape.w, err), graph));
     if (request->training) {
-        LS_TRY(sweep(ls_fuse_training(graph, problem->kernels->facts, err), graph, err));
-        LS_TRY(sweep(ls_recompute(graph, choices->recompute, err), graph, err));
+        LS_TRY(sweep(ls_fuse_training(graph, problem->kernels->facts, err), graph));
+        LS_TRY(sweep(ls_recompute(graph, choices->recompute, err), graph));
     }
-    return sweep(ls_pack_weights(graph, problem->kernels, choices->workspace, choices->hoist, err),
-                 graph, err);
+    LS_TRY(sweep(ls_pack_weights(graph, problem->kernels, choices->workspace, choices->hoist, err),
+                 graph));
+    return choices->hoist ? sweep(ls_gather_prologue(graph, err), graph) : 0;
 }
 
 static int draft_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
@@ -67,10 +62,10 @@ static int draft_program(ls_program *program, ls_plan *plan, const ls_problem *p
     if (request->training) LS_TRY(find_bucket_ends(program, phase, &plan->pool, err));
     LS_TRY(
         finish_program(program, plan, problem, request->training ? phase->bucket_count : 0, err));
-    plan->program_bytes += graph_bytes(graph);
-    plan->largest_program_bytes = ls_max(plan->largest_program_bytes, graph_bytes(graph));
-    ls_graph draft = *graph;
-    return plan->only_weighed ? 0 : ls_graph_copy(graph, &draft, &plan->pool, err);
+    plan->program_bytes += ls_graph_bytes(graph);
+    plan->largest_program_bytes = ls_max(plan->largest_program_bytes, ls_graph_bytes(graph));
+    if (!plan->only_weighed) ls_graph_move(graph, &plan->pool);
+    return 0;
 }
 
 static int compile_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
