@@ -142,8 +142,8 @@ void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
     host[LS_PART_DATA] += problem->result_bytes + loader_bytes(plan, problem, true) +
                           loader_bytes(plan, problem, false);
     host[LS_PART_LIBRARIES] =
-        PROGRAM_BYTES + table_bytes(plan, problem) + ls_comm_library_bytes(problem->ranks) + facts->host_library_bytes +
-        facts->host_thread_bytes * (plan->choices.threads - 1) +
+        PROGRAM_BYTES + table_bytes(plan, problem) + ls_comm_library_bytes(problem->ranks) +
+        facts->host_library_bytes + facts->host_thread_bytes * (plan->choices.threads - 1) +
         facts->host_kernel_bytes * ls_kernel_cache_convolutions(problem->kernels);
     plan->parts[LS_DEVICE][LS_PART_LIBRARIES] = problem->device_library_bytes;
 

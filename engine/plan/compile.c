@@ -41,8 +41,7 @@ static int run_passes(ls_graph *graph, const ls_plan *plan, const ls_problem *pr
     LS_TRY(sweep(ls_specialize(graph, problem->network, request, err), graph));
     LS_TRY(sweep(ls_fuse(graph, err), graph));
     if (request->training)
-        LS_TRY(
-            sweep(ls_differentiate(graph, problem->network, problem->settings, err), graph));
+        LS_TRY(sweep(ls_differentiate(graph, problem->network, problem->settings, err), graph));
     LS_TRY(sweep(ls_unroll(graph, request->form->shape.w, err), graph));
     if (request->training) {
         LS_TRY(sweep(ls_fuse_training(graph, problem->kernels->facts, err), graph));

@@ -178,8 +178,8 @@ INLINE void squares_vector(double_vec totals[2], row_part row, const int32_t *su
     vec gradient = __builtin_convertvector(whole, vec) / SQUARING_UNIT * quanta;
     UNROLL for (int half = 0; half < 2; half++) {
         double_vec wide;
-        UNROLL for (int lane = 0; lane < LANES / 2; lane++)
-            wide[lane] = gradient[half * LANES / 2 + lane];
+        UNROLL for (int lane = 0; lane < LANES / 2; lane++) wide[lane] =
+            gradient[half * LANES / 2 + lane];
         totals[half] += wide * wide;
     }
 }
@@ -194,7 +194,7 @@ static void block_squares_task(const void *context, int part, int parts) {
     walk.scale = NULL;
     for (int64_t b = share.first; b < share.end; b++) {
         /* Lanes count from a row's start, so the sum does not depend on its address. */
- double_vec totals[2] = {0};
+        double_vec totals[2] = {0};
         for (begin_block(&walk, call, &blocks[b]); walk.rest.first < walk.rest.end;) {
             row_part row = next_row_part(&walk);
             EACH_VECTOR(row.count, squares_vector, totals, row, sums + row.first);
@@ -247,7 +247,8 @@ static void update_block(row_walk *walk, const ls_call *call) {
     while (walk->rest.first < walk->rest.end) {
         row_part row = next_row_part(walk);
         float *first = moments ? moments + (row.first - shard.first) : NULL;
-        float *second = first && by.optimizer.kind != LS_SGD ? first + (shard.end - shard.first) : NULL;
+        float *second =
+            first && by.optimizer.kind != LS_SGD ? first + (shard.end - shard.first) : NULL;
         update_row(&by, row, sums + row.first, weights + row.first, first, second);
     }
 }
