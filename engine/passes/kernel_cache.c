@@ -10,6 +10,21 @@ static bool matches(const ls_cached_kernel *entry, const ls_kernel_desc *desc, i
     return entry->workspace_limit == limit && !memcmp(&entry->desc, desc, sizeof *desc);
 }
 
+static void release(ls_kernel_cache *cache, ls_cached_kernel *entry) {
+    cache->kept -= entry->kernel != NULL;
+    cache->backend->release(entry->kernel);
+    entry->kernel = NULL;
+}
+
+static int prepare(ls_kernel_cache *cache, ls_cached_kernel *entry, ls_error *err) {
+    int status = cache->backend->prepare(&entry->kernel, &entry->needs, cache->device, &entry->desc,
+                                         entry->workspace_limit, err);
+    if (cache->comm) ls_comm_pulse(cache->comm);
+    cache->kept += entry->kernel != NULL;
+    if (status || cache->kept > cache->most_kept) release(cache, entry);
+    return status;
+}
+
 int ls_kernel_cache_get(const ls_cached_kernel **found, ls_kernel_cache *cache,
                         const ls_kernel_desc *desc, int64_t workspace_limit, ls_error *err) {
     ls_cached_kernel **chain =
@@ -21,24 +36,25 @@ int ls_kernel_cache_get(const ls_cached_kernel **found, ls_kernel_cache *cache,
         if (!(entry = malloc(sizeof *entry))) return LS_FAIL(err, "no memory left for a kernel");
         *entry = (ls_cached_kernel){
             .desc = *desc, .workspace_limit = workspace_limit, .threads = cache->threads};
-        int status = cache->backend->prepare(&entry->kernel, &entry->needs, cache->device,
-                                             &entry->desc, workspace_limit, err);
-        if (cache->comm) ls_comm_pulse(cache->comm);
+        int status = prepare(cache, entry, err);
         if (status) {
-            cache->backend->release(entry->kernel);
             free(entry);
             return status;
         }
         entry->next = *chain;
         *chain = entry;
+    } else if (!entry->kernel && cache->most_kept == LS_KEEP_ALL) {
+        LS_TRY(prepare(cache, entry, err));
     }
     entry->last_round = cache->round;
     *found = entry;
     return 0;
 }
 
-void ls_kernel_cache_begin_round(ls_kernel_cache *cache, int threads) {
+void ls_kernel_cache_begin_round(ls_kernel_cache *cache, int threads, int64_t most_kept) {
+    if (cache->kept >= most_kept) ls_kernel_cache_release_rest(cache);
     cache->round++;
+    cache->most_kept = most_kept;
     if (!cache->backend->set_threads) return;
     cache->threads = threads;
     cache->backend->set_threads(cache->device, threads);
@@ -60,7 +76,7 @@ void ls_kernel_cache_release_rest(ls_kernel_cache *cache) {
                 continue;
             }
             *link = entry->next;
-            cache->backend->release(entry->kernel);
+            release(cache, entry);
             free(entry);
         }
 }

@@ -116,7 +116,6 @@ static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phas
 static int compile_all(ls_plan *plan, const ls_problem *problem, ls_error *err) {
     const ls_choices *choices = &plan->choices;
     plan->busy_ranks = problem->ranks;
-    ls_kernel_cache_begin_round(problem->kernels, choices->threads);
     if (problem->training.used) {
         const int64_t *learned = problem->network->learned;
         LS_TRY(ls_plan_blocks(plan, problem, err));
@@ -135,12 +134,17 @@ static int compile_all(ls_plan *plan, const ls_problem *problem, ls_error *err) 
 int ls_plan_compile(ls_plan *plan, const ls_problem *problem, const ls_choices *choices,
                     ls_error *err) {
     *plan = (ls_plan){.choices = *choices};
+    ls_kernel_cache_begin_round(problem->kernels, choices->threads, LS_KEEP_ALL);
     return compile_all(plan, problem, err);
 }
 
 int ls_plan_weigh(int64_t bytes[LS_SIDES], const ls_problem *problem, const ls_choices *choices,
                   ls_error *err) {
     ls_plan plan = {.choices = *choices, .only_weighed = true};
+    /* A search tries many times the kernels that a plan counts, so it keeps few of them. */
+    int64_t kernel_bytes = ls_max(1, problem->kernels->facts->host_kernel_bytes);
+    ls_kernel_cache_begin_round(problem->kernels, choices->threads,
+                                problem->caps[LS_HOST] / 16 / kernel_bytes);
     int status = compile_all(&plan, problem, err);
     for (ls_side side = 0; side < LS_SIDES; side++)
         bytes[side] = plan.bytes[side];

@@ -239,6 +239,26 @@ def test_a_large_vocabulary_is_counted():
     needs_more(*words, "steps=3")  # resumed
 
 
+def deep(layers):
+    inputs = np.random.default_rng(0).normal(size=(40, 6, 6, 3)).astype("f4")
+    data = save("a.h5", inputs=inputs, labels=np.arange(40) % 2)
+    model = {"layers": [*layers, "flatten", {"linear": {"out": 2}}]}
+    Path("deep.yaml").write_text(json.dumps({"model": model}))
+    return ["train", "deep.yaml", f"train={data}", "output=run", "batch_size=32", "epochs=1"]
+
+
+@measures_memory
+def test_the_tables_of_many_layers_are_counted():
+    block = {"residual": {"layers": [{"conv": {"out": 3, "kernel": 1, "init": "small"}}, "gelu"]}}
+    needs_more(*deep([block] * 700), "threads=1", cap=42)
+
+
+@measures_memory
+def test_a_search_keeps_few_of_the_kernels_that_it_tries():
+    layers = [({"conv": {"out": 8 + i, "kernel": 1}}, "batchnorm") for i in range(50)]
+    needs_more(*deep([layer for pair in layers for layer in pair]), cap=42)
+
+
 @measures_memory
 def test_nothing_grows_over_the_epochs():
     inputs = np.random.default_rng(0).normal(size=(8, 4)).astype("f4")

@@ -125,6 +125,15 @@ def test_under_any_cap_more_ranks_choose_what_one_would(heavy):
 
 
 @measures_memory
+@pytest.mark.parametrize("ranks", [1, 2, 12])
+def test_the_cap_that_is_named_is_the_smallest(heavy, ranks):
+    least = smallest_cap(heavy, "--ranks", ranks)
+    planned(heavy, least, "--ranks", ranks)
+    for less in (1, 2, 5):
+        lockstep("plan", *heavy, f"host={least - less}MiB", "--ranks", ranks, status=3)
+
+
+@measures_memory
 def test_a_tight_cap_gives_one_digest_and_costs_threads(heavy, tmp_path):
     cap = smallest_cap(heavy, "--ranks", 2)
     summaries = []
@@ -166,7 +175,9 @@ def test_ranks_take_the_best_instruction_set_that_all_have(tmp_path, older):
     said = on_second_rank(f"export ONEDNN_MAX_CPU_ISA={older}", *job, f"output={tmp_path}/2").stderr
     if "instruction set" not in said and older != "sse41":
         pytest.skip(f"this processor has nothing better than {older}")
-    assert said.count(f"all ranks use the instruction set {older.upper()}, the best that rank 1") == 1
+    assert (
+        said.count(f"all ranks use the instruction set {older.upper()}, the best that rank 1") == 1
+    )
     run(*job, f"output={tmp_path}/1", env={"ONEDNN_MAX_CPU_ISA": older})
     assert result_of(tmp_path / "2") == result_of(tmp_path / "1")
 

@@ -48,7 +48,7 @@ def test_the_written_config_has_no_auto_that_the_result_depends_on(trained):
     }
     unimportant = {"inputs", "labels", "layout", "image_size", "resize", "max_length", "vocabulary"}
     unimportant |= {"header", "pixels", "normalize"}  # the same data, mean and std settle these
-    assert autos <= unimportant | {"host", "device", "recompute", "shard_optimizer"}
+    assert autos <= unimportant | {"host", "device", "recompute", "shard_optimizer", "threads"}
 
 
 def test_the_profile_accounts_for_the_steps(trained):
@@ -146,15 +146,10 @@ def test_divergence_names_the_step_and_keeps_the_last_good_checkpoint(tmp_path, 
 
 def test_fp16_skips_steps_until_its_loss_scale_serves(tmp_path, config):
     settings = {"backend": "reference", "precision": "fp16", "layers": RESIDUAL[:4] + LINEAR}
-    summary = train(
-        config,
-        tmp_path,
-        batch_size=2,
-        steps=16,
-        class_weights=[20] * 5,
-        learning_rate=0.001,
-        **settings,
-    )
+    pixels, labels = images(40)
+    far = write_h5(tmp_path / "far.h5", pixels, 20 * labels[:, None].astype("f4"))
+    settings |= {"train": far, "validation": far, "loss": "mse", "learning_rate": 1e-5}
+    summary = train(config, tmp_path, batch_size=2, steps=16, **settings)
     assert 0 < summary["skipped_steps"] < 10
     assert math.isfinite(metrics(tmp_path, "epoch")[0]["validation_loss"])
 

@@ -218,7 +218,11 @@ def test_columns_of_mixed_sizes_are_all_learnt(job, outputs, width):
 
 def test_small_filters_are_learnt_behind_a_hidden_layer(job):
     """Each target has a filter to itself, so it learns the same beside a huge one as alone."""
-    layers = [{"conv": {"out": 2, "kernel": 3}}, "relu", {"conv": {"out": 2, "kernel": 2, "groups": 2}}]
+    layers = [
+        {"conv": {"out": 2, "kernel": 3}},
+        "relu",
+        {"conv": {"out": 2, "kernel": 2, "groups": 2}},
+    ]
     weights = {"0.weight": normal(2, 3, 3, 3) / 4, "0.bias": [1, 1]}
     weights |= {"2.weight": normal(2, 1, 2, 2), "2.bias": [0, 0]}
     models = []

@@ -177,7 +177,7 @@ INLINE void squares_vector(double_vec totals[2], row_part row, const int32_t *su
     ivec whole = (ivec)load_floats((const float *)(sums + i), count); /* only moved as floats */
     vec gradient = __builtin_convertvector(whole, vec) / SQUARING_UNIT * quanta;
     UNROLL for (int half = 0; half < 2; half++) {
-        double_vec wide;
+        double_vec wide = {0};
         UNROLL for (int lane = 0; lane < LANES / 2; lane++) wide[lane] =
             gradient[half * LANES / 2 + lane];
         totals[half] += wide * wide;
