@@ -19,13 +19,16 @@ struct ls_pool_entry {
     alignas(max_align_t) char bytes[];
 };
 
+static void *map_zeros(size_t size) {
+    void *zeros = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return zeros == MAP_FAILED ? NULL : zeros;
+}
+
 static struct ls_pool_entry *new_entry(int64_t bytes) {
     int64_t size = LS_SIZEOF(struct ls_pool_entry) + bytes;
     struct ls_pool_entry *entry =
-        size < MAPPED_ENTRY
-            ? calloc(1, (size_t)size)
-            : mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (!entry || entry == MAP_FAILED) return NULL;
+        size < MAPPED_ENTRY ? calloc(1, (size_t)size) : map_zeros((size_t)size);
+    if (!entry) return NULL;
     entry->size = size;
     return entry;
 }
