@@ -20,7 +20,9 @@ enum {
     PEAK_CLIMB = 3 * BIT,      /* after a wider one */
     HARMLESS_LEAP = 5 * BIT,   /* well within the headroom */
     MARGIN_PER_LEAP = 4 * BIT, /* at most, so that one outlier costs the other lines little */
-    MARGIN_FALL = 1,           /* in a step */
+    HARMLESS_COUNT_BITS = 3,   /* so few lines need no margin to start with */
+    MOST_FIRST_MARGIN = 8 * BIT,
+    MARGIN_FALL = 1, /* in a step */
 };
 
 /* In 16 bits, of which the compiler makes vectors: an embedding has a line for each word. */
@@ -86,6 +88,13 @@ static ls_peak follow_lines(ls_peak *restrict peaks, ls_peak *restrict lasts, co
     return (ls_peak)ls_max(needed, margin - MARGIN_FALL);
 }
 
+/* A line of one value may be tiny by chance when first seen, and more so the least of many. */
+static ls_peak first_margin(const ls_grid *grid, int axis) {
+    if ((axis == ROWS ? grid->width : grid->rows) > 1) return 0;
+    int bits = ilogb((double)(grid->rows * grid->width)) - HARMLESS_COUNT_BITS;
+    return (ls_peak)ls_min(ls_max(0, bits) * BIT, MOST_FIRST_MARGIN);
+}
+
 void ls_peaks_follow(ls_peak *peaks, const ls_network *network, const uint8_t *bounds,
                      const ls_control *control) {
     ls_peak *lasts = peaks + network->lines[LS_UNFROZEN_PHASE];
@@ -95,9 +104,11 @@ void ls_peaks_follow(ls_peak *peaks, const ls_network *network, const uint8_t *b
         ls_peak height = height_of(bounds[parameter->first_line], control);
         tensor_step whole = {*control, height,
                              higher((ls_peak)(height - peaks[parameter->first_line]), 0)};
+        bool first = !peaks[parameter->first_line];
         peaks[parameter->first_line] = height;
         for (int axis = 0; axis < AXES; axis++) {
             ls_peak *margin = &peaks[margin_index(network, i, axis)];
+            if (first) *margin = first_margin(&parameter->grid, axis);
             *margin =
                 follow_lines(peaks, lasts, bounds, lines_along(parameter, axis), whole, *margin);
         }

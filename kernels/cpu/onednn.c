@@ -14,14 +14,20 @@
 #include "kernels/cpu/primitive.h"
 
 /* A piece must pay for a call, for reading all the weights, and for adding to all their sums. */
-enum { LEAST_PRODUCTS = 8 << 20, FEWEST_PIXELS = 192, FEWEST_SUMMED_PIXELS = 1024 };
+enum { LEAST_PRODUCTS = 16 << 20, FEWEST_PIXELS = 192, FEWEST_SUMMED_PIXELS = 1024 };
 enum { ENOUGH_PIECES = 4, SLAB_OUTPUTS = 128 };
+
+typedef struct {
+    ls_execution convolution, reorder;
+} part_executions;
 
 struct ls_onednn_kernel {
     ls_kernel_desc piece;
     int64_t pieces;
     bool by_outputs;
     ls_primitive convolution, reorder;
+    part_executions *parts; /* made by the first run, as most kernels are only weighed */
+    int64_t part_count;
     /* In bytes. The workspace has the total, and then the other three for each part. */
     int64_t total, own_gradient, own_dy, scratch;
     int64_t packed;
@@ -149,14 +155,15 @@ static int correlate(const round_of_pieces *round, void *gradient, void *x, void
                              {DNNL_ARG_DIFF_DST, dy},
                              {DNNL_ARG_DIFF_WEIGHTS, gradient},
                              {DNNL_ARG_SCRATCHPAD, scratch_of(round, part)}};
-    return ls_run_primitive(&round->kernel->convolution, operands, err);
+    const ls_onednn_kernel *kernel = round->kernel;
+    return ls_run_primitive(&kernel->parts[part].convolution, &kernel->convolution, operands, err);
 }
 
-static int reorder(const ls_onednn_kernel *kernel, void *to, void *from, void *scratch,
+static int reorder(const ls_onednn_kernel *kernel, int part, void *to, void *from, void *scratch,
                    ls_error *err) {
     ls_operand operands[LS_MOST_OPERANDS] = {
         {DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}, {DNNL_ARG_SCRATCHPAD, scratch}};
-    return ls_run_primitive(&kernel->reorder, operands, err);
+    return ls_run_primitive(&kernel->parts[part].reorder, &kernel->reorder, operands, err);
 }
 
 /* oneDNN's fast kernels want dense tensors, so a slab of DY is copied. */
@@ -169,7 +176,8 @@ static int run_slab(const round_of_pieces *round, int64_t slab, int part, ls_err
         memcpy(dy + pixel * row, piece_of(round, LS_DY, 0) + (pixel * kernel->pieces + slab) * row,
                (size_t)row);
     LS_TRY(correlate(round, gradient, piece_of(round, LS_X, 0), dy, part, err));
-    return reorder(kernel, piece_of(round, LS_DW, slab), gradient, scratch_of(round, part), err);
+    return reorder(kernel, part, piece_of(round, LS_DW, slab), gradient, scratch_of(round, part),
+                   err);
 }
 
 static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_error *err) {
@@ -186,7 +194,7 @@ static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_e
                               piece_of(round, forward ? LS_Y : LS_DX, piece)},
                              {DNNL_ARG_WEIGHTS, arguments[LS_PACKED]},
                              {DNNL_ARG_SCRATCHPAD, scratch_of(round, part)}};
-    return ls_run_primitive(&kernel->convolution, operands, err);
+    return ls_run_primitive(&kernel->parts[part].convolution, &kernel->convolution, operands, err);
 }
 
 static void pieces_task(const void *context, int part, int parts) {
@@ -227,17 +235,23 @@ static int sum_in_rounds(round_of_pieces *round) {
         ls_parallel(ls_parts(call->threads, kernel->total / 4), add_gradients_task, round);
     }
     int team = ls_set_team(1);
-    int status = reorder(kernel, call->arguments[LS_DW], call->arguments[LS_WORKSPACE],
+    int status = reorder(kernel, 0, call->arguments[LS_DW], call->arguments[LS_WORKSPACE],
                          scratch_of(round, 0), round->err);
     ls_set_team(team);
     return status;
 }
 
 int ls_onednn_run(ls_onednn_kernel *kernel, const ls_call *call, ls_error *err) {
+    if (!kernel->parts) {
+        int64_t count = ls_min(call->threads, kernel->pieces);
+        kernel->parts = calloc((size_t)count, sizeof *kernel->parts);
+        if (!kernel->parts) return LS_FAIL(err, "no memory left for a kernel");
+        kernel->part_count = count;
+    }
     if (kernel->packed) {
         char *packed = call->arguments[LS_PACKED];
         LS_TRY(ls_generate_primitive(&kernel->reorder, err));
-        return reorder(kernel, packed, call->arguments[LS_W], packed + kernel->packed, err);
+        return reorder(kernel, 0, packed, call->arguments[LS_W], packed + kernel->packed, err);
     }
     int team = ls_set_team(1);
     atomic_int status = ls_generate_primitive(&kernel->convolution, err);
@@ -250,6 +264,11 @@ int ls_onednn_run(ls_onednn_kernel *kernel, const ls_call *call, ls_error *err) 
 
 void ls_onednn_release(ls_onednn_kernel *kernel) {
     if (!kernel) return;
+    for (int64_t part = 0; part < kernel->part_count; part++) {
+        ls_end_execution(&kernel->parts[part].convolution);
+        ls_end_execution(&kernel->parts[part].reorder);
+    }
+    free(kernel->parts);
     ls_release_primitive(&kernel->convolution);
     ls_release_primitive(&kernel->reorder);
     free(kernel);

@@ -165,41 +165,36 @@ int ls_generate_primitive(ls_primitive *primitive, ls_error *err) {
                            "generate code", err);
 }
 
-/* What one run holds. Neither a stream nor a memory object may be shared between threads. */
-typedef struct {
-    dnnl_stream_t stream;
-    dnnl_exec_arg_t bound[LS_MOST_OPERANDS];
-    int count;
-} execution;
+static int bind_operand(dnnl_exec_arg_t *bound, const ls_primitive *primitive,
+                        const ls_operand *operand, ls_error *err) {
+    if (bound->memory)
+        return ls_onednn_check(dnnl_memory_set_data_handle(bound->memory, operand->address),
+                               "move a tensor", err);
+    bound->arg = operand->name;
+    return ls_onednn_check(dnnl_memory_create(&bound->memory, layout_of(primitive, operand->name),
+                                              primitive->engine, operand->address),
+                           "wrap a tensor", err);
+}
 
-static int execute(execution *run, const ls_primitive *primitive, const ls_operand *operands,
-                   ls_error *err) {
-    LS_TRY(ls_onednn_check(
-        dnnl_stream_create(&run->stream, primitive->engine, dnnl_stream_default_flags),
-        "make a stream", err));
-    for (const ls_operand *each = operands; each < operands + LS_MOST_OPERANDS; each++) {
-        if (!each->name || !ls_operand_bytes(primitive, each->name)) continue;
-        run->bound[run->count].arg = each->name;
-        LS_TRY(ls_onednn_check(dnnl_memory_create(&run->bound[run->count].memory,
-                                                  layout_of(primitive, each->name),
-                                                  primitive->engine, each->address),
-                               "wrap a tensor", err));
-        run->count++;
-    }
-    LS_TRY(ls_onednn_check(
-        dnnl_primitive_execute(primitive->code, run->stream, run->count, run->bound),
-        "run a kernel", err));
+int ls_run_primitive(ls_execution *run, const ls_primitive *primitive,
+                     const ls_operand operands[LS_MOST_OPERANDS], ls_error *err) {
+    if (!run->stream)
+        LS_TRY(ls_onednn_check(
+            dnnl_stream_create(&run->stream, primitive->engine, dnnl_stream_default_flags),
+            "make a stream", err));
+    int count = 0;
+    for (const ls_operand *each = operands; each < operands + LS_MOST_OPERANDS; each++)
+        if (each->name && ls_operand_bytes(primitive, each->name))
+            LS_TRY(bind_operand(&run->bound[count++], primitive, each, err));
+    LS_TRY(ls_onednn_check(dnnl_primitive_execute(primitive->code, run->stream, count, run->bound),
+                           "run a kernel", err));
     return ls_onednn_check(dnnl_stream_wait(run->stream), "finish a kernel", err);
 }
 
-int ls_run_primitive(const ls_primitive *primitive, const ls_operand operands[LS_MOST_OPERANDS],
-                     ls_error *err) {
-    execution run = {0};
-    int status = execute(&run, primitive, operands, err);
-    for (int i = 0; i < run.count; i++)
-        dnnl_memory_destroy(run.bound[i].memory);
-    if (run.stream) dnnl_stream_destroy(run.stream);
-    return status;
+void ls_end_execution(ls_execution *run) {
+    for (int i = 0; i < LS_MOST_OPERANDS; i++)
+        if (run->bound[i].memory) dnnl_memory_destroy(run->bound[i].memory);
+    if (run->stream) dnnl_stream_destroy(run->stream);
 }
 
 void ls_release_primitive(ls_primitive *primitive) {

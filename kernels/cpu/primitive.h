@@ -38,9 +38,17 @@ int64_t ls_operand_bytes(const ls_primitive *primitive, int name);
 
 /* Does nothing the second time, or without a descriptor. */
 int ls_generate_primitive(ls_primitive *primitive, ls_error *err);
+
+/* What one thread needs to run one primitive, again and again. It starts as zeros. */
+typedef struct {
+    dnnl_stream_t stream;
+    dnnl_exec_arg_t bound[LS_MOST_OPERANDS];
+} ls_execution;
+
 /* Several threads may run one primitive at once, each with a scratchpad of its own. */
-int ls_run_primitive(const ls_primitive *primitive, const ls_operand operands[LS_MOST_OPERANDS],
-                     ls_error *err);
+int ls_run_primitive(ls_execution *run, const ls_primitive *primitive,
+                     const ls_operand operands[LS_MOST_OPERANDS], ls_error *err);
+void ls_end_execution(ls_execution *run);
 void ls_release_primitive(ls_primitive *primitive);
 
 #endif

@@ -280,6 +280,13 @@ def test_rows_that_leap_cost_few_steps(cpu):
     assert cpu.summary["redone_steps"] <= 3
 
 
+def test_biases_that_start_tiny_by_chance_cost_no_step(cpu):
+    wide = [{"linear": {"out": 4096}}, "batchnorm", "silu", {"linear": {"out": 8}}]
+    cpu.prepare(["flatten", *wide * 4], normal(256, 8), normal(256, 8, seed=1), **AS_STORED)
+    cpu.train(steps=6, learning_rate=1e-4, **PLAIN_SGD)
+    assert cpu.summary["redone_steps"] == 1
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not FASHION_MNIST.exists(), reason="needs Fashion-MNIST")
 def test_units_that_seldom_fire_cost_few_steps(cpu):

@@ -8,6 +8,7 @@
 /* Threads share out a gradient in tiles, each small enough to keep its bounds on the stack. Most
  * rows fit whole, and are then read as one stream. */
 enum { GRADIENT_TILE_ROWS = 256, GRADIENT_TILE_WIDTH = 4608 };
+enum { SUMS_AHEAD = 4096 }; /* bytes, as sums have left the cache since the last micro-batch */
 
 typedef struct {
     const ls_call *call;
@@ -30,6 +31,7 @@ typedef struct {
 
 INLINE void accumulate_vector(gradient_tile *tile, gradient_row *row, int64_t i, int count) {
     vec value = load_floats(row->gradient + i, count);
+    fetch_ahead(row->sums + i, SUMS_AHEAD);
     vec quanta =
         value * larger(row->per_quantum, load_floats(tile->per_quantum + i, LANES)) * row->rest;
     quanta = smaller(larger(quanta, splat(-LS_LARGEST_QUANTA)), splat(LS_LARGEST_QUANTA));
