@@ -46,7 +46,7 @@ set(doc_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
 install(FILES lockstep.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY ../configs ../launch DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ../docs ../examples DESTINATION ${doc_folder})
-install(FILES ../README.md DESTINATION ${doc_folder})
+install(FILES ../README.md ../CHANGELOG.md DESTINATION ${doc_folder})
 install(FILES ../LICENSE DESTINATION ${doc_folder} RENAME copyright)
 
 set(CPACK_GENERATOR DEB)

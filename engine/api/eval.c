@@ -72,6 +72,18 @@ static void describe_classes(ls_reply *reply, const ls_classes *classes,
     json_object_set_new(reply->json, "confusion", matrix);
 }
 
+/* A name is in two trees and in the JSON, which is copied. The text pads it, and grows by halves.
+ */
+static int64_t printed_name_bytes(const ls_classes *classes) {
+    int64_t letters = 0, longest = 0;
+    for (int64_t c = 0; classes->names && c < classes->count; c++) {
+        int64_t length = (int64_t)strlen(classes->names[c]);
+        letters += length;
+        longest = ls_max(longest, length);
+    }
+    return 4 * letters + 2 * classes->count * ls_min(longest, WIDEST_NAME);
+}
+
 static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_request *request,
                     ls_error *err) {
     if (!request->files.count)
@@ -80,7 +92,8 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
     LS_TRY(ls_session_for_model(session, request, true, err));
     int64_t classes = session->classes.count;
     int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
-    session->problem.result_bytes = (8 * classes + cells) * BYTES_PER_COUNT;
+    session->problem.result_bytes +=
+        (8 * classes + cells) * BYTES_PER_COUNT + printed_name_bytes(&session->classes);
     LS_TRY(ls_session_start(session, NULL, err));
     LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
 
@@ -93,8 +106,8 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
         return ls_comm_agree(session->job->comm,
                              LS_REFUSE(err, "%s: " LS_NOT_FINITE_TEXT, request->model), err);
 
-    (void)fprintf(reply->text, "samples   %" PRId64 "\nloss      %.4f\n", result.samples,
-                  result.loss);
+    (void)fprintf(reply->text, "samples   %" PRId64 "\nloss      %s\n", result.samples,
+                  ls_loss_text(result.loss).text);
     if (!isnan(result.accuracy)) (void)fprintf(reply->text, "accuracy  %.4f\n", result.accuracy);
     json_object_set_new(reply->json, "samples", json_integer(result.samples));
     json_object_set_new(reply->json, "loss", json_real(result.loss));

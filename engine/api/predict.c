@@ -42,7 +42,7 @@ static int check_owner(const ls_session *session, const char *path, ls_error *er
     if (!ls_output_is_taken(session->job, path) ||
         ls_holds_own_answers(path, session->network.outputs, session->job->comm))
         return 0;
-    return ls_refuse_output(path, "answers as predict left them", err);
+    return ls_refuse_output(path, "answers in the form that predict writes", err);
 }
 
 /* Before the model or the data is opened. */

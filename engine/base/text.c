@@ -42,6 +42,10 @@ ls_phrase ls_number_text(double value) {
     return strtod(phrase.text, NULL) == value ? phrase : ls_phrase_of("%.17g", value);
 }
 
+ls_phrase ls_loss_text(double loss) {
+    return ls_phrase_of(loss == 0 || (loss >= 1e-3 && loss < 1e6) ? "%.4f" : "%.4e", loss);
+}
+
 void ls_append(char *buffer, size_t size, const char *format, ...) {
     size_t used = strlen(buffer);
     va_list arguments;

@@ -16,6 +16,7 @@ ls_phrase ls_duration_text(double seconds);                /* "3m07s" */
 ls_phrase ls_counted(int64_t count, const char *singular); /* "1 rank", "2 ranks" */
 /* The fewest digits that read back as the same double. */
 ls_phrase ls_number_text(double value);
+ls_phrase ls_loss_text(double loss); /* "0.6931", "1.2345e-06" */
 
 /* Appends to the string in `buffer`, cutting it off at `size`. */
 void ls_append(char *buffer, size_t size, const char *format, ...) LS_PRINTF(3);

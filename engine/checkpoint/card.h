@@ -19,7 +19,7 @@ typedef struct {
 int ls_card_write(json_t **metadata, const ls_settings *settings, const ls_network *network,
                   const ls_classes *classes, const char *columns, const ls_data_record *record,
                   ls_pool *pool, ls_error *err);
-/* The memory that a run takes for the headers of its model and checkpoint. */
+/* The memory that it takes to write the headers of a model and a checkpoint, or to read one. */
 int64_t ls_card_bytes(const ls_network *network, const ls_classes *classes, const char *columns);
 
 bool ls_has_card(const ls_tensor_file *file);

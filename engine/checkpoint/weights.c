@@ -147,7 +147,7 @@ int ls_weights_write(uint64_t *digest, ls_sink *sink, ls_runner *runner, ls_erro
             if (!all_finite(staging, count))
                 status = LS_FAIL(err,
                                  "%s is no longer finite, so nothing was saved; lower "
-                                 "learning_rate, or set clip_norm",
+                                 "learning_rate, set clip_norm, or scale the data down",
                                  parameter->name);
         }
     }

@@ -55,14 +55,20 @@ void cli_on_message(void *context, lockstep_level level, const char *line) {
                       line);
 }
 
+/* As the epoch lines have it. */
+static const char *loss_text(char text[static 32], double loss) {
+    (void)snprintf(text, 32, loss == 0 || (loss >= 1e-3 && loss < 1e6) ? "%.4f" : "%.4e", loss);
+    return text;
+}
+
 static void draw_bar(cli_console *console, const lockstep_progress *progress) {
     char bar[BAR_WIDTH + 1] = {0}, line[256], title[96];
     for (int i = 0; i < BAR_WIDTH; i++)
         bar[i] =
             progress->total && (i + 1) * progress->total <= progress->done * BAR_WIDTH ? '#' : '.';
     if (progress->epochs)
-        (void)snprintf(title, sizeof title, "epoch %" PRId64 "/%" PRId64 " loss %.4f",
-                       progress->epoch, progress->epochs, progress->loss);
+        (void)snprintf(title, sizeof title, "epoch %" PRId64 "/%" PRId64 " loss %s",
+                       progress->epoch, progress->epochs, loss_text((char[32]){0}, progress->loss));
     else
         (void)snprintf(title, sizeof title, "%s", progress->task);
     int64_t left = (int64_t)progress->seconds_left;
@@ -92,10 +98,10 @@ bool cli_on_progress(void *context, const lockstep_progress *progress) {
         console->drawn_at = now;
     } else if (!console->draws_bar && progress->logged) {
         (void)printf("step %" PRId64 "/%" PRId64 " epoch %" PRId64 "/%" PRId64
-                     " loss=%.4f learning_rate=%.4g samples_per_second=%.*f\n",
+                     " loss=%s learning_rate=%.4g samples_per_second=%.*f\n",
                      progress->done, progress->total, progress->epoch, progress->epochs,
-                     progress->loss, progress->learning_rate, progress->samples_per_second < 100,
-                     progress->samples_per_second);
+                     loss_text((char[32]){0}, progress->loss), progress->learning_rate,
+                     progress->samples_per_second < 100, progress->samples_per_second);
     }
     return true;
 }

@@ -294,11 +294,13 @@ static void describe_shortage(char *text, size_t size, const ls_explanation *sub
                               ls_side side) {
     const char *origin = subject->cap_origins[side];
     int64_t needed = subject->plan->bytes[side], cap = subject->problem->caps[side];
+    int64_t enough = subject->finding->enough_bytes[side];
+    if (enough) needed = ls_min(needed, enough);
     ls_append(text, size,
               "a rank needs at least %s of %s memory, and may use %s (%s). The largest parts are ",
               ls_bytes_text(needed).text, side_names[side], ls_bytes_text(cap).text, origin);
     name_largest_parts(text, size, subject->plan->parts[side]);
-    needed = ls_max(needed, subject->finding->enough_bytes[side]);
+    needed = ls_max(needed, enough);
     ls_append(text, size, ". The smallest cap that would do is memory.%s=%" PRId64 "MiB",
               side_names[side], ls_ceil_div(needed, LS_MIB));
     if (strncmp(origin, "memory.", strlen("memory.")) != 0)
@@ -335,14 +337,15 @@ int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
         if (subject->plan->bytes[side] > subject->problem->caps[side])
             describe_shortage(text, sizeof text, subject, side);
     if (!*text) ls_append(text, sizeof text, "another rank's kernels need more than its cap. ");
-    int64_t group = subject->plan->choices.norm_group;
+    int64_t group = subject->finding->norm_group_there;
+    if (!group) group = subject->plan->choices.norm_group;
     if (group < subject->finding->preferred.norm_group)
         ls_append(text, sizeof text,
                   "That is with norm_group=%" PRId64
                   ", which may cost accuracy; set norm_group=%" PRId64
                   " to see the cap that keeps it. ",
                   group, subject->finding->preferred.norm_group);
-    if (subject->finding->on_their_own.micro_batch) {
+    if (subject->problem->ranks > 1 && subject->finding->on_their_own.micro_batch) {
         ls_append(text, sizeof text, "That is for the result that one rank gives; it fits with ");
         name_settings(text, sizeof text, subject->problem, &subject->finding->on_their_own);
         ls_append(text, sizeof text, ", which give another. ");

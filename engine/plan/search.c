@@ -129,23 +129,26 @@ static int choose_under(ls_fit *fit, ls_problem *roomier, const int64_t caps[LS_
     return choose(fit, &as_one_rank, &job, err);
 }
 
-/* A higher cap may settle on a result that needs more again, so each is tried. That can pass over
- * the cap at which one rank first leaves room for MPI, which is then found by halving. */
-static int find_enough_bytes(int64_t enough[LS_SIDES], const search *job, ls_fit fit,
+/* A higher cap may settle on a result that needs more again, so each is tried. Where one rank fits
+ * and these do not, that passes over the cap at which it first leaves room for MPI. */
+static int find_enough_bytes(ls_finding *finding, const search *job, ls_fit fit, bool as_one_rank,
                              ls_error *err) {
     ls_problem roomier = *job->problem;
-    int64_t too_few = 0;
+    int64_t *enough = finding->enough_bytes;
+    int64_t too_few = as_one_rank ? roomier.caps[LS_HOST] / LS_MIB * LS_MIB : 0;
     while (fit.excess && fit.excess < INT64_MAX) {
-        too_few = enough[LS_HOST];
+        too_few = ls_max(too_few, enough[LS_HOST]);
         for (ls_side side = 0; side < LS_SIDES; side++)
             if (fit.bytes[side] > roomier.caps[side])
                 enough[side] = ls_round_up(fit.bytes[side], LS_MIB);
         LS_TRY(choose_under(&fit, &roomier, enough, *job, err));
     }
+    finding->norm_group_there = ls_choices_at(&fit.place).norm_group;
     while (too_few && enough[LS_HOST] - too_few > LS_MIB) {
         int64_t between[LS_SIDES] = {[LS_HOST] = (too_few + enough[LS_HOST]) / 2 / LS_MIB * LS_MIB};
         LS_TRY(choose_under(&fit, &roomier, between, *job, err));
         *(fit.excess ? &too_few : &enough[LS_HOST]) = between[LS_HOST];
+        if (!fit.excess) finding->norm_group_there = ls_choices_at(&fit.place).norm_group;
     }
     return 0;
 }
@@ -203,7 +206,7 @@ int ls_plan_search(ls_plan *plan, ls_finding *finding, const ls_problem *problem
     if (as_one_rank) LS_TRY(find_own_choices(finding, &choices, &job, err));
     if (!finding->fits) {
         LS_TRY(find_enough_ranks(&finding->enough_ranks, &fit, err));
-        LS_TRY(find_enough_bytes(finding->enough_bytes, &job, fit, err));
+        LS_TRY(find_enough_bytes(finding, &job, fit, as_one_rank, err));
     }
     LS_TRY(ls_comm_agree(comm, ls_plan_compile(plan, problem, &choices, err), err));
     ls_kernel_cache_release_rest(problem->kernels);

@@ -13,7 +13,8 @@ typedef struct {
     bool resumes; /* so norm_group and shuffle_buffer are those of a checkpoint */
     /* If it does not fit: */
     int64_t enough_bytes[LS_SIDES]; /* caps under which it would, in whole MiB */
-    int enough_ranks;               /* a number of ranks on which it would, or 0 */
+    int64_t norm_group_there;
+    int enough_ranks; /* a number of ranks on which it would, or 0 */
 } ls_finding;
 
 /* Collective. If nothing fits, that is no error: `plan` is then the smallest there is. A resumed

@@ -47,6 +47,8 @@ void ls_require_bytes(ls_session *session, ls_side side, int64_t bytes) {
     int64_t more = ls_max(bytes - plan->bytes[side], 0);
     plan->parts[side][LS_PART_LIBRARIES] += more;
     plan->bytes[side] += more;
+    int64_t *enough = &session->finding.enough_bytes[side];
+    *enough = ls_max(*enough ? *enough : plan->bytes[side], bytes);
     session->finding.fits = false;
     session->finding.enough_ranks = 0;
 }

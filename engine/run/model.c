@@ -133,6 +133,8 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
     LS_TRY(agree(session, build(&asked, session, request->overrides, err), err));
     LS_TRY(
         agree(session, weights->path ? ls_weights_check(weights, &session->network, err) : 0, err));
+    session->problem.result_bytes +=
+        ls_card_bytes(&session->network, &session->classes, session->columns);
     if (!request->files.count) {
         session->problem.inference = (ls_source){.form = session->network.input, .used = true};
         if (session->network.input.stored != LS_I32)

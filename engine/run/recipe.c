@@ -28,8 +28,14 @@ static int check_class_weights(const ls_session *session, ls_error *err) {
         return LS_REFUSE(err, "class_weights has %s for %" PRId64 " classes; give one for each",
                          ls_counted(weights.count, "number").text, session->network.outputs);
     const int64_t *counts = session->training ? ls_dataset_class_counts(session->training) : NULL;
+    int weighted = 0;
     for (int c = 0; c < weights.count; c++)
-        if (isnormal((float)weights.items[c]) && (!counts || counts[c])) return 0;
+        weighted += isnormal((float)weights.items[c]) && (!counts || counts[c]);
+    if (weighted == 1)
+        ls_say(&session->job->voice, LOCKSTEP_WARNING,
+               "class_weights gives weight to only one class of the training data, so the model "
+               "will learn to give that answer to everything");
+    if (weighted) return 0;
     return LS_REFUSE(err, "class_weights gives no weight to any class that the training data has, "
                           "so nothing would be learnt; make one of them 1, say");
 }

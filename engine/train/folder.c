@@ -268,6 +268,14 @@ int ls_folder_write(const ls_trainer *trainer, const char *name, const char *tex
                               &(document){path.text, text}, err);
 }
 
+static int sync_metrics(void *metrics, ls_error *err) {
+    return ls_metrics_sync(metrics, err);
+}
+
+int ls_folder_sync_metrics(ls_trainer *trainer, ls_error *err) {
+    return ls_comm_run_errand(trainer->session.job->comm, sync_metrics, &trainer->metrics, err);
+}
+
 static int open_trace(ls_trainer *trainer, ls_error *err) {
     if (!trainer->session.settings.run.profile || ls_has_no_steps_left(trainer)) return 0;
     LS_TRY(remove_file(trainer, TRACE, err)); /* it may be a link */
@@ -279,6 +287,8 @@ static int begin_files(ls_trainer *trainer, ls_error *err) {
     LS_TRY(clear_foreign_files(trainer, err));
     if (trainer->ended.step > trainer->schedule.steps) /* its last checkpoint is gone */
         LS_TRY(set_aside(trainer, MODEL, "earlier", "this run ends sooner", err));
+    if (trainer->other_model && !trainer->session.job->overwrites)
+        LS_TRY(set_aside(trainer, MODEL, "original", "it has other weights than this run", err));
     if (!trainer->resumed)
         LS_TRY(remove_earlier_run(trainer, err));
     else if (holds(trainer, SUMMARY) && !ls_ending_stands(trainer))

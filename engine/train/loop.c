@@ -48,10 +48,6 @@ static void count_pause(loop *run, ls_activity activity, double started) {
     run->since_log.at += ls_now() - started;
 }
 
-static int sync_metrics(void *metrics, ls_error *err) {
-    return ls_metrics_sync(metrics, err);
-}
-
 static int save(loop *run, ls_error *err) {
     ls_trainer *trainer = run->trainer;
     double started = ls_now();
@@ -59,10 +55,7 @@ static int save(loop *run, ls_error *err) {
     run->state->metrics_bytes = trainer->metrics.bytes;
     run->state->events_bytes = trainer->metrics.events.bytes;
     if (run->log_failure.status) *err = run->log_failure;
-    LS_TRY(agree(run,
-                 run->log_failure.status
-                     ? err->status
-                     : ls_comm_run_errand(run->runner->comm, sync_metrics, &trainer->metrics, err),
+    LS_TRY(agree(run, run->log_failure.status ? err->status : ls_folder_sync_metrics(trainer, err),
                  err));
     LS_TRY(ls_checkpoint_save(run->runner, &trainer->headers, run->state, trainer->folder, err));
     run->saved_step = run->state->step;
@@ -124,20 +117,21 @@ static ls_step describe_step(const loop *run, const batch_slot *slot) {
 
 static int refuse_bad_step(const loop *run, const ls_step_outcome *outcome, ls_error *err) {
     const char *layer = outcome->not_finite;
-    ls_error_set(err, LOCKSTEP_FAILED,
-                 "step %" PRId64 ": %s%s%s %s not finite; lower learning_rate",
+    ls_error_set(err, LOCKSTEP_FAILED, "step %" PRId64 ": %s%s%s %s not finite; %s",
                  run->state->step + 1,
                  outcome->loss_is_finite ? ""
                  : layer                 ? "the loss and "
                                          : "the loss",
                  layer ? "the gradient of layer " : "", layer ? layer : "",
-                 layer && !outcome->loss_is_finite ? "are" : "is");
+                 layer && !outcome->loss_is_finite ? "are" : "is",
+                 run->state->step ? "lower learning_rate, perhaps with warmup_epochs or clip_norm"
+                                  : "no weight has moved yet, so scale the data or the targets "
+                                    "down, or add normalization layers");
     if (run->saved_step)
         ls_append(err->message, sizeof err->message,
                   ". The checkpoint of step %" PRId64
                   " is kept; if that diverges too, use --restart",
                   run->saved_step);
-    ls_append(err->message, sizeof err->message, ", perhaps with warmup_epochs or clip_norm");
     return agree(run, LOCKSTEP_FAILED, err);
 }
 
@@ -274,11 +268,13 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
 static void say_epoch(const loop *run, const ls_epoch_record *record) {
     char line[256] = "";
     if (record->validation_samples)
-        ls_append(line, sizeof line, " validation_loss=%.4f", record->validation_loss);
+        ls_append(line, sizeof line, " validation_loss=%s",
+                  ls_loss_text(record->validation_loss).text);
     if (record->validation_samples && !isnan(record->validation_accuracy))
         ls_append(line, sizeof line, " validation_accuracy=%.4f", record->validation_accuracy);
-    ls_say(run->voice, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%.4f%s seconds=%.1f",
-           record->epoch, run->trainer->schedule.epochs, record->loss, line, record->seconds);
+    ls_say(run->voice, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%s%s seconds=%.1f",
+           record->epoch, run->trainer->schedule.epochs, ls_loss_text(record->loss).text, line,
+           record->seconds);
 }
 
 static int close_epoch(loop *run, ls_error *err) {

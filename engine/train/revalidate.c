@@ -5,11 +5,61 @@
  */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
+#include "checkpoint/adapt.h"
+#include "checkpoint/weights.h"
+#include "train/own_files.h"
 #include "train/trainer.h"
 
 /* As the best loss, which any loss beats, it says that best.safetensors is not to be trusted. */
 #define UNJUDGED DBL_MAX
+
+#define ROUNDING 1e-3 /* by which other kernels may move a loss, as a share of it */
+
+static bool is_moved(lockstep_strings earlier, lockstep_strings now) {
+    bool moved = earlier.count != now.count;
+    for (int i = 0; !moved && i < now.count; i++)
+        moved = strcmp(earlier.items[i], now.items[i]) != 0;
+    return moved;
+}
+
+/* Leaves `loss` alone if there is no such file, and makes it NaN if that is of another network. */
+static int score_best(double *loss, ls_tensor_file *file, ls_trainer *trainer, ls_error *err) {
+    ls_session *session = &trainer->session;
+    ls_comm *comm = session->job->comm;
+    ls_path path = ls_path_in(trainer->folder, "best.safetensors");
+    bool exists = !ls_comm_rank(comm) && ls_is_own_model(path.text);
+    bool found[] = {exists, exists && !ls_tensor_file_open(file, path.text, err) &&
+                                !ls_weights_check(file, &session->network, err)};
+    LS_TRY(ls_comm_broadcast(comm, found, sizeof found, 0, err));
+    if (found[0]) *loss = NAN;
+    if (!found[1]) return 0;
+    ls_evaluation result = {0};
+    LS_TRY(ls_weights_load(&session->runner, file, 0, err));
+    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->voice,
+                       "validate", err));
+    *loss = result.loss;
+    return 0;
+}
+
+int ls_check_best(ls_trainer *trainer, ls_error *err) {
+    const ls_session *session = &trainer->session;
+    double recorded = trainer->state.best_loss, loss = recorded;
+    bool suspect =
+        is_moved(trainer->earlier.asked.data.validation, trainer->asked.data.validation) ||
+        (trainer->ended.step == trainer->state.step && !ls_has_no_steps_left(trainer));
+    if (!suspect || trainer->other_validation || recorded >= UNJUDGED) return 0;
+    ls_tensor_file file = {0};
+    int status = score_best(&loss, &file, trainer, err);
+    ls_tensor_file_close(&file);
+    trainer->other_validation = !(fabs(loss - recorded) <= ROUNDING * recorded);
+    if (!status && trainer->other_validation)
+        ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+               "best.safetensors no longer has the validation loss of %s that it was chosen for",
+               ls_loss_text(recorded).text);
+    return status;
+}
 
 static bool is_unjudged(const ls_trainer *trainer) {
     return trainer->other_validation || trainer->state.best_loss == UNJUDGED;
@@ -33,10 +83,6 @@ int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err) {
                          err);
 }
 
-static int sync_metrics(void *metrics, ls_error *err) {
-    return ls_metrics_sync(metrics, err);
-}
-
 static int log_change(ls_trainer *trainer, const ls_evaluation *result, ls_error *err) {
     ls_comm *comm = trainer->session.job->comm;
     ls_epoch_record record = {
@@ -47,7 +93,7 @@ static int log_change(ls_trainer *trainer, const ls_evaluation *result, ls_error
         .validation_samples = result->samples,
     };
     int status = ls_metrics_validation_changed(&trainer->metrics, &record, err);
-    if (!status) status = ls_comm_run_errand(comm, sync_metrics, &trainer->metrics, err);
+    if (!status) status = ls_folder_sync_metrics(trainer, err);
     trainer->state.metrics_bytes = trainer->metrics.bytes;
     trainer->state.events_bytes = trainer->metrics.events.bytes;
     return ls_comm_agree(comm, status, err);
@@ -85,7 +131,8 @@ int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *er
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : ls_folder_retire_best(trainer, reason, err),
                          err));
     if (!result->samples) return 0;
-    ls_say(&session->job->voice, LOCKSTEP_INFO, "validation_loss=%.4f", result->loss);
+    ls_say(&session->job->voice, LOCKSTEP_INFO, "validation_loss=%s",
+           ls_loss_text(result->loss).text);
     uint64_t digest;
     LS_TRY(ls_model_save(&digest, &session->runner, &trainer->headers, trainer->folder,
                          "best.safetensors", err));

@@ -5,6 +5,7 @@
 #include "api/config.h"
 #include "base/locale.h"
 #include "plan/work.h"
+#include "train/own_files.h"
 #include "train/trainer.h"
 
 #define FIRST_LOSS_SCALE 65536
@@ -46,9 +47,15 @@ static int fill_arena(ls_trainer *trainer, ls_error *err) {
     LS_TRY(ls_runner_put_all(runner, LS_IN_BLOCKS, session->plan.blocks,
                              session->plan.block_count * LS_SIZEOF(ls_block), err));
     LS_TRY(put_class_weights(session, err));
+    if (trainer->resumed) LS_TRY(ls_check_best(trainer, err));
     LS_TRY(trainer->resumed
                ? ls_checkpoint_load(runner, &session->weights, err)
                : ls_weights_load(runner, &session->weights, session->settings.training.seed, err));
+    if (trainer->resumed && session->weights.path && trainer->ended.whole &&
+        trainer->ended.step == trainer->state.step && !ls_ending_stands(trainer))
+        trainer->other_model =
+            ls_has_other_weights(ls_path_in(trainer->folder, "model.safetensors").text,
+                                 &session->weights, session->network.parameters->name);
     ls_tensor_file_close(&session->weights);
     return 0;
 }

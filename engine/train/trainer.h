@@ -30,6 +30,7 @@ typedef struct {
     } ended;
     /* On rank 0, from before this start: */
     json_t *summary;
+    bool other_model;   /* the finished run's model.safetensors has not its weights */
     const char *config; /* NULL unless it is the run's own */
 
     ls_run_state state;
@@ -78,6 +79,7 @@ int ls_folder_begin(ls_trainer *trainer, ls_error *err);
 /* These are for rank 0. */
 /* Writes a whole file in the folder, however slow the disk. */
 int ls_folder_write(const ls_trainer *trainer, const char *name, const char *text, ls_error *err);
+int ls_folder_sync_metrics(ls_trainer *trainer, ls_error *err); /* likewise */
 /* Gives any best.safetensors another name. `reason` ends the notice. */
 int ls_folder_retire_best(const ls_trainer *trainer, const char *reason, ls_error *err);
 
@@ -96,6 +98,9 @@ int ls_config_file_write(ls_trainer *trainer, ls_error *err);
 
 /* ---- revalidate.c: these are collective ---- */
 
+/* A fingerprint has few of the inputs. So where the data has moved, or a finished run goes on, this
+ * validates best.safetensors again, and may set `other_validation`. It overwrites the weights. */
+int ls_check_best(ls_trainer *trainer, ls_error *err);
 /* Validates a finished run's weights if the data for that has changed. Otherwise `result` is left
  * with no samples. It changes no file. */
 int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err);

@@ -233,6 +233,16 @@ def test_many_class_names_are_counted():
 
 
 @measures_memory
+def test_long_class_names_are_counted_in_eval_and_predict():
+    names = np.array([f"{'class' * 20}{i}" for i in range(20000)], h5py.string_dtype())
+    data = save("a.h5", inputs=np.ones((20000, 1), "f4"), labels=names)
+    few = save("few.h5", inputs=np.ones((20, 1), "f4"), labels=names[:20])
+    run(PROGRAM, *training(data, batch_size=2))
+    needs_more("eval", "run/model.safetensors", few, cap=SMALL + 4)
+    needs_more("predict", "run/model.safetensors", few, "--out", "b.h5", cap=SMALL + 4)
+
+
+@measures_memory
 def test_a_large_vocabulary_is_counted():
     words = training(rare_words(2000), layers=WORDS, vocabulary=25000)
     needs_more(*words)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from harness import lockstep, metrics
+from models import LINEAR
 from small_job import (
     BEST,
     CHECKPOINT,
@@ -199,6 +200,20 @@ def test_a_user_s_model_beside_a_checkpoint():
     job()
     MODEL.write_text("other weights")
     assert "model.safetensors exists, and no run wrote it" in refused_job(epochs=3)
+
+
+@pytest.mark.parametrize("other", [{"seed": 5}, {"layers": [*LINEAR, "relu", LINEAR[-1]]}])
+def test_another_run_s_models_are_kept_when_this_one_goes_on(other):
+    job(output="other", **other)
+    job(validation="right.h5")
+    for path in (MODEL, BEST):
+        shutil.copy("other/model.safetensors", path)
+    job(validation="right.h5", epochs=3)
+    kept = contents()
+    assert kept["model.original.safetensors"] == kept["best.earlier.safetensors"]
+    assert kept["model.original.safetensors"] == contents(Path("other"))[MODEL.name]
+    job(validation="right.h5", epochs=4)
+    assert not list(RUN.glob("*-2.safetensors"))
 
 
 def test_files_that_the_run_does_not_write_are_left_alone():

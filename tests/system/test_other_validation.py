@@ -81,6 +81,16 @@ def test_moved_validation_data_is_the_same_data():
     assert BEST.read_bytes() == weights_after(1) and not EARLIER.exists()
 
 
+@pytest.mark.parametrize("name", ["first.h5", "second.h5"])
+def test_a_change_in_the_middle_of_the_inputs_is_found(name):
+    pixels, labels = images(5000, (6, 6, 1), seed=1)
+    job(validation=write_h5("first.h5", pixels, labels))
+    pixels[100:600] = 255 - pixels[100:600]
+    write_h5(name, pixels, labels)
+    assert "no longer has the validation loss" in job(validation=name, epochs=3, ranks=2).stderr
+    assert EARLIER.read_bytes() == weights_after(2) and BEST.read_bytes() == weights_after(3)
+
+
 def test_a_split_is_part_of_the_recipe():
     job(validation_split=0.25)
     assert "validation_split (was 0.25, now 0)" in refused_job(validation="right.h5", epochs=3)

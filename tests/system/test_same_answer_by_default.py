@@ -130,7 +130,8 @@ def test_the_cap_that_is_named_is_the_smallest(heavy, ranks):
     least = smallest_cap(heavy, "--ranks", ranks)
     planned(heavy, least, "--ranks", ranks)
     for less in (1, 2, 5):
-        lockstep("plan", *heavy, f"host={least - less}MiB", "--ranks", ranks, status=3)
+        words = [f"host={least - less}MiB", "--ranks", ranks]
+        assert f"memory.host={least}MiB" in lockstep("plan", *heavy, *words, status=3).stderr
 
 
 @measures_memory

@@ -137,6 +137,24 @@ def test_cross_entropy_of_extreme_scores(job, scores, loss):
     assert job.evaluate() == close(loss)
 
 
+@pytest.mark.parametrize("size, shown", [(1e-4, "1.0000e-08"), (2, "4.0000"), (1e15, "1.0000e+30")])
+def test_the_log_shows_a_loss_of_any_size(cpu, size, shown):
+    cpu.regression(
+        normal(32, 4), size * np.resize([1, -1], (32, 1)), validation=cpu.folder / "data.h5"
+    )
+    words = overrides(
+        output=cpu.folder / "out", learning_rate=0, epochs=1, **cpu.start, **PLAIN_SGD
+    )
+    assert lockstep("train", cpu.config, *words).stdout.count(f"loss={shown} ") == 3
+    assert shown in lockstep("eval", cpu.folder / "out/model.safetensors", cpu.data).stdout
+
+
+def test_weights_for_one_class_alone_get_a_warning(config, tmp_path):
+    words = ["train", config, f"output={tmp_path}", "steps=1", "--restart"]
+    assert "only one class" in lockstep(*words, "class_weights=[0,0,1,0,0]").stderr
+    assert "only one class" not in lockstep(*words, "class_weights=[0,2,1,0,0]").stderr
+
+
 def test_only_the_ratios_of_class_weights_matter(job):
     job.prepare(LINEAR, *images(64, (4, 4, 1), classes=3))
     results = []
