@@ -131,6 +131,7 @@ typedef struct {
     const ls_onednn_kernel *kernel;
     const ls_call *call;
     ls_span pieces;
+    ls_pile *left; /* or NULL for a sum, of which each part has the piece with its number */
     atomic_int *status;
     ls_error *err; /* for the part that fails first */
 } round_of_pieces;
@@ -199,11 +200,12 @@ static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_e
 
 static void pieces_task(const void *context, int part, int parts) {
     const round_of_pieces *round = context;
-    ls_span mine = ls_share(round->pieces.end - round->pieces.first, part, parts);
     ls_error cause;
     int status = 0, none = 0, team = ls_set_team(1);
-    for (int64_t i = mine.first; !status && i < mine.end; i++)
-        status = run_piece(round, round->pieces.first + i, part, &cause);
+    if (!round->left) status = run_piece(round, round->pieces.first + part, part, &cause);
+    for (int64_t piece; !status && round->left &&
+                        (piece = ls_take_from(round->left, 1, parts).first) < round->pieces.end;)
+        status = run_piece(round, piece, part, &cause);
     ls_set_team(team);
     if (status && atomic_compare_exchange_strong(round->status, &none, status)) *round->err = cause;
 }
@@ -258,7 +260,9 @@ int ls_onednn_run(ls_onednn_kernel *kernel, const ls_call *call, ls_error *err) 
     if (!status) status = ls_generate_primitive(&kernel->reorder, err);
     ls_set_team(team);
     LS_TRY(status);
-    round_of_pieces round = {kernel, call, {0, kernel->pieces}, &status, err};
+    ls_pile pieces = {.count = kernel->pieces};
+    round_of_pieces round = {kernel,  call, {0, kernel->pieces}, kernel->total ? NULL : &pieces,
+                             &status, err};
     return kernel->total ? sum_in_rounds(&round) : run_round(&round);
 }
 

@@ -32,6 +32,13 @@ void ls_parallel(int parts, ls_task *task, const void *context) {
         run_part(task, context, part, parts);
 }
 
+ls_span ls_take_from(ls_pile *pile, int64_t most, int parts) {
+    int64_t even = ls_ceil_div(ls_max(pile->count - pile->taken, 0), parts);
+    int64_t size = ls_min(most, ls_max(even, ls_ceil_div(most, 2)));
+    int64_t first = ls_min(atomic_fetch_add(&pile->taken, size), pile->count);
+    return (ls_span){first, ls_min(first + size, pile->count)};
+}
+
 int ls_set_team(int threads) {
     int before = omp_get_max_threads();
     omp_set_num_threads(threads);

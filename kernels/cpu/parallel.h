@@ -8,6 +8,7 @@
 #define LS_KERNELS_CPU_PARALLEL_H
 
 #include <sched.h>
+#include <stdatomic.h>
 
 #include "base/arithmetic.h"
 
@@ -16,7 +17,16 @@ typedef void ls_task(const void *context, int part, int parts);
 /* Runs every part on the calling thread's team, and waits for them all. */
 void ls_parallel(int parts, ls_task *task, const void *context);
 
-/* Sets the size of that team, which oneDNN uses too, and returns what it was. */
+/* Outputs that parts take as they come free, so that none waits for a slower core. */
+typedef struct {
+    int64_t count;
+    atomic_int_least64_t taken;
+} ls_pile;
+
+/* Up to `most` of them, and fewer toward the end. The span is empty once all are taken. */
+ls_span ls_take_from(ls_pile *pile, int64_t most, int parts);
+
+/* Sets the size of the team, which oneDNN uses too, and returns what it was. */
 int ls_set_team(int threads);
 /* Those that the team may run on. */
 cpu_set_t ls_team_cores(void);

@@ -34,6 +34,7 @@ typedef struct {
 
     ls_span channels, tiles_in_hand;
     int owner;
+    ls_pile *left; /* tiles, where each part has a block of its own */
 } winograd_plan;
 
 /* A size in floats that spreads successive rows or planes over all sets of the cache. */
@@ -358,7 +359,8 @@ static void filter_tiles(winograd_plan plan, ls_span tiles, int parts) {
 static void filter_own_tiles_task(const void *context, int part, int parts) {
     winograd_plan plan = *(const winograd_plan *)context;
     plan.owner = part;
-    filter_tiles(plan, ls_share(plan.tile_count, part, parts), 1);
+    for (ls_span own; own = ls_take_from(plan.left, plan.block, parts), own.first < own.end;)
+        filter_tiles(plan, own, 1);
 }
 
 static winograd_plan start_winograd(const ls_call *call) {
@@ -371,6 +373,8 @@ static void run_winograd(const ls_call *call) {
     winograd_plan plan = start_winograd(call);
     for (int64_t first = 0; first < plan.to.c; first += plan.slab) {
         plan.channels = (ls_span){first, ls_min(first + plan.slab, plan.to.c)};
+        ls_pile tiles = {.count = plan.tile_count};
+        plan.left = &tiles;
         ls_parallel(plan.parts, transform_filters_task, &plan);
         if (plan.shares_block)
             filter_tiles(plan, (ls_span){0, plan.tile_count}, plan.parts);
