@@ -4,17 +4,17 @@
 #include <link.h>
 #include <string.h>
 
-/* The linker's name for the header of the program or library that this code is in. */
-extern const ElfW(Ehdr) own_header __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+/* The linker's name for the start of the program or library that this code is in. */
+extern const char own_image[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
 /* The start of the linker's digest of all the code, as `readelf -n` prints it. */
 static int64_t build_id(void) {
-    const char *image = (const char *)&own_header;
-    const ElfW(Phdr) *segments = (const void *)(image + own_header.e_phoff);
-    for (const ElfW(Phdr) *each = segments; each < segments + own_header.e_phnum; each++)
+    const ElfW(Ehdr) *header = (const void *)own_image;
+    const ElfW(Phdr) *segments = (const void *)(own_image + header->e_phoff);
+    for (const ElfW(Phdr) *each = segments; each < segments + header->e_phnum; each++)
         for (uint64_t at = 0; each->p_type == PT_NOTE && at < each->p_filesz;) {
             /* Notes are in the first pages, which are mapped as they lie in the file. */
-            const ElfW(Nhdr) *note = (const void *)(image + each->p_offset + at);
+            const ElfW(Nhdr) *note = (const void *)(own_image + each->p_offset + at);
             const uint8_t *value = (const uint8_t *)(note + 1) + ls_round_up(note->n_namesz, 4);
             int64_t id = 0;
             for (int i = 0; note->n_type == NT_GNU_BUILD_ID && i < 7; i++)
