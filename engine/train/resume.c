@@ -24,14 +24,18 @@ static void adopt_precision(ls_trainer *trainer, ls_precision *asked, ls_precisi
     *asked = *resolved = *now;
 }
 
+bool ls_same_strings(lockstep_strings one, lockstep_strings other) {
+    bool same = one.count == other.count;
+    for (int i = 0; same && i < one.count; i++)
+        same = !strcmp(one.items[i], other.items[i]);
+    return same;
+}
+
 /* Unless another list is given, the bans stay, with those that a rehearsal added. */
 static void adopt_bans(ls_trainer *trainer, lockstep_strings asked, lockstep_strings resolved) {
     lockstep_strings *now = &trainer->asked.run.ban_engines;
     if (!now->count) *now = asked;
-    bool same = now->count == asked.count;
-    for (int i = 0; same && i < asked.count; i++)
-        same = !strcmp(now->items[i], asked.items[i]);
-    if (same) trainer->session.settings.run.ban_engines = resolved;
+    if (ls_same_strings(*now, asked)) trainer->session.settings.run.ban_engines = resolved;
 }
 
 /* A name may settle what had been guessed. The data's fingerprint tells if it is the same. */

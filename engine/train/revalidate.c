@@ -5,7 +5,6 @@
  */
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "checkpoint/adapt.h"
 #include "checkpoint/weights.h"
@@ -16,13 +15,6 @@
 #define UNJUDGED DBL_MAX
 
 #define ROUNDING 1e-3 /* by which other kernels may move a loss, as a share of it */
-
-static bool is_moved(lockstep_strings earlier, lockstep_strings now) {
-    bool moved = earlier.count != now.count;
-    for (int i = 0; !moved && i < now.count; i++)
-        moved = strcmp(earlier.items[i], now.items[i]) != 0;
-    return moved;
-}
 
 /* Leaves `loss` alone if there is no such file, and makes it NaN if that is of another network. */
 static int score_best(double *loss, ls_tensor_file *file, ls_trainer *trainer, ls_error *err) {
@@ -47,7 +39,7 @@ int ls_check_best(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
     double recorded = trainer->state.best_loss, loss = recorded;
     bool suspect =
-        is_moved(trainer->earlier.asked.data.validation, trainer->asked.data.validation) ||
+        !ls_same_strings(trainer->earlier.asked.data.validation, trainer->asked.data.validation) ||
         (trainer->ended.step == trainer->state.step && !ls_has_no_steps_left(trainer));
     if (!suspect || trainer->other_validation || recorded >= UNJUDGED) return 0;
     ls_tensor_file file = {0};

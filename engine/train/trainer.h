@@ -83,8 +83,11 @@ int ls_folder_sync_metrics(ls_trainer *trainer, ls_error *err); /* likewise */
 /* Gives any best.safetensors another name. `reason` ends the notice. */
 int ls_folder_retire_best(const ls_trainer *trainer, const char *reason, ls_error *err);
 
-/* ---- resume.c: these are collective ---- */
+/* ---- resume.c ---- */
 
+bool ls_same_strings(lockstep_strings one, lockstep_strings other);
+
+/* These are collective. */
 /* If there is a checkpoint, takes its recipe and state, and leaves it open as the weights. */
 int ls_resume(ls_trainer *trainer, ls_error *err);
 /* With the data open and the schedule made: refuses what cannot continue the checkpoint. */

@@ -131,7 +131,7 @@ typedef struct {
     const ls_onednn_kernel *kernel;
     const ls_call *call;
     ls_span pieces;
-    ls_pile *left; /* or NULL for a sum, of which each part has the piece with its number */
+    ls_pile *left; /* of those that are no part of a sum */
     atomic_int *status;
     ls_error *err; /* for the part that fails first */
 } round_of_pieces;
@@ -198,14 +198,20 @@ static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_e
     return ls_run_primitive(&kernel->parts[part].convolution, &kernel->convolution, operands, err);
 }
 
+static int run_free_pieces(const round_of_pieces *round, int part, int parts, ls_error *err) {
+    for (int64_t piece; (piece = ls_take_from(round->left, 1, parts).first) < round->pieces.end;)
+        LS_TRY(run_piece(round, piece, part, err));
+    return 0;
+}
+
 static void pieces_task(const void *context, int part, int parts) {
     const round_of_pieces *round = context;
     ls_error cause;
     int status = 0, none = 0, team = ls_set_team(1);
-    if (!round->left) status = run_piece(round, round->pieces.first + part, part, &cause);
-    for (int64_t piece; !status && round->left &&
-                        (piece = ls_take_from(round->left, 1, parts).first) < round->pieces.end;)
-        status = run_piece(round, piece, part, &cause);
+    if (round->kernel->total) /* a sum's rounds have one piece for each part, in order */
+        status = run_piece(round, round->pieces.first + part, part, &cause);
+    else
+        status = run_free_pieces(round, part, parts, &cause);
     ls_set_team(team);
     if (status && atomic_compare_exchange_strong(round->status, &none, status)) *round->err = cause;
 }
@@ -261,8 +267,7 @@ int ls_onednn_run(ls_onednn_kernel *kernel, const ls_call *call, ls_error *err) 
     ls_set_team(team);
     LS_TRY(status);
     ls_pile pieces = {.count = kernel->pieces};
-    round_of_pieces round = {kernel,  call, {0, kernel->pieces}, kernel->total ? NULL : &pieces,
-                             &status, err};
+    round_of_pieces round = {kernel, call, {0, kernel->pieces}, &pieces, &status, err};
     return kernel->total ? sum_in_rounds(&round) : run_round(&round);
 }
 
