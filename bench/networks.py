@@ -6,10 +6,11 @@ from typing import Any
 
 import sequences
 import torch
+import torch.nn.functional as F
 import yaml
 from torch import nn
 
-PRESETS = Path(__file__).resolve().parent.parent / "engine" / "graph" / "presets"
+PRESETS = Path(__file__).resolve().parent.parent / "engine" / "model" / "presets"
 
 Step = Callable[[torch.Tensor], torch.Tensor]
 
@@ -63,6 +64,39 @@ class Residual:
         return self.layers(x) + self.shortcut(x)
 
 
+class Concat(Residual):
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.cat([self.layers(x), self.shortcut(x)], 1)
+
+
+class ChannelNorm(nn.LayerNorm):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
+
+
+def padded_as_in_keras(module: nn.Module, x: torch.Tensor) -> Step:
+    """`padding: same` for a module that has none. What is odd goes at the end."""
+
+    def listed(key: str) -> list[int]:
+        value = getattr(module, key, 1)
+        return [value] * (x.dim() - 2) if isinstance(value, int) else list(value)
+
+    transposed = isinstance(module, nn.modules.conv._ConvTransposeNd)
+    pads: list[int] = []
+    axes = zip(x.shape[2:], *map(listed, ("kernel_size", "stride", "dilation")), strict=True)
+    for size, kernel, stride, dilation in axes:
+        both = max(
+            0, dilation * (kernel - 1) + 1 - (stride if transposed else size % stride or stride)
+        )
+        pads = [both // 2, both - both // 2, *pads]
+    if transposed:
+        return lambda x: F.pad(module(x), [-size for size in pads])
+    if "AvgPool" in type(module).__name__:
+        return lambda x: module(F.pad(x, pads)) / module(F.pad(torch.ones_like(x), pads))
+    filling = -torch.inf if "MaxPool" in type(module).__name__ else 0
+    return lambda x: module(F.pad(x, pads, value=filling))
+
+
 class Network(nn.Module):
     def __init__(self, layers: list[Any], shape: list[int], classes: int, group: int) -> None:
         super().__init__()
@@ -83,22 +117,26 @@ class Network(nn.Module):
             ((kind, given),) = ({layer: None} if isinstance(layer, str) else layer).items()
             options = given or {}
             name = parent + str(options.get("name", f"{prefix}{number}"))
-            if kind == "residual":
-                shortcut, _ = self.make_chain(
+            if kind in ("residual", "concat"):
+                shortcut, beside = self.make_chain(
                     options.get("shortcut") or [], f"{name}.", "shortcut.", x
                 )
-                body, x = self.make_chain(options["layers"], f"{name}.", "layers.", x)
-                steps.append(Residual(body, shortcut))
+                body, y = self.make_chain(options["layers"], f"{name}.", "layers.", x)
+                steps.append((Residual if kind == "residual" else Concat)(body, shortcut))
+                x = y if kind == "residual" else torch.cat([y, beside], 1)
                 continue
             # In place only where it is safe: after a layer whose gradient does not need its output.
             after_norm = bool(steps) and isinstance(
                 steps[-1], nn.modules.batchnorm._BatchNorm | Residual
             )
-            module = self.make_layer(kind, options, x, after_norm).eval()
-            self.adopt(name, module)
-            steps.append(module)
+            same = options.get("padding") == "same"
+            module = self.make_layer(
+                kind, options | ({"padding": 0} if same else {}), x, after_norm
+            )
+            self.adopt(name, module.eval())
+            steps.append(padded_as_in_keras(module, x) if same else module)
             with torch.no_grad():
-                x = module(x)
+                x = steps[-1](x)
         return Chain(steps), x
 
     def adopt(self, name: str, module: nn.Module) -> None:
@@ -123,9 +161,10 @@ class Network(nn.Module):
         out = self.classes if options.get("out") == "classes" else options.get("out")
         eps = float(options.get("eps", 1e-5))
         match kind:
-            case "conv":
-                window = pick("stride", "padding", "dilation", "groups", "bias")
-                return sized("Conv")(channels, out, options["kernel"], **window)
+            case "conv" | "conv_transpose":
+                window = pick("stride", "padding", "output_padding", "dilation", "groups", "bias")
+                family = "Conv" if kind == "conv" else "ConvTranspose"
+                return sized(family)(channels, out, options["kernel"], **window)
             case "embedding":
                 return sequences.Embedding(self.padding, options)
             case "lstm":
@@ -144,6 +183,16 @@ class Network(nn.Module):
                 return sized("BatchNorm")(channels, eps, **pick("momentum"))
             case "groupnorm":
                 return nn.GroupNorm(options["groups"], channels, eps)
+            case "layernorm":
+                return ChannelNorm(channels, eps)
+            case "instancenorm":
+                return sized("InstanceNorm")(channels, eps, **pick("affine"))
+            case "upsample":
+                mode = options.get("mode", "nearest")
+                mode = "bilinear" if mode == "linear" and x.dim() == 4 else mode
+                return nn.Upsample(scale_factor=options.get("scale", 2), mode=mode)
+            case "leaky_relu":
+                return nn.LeakyReLU(options.get("slope", 0.01))
             case "maxpool" | "avgpool":
                 family = "MaxPool" if kind == "maxpool" else "AvgPool"
                 return sized(family)(options["kernel"], **pick("stride", "padding"))
@@ -153,7 +202,7 @@ class Network(nn.Module):
                 return nn.Dropout(options["p"])
             case "relu" | "relu6":
                 return (nn.ReLU if kind == "relu" else nn.ReLU6)(inplace)
-        return {"gelu": nn.GELU, "silu": nn.SiLU, "flatten": nn.Flatten}[kind]()
+        return next(getattr(nn, name) for name in dir(nn) if name.lower() == kind)()
 
 
 def build(config: dict[str, Any], norm_group: int = 0) -> nn.Module:

@@ -124,6 +124,9 @@ typedef struct {
 /* Fills `answer` also when it returns LOCKSTEP_NO_FIT. */
 int lockstep_plan(lockstep_answer *answer, lockstep_job *job, const lockstep_plan_request *request,
                   lockstep_error *err);
+/* The same, with the model's graph. */
+int lockstep_plan_graph(lockstep_answer *answer, lockstep_job *job,
+                        const lockstep_plan_request *request, lockstep_error *err);
 
 typedef struct {
     const lockstep_config *config;

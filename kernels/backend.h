@@ -16,14 +16,17 @@ typedef struct ls_recording ls_recording;
 
 typedef enum { LS_COMPUTE_STREAM, LS_COPY_STREAM, LS_SUM_STREAM, LS_STREAMS } ls_stream;
 
-enum { LS_EVENTS = 8 };      /* a device has this many, numbered from 0 */
-enum { LS_ALIGNMENT = 256 }; /* of activations, packed weights and workspaces; W and SUMS have 16 */
+enum { LS_EVENTS = 8 }; /* a device has this many, numbered from 0 */
+enum {
+    LS_ALIGNMENT = 256
+}; /* of activations, reordered weights and workspaces; W and SUMS have 16 */
 
 typedef struct {
     int threads;
     int local_rank, local_ranks; /* among the ranks on this host */
     ls_precision precision;
-    const char *imagined; /* the name of a GPU to prepare kernels for, with none present; or NULL */
+    const char
+        *deviceless; /* the name of a GPU to prepare kernels for, with none present; or NULL */
     lockstep_strings banned_engines; /* which must outlive the device */
 } ls_device_request;
 
@@ -40,7 +43,7 @@ typedef struct {
     int64_t host_kernel_bytes;  /* and more for each distinct convolution kernel */
     int64_t host_thread_bytes;  /* and for each thread but the first */
     int64_t channel_multiple;   /* a first convolution is faster with its input padded to this */
-    bool one_packing;           /* a gradient reads the weights as packed for the forward pass */
+    bool one_reordering;        /* a gradient reads the weights as reordered for the forward pass */
     bool has_tf32;
     /* What saves it time: a descriptor's two `gradient` options, and its queues' `hold`. */
     bool adds_to_dx, narrows_dw, merges_launches;
@@ -52,9 +55,9 @@ typedef struct {
 
 typedef struct {
     int64_t workspace;
-    /* For the two packing kernels, the size of PACKED. With 0, the kernel is never run and the
-     * convolution gets the weights themselves in that role. */
-    int64_t packed;
+    /* For the two reordering kernels, the size of REORDERED. With 0, the kernel is never run and
+     * the convolution gets the weights themselves in that role. */
+    int64_t reordered;
     ls_engine engine;
 } ls_kernel_needs;
 
@@ -145,6 +148,6 @@ extern const ls_backend ls_reference_backend;
 extern const ls_backend ls_cpu_backend;
 /* For a request that imagines a GPU, where the module cannot be loaded. It only prepares: its
  * device and kernels are NULL, and so are `run` and `queues`. */
-extern const ls_backend ls_imagined_backend;
+extern const ls_backend ls_deviceless_backend;
 
 #endif

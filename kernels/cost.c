@@ -6,9 +6,13 @@
 
 static double multiply_adds(const ls_kernel_desc *desc) {
     if (ls_is_convolution(desc->kind)) {
-        int64_t depth = desc->window.size.h * desc->window.size.w * (desc->x.c / desc->conv.groups);
+        int64_t depth = ls_taps(desc) * (desc->x.c / desc->conv.groups);
         return (double)ls_elements(desc->y) * (double)depth;
     }
+    const ls_matmul *matmul = &desc->matmul;
+    if (desc->kind == LS_MATMUL)
+        return (double)matmul->batches * (double)matmul->rows * (double)matmul->columns *
+               (double)matmul->depth;
     if (desc->kind != LS_LSTM && desc->kind != LS_LSTM_GRAD) return 0;
     int64_t inputs = desc->x.c, units = desc->y.c, depth = inputs + units;
     if (desc->kind == LS_LSTM_GRAD)
@@ -18,6 +22,7 @@ static double multiply_adds(const ls_kernel_desc *desc) {
 
 /* Of an argument, the part that the kernel touches. */
 static int64_t bytes_touched(const ls_kernel_desc *desc, ls_role role) {
+    if (ls_is_general(desc->kind)) return ls_general_bytes(desc, role, true);
     int64_t whole = ls_argument_bytes(desc, role);
     ls_span shard = desc->optimizer.shard;
     switch (desc->kind) {
@@ -44,12 +49,12 @@ static uint64_t read_twice(const ls_kernel_desc *desc) {
     return two_passes ? R(X) | R(DY) | R(MASK) | R(INDEX) : 0;
 }
 
-ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t packed_bytes) {
+ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t reordered_bytes) {
     ls_cost cost = {.operations = 2 * multiply_adds(desc), .launches = 1};
     for (ls_role role = 0; role < LS_ROLES; role++) {
         if (!ls_has_role(desc, role)) continue;
         int passes = ls_updates_role(desc, role) || read_twice(desc) & LS_ROLE_BIT(role) ? 2 : 1;
-        int64_t bytes = role == LS_PACKED ? packed_bytes : bytes_touched(desc, role);
+        int64_t bytes = role == LS_REORDERED ? reordered_bytes : bytes_touched(desc, role);
         cost.traffic += passes * (double)bytes;
     }
     return cost;

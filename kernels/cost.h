@@ -11,8 +11,8 @@ typedef struct {
 } ls_cost;
 
 /* Of one launch that passes over each argument as few times as the arithmetic allows. */
-ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t packed_bytes);
-/* The same, where packed weights are as large as the weights. */
+ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t reordered_bytes);
+/* The same, where reordered weights are as large as the weights. */
 ls_cost ls_host_cost(const ls_kernel_desc *desc);
 
 #endif

@@ -8,8 +8,10 @@
 
 const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_INPUT] = {.name = "input", .writes = R(Y)},
-    [LS_PACK_FOR_CONV] = {.name = "pack_for_conv", .writes = R(PACKED), .small = true},
-    [LS_PACK_FOR_CONV_GRAD] = {.name = "pack_for_conv_grad", .writes = R(PACKED), .small = true},
+    [LS_REORDER_FOR_CONV] = {.name = "pack_for_conv", .writes = R(REORDERED), .small = true},
+    [LS_REORDER_FOR_CONV_GRAD] = {.name = "pack_for_conv_grad",
+                                  .writes = R(REORDERED),
+                                  .small = true},
     [LS_FOLD] = {.name = "fold", .writes = R(DW) | R(DB)},
     [LS_CONV] = {.name = "conv", .writes = R(Y)},
     [LS_CONV_GRAD] = {.name = "conv_grad", .writes = R(DX)},
@@ -37,19 +39,29 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_FIND_LENGTHS] = {.name = "find_lengths", .writes = R(LENGTHS)},
     [LS_EMBEDDING] = {.name = "embedding", .writes = R(Y)},
     [LS_EMBEDDING_GRAD] = {.name = "embedding_grad", .writes = R(DW)},
-    [LS_PACK_FOR_LSTM] = {.name = "pack_for_lstm", .writes = R(PACKED)},
-    [LS_PACK_FOR_LSTM_GRAD] = {.name = "pack_for_lstm_grad", .writes = R(PACKED)},
+    [LS_REORDER_FOR_LSTM] = {.name = "pack_for_lstm", .writes = R(REORDERED)},
+    [LS_REORDER_FOR_LSTM_GRAD] = {.name = "pack_for_lstm_grad", .writes = R(REORDERED)},
     [LS_LSTM] = {.name = "lstm", .writes = R(Y) | R(GATES) | R(NEXT_STATE)},
     [LS_LSTM_GRAD] = {.name = "lstm_grad", .writes = R(DX) | R(DSTATE) | R(DW) | R(DU) | R(DB)},
     [LS_SEQUENCE_POOL] = {.name = "sequence_pool", .writes = R(Y) | R(NEXT_STATE)},
     [LS_SEQUENCE_POOL_GRAD] = {.name = "sequence_pool_grad", .writes = R(DX)},
-    [LS_ADD_PART] = {.name = "add_part", .writes = R(DW)},
+    [LS_ELEMENTWISE] = {"elementwise", R(Y), 4,
+                        .overlays = {{LS_Y, LS_X}, {LS_Y, LS_X2}, {LS_Y, LS_X3}, {LS_Y, LS_X4}}},
+    [LS_COPY] = {.name = "copy", .writes = R(Y)},
+    [LS_REDUCE] = {.name = "reduce", .writes = R(Y)},
+    [LS_GATHER] = {.name = "gather", .writes = R(Y)},
+    [LS_MATMUL] = {.name = "matmul", .writes = R(Y)},
+    [LS_SOFTMAX] = {"softmax", R(Y), 1, .overlays = {{LS_Y, LS_X}}},
+    [LS_SOFTMAX_GRAD] = {"softmax_grad", R(DX), 2, .overlays = {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
+    [LS_STANDARDIZE] = {"standardize", R(Y) | R(STATS), 1, .overlays = {{LS_Y, LS_X}}},
+    [LS_STANDARDIZE_GRAD] = {"standardize_grad", R(DX), 2,
+                             .overlays = {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
     [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY)},
     [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS), .small = true},
     [LS_CLEAR] = {.name = "clear", .writes = R(SUMS)},
     [LS_FIND_PLACES] = {.name = "find_places", .writes = R(PLACES)},
     [LS_ALIGN_TALLIES] = {.name = "align_tallies", .writes = R(TALLY)},
-    [LS_JUDGE] = {.name = "judge", .writes = R(VERDICT)},
+    [LS_CHECK_STEP] = {.name = "judge", .writes = R(VERDICT)},
     [LS_BLOCK_SQUARES] = {.name = "block_squares", .writes = R(SQUARES)},
     [LS_CLIP] = {.name = "clip", .writes = R(VERDICT)},
     [LS_UPDATE] = {.name = "update", .writes = R(W) | R(MOMENTS)},
@@ -67,7 +79,7 @@ bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
     uint64_t updated = R(TALLY) | R(BOUNDS) | R(W) | R(MOMENTS) | R(RUNNING) | R(HASH);
     if (desc->kind == LS_ACCUMULATE) updated |= R(SUMS);
     if (desc->kind == LS_CLIP) updated |= R(VERDICT);
-    if (desc->kind == LS_ADD_PART || desc->sequence.adds) updated |= R(DW) | R(DU) | R(DB);
+    if (desc->sequence.adds) updated |= R(DW) | R(DU) | R(DB);
     if (desc->gradient.adds_to_dx) updated |= R(DX);
     return LS_ROLE_BIT(role) & updated & ls_kernel_table[desc->kind].writes;
 }
@@ -75,16 +87,13 @@ bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
 /* Values in W or DW. */
 static int64_t weight_count(const ls_kernel_desc *desc) {
     if (desc->kind == LS_ACCUMULATE) return desc->sums.grid.rows * desc->sums.grid.width;
-    if (desc->kind == LS_ADD_PART) return desc->count;
     if (desc->kind == LS_UPDATE) return 0;
     if (!desc->conv.groups) return desc->x.c;
-    ls_pair size = desc->window.size;
-    return ls_elements(
-        (ls_shape){desc->y.c, size.h, size.w, desc->conv.channels / desc->conv.groups});
+    return ls_times(ls_times(desc->y.c, ls_taps(desc)), desc->conv.channels / desc->conv.groups);
 }
 
 static int64_t tally_bytes(const ls_kernel_desc *desc) {
-    if (desc->kind == LS_JUDGE) return sizeof(ls_totals);
+    if (desc->kind == LS_CHECK_STEP) return sizeof(ls_totals);
     if (desc->kind == LS_LOSS) return 2 * LS_SIZEOF(ls_exact_sum);
     return (ls_has_role(desc, LS_PLACES) ? desc->count : 2 * desc->x.c + 1) * LS_SIZEOF(ls_tally);
 }
@@ -94,7 +103,7 @@ static int64_t step_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     bool accumulates = desc->kind == LS_ACCUMULATE;
     switch (role) {
     case LS_CONTROL: return sizeof(ls_control);
-    case LS_SCALES: return desc->kind == LS_JUDGE ? desc->count * LS_SIZEOF(ls_scale) : 0;
+    case LS_SCALES: return desc->kind == LS_CHECK_STEP ? desc->count * LS_SIZEOF(ls_scale) : 0;
     case LS_CODES:
     case LS_BOUNDS: return accumulates ? ls_line_count(&desc->sums.grid) : desc->sums.lines;
     case LS_PLACES: return desc->count;
@@ -112,6 +121,7 @@ static int64_t step_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
 int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     int64_t element = ls_dtype_bytes(ls_activation_dtype(desc->precision));
     ls_kernel_kind kind = desc->kind;
+    if (ls_is_general(kind)) return ls_general_bytes(desc, role, false);
     int64_t bytes = ls_is_sequence_kernel(kind) ? ls_sequence_argument_bytes(desc, role) : -1;
     if (bytes >= 0) return bytes;
     switch (role) {
@@ -123,8 +133,7 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_DY:
     case LS_RESIDUAL:
     case LS_DRESIDUAL: return ls_times(ls_elements(desc->y), element);
-    case LS_W:
-    case LS_PART: return 4 * weight_count(desc);
+    case LS_W: return 4 * weight_count(desc);
     case LS_DW: return ls_dtype_bytes(ls_dw_dtype(desc)) * weight_count(desc);
     case LS_NORM_W:
     case LS_NORM_B:

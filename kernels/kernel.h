@@ -2,30 +2,31 @@
  *
  * A descriptor says everything about a kernel but where its arguments lie. Arguments go by role.
  * Activations are dense NHWC, in the type that `precision` implies. Parameters are fp32, and so are
- * their gradients but for `narrow_dw`. A convolution's weights are [out][h][w][in / groups].
+ * their gradients but for `narrow_dw`. A convolution's weights are [out][taps][in / groups].
  * Each kernel gives the same bits on every run. reference/ is the definition of each.
  */
 #ifndef LS_KERNELS_KERNEL_H
 #define LS_KERNELS_KERNEL_H
 
-#include "base/arithmetic.h"
-#include "kernels/step_state.h"
+#include "kernels/general.h"
+#include "kernels/loss.h"
+#include "kernels/optimizer.h"
 
 /* Optional arguments are in brackets; one after the arrow may be added to, not overwritten. */
 typedef enum {
     /* X (as stored), TABLE (x.c scales, then x.c shifts), IDS, CONTROL -> Y. Augments, divides
      * by ls_full_scale, then scales and shifts. Channels of Y past x.c are zero. */
     LS_INPUT,
-    /* W -> PACKED: the weights in the form that the convolution with this descriptor reads. */
-    LS_PACK_FOR_CONV,
-    LS_PACK_FOR_CONV_GRAD,
+    /* W -> REORDERED: the weights in the form that the convolution with this descriptor reads. */
+    LS_REORDER_FOR_CONV,
+    LS_REORDER_FOR_CONV_GRAD,
     /* W, [B], RUNNING, NORM_W, NORM_B -> DW, DB: the weights and bias of one convolution that does
      * the work of this one and a batch norm after it. RUNNING is for y.c channels. */
     LS_FOLD,
-    /* X, PACKED, [B], [RESIDUAL] -> Y = activation(conv(X) + B + RESIDUAL). A linear layer is a
+    /* X, REORDERED, [B], [RESIDUAL] -> Y = activation(conv(X) + B + RESIDUAL). A linear layer is a
      * 1x1 one on a 1x1 image. Only inference gives it an activation or a residual. */
     LS_CONV,
-    LS_CONV_GRAD,         /* DY, PACKED -> DX */
+    LS_CONV_GRAD,         /* DY, REORDERED -> DX */
     LS_CONV_GRAD_WEIGHTS, /* X, DY -> DW, [DB] */
     /* X -> STATS, TALLY. STATS is, for each norm group, x.c means and then x.c values of
      * 1 / sqrt(variance + eps). TALLY gains, from each group with over one value per channel, its
@@ -61,9 +62,9 @@ typedef enum {
     LS_FIND_LENGTHS,   /* TOKENS -> LENGTHS: the tokens before each sample's trailing zeros */
     LS_EMBEDDING,      /* TOKENS, LENGTHS, W (`count` rows) -> Y */
     LS_EMBEDDING_GRAD, /* TOKENS, LENGTHS, DY -> DW, of which row 0 is zero */
-    /* W, U -> PACKED, which the kernel with this descriptor also gets if it is not empty. */
-    LS_PACK_FOR_LSTM,
-    LS_PACK_FOR_LSTM_GRAD,
+    /* W, U -> REORDERED, which the kernel with this descriptor also gets if it is not empty. */
+    LS_REORDER_FOR_LSTM,
+    LS_REORDER_FOR_LSTM_GRAD,
     /* X, LENGTHS, W, U, B, UB, [STATE] -> Y, GATES, [NEXT_STATE]. A sample's state is y.c hidden
      * values and then y.c of the cell; it is zero after a step of padding. */
     LS_LSTM,
@@ -73,10 +74,21 @@ typedef enum {
     /* X, LENGTHS, [STATE] -> NEXT_STATE (x.c values so far, then their x.c steps), [Y] */
     LS_SEQUENCE_POOL,
     LS_SEQUENCE_POOL_GRAD, /* DY, LENGTHS, NEXT_STATE (after the last step of all) -> DX */
-    LS_ADD_PART,           /* PART (`count` floats) -> DW, which is added to */
+
+    /* The general kernels: see general.h. */
+    LS_ELEMENTWISE, /* X, [X2], [X3], [X4] -> Y */
+    LS_COPY,        /* X -> Y: the same with no steps, where Y's view may leave gaps */
+    LS_REDUCE,      /* X -> Y */
+    LS_GATHER,      /* X, TABLE (`count` terms) -> Y */
+    LS_MATMUL,      /* X, X2 -> Y */
+    /* These take rows: their `inner` is 1. A gradient's X is the forward kernel's Y. */
+    LS_SOFTMAX,          /* X -> Y */
+    LS_SOFTMAX_GRAD,     /* DY, X -> DX */
+    LS_STANDARDIZE,      /* X -> Y = (X - mean) * STATS, STATS = 1 / sqrt(variance + eps) */
+    LS_STANDARDIZE_GRAD, /* DY, X, STATS -> DX */
 
     /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (two exact sums: of
-     * the losses, and of the targets' weights, each 1 without TABLE). For mse and bce (on logits),
+     * the losses, and of the targets' weights, each 1 without TABLE). For a loss of each score,
      * a sample's loss is the mean over its x.c values. A target of NaN adds nothing to that, and
      * takes its share off the sample's weight. */
     LS_LOSS,
@@ -90,7 +102,7 @@ typedef enum {
     LS_ALIGN_TALLIES, /* PLACES (the highest on any rank) -> TALLY */
     /* SCALES (`count`), CODES and BOUNDS (sums.lines), TALLY (an ls_totals), CONTROL -> VERDICT.
      * Its factor is the assumed weight over the true one, or 0 if that is 0. */
-    LS_JUDGE,
+    LS_CHECK_STEP,
     LS_BLOCK_SQUARES, /* TABLE (`count` blocks), SUMS, SCALES, CODES -> SQUARES: of each block */
     LS_CLIP,          /* SQUARES (`count`), added in order -> VERDICT's factor, lowered to clip */
     /* TABLE (`count` blocks), SUMS, SCALES, CODES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS holds
@@ -118,7 +130,7 @@ typedef enum {
     LS_NORM_W,
     LS_NORM_B,
     LS_NORM_STATS,
-    LS_PACKED,
+    LS_REORDERED,
     LS_STATS,
     LS_INDEX,
     /* Where relu or relu6 passes its gradient (NaN does): ceil(c / 8) bytes for each pixel, with
@@ -127,7 +139,7 @@ typedef enum {
     LS_RUNNING,
     LS_TALLY,
     LS_IDS,     /* int64: each sample's row in the data set, which keys its random numbers */
-    LS_TARGETS, /* each sample's class as int32, or for mse and bce its x.c floats */
+    LS_TARGETS, /* each sample's class as int32, or else its x.c floats */
     LS_TABLE,
     LS_CONTROL,
     LS_SCALES,
@@ -147,7 +159,9 @@ typedef enum {
     LS_NEXT_STATE,
     LS_DSTATE,
     LS_DNEXT_STATE,
-    LS_PART,
+    LS_X2,
+    LS_X3,
+    LS_X4,
     LS_BYTES,
     LS_HASH, /* uint64 */
     LS_WORKSPACE,
@@ -156,7 +170,6 @@ typedef enum {
 
 #define LS_ROLE_BIT(role) (UINT64_C(1) << (role))
 
-typedef enum { LS_F32, LS_BF16, LS_F16, LS_U8, LS_U16, LS_I32 } ls_dtype;
 typedef enum {
     LS_AUTO_PRECISION = -1, /* only in settings, until the back end is known */
     LS_FP32,
@@ -166,9 +179,7 @@ typedef enum {
 } ls_precision;
 enum { LS_PRECISIONS = LS_MIXED_FP16 + 1 };
 typedef enum { LS_IDENTITY, LS_RELU, LS_RELU6, LS_GELU, LS_SILU } ls_activation;
-typedef enum { LS_CROSS_ENTROPY, LS_MSE, LS_BCE } ls_loss_kind;
 typedef enum { LS_POOL_LAST, LS_POOL_MEAN, LS_POOL_MAX } ls_pooling;
-typedef enum { LS_SGD, LS_ADAM, LS_ADAMW } ls_optimizer_kind;
 
 /* Descriptors are compared as bytes, so they must have no padding. */
 #pragma GCC diagnostic push
@@ -182,20 +193,21 @@ typedef struct {
     int64_t h, w;
 } ls_pair;
 
+/* The padding is at the starts. That at the ends follows from the size of the output. */
 typedef struct {
     ls_pair size, stride, padding, dilation;
 } ls_window;
 
+/* A convolution's third axis. Its volumes are `x` and `y` images each, which the shapes' n count.
+ */
+typedef struct {
+    int64_t x, y;
+    int64_t size, stride, padding, dilation;
+} ls_depth;
+
 typedef struct {
     int32_t flip, crop_padding, cutout;
 } ls_augmentation;
-
-typedef struct {
-    ls_span shard; /* of the flat parameters */
-    ls_optimizer_kind kind;
-    int32_t nesterov;
-    float momentum, weight_decay;
-} ls_optimizer;
 
 typedef struct {
     ls_kernel_kind kind;
@@ -206,12 +218,16 @@ typedef struct {
     int64_t count;
     struct {
         ls_grid grid;         /* in LS_ACCUMULATE */
-        int64_t lines;        /* in LS_JUDGE */
+        int64_t lines;        /* in LS_CHECK_STEP */
         int64_t keeps_places; /* in LS_ALIGN_TALLIES */
     } sums;
     struct {
         int64_t groups;
         int64_t channels; /* that have weights; with one group, x.c may be padded past it */
+        ls_depth depth;   /* zeros for images */
+        struct {
+            int64_t d, h, w;
+        } uneven; /* the padding at each axis's end, less that at its start */
     } conv;
     struct {
         int32_t adds_to_dx; /* in LS_CONV_GRAD: DX holds another branch's gradient */
@@ -245,6 +261,9 @@ typedef struct {
     ls_activation activation;
     ls_optimizer optimizer;
     double clip_norm;
+    ls_elementwise elementwise;
+    ls_along along;
+    ls_matmul matmul;
 } ls_kernel_desc;
 
 #pragma GCC diagnostic pop
@@ -254,7 +273,7 @@ typedef struct {
     ls_role output, input;
 } ls_overlay;
 
-enum { LS_MAX_OVERLAYS = 3 };
+enum { LS_MAX_OVERLAYS = 4 };
 
 typedef struct {
     const char *name;
@@ -266,9 +285,15 @@ typedef struct {
 
 extern const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS];
 
-/* The extent of an argument. Not for PACKED and WORKSPACE, which are the back end's to size, nor
+/* The extent of an argument. Not for REORDERED and WORKSPACE, which are the back end's to size, nor
  * for the flat arrays that a table of blocks indexes: these give 0. */
 int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role);
+
+/* For the general kernels. A view may touch less than lies up to its end. */
+int64_t ls_general_bytes(const ls_kernel_desc *desc, ls_role role, bool only_touched);
+ls_dtype ls_general_dtype(const ls_kernel_desc *desc, ls_role role);
+/* Whether one of the kernel's overlays holds for these arguments. */
+bool ls_may_overlay(const ls_kernel_desc *desc, ls_overlay overlay);
 
 const char *ls_precision_name(ls_precision precision); /* not for auto */
 
@@ -304,6 +329,38 @@ LS_INLINE bool ls_is_smooth(ls_activation activation) {
 
 static inline bool ls_is_convolution(ls_kernel_kind kind) {
     return kind == LS_CONV || kind == LS_CONV_GRAD || kind == LS_CONV_GRAD_WEIGHTS;
+}
+
+static inline bool ls_is_general(ls_kernel_kind kind) {
+    return kind >= LS_ELEMENTWISE && kind <= LS_STANDARDIZE_GRAD;
+}
+
+/* Of a formula's input `i`. */
+LS_INLINE ls_role ls_input_role(int i) {
+    return i ? (ls_role)(LS_X2 + i - 1) : LS_X;
+}
+
+LS_INLINE bool ls_takes_volumes(const ls_kernel_desc *desc) {
+    return desc->conv.depth.size;
+}
+
+/* An image is a volume of depth 1. */
+static inline ls_depth ls_depth_of(const ls_kernel_desc *desc) {
+    ls_depth flat = {1, 1, 1, 1, 0, 1};
+    return ls_takes_volumes(desc) ? desc->conv.depth : flat;
+}
+
+LS_INLINE int64_t ls_taps(const ls_kernel_desc *desc) {
+    int64_t layers = ls_takes_volumes(desc) ? desc->conv.depth.size : 1;
+    return layers * desc->window.size.h * desc->window.size.w;
+}
+
+/* The image of X under a layer of the taps of Y's image `to`, or -1 for padding. */
+static inline int64_t ls_image_under(const ls_kernel_desc *desc, int64_t to, int64_t layer) {
+    const ls_depth *depth = &desc->conv.depth;
+    if (!ls_takes_volumes(desc)) return to;
+    int64_t d = to % depth->y * depth->stride - depth->padding + layer * depth->dilation;
+    return d < 0 || d >= depth->x ? -1 : to / depth->y * depth->x + d;
 }
 
 static inline bool ls_has_role(const ls_kernel_desc *desc, ls_role role) {
@@ -342,10 +399,6 @@ static inline bool ls_norm_grad_sums(const ls_kernel_desc *desc) {
 
 static inline bool ls_norm_grad_spreads(const ls_kernel_desc *desc) {
     return ls_has_role(desc, LS_DX) || ls_has_role(desc, LS_DRESIDUAL);
-}
-
-static inline int ls_moment_count(const ls_optimizer *optimizer) {
-    return optimizer->kind != LS_SGD ? 2 : optimizer->momentum != 0;
 }
 
 #endif

@@ -1,10 +1,61 @@
-/* loss.h: the losses, with PyTorch's formulas. */
+/* loss.h: the table of losses, with PyTorch's formulas. */
 #ifndef LS_KERNELS_LOSS_H
 #define LS_KERNELS_LOSS_H
 
 #include <math.h>
 
-#include "kernels/kernel.h"
+#include "kernels/inline.h"
+
+/* What a loss takes a model's scores for, which settles its targets, answers and metrics. */
+typedef enum {
+    LS_ONE_CLASS,   /* through softmax */
+    LS_YES_OR_NO,   /* each through sigmoid, against a target from 0 to 1 */
+    LS_REAL_VALUES, /* as they are */
+} ls_answer_kind;
+
+// clang-format off
+/* Losses of each score by itself: the name in code and in a config, the kind of answer, and the
+ * loss and its slope for a `score`, its `target` and their `gap`. Cross-entropy, which takes a whole
+ * row, has kernels of its own. */
+#define LS_SCORE_LOSSES(F)                                                            \
+    F(MSE, "mse", LS_REAL_VALUES, gap * gap, 2 * gap)                                 \
+    F(BCE, "bce", LS_YES_OR_NO,                                                       \
+      (score > 0 ? score : 0) - score * target + log1p(exp(-fabs(score))),            \
+      1 / (1 + exp(-score)) - target)
+
+#define LS_LOSS_KIND(kind, name, answer, loss, slope) LS_##kind,
+#define LS_LOSS_NAME(kind, name, answer, loss, slope) name,
+#define LS_LOSS_ANSWER(kind, name, answer, loss, slope) answer,
+#define LS_LOSS_CASE(kind, name, answer, loss, slope) case LS_##kind: return loss;
+#define LS_SLOPE_CASE(kind, name, answer, loss, slope) case LS_##kind: return slope;
+
+typedef enum { LS_CROSS_ENTROPY, LS_SCORE_LOSSES(LS_LOSS_KIND) LS_LOSS_KINDS } ls_loss_kind;
+#define LS_LOSS_NAMES "cross_entropy", LS_SCORE_LOSSES(LS_LOSS_NAME) NULL
+// clang-format on
+
+static inline ls_answer_kind ls_answer_of(ls_loss_kind kind) {
+    const ls_answer_kind answers[] = {LS_ONE_CLASS, LS_SCORE_LOSSES(LS_LOSS_ANSWER)};
+    return answers[kind];
+}
+
+/* A target of NaN is one that is ignored. */
+LS_INLINE double ls_score_loss(ls_loss_kind kind, double score, double target) {
+    double gap = score - target;
+    if (isnan(target)) return 0;
+    switch (kind) {
+        LS_SCORE_LOSSES(LS_LOSS_CASE)
+    default: return NAN;
+    }
+}
+
+LS_INLINE double ls_score_loss_grad(ls_loss_kind kind, double score, double target) {
+    double gap = score - target;
+    if (isnan(target)) return 0;
+    switch (kind) {
+        LS_SCORE_LOSSES(LS_SLOPE_CASE)
+    default: return NAN;
+    }
+}
 
 /* The sum of exp(score), for scores less the highest. The ones that the highest add are kept apart,
  * so that a sure answer keeps its small loss. */
@@ -19,18 +70,6 @@ LS_INLINE void ls_softmax_add(ls_softmax_sum *sum, double score, double its_exp)
 
 LS_INLINE double ls_softmax_log(ls_softmax_sum sum) {
     return log1p(sum.ones - 1 + sum.rest);
-}
-
-/* For mse and bce. A target of NaN is one that is ignored. */
-LS_INLINE double ls_score_loss(ls_loss_kind kind, double score, double target) {
-    if (isnan(target)) return 0;
-    if (kind == LS_MSE) return (score - target) * (score - target);
-    return (score > 0 ? score : 0) - score * target + log1p(exp(-fabs(score)));
-}
-
-LS_INLINE double ls_score_loss_grad(ls_loss_kind kind, double score, double target) {
-    if (isnan(target)) return 0;
-    return kind == LS_MSE ? 2 * (score - target) : 1 / (1 + exp(-score)) - target;
 }
 
 #endif

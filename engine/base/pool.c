@@ -75,6 +75,18 @@ void *ls_pool_grow(ls_pool *pool, void *array, int64_t count, int64_t size, ls_e
     return larger;
 }
 
+int ls_pool_reserve(void *array, int64_t *capacity, int64_t wanted, int64_t size, ls_pool *pool,
+                    ls_error *err) {
+    int64_t room = ls_max(wanted, 2 * *capacity);
+    void *larger = ls_pool_take(pool, room, size, err), *items;
+    if (!larger) return LOCKSTEP_NO_FIT;
+    memcpy(&items, array, sizeof items);
+    if (*capacity) ls_spill_copy(larger, items, *capacity * size);
+    memcpy(array, &larger, sizeof larger);
+    *capacity = room;
+    return 0;
+}
+
 void ls_pool_merge(ls_pool *pool, ls_pool *other) {
     ls_spill_merge(&pool->blocks, &other->blocks);
     while (other->newest) {
@@ -82,17 +94,6 @@ void ls_pool_merge(ls_pool *pool, ls_pool *other) {
         other->newest = entry->older;
         entry->older = pool->newest;
         pool->newest = entry;
-    }
-}
-
-void ls_pool_move(ls_pool *to, ls_pool *from, const void *taken) {
-    for (struct ls_pool_entry **link = &from->newest, *entry; (entry = *link);
-         link = &entry->older) {
-        if (entry->bytes != taken) continue;
-        *link = entry->older;
-        entry->older = to->newest;
-        to->newest = entry;
-        return;
     }
 }
 

@@ -19,8 +19,6 @@ void *ls_pool_take(ls_pool *pool, int64_t count, int64_t size, ls_error *err);
 char *ls_pool_print(ls_pool *pool, ls_error *err, const char *format, ...) LS_PRINTF(3);
 /* Moves all that `other` holds into `pool`. */
 void ls_pool_merge(ls_pool *pool, ls_pool *other);
-/* Moves one thing that was taken from a pool that does not spill. */
-void ls_pool_move(ls_pool *to, ls_pool *from, const void *taken);
 void ls_pool_free(ls_pool *pool);
 
 /* The same two, setting `pointer` and yielding a status. */
@@ -33,5 +31,14 @@ void ls_pool_free(ls_pool *pool);
 void *ls_pool_grow(ls_pool *pool, void *array, int64_t count, int64_t size, ls_error *err);
 #define LS_GROW(array, count, pool, err) \
     (((array) = ls_pool_grow(pool, array, count, LS_SIZEOF(*(array)), err)) ? 0 : LOCKSTEP_NO_FIT)
+
+/* For an array that notes its own `capacity`. It at least doubles, and is left as it was on
+ * failure. */
+int ls_pool_reserve(void *array, int64_t *capacity, int64_t wanted, int64_t size, ls_pool *pool,
+                    ls_error *err);
+#define LS_RESERVE(array, capacity, wanted, pool, err) \
+    ((wanted) <= (capacity)                            \
+         ? 0                                           \
+         : ls_pool_reserve((void *)&(array), &(capacity), wanted, LS_SIZEOF(*(array)), pool, err))
 
 #endif

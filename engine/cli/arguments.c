@@ -7,7 +7,7 @@
 #include "cli/cli.h"
 
 static const char *const option_names[OPTIONS] = {
-    "json", "restart", "shuffle", "overwrite", "out", "labels", "gpu", "ranks", "shards"};
+    "json", "graph", "restart", "shuffle", "overwrite", "out", "labels", "gpu", "ranks", "shards"};
 
 int cli_bad_usage(lockstep_error *err, const char *format, ...) {
     *err = (lockstep_error){.status = LOCKSTEP_BAD_INPUT, .shared = true};

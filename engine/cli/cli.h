@@ -11,6 +11,7 @@
 
 typedef enum {
     OPTION_JSON,
+    OPTION_GRAPH,
     OPTION_RESTART,
     OPTION_SHUFFLE,
     OPTION_OVERWRITE,

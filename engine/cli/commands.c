@@ -23,7 +23,9 @@ static int plan(lockstep_answer *answer, lockstep_job *job, const cli_arguments 
     lockstep_config *config;
     int status = load_config(&config, job, arguments, err);
     lockstep_plan_request request = {config, arguments->ranks, arguments->options[OPTION_GPU]};
-    if (!status) status = lockstep_plan(answer, job, &request, err);
+    if (!status)
+        status = (arguments->options[OPTION_GRAPH] ? lockstep_plan_graph
+                                                   : lockstep_plan)(answer, job, &request, err);
     lockstep_config_free(config);
     return status;
 }
@@ -107,20 +109,21 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "plan",
-        .usage = "[CONFIG] [KEY=VALUE...] [--ranks N] [--gpu NAME] [--json]",
+        .usage = "[CONFIG] [KEY=VALUE...] [--ranks N] [--gpu NAME] [--graph] [--json]",
         .summary = "Shows the memory and work that training would take, and takes none of it",
         .details =
             "It exits with 3 if the run cannot fit. With shape and classes it needs no data,\n"
             "and with preset=NAME not even those, or a config.\n\n"
             "  --ranks N   plan for N ranks, each with this process's caps\n"
             "  --gpu NAME  plan for a t4, v100, l4, a10g, a100, h100 or h200; none is needed\n"
+            "  --graph     also list the model's ops with their shapes, and what a step runs\n"
             "  --json      print JSON\n\n"
             "Examples:\n"
             "  lockstep plan my.yaml memory.host=512MiB\n"
             "  lockstep plan my.yaml 'shape=[3,224,224]' classes=1000 --gpu t4 --ranks 4\n"
             "  lockstep plan preset=resnet50 batch_size=256 precision=bf16 --gpu h100\n",
         .most_operands = 1,
-        .options = TAKES(RANKS) | TAKES(GPU) | TAKES(JSON),
+        .options = TAKES(RANKS) | TAKES(GPU) | TAKES(GRAPH) | TAKES(JSON),
         .takes_overrides = true,
         .run = plan,
     },

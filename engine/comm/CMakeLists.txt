@@ -1,6 +1,8 @@
 find_package(MPI REQUIRED COMPONENTS C)
 
-target_sources(lockstep_engine PRIVATE build.c comm.c ending.c errand.c exchange.c heartbeat.c messages.c ring.c wait.c watchdog.c)
+target_sources(lockstep_engine PRIVATE
+  abort.c blocking_call.c build.c comm.c exchange.c heartbeat.c job.c messages.c ring.c wait.c
+  watchdog.c)
 target_link_libraries(lockstep_engine PUBLIC MPI::MPI_C)
 
 # It is loaded into Open MPI's daemons, so it is built without the sanitizers.

@@ -106,7 +106,7 @@ static int open_comm(ls_comm *comm, const int *communicator, bool watchdog, ls_e
     LS_TRY(LS_NEW(comm->hosts, comm->ranks, &comm->pool, err));
     LS_TRY(ls_comm_gather_to_all(comm, comm->hosts, host, sizeof host, err));
     if (!watchdog) return 0;
-    LS_TRY(ls_errands_start(comm, err));
+    LS_TRY(ls_blocking_calls_start(comm, err));
     return ls_heartbeat_start(comm, err);
 }
 
@@ -135,7 +135,7 @@ void ls_comm_close(ls_comm *comm) {
     if (!comm) return;
     ls_error unheard; /* the work is done, and the launcher reports a rank that left badly */
     if (!comm->broken) leave(comm, &unheard);
-    ls_errands_stop(comm->errands);
+    ls_blocking_calls_stop(comm->blocking_calls);
     ls_watchdog_stop(comm->watchdog);
     ls_pool_free(&comm->ring_pool);
     ls_pool_free(&comm->exchange_pool);

@@ -78,7 +78,8 @@ void ls_comm_set_timeout(ls_comm *comm, double seconds);
 void ls_comm_pulse(ls_comm *comm);
 /* For work that cannot pulse, such as fsync: runs it on another thread and waits for it. It may
  * take ten timeouts, and must not use `comm`. */
-typedef int ls_errand(void *context, ls_error *err);
-int ls_comm_run_errand(ls_comm *comm, ls_errand *errand, void *context, ls_error *err);
+typedef int ls_blocking_call(void *context, ls_error *err);
+int ls_comm_call_blocking(ls_comm *comm, ls_blocking_call *blocking_call, void *context,
+                          ls_error *err);
 
 #endif

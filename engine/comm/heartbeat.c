@@ -15,7 +15,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "comm/ending.h"
+#include "comm/abort.h"
 #include "comm/state.h"
 
 /* Seconds past the timeout. The last is for the watchdog's thread, which knows only its own rank.

@@ -15,7 +15,7 @@ enum { LS_ALL_RANKS = -1, LS_OWN_WORK = -2 };
 
 typedef struct ls_ring ls_ring;
 typedef struct ls_heartbeat ls_heartbeat;
-typedef struct ls_errands ls_errands;
+typedef struct ls_blocking_calls ls_blocking_calls;
 
 struct ls_comm {
     int rank, ranks, local_rank, local_ranks;
@@ -37,7 +37,7 @@ struct ls_comm {
     /* These are NULL in a job without a watchdog. */
     ls_watchdog *watchdog;
     ls_heartbeat *heartbeat;
-    ls_errands *errands;
+    ls_blocking_calls *blocking_calls;
     double timeout;
 
     ls_pool pool, exchange_pool, ring_pool;
@@ -61,7 +61,7 @@ void ls_heartbeat_attend(ls_comm *comm, bool progressed);
 /* Collective. Leaves no beat on its way. */
 int ls_heartbeat_stop(ls_comm *comm, ls_error *err);
 
-int ls_errands_start(ls_comm *comm, ls_error *err);
-void ls_errands_stop(ls_errands *self); /* accepts NULL */
+int ls_blocking_calls_start(ls_comm *comm, ls_error *err);
+void ls_blocking_calls_stop(ls_blocking_calls *self); /* accepts NULL */
 
 #endif

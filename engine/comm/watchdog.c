@@ -7,7 +7,7 @@
 
 #include "base/locale.h"
 #include "base/text.h"
-#include "comm/ending.h"
+#include "comm/abort.h"
 #include "comm/thread.h"
 
 enum { TICKS_PER_SECOND = 20, NANOSECONDS = 1000000000 };

@@ -19,6 +19,7 @@
 #define MAY_CHANGE .may_change = true
 #define AFFECTS_RESULT .affects_result = true
 
+static const char *const optimizers[] = {LS_OPTIMIZER_NAMES}, *const losses[] = {LS_LOSS_NAMES};
 const char *const ls_backend_names[] = {"auto", "cuda", "cpu", "reference", NULL};
 
 /* A choice's words are in the order of its enum. */
@@ -63,7 +64,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, steps, integer, "none"), COUNT, MAY_CHANGE},
     {KEY(training, batch_size, integer, "128"), FROM(1, 1 << 24)},
     {KEY(training, micro_batch, integer, "auto"), FROM(1, 1 << 24), MAY_CHANGE, AFFECTS_RESULT},
-    {KEY(training, optimizer, choice, "sgd"), WORDS("sgd", "adam", "adamw")},
+    {KEY(training, optimizer, choice, "sgd"), .words = optimizers},
     {KEY(training, learning_rate, number, "0.01"), FROM(0, INFINITY), MAY_CHANGE, AFFECTS_RESULT},
     {KEY(training, momentum, number, "0.9"), FRACTION},
     {KEY(training, nesterov, flag, "false")},
@@ -71,7 +72,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, schedule, choice, "constant"), WORDS("constant", "cosine", "step")},
     {KEY(training, warmup_epochs, number, "0"), FROM(0, LS_LARGEST_COUNT)},
     {KEY(training, decay_epochs, numbers, "none"), FROM(0, LS_LARGEST_COUNT)},
-    {KEY(training, loss, choice, "cross_entropy"), WORDS("cross_entropy", "mse", "bce")},
+    {KEY(training, loss, choice, "cross_entropy"), .words = losses},
     {KEY(training, label_smoothing, number, "0"), FROM(0, 1)},
     {KEY(training, class_weights, class_weights, "none"), FROM(0, 1e6)},
     {KEY(training, clip_norm, number, "none"), FROM(0, INFINITY)},
@@ -114,25 +115,25 @@ static bool is_a_choice(const ls_config_key *key, const char *word) {
     return false;
 }
 
-int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_value *value,
+int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_yaml *value,
                 ls_pool *pool, ls_error *err) {
     void *field = (char *)settings + key->offset;
     memset(field, unset_byte(key), key->type->size);
     bool literal = value->quoted && (key->type == &ls_text_key || key->type == &ls_texts_key);
-    bool none = ls_value_is(value, "none") && !is_a_choice(key, "none");
-    bool unset = !literal && (ls_value_is(value, "auto") || none);
-    if (is_optional(key) && (unset || ls_value_is_null(value))) return 0;
-    ls_value fallback = {.text = key->fallback, .origin = "the defaults"};
-    return key->type->read(field, key, ls_value_is_null(value) ? &fallback : value, pool, err);
+    bool none = ls_yaml_is(value, "none") && !is_a_choice(key, "none");
+    bool unset = !literal && (ls_yaml_is(value, "auto") || none);
+    if (is_optional(key) && (unset || ls_yaml_is_null(value))) return 0;
+    ls_yaml fallback = {.text = key->fallback, .origin = "the defaults"};
+    return key->type->read(field, key, ls_yaml_is_null(value) ? &fallback : value, pool, err);
 }
 
-int ls_key_write(const ls_value **value, const ls_config_key *key, const ls_settings *settings,
+int ls_key_write(const ls_yaml **value, const ls_config_key *key, const ls_settings *settings,
                  ls_pool *pool, ls_error *err) {
     const unsigned char *field = (const unsigned char *)settings + key->offset;
     bool unset = is_optional(key);
     for (size_t i = 0; i < key->type->size; i++)
         unset = unset && field[i] == unset_byte(key);
-    ls_value *written;
+    ls_yaml *written;
     LS_TRY(LS_NEW(written, 1, pool, err));
     *value = written;
     written->text = strcmp(key->fallback, "auto") ? "null" : "auto";

@@ -10,10 +10,10 @@ typedef struct ls_config_key ls_config_key;
 
 typedef struct {
     size_t size;
-    int (*read)(void *field, const ls_config_key *key, const ls_value *value, ls_pool *pool,
+    int (*read)(void *field, const ls_config_key *key, const ls_yaml *value, ls_pool *pool,
                 ls_error *err);
     /* `value` starts as a null scalar. */
-    int (*write)(ls_value *value, const ls_config_key *key, const void *field, ls_pool *pool,
+    int (*write)(ls_yaml *value, const ls_config_key *key, const void *field, ls_pool *pool,
                  ls_error *err);
 } ls_key_type;
 
@@ -36,10 +36,14 @@ struct ls_config_key {
 extern const ls_config_key ls_config_keys[];
 extern const int ls_config_key_count;
 
+/* Adds an entry to a list or, under `name`, to a map. */
+int ls_write_entry(ls_yaml *parent, const char *name, const ls_key_type *type, const void *field,
+                   ls_pool *pool, ls_error *err);
+
 /* Null restores the default. */
-int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_value *value,
+int ls_key_read(ls_settings *settings, const ls_config_key *key, const ls_yaml *value,
                 ls_pool *pool, ls_error *err);
-int ls_key_write(const ls_value **value, const ls_config_key *key, const ls_settings *settings,
+int ls_key_write(const ls_yaml **value, const ls_config_key *key, const ls_settings *settings,
                  ls_pool *pool, ls_error *err);
 
 #endif

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "config/value.h"
+#include "config/yaml.h"
 
 /* A finished value, with its size and depth as they would be with every alias written out. */
 typedef struct {
-    const ls_value *value;
+    const ls_yaml *value;
     int64_t size, depth;
 } subtree;
 
@@ -21,7 +21,7 @@ enum { MOST_KEYS = 1000, MOST_ANCHORS = 1000 }; /* both are searched in order */
 typedef struct {
     yaml_parser_t parser;
     yaml_event_t event;
-    ls_value here; /* the place of the event */
+    ls_yaml here; /* the place of the event */
     bool has_lines;
     anchor *anchors;
     int anchor_count;
@@ -41,19 +41,19 @@ static int next_event(reader *r) {
         return LS_REFUSE(r->err, "%s: not YAML text (%s at byte %zu); save it as UTF-8",
                          r->here.origin, r->parser.problem, r->parser.problem_offset);
     if (r->size >= 3 && !memcmp(r->text, "```", 3))
-        return LS_REFUSE_VALUE(r->err, &r->here, "not valid YAML: take out the lines of ```");
+        return LS_REFUSE_YAML(r->err, &r->here, "not valid YAML: take out the lines of ```");
     if (memmem(r->text, r->size, ":\xc2\xa0", 3))
-        return LS_REFUSE_VALUE(
-            r->err, &r->here, "not valid YAML: a no-break space follows a colon; type a plain one");
-    return LS_REFUSE_VALUE(r->err, &r->here,
-                           "not valid YAML: %s; indent with spaces, not tabs, put a space after "
-                           "each colon, and close every bracket and quote",
-                           r->parser.problem ? r->parser.problem : "out of memory");
+        return LS_REFUSE_YAML(r->err, &r->here,
+                              "not valid YAML: a no-break space follows a colon; type a plain one");
+    return LS_REFUSE_YAML(r->err, &r->here,
+                          "not valid YAML: %s; indent with spaces, not tabs, put a space after "
+                          "each colon, and close every bracket and quote",
+                          r->parser.problem ? r->parser.problem : "out of memory");
 }
 
 static int check_limits(reader *r, int64_t size, int64_t depth) {
     if (size <= LS_MOST_CONFIG_VALUES && depth <= LS_DEEPEST_CONFIG) return 0;
-    return LS_REFUSE_VALUE(
+    return LS_REFUSE_YAML(
         r->err, &r->here,
         "past the limit of %d values nested %d deep, aliases written out; simplify it",
         LS_MOST_CONFIG_VALUES, LS_DEEPEST_CONFIG);
@@ -66,42 +66,42 @@ static int read_alias(subtree *tree, reader *r) {
         *tree = r->anchors[i].tree;
         return 0;
     }
-    return LS_REFUSE_VALUE(r->err, &r->here,
-                           "*%s refers to no earlier &%s; put text that starts with * in quotes",
-                           name, name);
+    return LS_REFUSE_YAML(r->err, &r->here,
+                          "*%s refers to no earlier &%s; put text that starts with * in quotes",
+                          name, name);
 }
 
-static int add_pair(ls_value *map, const ls_value *key, const ls_value *value, reader *r) {
+static int add_pair(ls_yaml *map, const ls_yaml *key, const ls_yaml *value, reader *r) {
     if (key->kind != LS_SCALAR)
-        return LS_REFUSE_VALUE(r->err, key, "a key must be one word; check the brackets");
-    if (ls_value_find(map, key->text))
-        return LS_REFUSE_VALUE(r->err, key, "'%s' is given twice; remove one", key->text);
+        return LS_REFUSE_YAML(r->err, key, "a key must be one word; check the brackets");
+    if (ls_yaml_find(map, key->text))
+        return LS_REFUSE_YAML(r->err, key, "'%s' is given twice; remove one", key->text);
     if (map->count == MOST_KEYS)
-        return LS_REFUSE_VALUE(r->err, key,
-                               "past the limit of %d keys in one place; check that it is a config",
-                               MOST_KEYS);
-    return ls_value_add(map, key, value, r->pool, r->err);
+        return LS_REFUSE_YAML(r->err, key,
+                              "past the limit of %d keys in one place; check that it is a config",
+                              MOST_KEYS);
+    return ls_yaml_add(map, key, value, r->pool, r->err);
 }
 
 /* Replaces a `<<` entry by those entries of its map that this one lacks. */
-static int merge(ls_value *map, reader *r) {
-    const ls_value *base = ls_value_find(map, "<<");
+static int merge(ls_yaml *map, reader *r) {
+    const ls_yaml *base = ls_yaml_find(map, "<<");
     if (!base || base->kind != LS_MAP) return 0;
-    ls_value own = *map;
+    ls_yaml own = *map;
     map->count = 0;
     for (int i = 0; i < own.count; i++)
-        if (!ls_value_is(own.entries[i].key, "<<"))
+        if (!ls_yaml_is(own.entries[i].key, "<<"))
             LS_TRY(add_pair(map, own.entries[i].key, own.entries[i].value, r));
     for (int i = 0; i < base->count; i++)
-        if (!ls_value_find(map, base->entries[i].key->text))
+        if (!ls_yaml_find(map, base->entries[i].key->text))
             LS_TRY(add_pair(map, base->entries[i].key, base->entries[i].value, r));
     return 0;
 }
 
 static int read_value(subtree *tree, reader *r, int depth);
 
-static int read_entries(ls_value *parent, subtree *tree, reader *r, int depth) {
-    const ls_value *key = NULL;
+static int read_entries(ls_yaml *parent, subtree *tree, reader *r, int depth) {
+    const ls_yaml *key = NULL;
     for (;;) {
         LS_TRY(next_event(r));
         if (r->event.type == YAML_SEQUENCE_END_EVENT || r->event.type == YAML_MAPPING_END_EVENT)
@@ -112,7 +112,7 @@ static int read_entries(ls_value *parent, subtree *tree, reader *r, int depth) {
         tree->depth = ls_max(tree->depth, child.depth + 1);
         LS_TRY(check_limits(r, tree->size, tree->depth));
         if (parent->kind == LS_LIST)
-            LS_TRY(ls_value_add(parent, NULL, child.value, r->pool, r->err));
+            LS_TRY(ls_yaml_add(parent, NULL, child.value, r->pool, r->err));
         else if (key)
             LS_TRY(add_pair(parent, key, child.value, r));
         key = key ? NULL : child.value;
@@ -124,7 +124,7 @@ static int read_value(subtree *tree, reader *r, int depth) {
     const yaml_event_t *event = &r->event;
     LS_TRY(check_limits(r, 0, depth));
     if (event->type == YAML_ALIAS_EVENT) return read_alias(tree, r);
-    ls_value *value;
+    ls_yaml *value;
     LS_TRY(LS_NEW(value, 1, r->pool, r->err));
     *value = r->here;
     *tree = (subtree){value, 1, 1};
@@ -146,15 +146,15 @@ static int read_value(subtree *tree, reader *r, int depth) {
     }
     if (!name) return 0;
     if (r->anchor_count == MOST_ANCHORS)
-        return LS_REFUSE_VALUE(r->err, value, "past the limit of %d anchors; use fewer",
-                               MOST_ANCHORS);
+        return LS_REFUSE_YAML(r->err, value, "past the limit of %d anchors; use fewer",
+                              MOST_ANCHORS);
     LS_TRY(LS_GROW(r->anchors, r->anchor_count, r->pool, r->err));
     r->anchors[r->anchor_count++] = (anchor){name, *tree};
     return 0;
 }
 
-static int read_stream(const ls_value **root, reader *r) {
-    ls_value *empty;
+static int read_stream(const ls_yaml **root, reader *r) {
+    ls_yaml *empty;
     LS_TRY(LS_NEW(empty, 1, r->pool, r->err));
     *empty = r->here;
     *root = empty;
@@ -165,16 +165,16 @@ static int read_stream(const ls_value **root, reader *r) {
         subtree document;
         LS_TRY(next_event(r));
         LS_TRY(read_value(&document, r, 1));
-        if (ls_value_is_null(document.value)) continue;
+        if (ls_yaml_is_null(document.value)) continue;
         if (*root != empty)
-            return LS_REFUSE_VALUE(r->err, document.value,
-                                   "a second document starts here; remove the --- before it");
+            return LS_REFUSE_YAML(r->err, document.value,
+                                  "a second document starts here; remove the --- before it");
         *root = document.value;
     }
 }
 
-int ls_value_parse(const ls_value **root, const char *text, int64_t size, const char *origin,
-                   bool has_lines, ls_pool *pool, ls_error *err) {
+int ls_yaml_parse(const ls_yaml **root, const char *text, int64_t size, const char *origin,
+                  bool has_lines, ls_pool *pool, ls_error *err) {
     reader r = {.here.text = "",
                 .text = text,
                 .size = (size_t)size,

@@ -3,21 +3,21 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "config/value.h"
+#include "config/yaml.h"
 
 /* Whether to write it on one line: it holds nothing but scalars and lists of them. */
-static bool is_flat(const ls_value *value) {
+static bool is_flat(const ls_yaml *value) {
     for (int i = 0; i < value->count; i++) {
-        const ls_value *child = value->entries[i].value;
+        const ls_yaml *child = value->entries[i].value;
         if (child->kind == LS_MAP || !is_flat(child)) return false;
     }
     return true;
 }
 
-static bool emit_value(yaml_emitter_t *emitter, const ls_value *value, int block_levels) {
+static bool emit_value(yaml_emitter_t *emitter, const ls_yaml *value, int block_levels) {
     yaml_event_t event;
     if (value->kind == LS_SCALAR) {
-        yaml_char_t *text = (yaml_char_t *)(ls_value_is_null(value) ? "null" : value->text);
+        yaml_char_t *text = (yaml_char_t *)(ls_yaml_is_null(value) ? "null" : value->text);
         yaml_scalar_style_t style =
             value->quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_PLAIN_SCALAR_STYLE;
         return yaml_scalar_event_initialize(&event, NULL, NULL, text, -1, 1, 1, style) &&
@@ -40,7 +40,7 @@ static bool emit_value(yaml_emitter_t *emitter, const ls_value *value, int block
            yaml_emitter_emit(emitter, &event);
 }
 
-static bool emit_document(yaml_emitter_t *emitter, const ls_value *root, int block_levels) {
+static bool emit_document(yaml_emitter_t *emitter, const ls_yaml *root, int block_levels) {
     yaml_event_t event;
     return yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) &&
            yaml_emitter_emit(emitter, &event) &&
@@ -49,8 +49,8 @@ static bool emit_document(yaml_emitter_t *emitter, const ls_value *root, int blo
            yaml_document_end_event_initialize(&event, 1) && yaml_emitter_emit(emitter, &event);
 }
 
-int ls_value_print(const char **text, const ls_value *root, int block_levels, ls_pool *pool,
-                   ls_error *err) {
+int ls_yaml_print(const char **text, const ls_yaml *root, int block_levels, ls_pool *pool,
+                  ls_error *err) {
     char *written = NULL;
     size_t size = 0;
     yaml_emitter_t emitter;

@@ -7,16 +7,15 @@
 
 #include "base/text.h"
 
-int ls_expected(const ls_value *value, const char *name, const char *wanted, ls_error *err) {
+int ls_expected(const ls_yaml *value, const char *name, const char *wanted, ls_error *err) {
     if (value->kind == LS_SCALAR)
-        return LS_REFUSE_VALUE(err, value, "%s must be %s, not '%.100s'", name, wanted,
-                               value->text);
-    return LS_REFUSE_VALUE(err, value, "%s must be %s, not a %s", name, wanted,
-                           value->kind == LS_LIST ? "list" : "map");
+        return LS_REFUSE_YAML(err, value, "%s must be %s, not '%.100s'", name, wanted, value->text);
+    return LS_REFUSE_YAML(err, value, "%s must be %s, not a %s", name, wanted,
+                          value->kind == LS_LIST ? "list" : "map");
 }
 
 /* The number that a scalar starts with, or NaN. `rest` is what follows it and any spaces. */
-static double leading_number(const char **rest, const ls_value *value) {
+static double leading_number(const char **rest, const ls_yaml *value) {
     *rest = "";
     if (value->kind != LS_SCALAR) return NAN;
     char *end;
@@ -30,7 +29,7 @@ static bool is_within(double number, ls_range range) {
            (range.open_above ? number < range.most : number <= range.most);
 }
 
-static int out_of_range(const ls_value *value, const char *name, const char *noun, ls_range range,
+static int out_of_range(const ls_yaml *value, const char *name, const char *noun, ls_range range,
                         ls_error *err) {
     ls_phrase wanted =
         ls_phrase_of("%s %s %.0f", noun, range.open_below ? "above" : "of at least", range.least);
@@ -41,7 +40,7 @@ static int out_of_range(const ls_value *value, const char *name, const char *nou
     return ls_expected(value, name, wanted.text, err);
 }
 
-int ls_read_number(double *number, const ls_value *value, const char *name, ls_range range,
+int ls_read_number(double *number, const ls_yaml *value, const char *name, ls_range range,
                    ls_error *err) {
     const char *rest;
     *number = leading_number(&rest, value);
@@ -49,7 +48,7 @@ int ls_read_number(double *number, const ls_value *value, const char *name, ls_r
                                                : out_of_range(value, name, "a number", range, err);
 }
 
-int ls_read_integer(int64_t *integer, const ls_value *value, const char *name, ls_range range,
+int ls_read_integer(int64_t *integer, const ls_yaml *value, const char *name, ls_range range,
                     ls_error *err) {
     const char *rest;
     double number = leading_number(&rest, value);
@@ -58,16 +57,16 @@ int ls_read_integer(int64_t *integer, const ls_value *value, const char *name, l
     return good ? 0 : out_of_range(value, name, "a whole number", range, err);
 }
 
-int ls_read_flag(bool *flag, const ls_value *value, const char *name, ls_error *err) {
+int ls_read_flag(bool *flag, const ls_yaml *value, const char *name, ls_error *err) {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (int i = 0; i < LS_COUNT(words); i++) {
         *flag = i % 2;
-        if (ls_value_is(value, words[i])) return 0;
+        if (ls_yaml_is(value, words[i])) return 0;
     }
     return ls_expected(value, name, "true or false", err);
 }
 
-int ls_read_text(const char **text, const ls_value *value, const char *name, ls_error *err) {
+int ls_read_text(const char **text, const ls_yaml *value, const char *name, ls_error *err) {
     *text = value->text;
     return value->kind == LS_SCALAR && *value->text
                ? 0
@@ -80,10 +79,10 @@ static void list_words(char *list, size_t size, const char *const *words, const 
         ls_append(list, size, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : last_joint, words[i]);
 }
 
-int ls_read_choice(int *index, const ls_value *value, const char *name, const char *const *words,
+int ls_read_choice(int *index, const ls_yaml *value, const char *name, const char *const *words,
                    ls_error *err) {
     for (*index = 0; words[*index]; ++*index)
-        if (ls_value_is(value, words[*index])) return 0;
+        if (ls_yaml_is(value, words[*index])) return 0;
     *index = 0;
     char list[512];
     list_words(list, sizeof list, words, " or ");
@@ -96,7 +95,7 @@ typedef struct {
 } unit;
 
 /* NaN unless the scalar is a number and one of the units. */
-static double measure(const ls_value *value, const unit *units, int count) {
+static double measure(const ls_yaml *value, const unit *units, int count) {
     const char *rest;
     double number = leading_number(&rest, value);
     for (int i = 0; i < count; i++)
@@ -104,7 +103,7 @@ static double measure(const ls_value *value, const unit *units, int count) {
     return NAN;
 }
 
-int ls_read_size(int64_t *bytes, const ls_value *value, const char *name, ls_error *err) {
+int ls_read_size(int64_t *bytes, const ls_yaml *value, const char *name, ls_error *err) {
     static const unit units[] = {{"", 1},         {"B", 1},       {"kB", 1e3},     {"MB", 1e6},
                                  {"GB", 1e9},     {"TB", 1e12},   {"K", 0x1p10},   {"M", 0x1p20},
                                  {"G", 0x1p30},   {"T", 0x1p40},  {"Ki", 0x1p10},  {"Mi", 0x1p20},
@@ -117,14 +116,13 @@ int ls_read_size(int64_t *bytes, const ls_value *value, const char *name, ls_err
     return 0;
 }
 
-static double seconds_in(const ls_value *value) {
+static double seconds_in(const ls_yaml *value) {
     static const unit units[] = {{"", 1},   {"ms", 1e-3}, {"s", 1},   {"sec", 1},
                                  {"m", 60}, {"min", 60},  {"h", 3600}};
     return measure(value, units, LS_COUNT(units));
 }
 
-int ls_read_interval(ls_interval *interval, const ls_value *value, const char *name,
-                     ls_error *err) {
+int ls_read_interval(ls_interval *interval, const ls_yaml *value, const char *name, ls_error *err) {
     const char *rest;
     double steps = leading_number(&rest, value), seconds = seconds_in(value);
     if (!(seconds >= 0 && seconds <= LS_LARGEST_COUNT) || (!*rest && steps != floor(steps)))
@@ -134,30 +132,30 @@ int ls_read_interval(ls_interval *interval, const ls_value *value, const char *n
     return 0;
 }
 
-int ls_read_duration(double *seconds, const ls_value *value, const char *name, ls_error *err) {
+int ls_read_duration(double *seconds, const ls_yaml *value, const char *name, ls_error *err) {
     *seconds = seconds_in(value);
     if (*seconds > 0 && *seconds <= LS_LARGEST_COUNT) return 0;
     return ls_expected(value, name, "a time such as 30s, 10min or 2h", err);
 }
 
-int ls_check_options(const ls_value *options, const char *name, const char *const *keys,
+int ls_check_options(const ls_yaml *options, const char *name, const char *const *keys,
                      ls_error *err) {
-    if (ls_value_is_null(options)) return 0;
+    if (ls_yaml_is_null(options)) return 0;
     if (!keys[0] && (options->kind != LS_MAP || options->count))
-        return LS_REFUSE_VALUE(err, options, "%s takes no options; remove them", name);
+        return LS_REFUSE_YAML(err, options, "%s takes no options; remove them", name);
     if (options->kind != LS_MAP)
         return ls_expected(options, name, ls_phrase_of("a map such as {%s: ...}", keys[0]).text,
                            err);
     for (int i = 0; i < options->count; i++) {
-        const ls_value *key = options->entries[i].key;
+        const ls_yaml *key = options->entries[i].key;
         ls_nearest nearest = {.word = key->text};
         for (int k = 0; keys[k]; k++)
             ls_nearest_offer(&nearest, keys[k]);
-        if (!nearest.best || ls_value_is(key, nearest.best)) continue;
+        if (!nearest.best || ls_yaml_is(key, nearest.best)) continue;
         char list[512];
         list_words(list, sizeof list, keys, " and ");
-        return LS_REFUSE_VALUE(err, key, "%s has no option '%.100s'; did you mean %s? It takes %s",
-                               name, key->text, nearest.best, list);
+        return LS_REFUSE_YAML(err, key, "%s has no option '%.100s'; did you mean %s? It takes %s",
+                              name, key->text, nearest.best, list);
     }
     return 0;
 }

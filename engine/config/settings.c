@@ -13,7 +13,7 @@ static bool is_section(const char *name) {
 }
 
 /* `name` may start with a section. Otherwise `section` is the one that it stands in, or NULL. */
-static int find_key(const ls_config_key **key, const char *section, const ls_value *name,
+static int find_key(const ls_config_key **key, const char *section, const ls_yaml *name,
                     ls_error *err) {
     const char *dot = strrchr(name->text, '.');
     ls_phrase prefix = ls_phrase_of("%.*s", dot ? (int)(dot - name->text) : 0, name->text);
@@ -25,8 +25,8 @@ static int find_key(const ls_config_key **key, const char *section, const ls_val
         if (!section) ls_nearest_offer(&nearest, (*key)->section);
         if (strcasecmp((*key)->name, nearest.word) != 0) continue;
         if (!section || !strcasecmp(section, (*key)->section)) return 0;
-        return LS_REFUSE_VALUE(err, name, "%s is not in the section '%s'; move it to %s",
-                               (*key)->name, section, (*key)->section);
+        return LS_REFUSE_YAML(err, name, "%s is not in the section '%s'; move it to %s",
+                              (*key)->name, section, (*key)->section);
     }
     static const char *const habits[][2] = {{"lr", "learning_rate"}, {"wd", "weight_decay"},
                                             {"bs", "batch_size"},    {"val", "validation"},
@@ -34,35 +34,35 @@ static int find_key(const ls_config_key **key, const char *section, const ls_val
     for (int i = 0; i < LS_COUNT(habits); i++)
         if (!strcasecmp(nearest.word, habits[i][0])) nearest.best = habits[i][1];
     if (is_section(name->text))
-        return LS_REFUSE_VALUE(
+        return LS_REFUSE_YAML(
             err, name, "'%s' is a section, not a key; sections go at the top level of a config",
             name->text);
-    return LS_REFUSE_VALUE(err, name, "unknown key '%.100s'; did you mean %s?", name->text,
-                           nearest.best);
+    return LS_REFUSE_YAML(err, name, "unknown key '%.100s'; did you mean %s?", name->text,
+                          nearest.best);
 }
 
-static int read_section(ls_settings *settings, bool *given, const char *section,
-                        const ls_value *map, ls_pool *pool, ls_error *err) {
-    if (ls_value_is_null(map)) return 0;
+static int read_section(ls_settings *settings, bool *given, const char *section, const ls_yaml *map,
+                        ls_pool *pool, ls_error *err) {
+    if (ls_yaml_is_null(map)) return 0;
     if (map->kind != LS_MAP)
         return ls_expected(map, section ? section : "a config", "lines of the form `key: value`",
                            err);
     for (int i = 0; i < map->count; i++) {
-        const ls_value *name = map->entries[i].key, *value = map->entries[i].value;
+        const ls_yaml *name = map->entries[i].key, *value = map->entries[i].value;
         if (!section && is_section(name->text)) {
             LS_TRY(read_section(settings, given, name->text, value, pool, err));
             continue;
         }
-        if (!section && ls_value_is(name, "train") && value->kind == LS_MAP)
-            return LS_REFUSE_VALUE(err, name, "unknown section 'train'; did you mean training?");
+        if (!section && ls_yaml_is(name, "train") && value->kind == LS_MAP)
+            return LS_REFUSE_YAML(err, name, "unknown section 'train'; did you mean training?");
         const ls_config_key *key;
         LS_TRY(find_key(&key, section, name, err));
         if (given[key - ls_config_keys])
-            return LS_REFUSE_VALUE(err, name, "'%s' is given twice; remove one", key->name);
+            return LS_REFUSE_YAML(err, name, "'%s' is given twice; remove one", key->name);
         given[key - ls_config_keys] = true;
         LS_TRY(ls_key_read(settings, key, value, pool, err));
         if (settings->model.layers && settings->model.preset)
-            return LS_REFUSE_VALUE(err, name, "a model has either layers or a preset; remove one");
+            return LS_REFUSE_YAML(err, name, "a model has either layers or a preset; remove one");
     }
     return 0;
 }
@@ -74,16 +74,16 @@ static int read_override(ls_settings *settings, const char *override, ls_pool *p
         return LS_REFUSE(
             err,
             "'%.200s' is not a setting; write KEY=VALUE, with no spaces around the =", override);
-    ls_value name = {.origin = override};
+    ls_yaml name = {.origin = override};
     LS_TRY(LS_PRINT(name.text, pool, err, "%.*s", (int)(equals - override), override));
     const ls_config_key *key;
     LS_TRY(find_key(&key, NULL, &name, err));
 
-    const ls_value *value;
+    const ls_yaml *value;
     int status =
-        ls_value_parse(&value, equals + 1, (int64_t)strlen(equals + 1), override, false, pool, err);
+        ls_yaml_parse(&value, equals + 1, (int64_t)strlen(equals + 1), override, false, pool, err);
     /* A path such as *.h5 or "run #2" means itself, though YAML would read it otherwise. */
-    ls_value path = {.origin = override, .quoted = true};
+    ls_yaml path = {.origin = override, .quoted = true};
     bool names = key->type == &ls_text_key || key->type == &ls_texts_key;
     if (names && !strchr("\"'[", equals[1]) && (status || strpbrk(equals, "#:&!"))) {
         LS_TRY(LS_PRINT(path.text, pool, err, "%s", equals + 1));
@@ -106,12 +106,13 @@ int ls_settings_override(ls_settings *settings, lockstep_strings overrides, ls_p
 
 int ls_settings_parse(ls_settings *settings, const char *bytes, int64_t size, const char *origin,
                       ls_pool *pool, ls_error *err) {
-    const ls_value null = {.text = ""}, *root;
+    const ls_yaml null = {.text = ""}, *root;
+    *settings = (ls_settings){0};
     for (int i = 0; i < ls_config_key_count; i++)
         LS_TRY(ls_key_read(settings, &ls_config_keys[i], &null, pool, err));
     bool *given;
     LS_TRY(LS_NEW(given, ls_config_key_count, pool, err));
-    LS_TRY(ls_value_parse(&root, bytes, size, origin, true, pool, err));
+    LS_TRY(ls_yaml_parse(&root, bytes, size, origin, true, pool, err));
     return read_section(settings, given, NULL, root, pool, err);
 }
 
@@ -122,29 +123,29 @@ int ls_settings_read(ls_settings *settings, const char *text, const char *origin
     return ls_settings_override(settings, overrides, pool, err);
 }
 
-static int add_named(ls_value *map, const char *name, const ls_value *value, ls_pool *pool,
+static int add_named(ls_yaml *map, const char *name, const ls_yaml *value, ls_pool *pool,
                      ls_error *err) {
-    ls_value *key;
+    ls_yaml *key;
     LS_TRY(LS_NEW(key, 1, pool, err));
     key->text = name;
     map->kind = LS_MAP;
-    return ls_value_add(map, key, value, pool, err);
+    return ls_yaml_add(map, key, value, pool, err);
 }
 
 static int print_settings(const char **text, const ls_settings *settings, ls_pool *pool,
                           ls_error *err) {
-    ls_value root = {0}, *section = NULL;
+    ls_yaml root = {0}, *section = NULL;
     for (int i = 0; i < ls_config_key_count; i++) {
         const ls_config_key *key = &ls_config_keys[i];
-        if (!section || !ls_value_find(&root, key->section)) {
+        if (!section || !ls_yaml_find(&root, key->section)) {
             LS_TRY(LS_NEW(section, 1, pool, err));
             LS_TRY(add_named(&root, key->section, section, pool, err));
         }
-        const ls_value *value;
+        const ls_yaml *value;
         LS_TRY(ls_key_write(&value, key, settings, pool, err));
         LS_TRY(add_named(section, key->name, value, pool, err));
     }
-    return ls_value_print(text, &root, 2, pool, err);
+    return ls_yaml_print(text, &root, 2, pool, err);
 }
 
 int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *pool,
@@ -159,9 +160,9 @@ int ls_settings_write(const char **text, const ls_settings *settings, ls_pool *p
 static int key_text(const char **text, const ls_config_key *key, const ls_settings *settings,
                     ls_pool *pool, ls_error *err) {
     ls_pool tree = {0};
-    const ls_value *value;
+    const ls_yaml *value;
     int status = ls_key_write(&value, key, settings, &tree, err);
-    if (!status) status = ls_value_print(text, value, 0, pool, err);
+    if (!status) status = ls_yaml_print(text, value, 0, pool, err);
     ls_pool_free(&tree);
     return status;
 }

@@ -8,7 +8,7 @@
 #include "base/pool.h"
 #include "kernels/kernel.h"
 
-typedef struct ls_value ls_value;
+typedef struct ls_yaml ls_yaml;
 
 typedef struct {
     const double *items;
@@ -32,13 +32,18 @@ typedef struct {
 } ls_interval;
 
 typedef struct {
-    const ls_value *layers;
+    const ls_yaml *layers;
     const char *preset;
     int64_t classes;
     const char *weights;
     lockstep_strings freeze;
     int64_t unfreeze_epoch;
     int64_t norm_group;
+    /* No key sets this. It comes from a model's file, and goes before `layers` and `preset`. */
+    struct {
+        const char *text, *path;
+        bool takes_tokens;
+    } graph;
 } ls_model_settings;
 
 typedef struct {

@@ -9,11 +9,11 @@
 /* Every reader and writer has one signature, and few need all of it. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
-#define READER(type)                                                                     \
-    static int read_##type(void *field, const ls_config_key *key, const ls_value *value, \
+#define READER(type)                                                                    \
+    static int read_##type(void *field, const ls_config_key *key, const ls_yaml *value, \
                            ls_pool *pool, ls_error *err)
-#define WRITER(type)                                                                      \
-    static int write_##type(ls_value *value, const ls_config_key *key, const void *field, \
+#define WRITER(type)                                                                     \
+    static int write_##type(ls_yaml *value, const ls_config_key *key, const void *field, \
                             ls_pool *pool, ls_error *err)
 
 READER(integer) {
@@ -121,7 +121,7 @@ WRITER(interval) {
 
 /* Reads a list, or one value as a list of one. An empty list leaves `items` NULL. */
 static int read_list(void **items, int *count, const ls_key_type *type, const ls_config_key *key,
-                     const ls_value *value, ls_pool *pool, ls_error *err) {
+                     const ls_yaml *value, ls_pool *pool, ls_error *err) {
     *count = value->kind == LS_LIST ? value->count : 1;
     *items = NULL;
     if (*count && !(*items = ls_pool_take(pool, *count, (int64_t)type->size, err)))
@@ -132,15 +132,14 @@ static int read_list(void **items, int *count, const ls_key_type *type, const ls
     return 0;
 }
 
-/* Adds an entry to a list or, under `name`, to a map. */
-static int write_entry(ls_value *parent, const char *name, const ls_key_type *type,
-                       const void *field, ls_pool *pool, ls_error *err) {
-    ls_value *pair;
+int ls_write_entry(ls_yaml *parent, const char *name, const ls_key_type *type, const void *field,
+                   ls_pool *pool, ls_error *err) {
+    ls_yaml *pair;
     LS_TRY(LS_NEW(pair, 2, pool, err));
     parent->kind = name ? LS_MAP : LS_LIST;
     pair[0].text = name;
     LS_TRY(type->write(&pair[1], NULL, field, pool, err));
-    return ls_value_add(parent, name ? &pair[0] : NULL, &pair[1], pool, err);
+    return ls_yaml_add(parent, name ? &pair[0] : NULL, &pair[1], pool, err);
 }
 
 READER(texts) {
@@ -154,7 +153,7 @@ READER(texts) {
 WRITER(texts) {
     const lockstep_strings *texts = field;
     for (int i = 0; i < texts->count; i++)
-        LS_TRY(write_entry(value, NULL, &ls_text_key, &texts->items[i], pool, err));
+        LS_TRY(ls_write_entry(value, NULL, &ls_text_key, &texts->items[i], pool, err));
     return 0;
 }
 
@@ -163,7 +162,7 @@ READER(engines) {
     LS_TRY(read_texts(field, key, value, pool, err));
     for (int i = 0; i < names->count; i++)
         if (!ls_can_be_banned(names->items[i]))
-            return LS_REFUSE_VALUE(
+            return LS_REFUSE_YAML(
                 err, value,
                 "'%.64s' is no engine that can be banned; list names that profile=true prints, "
                 "as in [conv_grad/73, conv/winograd], other than builtin and reference",
@@ -182,7 +181,7 @@ READER(numbers) {
 WRITER(numbers) {
     const ls_numbers *numbers = field;
     for (int i = 0; i < numbers->count; i++)
-        LS_TRY(write_entry(value, NULL, &ls_number_key, &numbers->items[i], pool, err));
+        LS_TRY(ls_write_entry(value, NULL, &ls_number_key, &numbers->items[i], pool, err));
     return 0;
 }
 
@@ -191,50 +190,26 @@ READER(shape) {
     int count;
     LS_TRY(read_list(&whole, &count, &ls_integer_key, key, value, pool, err));
     if (count > 3)
-        return LS_REFUSE_VALUE(
+        return LS_REFUSE_YAML(
             err, value, "shape must be [C, H, W], [C, L] or [C], without the number of samples");
     return read_numbers(field, key, value, pool, err);
 }
 
 READER(layers) {
-    *(const ls_value **)field = value;
+    *(const ls_yaml **)field = value;
     return value->kind == LS_LIST
                ? 0
                : ls_expected(value, key->name, "a list, with a dash before each layer", err);
 }
 
 WRITER(layers) {
-    *value = **(const ls_value *const *)field;
+    *value = **(const ls_yaml *const *)field;
     return 0;
-}
-
-READER(augment) {
-    static const char *const options[] = {"flip", "resized_crop", "crop_padding", "cutout", NULL};
-    LS_TRY(ls_check_options(value, key->name, options, err));
-    ls_augment_settings *augment = field;
-    bool *flags[] = {&augment->flip, &augment->resized_crop};
-    int64_t *sizes[] = {&augment->crop_padding, &augment->cutout};
-    for (int i = 0; i < 2; i++) {
-        const ls_value *flag = ls_value_find(value, options[i]),
-                       *size = ls_value_find(value, options[2 + i]);
-        if (flag) LS_TRY(ls_read_flag(flags[i], flag, options[i], err));
-        if (size)
-            LS_TRY(ls_read_integer(sizes[i], size, options[2 + i], (ls_range){.most = 65536}, err));
-    }
-    return 0;
-}
-
-WRITER(augment) {
-    const ls_augment_settings *augment = field;
-    LS_TRY(write_entry(value, "flip", &ls_flag_key, &augment->flip, pool, err));
-    LS_TRY(write_entry(value, "crop_padding", &ls_integer_key, &augment->crop_padding, pool, err));
-    LS_TRY(write_entry(value, "cutout", &ls_integer_key, &augment->cutout, pool, err));
-    return write_entry(value, "resized_crop", &ls_flag_key, &augment->resized_crop, pool, err);
 }
 
 READER(class_weights) {
     ls_class_weights *weights = field;
-    if ((weights->balanced = ls_value_is(value, "balanced"))) return 0;
+    if ((weights->balanced = ls_yaml_is(value, "balanced"))) return 0;
     if (value->kind != LS_LIST)
         return ls_expected(value, key->name, "balanced, or a list with a number for each class",
                            err);
@@ -264,6 +239,5 @@ const ls_key_type ls_engines_key = {sizeof(lockstep_strings), read_engines, writ
 const ls_key_type ls_numbers_key = {sizeof(ls_numbers), read_numbers, write_numbers};
 const ls_key_type ls_shape_key = {sizeof(ls_numbers), read_shape, write_numbers};
 const ls_key_type ls_layers_key = {sizeof(void *), read_layers, write_layers};
-const ls_key_type ls_augment_key = {sizeof(ls_augment_settings), read_augment, write_augment};
 const ls_key_type ls_class_weights_key = {sizeof(ls_class_weights), read_class_weights,
                                           write_class_weights};

@@ -34,7 +34,7 @@ typedef struct {
     ls_pool *pool, scratch;
     ls_file_list inputs, labels;
     ls_stamps *stamps; /* one for each of `inputs`, if any is HDF5 */
-    ls_parcel view;
+    ls_serialized view;
     uint64_t *view_digests; /* by rank */
     sighting *sightings;
     int64_t sighting_count;
@@ -70,7 +70,7 @@ static int list_own_files(builder *self, ls_error *err) {
         if (!unwanted) inputs->files[kept++] = *file;
     }
     if (stray)
-        ls_say(&self->job->voice, LOCKSTEP_WARNING,
+        ls_say(&self->job->log, LOCKSTEP_WARNING,
                "passing over %s outside the class folders, such as %s",
                ls_counted(strays, "photo").text, stray);
     inputs->count = kept;
@@ -121,14 +121,14 @@ static int check_label_format(const ls_location *inputs, const ls_location *labe
 static int describe_file(builder *self, const ls_found_file *file, const ls_location *labels,
                          ls_error *err) {
     const ls_catalog_request *request = self->request;
-    ls_parcel *view = &self->view;
+    ls_serialized *view = &self->view;
     ls_pool *pool = &self->scratch;
     file_header header = {file->size, request->as_listed ? file->item : 0, !!file->class_name};
     const char *label_path = (labels ? labels : &file->location)->path;
-    LS_TRY(ls_parcel_put(view, &header, sizeof header, pool, err));
-    LS_TRY(ls_parcel_put_text(view, file->location.path, pool, err));
-    LS_TRY(ls_parcel_put_text(view, file->location.inside, pool, err));
-    LS_TRY(ls_parcel_put_text(view, header.is_photo ? file->class_name : label_path, pool, err));
+    LS_TRY(ls_serialize(view, &header, sizeof header, pool, err));
+    LS_TRY(ls_serialize_text(view, file->location.path, pool, err));
+    LS_TRY(ls_serialize_text(view, file->location.inside, pool, err));
+    LS_TRY(ls_serialize_text(view, header.is_photo ? file->class_name : label_path, pool, err));
     if (header.is_photo) return 0;
     if (labels) LS_TRY(check_label_format(&file->location, labels, request->settings, err));
     ls_contents contents;
@@ -137,7 +137,7 @@ static int describe_file(builder *self, const ls_found_file *file, const ls_loca
                         &self->stamps[file - self->inputs.files], self->job->comm};
     search.stamps->pool = self->pool;
     LS_TRY(ls_find_contents(&contents, &file->location, labels, &search, err));
-    return ls_parcel_put(view, &contents, sizeof contents, pool, err);
+    return ls_serialize(view, &contents, sizeof contents, pool, err);
 }
 
 static int describe_own_files(builder *self, ls_error *err) {
@@ -160,14 +160,14 @@ static int describe_own_files(builder *self, ls_error *err) {
     return 0;
 }
 
-static int add_sightings(builder *self, ls_parcel *view, int rank, ls_error *err) {
+static int add_sightings(builder *self, ls_serialized *view, int rank, ls_error *err) {
     bool own = self->view_digests[rank] == self->view_digests[ls_comm_rank(self->job->comm)];
     for (int64_t i = 0; view->taken < view->size; i++) {
-        sighting seen = {.header = ls_parcel_take(view, sizeof(file_header)), .view = rank};
-        seen.part.location.path = ls_parcel_take_text(view);
-        seen.part.location.inside = ls_parcel_take_text(view);
-        seen.part.labels = ls_parcel_take_text(view);
-        if (!seen.header->is_photo) seen.part.contents = ls_parcel_take(view, sizeof(ls_contents));
+        sighting seen = {.header = ls_deserialize(view, sizeof(file_header)), .view = rank};
+        seen.part.location.path = ls_deserialize_text(view);
+        seen.part.location.inside = ls_deserialize_text(view);
+        seen.part.labels = ls_deserialize_text(view);
+        if (!seen.header->is_photo) seen.part.contents = ls_deserialize(view, sizeof(ls_contents));
         if (own && seen.part.contents) seen.part.stamps = &self->stamps[i];
         if (own && !seen.part.contents) seen.part.stamp = ls_file_at(&self->inputs, i)->stamp;
         LS_TRY(LS_GROW(self->sightings, self->sighting_count, &self->scratch, err));
@@ -178,15 +178,15 @@ static int add_sightings(builder *self, ls_parcel *view, int rank, ls_error *err
 
 static int share_views(builder *self, ls_error *err) {
     ls_comm *comm = self->job->comm;
-    uint64_t digest = ls_parcel_digest(&self->view);
+    uint64_t digest = ls_serialized_digest(&self->view);
     LS_TRY(ls_comm_gather_to_all(comm, self->view_digests, &digest, sizeof digest, err));
     for (int rank = 0; rank < ls_comm_ranks(comm); rank++) {
         int first = 0;
         while (self->view_digests[first] != self->view_digests[rank])
             first++;
         if (first < rank) continue;
-        ls_parcel view;
-        LS_TRY(ls_parcel_share(&view, &self->view, rank, comm, self->pool, err));
+        ls_serialized view;
+        LS_TRY(ls_serialized_share(&view, &self->view, rank, comm, self->pool, err));
         LS_TRY(ls_comm_agree(comm, add_sightings(self, &view, rank, err), err));
     }
     return 0;

@@ -2,7 +2,7 @@
 #ifndef LS_DATA_CATALOG_H
 #define LS_DATA_CATALOG_H
 
-#include "api/job.h"
+#include "comm/job.h"
 #include "data/hdf5/contents.h"
 
 /* The ranks that see some file. */

@@ -115,24 +115,24 @@ static int count_run(void *context, ls_reader *reader, ls_span run, ls_error *er
     return 0;
 }
 
-static int wrap_own_share(ls_parcel *parcel, census *self, ls_error *err) {
+static int wrap_own_share(ls_serialized *stream, census *self, ls_error *err) {
     for (int64_t i = 0; i < self->mine.count; i++) {
-        LS_TRY(ls_parcel_put(parcel, &self->mine.words[i], sizeof(ls_word), self->pool, err));
-        LS_TRY(ls_parcel_put_text(parcel, self->mine.words[i].text, self->pool, err));
+        LS_TRY(ls_serialize(stream, &self->mine.words[i], sizeof(ls_word), self->pool, err));
+        LS_TRY(ls_serialize_text(stream, self->mine.words[i].text, self->pool, err));
     }
     return 0;
 }
 
-static int add_share(ls_lexicon *all, census *self, ls_parcel *share, ls_error *err) {
+static int add_share(ls_lexicon *all, census *self, ls_serialized *share, ls_error *err) {
     while (share->taken < share->size) {
-        ls_word word = *(const ls_word *)ls_parcel_take(share, sizeof word);
-        word.text = ls_parcel_take_text(share);
+        ls_word word = *(const ls_word *)ls_deserialize(share, sizeof word);
+        word.text = ls_deserialize_text(share);
         LS_TRY(add_label(all, word, self, err));
     }
     return 0;
 }
 
-static int judge_order(const census *self, const ls_lexicon *all, ls_error *err) {
+static int check_order(const census *self, const ls_lexicon *all, ls_error *err) {
     int64_t sums[] = {self->pairs, self->changes};
     LS_TRY(ls_comm_combine(self->comm, sums, LS_COUNT(sums), LS_SUM, err));
     double samples = (double)self->dataset->facts.samples;
@@ -146,18 +146,18 @@ static int judge_order(const census *self, const ls_lexicon *all, ls_error *err)
 
 int ls_take_census(ls_lexicon *labels, ls_dataset *dataset, ls_pool *pool, ls_error *err) {
     census self = {dataset, dataset->job->comm, .pool = pool};
-    ls_parcel mine = {0};
+    ls_serialized mine = {0};
     LS_TRY(conduct(&self, count_run, err));
     LS_TRY(ls_comm_agree(self.comm, wrap_own_share(&mine, &self, err), err));
     for (int rank = 0; rank < ls_comm_ranks(self.comm); rank++) {
         ls_pool passing = {.spills = true};
-        ls_parcel share;
-        int status = ls_parcel_share(&share, &mine, rank, self.comm, &passing, err);
+        ls_serialized share;
+        int status = ls_serialized_share(&share, &mine, rank, self.comm, &passing, err);
         if (!status) status = ls_comm_agree(self.comm, add_share(labels, &self, &share, err), err);
         ls_pool_free(&passing);
         LS_TRY(status);
     }
-    return judge_order(&self, labels, err);
+    return check_order(&self, labels, err);
 }
 
 /* ---- Values ---- */

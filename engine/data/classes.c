@@ -223,7 +223,7 @@ static int check_certain(census *self, int64_t declared, ls_error *err) {
     if (declared == distinct) return 0;
     return dataset->needs_classes
                ? ls_check_lookalikes(&self->all, &self->pool, err)
-               : ls_mention_lookalikes(&dataset->job->voice, &self->all, &self->pool, err);
+               : ls_mention_lookalikes(&dataset->job->log, &self->all, &self->pool, err);
 }
 
 static int work_out(ls_classes *classes, census *self, int64_t declared, ls_error *err) {

@@ -42,7 +42,7 @@ static int refuse_order(const ls_row_form *row, const ls_sample_form *form, ls_e
     return LS_REFUSE(err,
                      "samples stored as %s may have the channels of the shape %s first or last; "
                      "set data.layout to %s",
-                     ls_dims_text(row->dims, row->rank).text, ls_form_shape_text(form).text,
+                     ls_sizes_text(row->dims, row->rank).text, ls_form_shape_text(form).text,
                      form->axes == 2 ? "nchw or nhwc" : "ncl or nlc");
 }
 
@@ -342,7 +342,7 @@ bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *fo
 void ls_dataset_fill_gaps(ls_dataset *dataset, ls_numbers fill) {
     dataset->fill = fill;
     if (dataset->facts.gaps)
-        ls_say(&dataset->job->voice, LOCKSTEP_NOTICE,
+        ls_say(&dataset->job->log, LOCKSTEP_NOTICE,
                "%s: inputs that its fill value marks as missing become their channel's mean",
                dataset->files.items[0]);
 }

@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "api/job.h"
+#include "comm/job.h"
 #include "data/record.h"
 
 typedef struct ls_dataset ls_dataset;
@@ -19,7 +19,7 @@ typedef struct {
     int axes;           /* besides channels: 2 for an image, 1 for a signal, 0 for a vector */
     ls_dtype stored;    /* LS_U8, LS_U16 or LS_F32; LS_I32 for a signal of tokens, padded with 0 */
     bool planar;        /* channels first */
-    int64_t values;     /* floats in a target for mse or bce; 0 if it is an int32 class */
+    int64_t values;     /* floats in a target of values; 0 if it is an int32 class */
     int64_t vocabulary; /* every token is below it; 0 if that is left to the model */
 } ls_sample_form;
 

@@ -30,7 +30,7 @@ ls_phrase ls_element_text(ls_element element) {
     return ls_phrase_of("%s%d", names[element.kind], 8 * element.bytes);
 }
 
-ls_phrase ls_dims_text(const int64_t *dims, int count) {
+ls_phrase ls_sizes_text(const int64_t *dims, int count) {
     ls_phrase phrase = {"("};
     for (int axis = 0; axis < count; axis++)
         ls_append(phrase.text, sizeof phrase.text, "%s%" PRId64, axis ? ", " : "", dims[axis]);
@@ -41,7 +41,7 @@ ls_phrase ls_dims_text(const int64_t *dims, int count) {
 ls_phrase ls_row_text(const ls_row_form *form) {
     ls_phrase type = ls_element_text(form->element);
     if (!form->rank) return type;
-    return ls_phrase_of("%s %s", type.text, ls_dims_text(form->dims, form->rank).text);
+    return ls_phrase_of("%s %s", type.text, ls_sizes_text(form->dims, form->rank).text);
 }
 
 /* Each type of number: its kind, its C type, and what makes a real number of one. */

@@ -41,9 +41,9 @@ int64_t ls_row_elements(const ls_row_form *form);
 int64_t ls_row_bytes(const ls_row_form *form);
 bool ls_same_row_form(const ls_row_form *a, const ls_row_form *b);
 
-ls_phrase ls_element_text(ls_element element);          /* "uint8" */
-ls_phrase ls_dims_text(const int64_t *dims, int count); /* "(28, 28)" */
-ls_phrase ls_row_text(const ls_row_form *form);         /* "uint8 (28, 28)" */
+ls_phrase ls_element_text(ls_element element);           /* "uint8" */
+ls_phrase ls_sizes_text(const int64_t *dims, int count); /* "(28, 28)" */
+ls_phrase ls_row_text(const ls_row_form *form);          /* "uint8 (28, 28)" */
 
 /* `values` need not be aligned. */
 double ls_element_value(ls_element element, const void *values, int64_t index);

@@ -82,7 +82,7 @@ static int match(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
         return LS_REFUSE(err,
                          "samples are stored as %s, which with layout %s does not match the shape "
                          "%s; check data.shape and data.layout, and that this is the right file",
-                         ls_dims_text(row->dims, row->rank).text, ls_layout_name(layout),
+                         ls_sizes_text(row->dims, row->rank).text, ls_layout_name(layout),
                          ls_form_shape_text(wanted).text);
     set_shape(form, wanted->axes, shape.c, shape.h, shape.w);
     form->planar = !last;
@@ -133,7 +133,7 @@ int ls_check_shape_order(const ls_sample_form *set, const ls_row_form *row, ls_l
 
 static int refuse_axes(const ls_row_form *stored, const char *cause, ls_error *err) {
     return LS_REFUSE(err, "samples are stored as %s, which %s",
-                     ls_dims_text(stored->dims, stored->rank).text, cause);
+                     ls_sizes_text(stored->dims, stored->rank).text, cause);
 }
 
 static int infer(ls_sample_form *form, const ls_row_form *stored, ls_layout layout, ls_error *err) {
@@ -159,7 +159,7 @@ static int infer(ls_sample_form *form, const ls_row_form *stored, ls_layout layo
         return LS_REFUSE(err,
                          "cannot tell which axis of samples stored as %s holds the channels; set "
                          "data.layout to nhwc for %" PRId64 " channels, or nchw for %" PRId64,
-                         ls_dims_text(dims, row.rank).text, dims[2], dims[0]);
+                         ls_sizes_text(dims, row.rank).text, dims[2], dims[0]);
     form->planar = layout == LS_NCHW || layout == LS_NCL;
     if (row.rank < 2 && signal)
         set_shape(form, 1, 1, 1, ls_row_elements(&row));

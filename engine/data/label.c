@@ -99,10 +99,10 @@ int ls_check_lookalikes(const ls_lexicon *labels, ls_pool *pool, ls_error *err) 
     return 0;
 }
 
-int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
+int ls_mention_lookalikes(const ls_log *log, const ls_lexicon *labels, ls_pool *pool,
                           ls_error *err) {
     int status = ls_check_lookalikes(labels, pool, err);
     if (status != LOCKSTEP_BAD_INPUT) return status;
-    ls_say(voice, LOCKSTEP_WARNING, "%s", err->message);
+    ls_say(log, LOCKSTEP_WARNING, "%s", err->message);
     return 0;
 }

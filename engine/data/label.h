@@ -2,7 +2,7 @@
 #ifndef LS_DATA_LABEL_H
 #define LS_DATA_LABEL_H
 
-#include "base/voice.h"
+#include "base/log.h"
 #include "data/element.h"
 #include "data/text/lexicon.h"
 
@@ -15,7 +15,7 @@ bool ls_label_number(int64_t *number, const char *label);
 /* Refuses two labels that differ only in letter case, width or a final stop. */
 int ls_check_lookalikes(const ls_lexicon *labels, ls_pool *pool, ls_error *err);
 /* The same as a warning, for a command that learns nothing from them. */
-int ls_mention_lookalikes(const ls_voice *voice, const ls_lexicon *labels, ls_pool *pool,
+int ls_mention_lookalikes(const ls_log *log, const ls_lexicon *labels, ls_pool *pool,
                           ls_error *err);
 
 #endif

@@ -14,7 +14,7 @@ static void describe_array(FILE *out, const char *title, const ls_array_facts *a
     static const char *const places[] = {
         [LS_FILE_EACH] = "file", [LS_GROUP_EACH] = "group", [LS_DATASET_EACH] = "dataset"};
     fprintf(out, "%-10s %s %s %s, ", title, array->name, ls_element_text(array->element).text,
-            ls_dims_text(array->dims, array->rank).text);
+            ls_sizes_text(array->dims, array->rank).text);
     if (array->sources)
         fprintf(out, "virtual, from %s, ", ls_counted(array->sources, "source").text);
     if (ls_is_rescaled(&array->packing))
@@ -24,7 +24,7 @@ static void describe_array(FILE *out, const char *title, const ls_array_facts *a
         fprintf(out, "a %s for each sample", places[array->apart]);
     else if (*array->chunk)
         fprintf(out, "in %schunks of %s", array->filtered ? "compressed " : "",
-                ls_dims_text(array->chunk, array->rank).text);
+                ls_sizes_text(array->chunk, array->rank).text);
     else
         fputs("contiguous", out);
     fprintf(out, "%s%s\n", array->samples_last ? ", samples along the last axis" : "",
@@ -153,7 +153,7 @@ static void describe_layout(ls_reply *reply, const ls_dataset *dataset,
 
 int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *settings,
                      ls_error *err) {
-    ls_dataset_request request = {.targets = settings->training.loss == LS_CROSS_ENTROPY
+    ls_dataset_request request = {.targets = ls_answer_of(settings->training.loss) == LS_ONE_CLASS
                                                  ? LS_CLASS_TARGETS
                                                  : LS_VALUE_TARGETS};
     for (int64_t i = 0; i < dataset->catalog.count; i++)

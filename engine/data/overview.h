@@ -2,7 +2,7 @@
 #ifndef LS_DATA_OVERVIEW_H
 #define LS_DATA_OVERVIEW_H
 
-#include "api/answer.h"
+#include "base/answer.h"
 #include "data/dataset.h"
 
 /* `dataset` has been listed, with optional labels. This does the rest of opening it. */

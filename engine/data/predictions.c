@@ -15,7 +15,7 @@
 
 struct ls_predictions {
     const ls_dataset *dataset;
-    ls_classes classes; /* with a count of 0 for mse and bce */
+    ls_classes classes; /* with a count of 0 where the targets are values */
     ls_subset subset;
     int64_t outputs;
     bool files, rows, indexes; /* the columns that say which input a row is for */

@@ -13,7 +13,8 @@ typedef struct ls_predictions ls_predictions;
 /* Any other name gets CSV. */
 bool ls_predictions_are_hdf5(const char *path);
 
-/* `classes` is NULL for mse and bce. Sets `predictions` even if it fails, for closing. */
+/* `classes` is NULL where the targets are values. Sets `predictions` even if it fails, for closing.
+ */
 int ls_predictions_open(ls_predictions **predictions, const char *path, const ls_dataset *dataset,
                         ls_subset subset, const ls_classes *classes, int64_t outputs,
                         ls_error *err);

@@ -8,19 +8,20 @@
 typedef struct {
     char *bytes;
     int64_t size, capacity, taken;
-} ls_parcel;
+} ls_serialized;
 
-int ls_parcel_put(ls_parcel *parcel, const void *bytes, int64_t size, ls_pool *pool, ls_error *err);
-int ls_parcel_put_text(ls_parcel *parcel, const char *text, ls_pool *pool, ls_error *err);
-/* Collective: gives every rank a copy, from `pool`, of the parcel that `root` calls its own. */
-int ls_parcel_share(ls_parcel *copy, const ls_parcel *mine, int root, ls_comm *comm, ls_pool *pool,
-                    ls_error *err);
-uint64_t ls_parcel_digest(const ls_parcel *parcel);
+int ls_serialize(ls_serialized *stream, const void *bytes, int64_t size, ls_pool *pool,
+                 ls_error *err);
+int ls_serialize_text(ls_serialized *stream, const char *text, ls_pool *pool, ls_error *err);
+/* Collective: gives every rank a copy, from `pool`, of the stream that `root` calls its own. */
+int ls_serialized_share(ls_serialized *copy, const ls_serialized *mine, int root, ls_comm *comm,
+                        ls_pool *pool, ls_error *err);
+uint64_t ls_serialized_digest(const ls_serialized *stream);
 /* As ls_comm_combine, for a list that may have been spilled. */
 int ls_combine_list(ls_comm *comm, int64_t *values, int64_t count, ls_combination how,
                     ls_error *err);
-/* These point into the parcel. */
-const void *ls_parcel_take(ls_parcel *parcel, int64_t size);
-const char *ls_parcel_take_text(ls_parcel *parcel);
+/* These point into the stream. */
+const void *ls_deserialize(ls_serialized *stream, int64_t size);
+const char *ls_deserialize_text(ls_serialized *stream);
 
 #endif

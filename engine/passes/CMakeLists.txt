@@ -1,3 +1,3 @@
 target_sources(lockstep_engine PRIVATE
-  backward.c fuse.c fuse_training.c kernel_cache.c merge.c prepare.c recompute.c specialize.c
+  cuts.c differentiate.c fuse_forward.c fuse_rest.c layout.c patterns.c recompute.c specialize.c
   unroll.c)

@@ -1,57 +1,62 @@
-/* passes.h: the steps from a network's forward graph to the program for one micro-batch.
+/* passes.h: the steps from a model's graph to the one that is lowered for a micro-batch.
  *
- * They run in the order declared, each rewriting the graph in place.
+ * They run in the order declared. Each builds its rewrite's new graph, in which it may leave dead
+ * nodes.
  */
 #ifndef LS_PASSES_PASSES_H
 #define LS_PASSES_PASSES_H
 
-#include "graph/network.h"
-#include "passes/kernel_cache.h"
+#include "ir/rewrite.h"
+
+/* Once for a model. Tensors with channels get them last, and transposes cancel. It decides how each
+ * parameter lies in memory. The new graph has only the first output. */
+int ls_lay_out(ls_rewrite *rewrite);
+
+/* Whether all before a sequence's pool works a step at a time, so that it takes any length. */
+int ls_takes_any_length(bool *takes, ls_graph *graph, ls_error *err);
+
+/* How the samples arrive. */
+typedef struct {
+    ls_dtype stored;
+    bool planar;
+    ls_augmentation augment;
+    int64_t table_offset;     /* in LS_IN_INPUT_TABLE */
+    int64_t channel_multiple; /* to pad a first convolution's input to */
+    int64_t length;           /* of a row of tokens */
+} ls_arrival;
+
+/* Fixes what learns and where statistics come from, and adds the node that reads the samples. */
+int ls_specialize(ls_rewrite *rewrite, const ls_mode *mode, const ls_arrival *arrival);
+
+/* Cuts the nodes from an embedding to its pool into segments of time. */
+int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival);
+
+/* Puts tuned kernels in the place of the neighbours whose work they do. */
+int ls_fuse_forward(ls_rewrite *rewrite);
 
 typedef struct {
-    bool training;
-    ls_phase phase;
-    int64_t samples, norm_group;
-    int64_t channel_multiple;
-    const ls_sample_form *form;
-    const ls_settings *settings;
-} ls_program_request;
+    ls_loss_kind kind;
+    float smoothing;
+    bool weighs_classes;
+    int64_t first_bound; /* where the first line's lies in LS_IN_BOUNDS */
+} ls_objective;
 
-/* Fixes the number of samples, the precision, what learns and where statistics come from. */
-int ls_specialize(ls_graph *graph, const ls_network *network, const ls_program_request *request,
-                  ls_error *err);
-/* Joins neighbours into kernels that pass over memory once. */
-int ls_fuse(ls_graph *graph, ls_error *err);
 /* Adds the loss, the backward pass, and the sum of each gradient as soon as it is whole. */
-int ls_differentiate(ls_graph *graph, const ls_network *network, const ls_settings *settings,
-                     ls_error *err);
-/* Cuts the layers that go along a sequence into segments of time, in both directions, for rows
- * of `length` tokens. */
-int ls_unroll(ls_graph *graph, int64_t length, ls_error *err);
+int ls_differentiate(ls_rewrite *rewrite, const ls_objective *objective);
 
-/* Spares a training step the reads and writes that the back end can do without. */
-int ls_fuse_training(ls_graph *graph, const ls_device_facts *facts, ls_error *err);
+/* What saves a back end time. */
+typedef struct {
+    bool adds_to_dx, narrows_dw;
+} ls_savings;
+
+/* Joins chains of elementwise nodes, and spares the reads and writes that can be judged only once
+ * any backward pass is there. */
+int ls_fuse_rest(ls_rewrite *rewrite, ls_savings savings);
 
 /* Drops activations from the forward pass and makes them again for the backward one. Level 0
  * drops none, 1 only the cheap ones, and each level after it aims at less memory. The last levels
  * are alike. The kernels are the same, so no bit of the result changes. */
 enum { LS_RECOMPUTE_LEVELS = 24 };
-int ls_recompute(ls_graph *graph, int level, ls_error *err);
-
-/* Gives each convolution its weights in the form it reads. With `hoist`, a form is made once. */
-int ls_pack_weights(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace_limit, bool hoist,
-                    ls_error *err);
-/* Moves all that depends on the weights alone to the prologue, which costs memory and saves doing
- * it every micro-batch. */
-int ls_gather_prologue(ls_graph *graph, ls_error *err);
-/* Lets small kernels share launches, for which some are put off. None crosses the end of the
- * prologue or a stop, so each of those stays after the same number of nodes. `stops` rise. */
-int ls_merge_launches(ls_graph *graph, const int *stops, int stop_count, ls_error *err);
-/* Gives each node its kernel and workspace, and each scratch tensor its size. */
-int ls_prepare_kernels(ls_graph *graph, ls_kernel_cache *kernels, int64_t workspace_limit,
-                       ls_error *err);
-
-/* For each tensor, whether something that learns lies before it. */
-int ls_find_gradient_paths(bool **on_path, const ls_graph *graph, ls_error *err);
+int ls_recompute(ls_rewrite *rewrite, int level);
 
 #endif

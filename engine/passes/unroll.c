@@ -1,139 +1,124 @@
-/* unroll.c: cuts the layers from an embedding to its pool into segments of time.
+/* unroll.c: cuts the nodes from an embedding to its pool into segments of time.
  *
- * All the layers run on one segment before any runs on the next, and only their states cross a
+ * All of them run on one segment before any runs on the next, and only their states cross a
  * border. So inference holds one segment, and ls_recompute can keep the borders and drop the rest:
  * with sqrt(length) segments of sqrt(length) steps, both grow as the square root. The borders
  * follow from the length alone, as the order in which a gradient is added up depends on them.
  */
 #include <math.h>
 
-#include "kernels/sequence.h"
+#include "ops/ops.h"
 #include "passes/passes.h"
 
 /* A shorter segment makes matrix products too small, and more of them make planning slow. */
 enum { FEWEST_STEPS = 16, MOST_SEGMENTS = 256 };
 
-typedef struct {
-    ls_graph *graph;
-    int64_t length; /* of a row of tokens */
-    int64_t steps;  /* in each segment; the last may reach past the longest sequence */
-    int segments, whole_tensors;
-    int *pieces;  /* [segment][tensor]: what stands for a whole sequence's tensor, or 0 */
-    int *states;  /* likewise, by an LSTM's GATES: its state before the segment */
-    int *carried; /* [tensor], by an LSTM's GATES or the pool's Y: the latest state, or its gradient
-                   */
-} unroller;
-
-static int *slot(const unroller *state, int *table, int segment, int tensor) {
-    return table + (ptrdiff_t)segment * state->whole_tensors + tensor;
-}
-
-/* Whether the node writes something for each step there, and not one thing for the sequence. */
-static bool writes_steps(const ls_node *node, ls_role role) {
-    if (node->desc.kind == LS_SEQUENCE_POOL || !ls_node_writes(node, role)) return false;
-    return role == LS_Y || role == LS_DX || role == LS_MASK || role == LS_GATES;
-}
-
-static void narrow(ls_kernel_desc *desc, const unroller *state, int segment) {
-    desc->x.w = state->steps;
-    if (desc->kind != LS_SEQUENCE_POOL && desc->kind != LS_SEQUENCE_POOL_GRAD)
-        desc->y.w = desc->x.w;
-    if (ls_is_sequence_kernel(desc->kind)) {
-        desc->sequence.first = segment * state->steps;
-        desc->sequence.length = state->length;
+/* Whether a node that reads the sequence, as [N, steps, channels], gives each step from that step.
+ */
+static bool is_stepwise(const ls_graph *graph, const ls_node *node, const bool *in_sequence) {
+    ls_formula unused;
+    ls_dims y = graph->values[node->output].dims;
+    if (node->op == &ls_op_lstm || node->op == &ls_op_dropout || node->op == &ls_op_sequence_pool)
+        return true;
+    if (node->op->kernel.kind == LS_STANDARDIZE) return y.rank == 3;
+    if (node->op == &ls_op_concat) {
+        bool all = node->input_count <= LS_MOST_KERNEL_INPUTS &&
+                   ((const ls_axis_attributes *)node->attributes)->axis == 2;
+        for (int k = 0; k < node->input_count; k++)
+            all &= in_sequence[node->inputs[k]];
+        return all;
     }
-    if (desc->kind == LS_DROPOUT) desc->dropout.layer |= segment << 20; /* masks of its own */
+    if (node->op == &ls_op_conv) {
+        const ls_window_attributes *window = node->attributes;
+        return ls_element_count(window->kernel, 1) * ls_element_count(window->stride, 1) == 1 &&
+               y.at[1] == window->input.at[1];
+    }
+    bool names_sizes = node->op->attributes && node->op->attributes->type == LS_SHAPE_ATTRIBUTE;
+    if (names_sizes || !ls_formula_of(&unused, node) || y.rank != 3) return false;
+    for (int k = 0; k < node->input_count; k++)
+        if (!in_sequence[node->inputs[k]] &&
+            ls_with_rank(graph->values[node->inputs[k]].dims, 3).at[1] != 1)
+            return false;
+    return true;
 }
 
-/* Gives the node the state that the last one like it left, and a place to leave its own. */
-static int carry(unroller *state, ls_node *node, int carrier, ls_role in, ls_role out, bool goes_on,
-                 ls_error *err) {
-    node->arguments[in] = state->carried[carrier];
-    state->carried[carrier] = 0;
-    if (!goes_on) return 0;
-    LS_TRY(ls_graph_add_output(state->graph, node, out, err));
-    state->carried[carrier] = node->arguments[out];
+/* Marks the values that have an axis of steps, and gives the one pool in which they end, or NULL.
+ */
+static const ls_node *find_pool(const ls_graph *graph, bool *in_sequence) {
+    const ls_node *pool = NULL;
+    LS_EACH_LIVE_NODE(node, graph) {
+        bool reads = false;
+        for (int k = 0; k < node->input_count; k++)
+            reads |= in_sequence[node->inputs[k]];
+        bool needs_steps = node->op == &ls_op_lstm || node->op == &ls_op_sequence_pool;
+        if (!reads && node->op != &ls_op_embedding) {
+            if (needs_steps) return NULL;
+            continue;
+        }
+        if (pool || (reads && !is_stepwise(graph, node, in_sequence))) return NULL;
+        if (node->op == &ls_op_sequence_pool)
+            pool = node;
+        else
+            in_sequence[node->output] = true;
+    }
+    return pool;
+}
+
+int ls_takes_any_length(bool *takes, ls_graph *graph, ls_error *err) {
+    bool *in_sequence;
+    LS_TRY(LS_NEW(in_sequence, graph->value_count, graph->pool, err));
+    ls_count_readers(graph);
+    *takes = find_pool(graph, in_sequence);
     return 0;
 }
 
-static int link_states(unroller *state, ls_node *node, const ls_node *whole, int segment,
-                       ls_error *err) {
-    bool last = segment == state->segments - 1;
-    int gates = whole->arguments[LS_GATES];
-    switch (node->desc.kind) {
-    case LS_LSTM:
-        *slot(state, state->states, segment, gates) = state->carried[gates];
-        return carry(state, node, gates, LS_STATE, LS_NEXT_STATE, !last, err);
-    case LS_LSTM_GRAD:
-        node->arguments[LS_STATE] = *slot(state, state->states, segment, gates);
-        return carry(state, node, gates, LS_DNEXT_STATE, LS_DSTATE, segment > 0, err);
-    case LS_SEQUENCE_POOL:
-        if (!last) node->arguments[LS_Y] = 0;
-        return carry(state, node, whole->arguments[LS_Y], LS_STATE, LS_NEXT_STATE, !last, err);
-    default: return 0;
+/* `state` is the one that the node left in the segment before, and is set to the next. */
+static void add_piece(ls_rewrite *rewrite, const ls_node *node, int64_t segment, int64_t steps,
+                      int *state) {
+    const ls_op *op = node->op;
+    int room[LS_MOST_KERNEL_INPUTS], *inputs = ls_rewritten_inputs(rewrite, node, room),
+                                     count = node->input_count;
+    const void *attributes = node->attributes;
+    ls_sequence_attributes narrowed;
+    ls_dropout_attributes dropout;
+    if (!inputs) return;
+    if (op == &ls_op_dropout) { /* each segment has masks of its own */
+        dropout = *(const ls_dropout_attributes *)attributes;
+        dropout.stream += segment * LS_DROPOUT_STREAMS;
+        attributes = &dropout;
+    } else if (op == &ls_op_embedding || op == &ls_op_lstm || op == &ls_op_sequence_pool) {
+        narrowed = *(const ls_sequence_attributes *)attributes;
+        narrowed.first = segment * steps;
+        narrowed.steps = steps;
+        attributes = &narrowed;
+        if (*state) inputs[count++] = *state;
     }
+    int made = ls_emit(rewrite->to, op, attributes, inputs, count);
+    ls_stand_for(rewrite, node, made);
+    if (op == &ls_op_lstm || op == &ls_op_sequence_pool) *state = made + op->output_count - 1;
 }
 
-/* A linear layer's kernel cannot add to its gradients, so it makes parts that are then added. */
-static int append_in_parts(unroller *state, ls_node *node, ls_error *err) {
-    static const ls_role gradients[] = {LS_DW, LS_DB};
-    const ls_node whole = *node;
-    for (int i = 0; i < LS_COUNT(gradients); i++)
-        if (whole.arguments[gradients[i]])
-            LS_TRY(ls_graph_add_output(state->graph, node, gradients[i], err));
-    LS_TRY(ls_graph_append(state->graph, node, err));
-    for (int i = 0; i < LS_COUNT(gradients); i++) {
-        ls_role role = gradients[i];
-        ls_node sum = {
-            .desc = {LS_ADD_PART, .count = ls_argument_bytes(&node->desc, role) / 4},
-            .arguments = {[LS_PART] = node->arguments[role], [LS_DW] = whole.arguments[role]},
-            .layer = node->layer};
-        if (whole.arguments[role]) LS_TRY(ls_graph_append(state->graph, &sum, err));
-    }
-    return 0;
-}
+int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival) {
+    const ls_graph *from = rewrite->from;
+    ls_graph *to = rewrite->to;
+    bool *in_sequence;
+    int *states;
+    LS_TRY(LS_NEW(in_sequence, from->value_count, to->pool, to->err));
+    LS_TRY(LS_NEW(states, from->node_count, to->pool, to->err));
+    const ls_node *pool = find_pool(from, in_sequence);
+    if (!pool) return ls_copy_rest(rewrite);
 
-static int append_piece(unroller *state, const ls_node *whole, int segment, ls_error *err) {
-    ls_node node = *whole;
-    /* The backward pass ends with the first segment, and only then is a gradient whole. */
-    if (node.desc.kind == LS_ACCUMULATE)
-        return segment ? 0 : ls_graph_append(state->graph, &node, err);
-    narrow(&node.desc, state, segment);
-    for (ls_role role = 0; role < LS_ROLES; role++) {
-        int *piece = slot(state, state->pieces, segment, whole->arguments[role]);
-        if (whole->arguments[role] && writes_steps(whole, role))
-            LS_TRY(ls_graph_add_tensor(piece, state->graph, (ls_tensor){.region = LS_IN_SCRATCH},
-                                       err));
-        if (*piece) node.arguments[role] = *piece;
-    }
-    LS_TRY(link_states(state, &node, whole, segment, err));
-    bool adds = node.arguments[LS_DW] && segment < state->segments - 1;
-    if (adds && node.desc.kind == LS_CONV_GRAD_WEIGHTS) return append_in_parts(state, &node, err);
-    node.desc.sequence.adds = adds;
-    return ls_graph_append(state->graph, &node, err);
-}
-
-int ls_unroll(ls_graph *graph, int64_t length, ls_error *err) {
-    int pool = ls_find_sequence_end(graph);
-    if (!pool) return 0;
-    unroller state = {graph, length, .whole_tensors = graph->tensor_count};
-    int64_t root = (int64_t)ceil(sqrt((double)length));
-    state.segments = (int)ls_min(ls_min(root, MOST_SEGMENTS), ls_ceil_div(length, FEWEST_STEPS));
-    state.steps = ls_ceil_div(length, state.segments);
-    LS_TRY(LS_NEW(state.pieces, (int64_t)state.segments * state.whole_tensors, graph->pool, err));
-    LS_TRY(LS_NEW(state.states, (int64_t)state.segments * state.whole_tensors, graph->pool, err));
-    LS_TRY(LS_NEW(state.carried, state.whole_tensors, graph->pool, err));
-
-    ls_nodes nodes = ls_graph_rewrite(graph);
-    LS_TRY(append_piece(&state, &nodes.items[0], 0, err));
-    for (int segment = 0; segment < state.segments; segment++)
-        for (int i = 1; i <= pool; i++)
-            LS_TRY(append_piece(&state, &nodes.items[i], segment, err));
-    int back = pool + 1;
-    for (; back < nodes.count && nodes.items[back].desc.kind != LS_SEQUENCE_POOL_GRAD; back++)
-        LS_TRY(ls_graph_append(graph, &nodes.items[back], err));
-    for (int segment = state.segments - 1; segment >= 0; segment--)
-        for (int i = back; i < nodes.count; i++)
-            LS_TRY(append_piece(&state, &nodes.items[i], segment, err));
-    return 0;
+    int64_t length = arrival->length, root = (int64_t)ceil(sqrt((double)length));
+    int64_t segments = ls_min(ls_min(root, MOST_SEGMENTS), ls_ceil_div(length, FEWEST_STEPS));
+    rewrite->map[from->inputs->value] =
+        ls_add_input(to, from->inputs->name, LS_INTEGER, LS_DIMS(LS_BATCH, length));
+    for (int64_t segment = 0; segment < segments; segment++) /* the last may reach past the end */
+        LS_EACH_LIVE_NODE(node, from) {
+            if (in_sequence[node->output] || node == pool)
+                add_piece(rewrite, node, segment, ls_ceil_div(length, segments),
+                          &states[node - from->nodes]);
+            else if (node < pool ? segment == 0 : segment == segments - 1)
+                ls_copy_node(rewrite, node);
+        }
+    return ls_rewrite_end(rewrite);
 }

@@ -1,5 +1,5 @@
 /* account.c: lays out the arena, and adds up everything else that a rank holds. */
-#include "graph/peaks.h"
+#include "optim/peaks.h"
 #include "plan/plan.h"
 
 /* Code and data of this program and of the libraries that every run loads. */
@@ -96,13 +96,14 @@ static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
     const ls_sample_form *form = &problem->network->input;
     int64_t *parts = plan->parts[problem->arena_side];
     add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS, 4 * problem->network->elements);
+    add_region(plan, parts, LS_IN_CONSTANTS, LS_PART_WEIGHTS, ls_constant_bytes(problem->network));
     add_region(plan, parts, LS_IN_CONTROL, LS_PART_DATA, sizeof(ls_control));
     add_region(plan, parts, LS_IN_HASHES, LS_PART_DATA, 2 * LS_SIZEOF(uint64_t));
     add_region(plan, parts, LS_IN_INPUT_TABLE, LS_PART_DATA,
                2 * ls_input_table_bytes(problem->network));
     if (problem->training.used) lay_out_training(plan, problem, parts);
 
-    add_region(plan, parts, LS_IN_SCRATCH, LS_PART_ACTIVATIONS, plan->scratch.packing.bytes);
+    add_region(plan, parts, LS_IN_SCRATCH, LS_PART_ACTIVATIONS, plan->scratch.placement.bytes);
     parts[LS_PART_WORKSPACE] = plan->scratch.workspace_bytes;
     parts[LS_PART_WEIGHT_COPIES] = plan->scratch.weight_copy_bytes;
     parts[LS_PART_ACTIVATIONS] -= parts[LS_PART_WORKSPACE] + parts[LS_PART_WEIGHT_COPIES];
@@ -123,11 +124,11 @@ static int64_t loader_bytes(const ls_plan *plan, const ls_problem *problem, bool
     return ls_loader_bytes(source->dataset, &source->form, &request, problem->ranks);
 }
 
-/* The compiler's own. A pass holds a program twice, and the layers' settings, names and parameters
- * come to a few times their graph. */
+/* The compiler's own. The layers' settings and names come to about as much as their graphs. */
 static int64_t table_bytes(const ls_plan *plan, const ls_problem *problem) {
-    return plan->program_bytes + plan->largest_program_bytes +
-           4 * ls_graph_bytes(&problem->network->graph) + plan->block_count * LS_SIZEOF(ls_block);
+    const ls_network *network = problem->network;
+    return plan->program_bytes + plan->compiling_bytes + plan->block_count * LS_SIZEOF(ls_block) +
+           2 * (network->graph.bytes + network->laid_out.bytes + ls_constant_bytes(network));
 }
 
 void ls_plan_account(ls_plan *plan, const ls_problem *problem) {

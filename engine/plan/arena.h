@@ -2,30 +2,31 @@
 #ifndef LS_PLAN_ARENA_H
 #define LS_PLAN_ARENA_H
 
-#include "graph/graph.h"
+#include "plan/program.h"
 
 typedef struct {
     int64_t bytes;
     int first, last; /* the times at which it is alive, both included */
     int64_t offset;
-} ls_buffer;
+} ls_lifetime;
 
 typedef struct {
     int64_t bytes;
     int64_t lower_bound; /* the most bytes alive at one time */
     int busiest;         /* that time */
-} ls_packing;
+} ls_placement;
 
 /* Equal inputs give equal offsets. It stops improving at `good_enough` bytes. */
-int ls_pack_buffers(ls_packing *packing, ls_buffer *buffers, int count, int64_t good_enough,
-                    ls_pool *pool, ls_error *err);
+int ls_place_lifetimes(ls_placement *placement, ls_lifetime *buffers, int count,
+                       int64_t good_enough, ls_pool *pool, ls_error *err);
 
 typedef struct {
-    ls_packing packing;
+    ls_placement placement;
     int64_t workspace_bytes, weight_copy_bytes; /* of what is alive at the busiest time */
 } ls_scratch;
 
-/* Sets the offset of each scratch tensor of a graph whose kernels are prepared. */
-int ls_place_scratch(ls_scratch *scratch, ls_graph *graph, int64_t good_enough, ls_error *err);
+/* Sets the offset of each of the program's scratch buffers. */
+int ls_place_scratch(ls_scratch *scratch, ls_program *program, int64_t good_enough, ls_pool *pool,
+                     ls_error *err);
 
 #endif

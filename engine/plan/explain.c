@@ -38,10 +38,11 @@ static char *next_line(sacrifices *list, bool changes_result) {
 
 /* The share by which repeated convolutions add to a step's arithmetic, in the worst phase. */
 static double repeated_work(const ls_plan *plan) {
-    const ls_graph *graph = &plan->phases[ls_last_phase(plan)].micro[0].graph;
+    const ls_program *program = plan->phases[ls_last_phase(plan)].micro;
     double work[2] = {1, 0};
-    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
-        work[node->repeated] += ls_least_cost(&node->desc, 0).operations;
+    for (const ls_launch *launch = program->launches;
+         launch < program->launches + program->launch_count; launch++)
+        work[launch->repeated] += ls_least_cost(ls_desc_of(launch), 0).operations;
     return work[1] / work[0];
 }
 
@@ -209,16 +210,16 @@ void ls_explain_table(FILE *out, const ls_explanation *subject) {
     if (describe_spare_room(text, sizeof text, subject)) (void)fprintf(out, "Here %s.\n", text);
 }
 
-void ls_explain_aloud(const ls_voice *voice, const ls_explanation *subject) {
+void ls_explain_aloud(const ls_log *log, const ls_explanation *subject) {
     sacrifices list = list_sacrifices(subject);
     for (int i = 0; i < list.count; i++)
-        ls_say(voice, list.changes_result[i] ? LOCKSTEP_WARNING : LOCKSTEP_NOTICE,
+        ls_say(log, list.changes_result[i] ? LOCKSTEP_WARNING : LOCKSTEP_NOTICE,
                "to save memory, %s", list.lines[i]);
     char text[320];
-    if (describe_spare_room(text, sizeof text, subject)) ls_say(voice, LOCKSTEP_NOTICE, "%s", text);
+    if (describe_spare_room(text, sizeof text, subject)) ls_say(log, LOCKSTEP_NOTICE, "%s", text);
     describe_idle_ranks(text, sizeof text, subject);
     if (subject->plan->busy_ranks < subject->problem->ranks)
-        ls_say(voice, LOCKSTEP_NOTICE, "only %s", text);
+        ls_say(log, LOCKSTEP_NOTICE, "only %s", text);
 }
 
 static json_t *parts_json(const ls_plan *plan, bool host, bool device) {
@@ -261,8 +262,8 @@ json_t *ls_explain_json(const ls_explanation *subject) {
         "host_cap", (json_int_t)problem->caps[LS_HOST],
         "device_cap", (json_int_t)problem->caps[LS_DEVICE],
         "arena_bytes", (json_int_t)plan->arena_bytes,
-        "scratch_bytes", (json_int_t)plan->scratch.packing.bytes,
-        "scratch_lower_bound", (json_int_t)plan->scratch.packing.lower_bound,
+        "scratch_bytes", (json_int_t)plan->scratch.placement.bytes,
+        "scratch_lower_bound", (json_int_t)plan->scratch.placement.lower_bound,
         "parts", parts_json(plan, true, true),
         "host_parts", parts_json(plan, true, false),
         "device_parts", parts_json(plan, false, true),

@@ -17,7 +17,7 @@ typedef struct {
 void ls_explain_table(FILE *out, const ls_explanation *subject);
 json_t *ls_explain_json(const ls_explanation *subject);
 /* Says what was given up, and which ranks will idle. */
-void ls_explain_aloud(const ls_voice *voice, const ls_explanation *subject);
+void ls_explain_aloud(const ls_log *log, const ls_explanation *subject);
 /* For a plan that does not fit. Yields LOCKSTEP_NO_FIT, shared. */
 int ls_explain_refusal(const ls_explanation *subject, ls_error *err);
 

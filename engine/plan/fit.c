@@ -14,7 +14,7 @@ static int weigh(outcome *result, const ls_problem *problem, const ls_choices *c
 }
 
 /* Hosts may differ in what they need, so all ranks go by the worst. */
-static int judge(ls_fit *fit, ls_error *err) {
+static int weigh_on_all_ranks(ls_fit *fit, ls_error *err) {
     ls_choices choices = ls_choices_at(&fit->place);
     outcome first, second = {0};
     int status = weigh(&first, fit->place.problem, &choices, err);
@@ -33,7 +33,7 @@ static int judge(ls_fit *fit, ls_error *err) {
 int ls_fit_try(ls_fit *fit, ls_ladder which, int rung, ls_error *err) {
     int *rungs = fit->place.rungs;
     for (rungs[which] = rung;; rungs[LS_WORKSPACE_LADDER]--) {
-        LS_TRY(judge(fit, err));
+        LS_TRY(weigh_on_all_ranks(fit, err));
         if (fit->excess < INT64_MAX || !rungs[LS_WORKSPACE_LADDER]) return 0;
     }
 }
@@ -72,7 +72,7 @@ static bool prefers_recomputing(const ls_fit *fit) {
 }
 
 int ls_fit_shrink(ls_fit *fit, ls_error *err) {
-    LS_TRY(judge(fit, err));
+    LS_TRY(weigh_on_all_ranks(fit, err));
     if (prefers_recomputing(fit)) LS_TRY(give_up(fit, LS_RECOMPUTE_LADDER, err));
     for (ls_ladder which = 0; which < LS_LADDERS; which++)
         LS_TRY(give_up(fit, which, err));

@@ -1,5 +1,7 @@
 #include "plan/ladders.h"
 
+#include "passes/passes.h"
+
 enum { AUTO_NORM_GROUP = 32 };
 
 /* More samples at once fall out of a processor's cache, and gain a GPU nothing in inference. */

@@ -3,7 +3,7 @@
 #define LS_PLAN_PLAN_H
 
 #include "data/loader/loader.h"
-#include "passes/passes.h"
+#include "model/network.h"
 #include "plan/arena.h"
 
 typedef enum { LS_HOST, LS_DEVICE, LS_SIDES } ls_side;
@@ -39,26 +39,28 @@ typedef struct {
     bool hoist, shard;
 } ls_choices;
 
-typedef struct {
-    ls_graph graph;
-    int64_t samples;
-    int *bucket_ends; /* for each bucket, the number of nodes after which it is whole */
-    ls_scratch scratch;
-} ls_program;
-
 /* A run of the flat gradients that is summed as one. */
 typedef struct {
     ls_span span;
     int owner; /* the rank that needs the sum, or -1 for all */
 } ls_bucket;
 
+/* Those that run once a step. The two for tallies are empty unless ranks have some to add. */
+enum {
+    LS_TO_CLEAR,
+    LS_TO_FIND_PLACES,
+    LS_TO_ALIGN_TALLIES,
+    LS_TO_CHECK_STEP,
+    LS_TO_UPDATE,
+    LS_STEP_PROGRAMS
+};
+
 enum { LS_MICRO_SIZES = 3 }; /* whole, the rest of a batch, the rest of the last batch */
 
 typedef struct {
     ls_program micro[LS_MICRO_SIZES];
     int micro_count; /* 0 if the run has no such phase */
-    ls_program clear, judge, update;
-    ls_program find_places, align_tallies; /* empty unless ranks have tallies to add */
+    ls_program once[LS_STEP_PROGRAMS];
     ls_bucket *buckets;
     int bucket_count;
 } ls_phase_plan;
@@ -97,7 +99,8 @@ typedef struct {
     int64_t step_samples; /* on all ranks, in a step that is not an epoch's last */
     int busy_ranks;
     bool only_weighed;
-    int64_t program_bytes, largest_program_bytes; /* of their graphs */
+    int64_t program_bytes;
+    int64_t compiling_bytes; /* the most that making one of them took */
 
     int64_t parts[LS_SIDES][LS_PARTS]; /* of the fullest rank */
     int64_t bytes[LS_SIDES];
@@ -157,7 +160,7 @@ static inline int ls_transfer_copies(const ls_problem *problem, ls_transfer tran
 /* ---- Parts of ls_plan_compile ---- */
 
 int ls_plan_blocks(ls_plan *plan, const ls_problem *problem, ls_error *err);
-/* A phase's buckets, and the graphs that run once a step. */
+/* A phase's buckets, and the programs that run once a step. */
 int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err);
 void ls_plan_account(ls_plan *plan, const ls_problem *problem);
 

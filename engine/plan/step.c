@@ -83,110 +83,113 @@ typedef struct {
 #define WHOLE(role, region) \
     { LS_##role, LS_IN_##region, 0 }
 
-static int add_node(ls_program *program, ls_kernel_desc desc, const argument *arguments,
-                    ls_error *err) {
-    ls_node node = {.desc = desc, .layer = "update"};
-    for (; arguments->region != LS_IN_SCRATCH; arguments++) {
-        ls_tensor tensor = {.region = arguments->region, .offset = arguments->offset};
-        LS_TRY(ls_graph_add_argument(&program->graph, &node, arguments->role, tensor, err));
-    }
-    return ls_graph_append(&program->graph, &node, err);
+/* `with` needs all but its program. */
+static int add_kernel(ls_program *program, ls_program_writer with, ls_kernel_desc desc,
+                      const argument *listed, ls_error *err) {
+    ls_arguments arguments = {0};
+    with.program = program;
+    for (; listed->region != LS_IN_SCRATCH; listed++)
+        LS_TRY(ls_add_buffer(&arguments.buffers[listed->role], &with,
+                             (ls_buffer){listed->region, .offset = listed->offset}, err));
+    return ls_add_kernel(&with, desc, arguments, err);
 }
 
-static int add_clearing(ls_program *program, ls_region region, int64_t bytes, ls_error *err) {
-    return add_node(program, (ls_kernel_desc){LS_CLEAR, .count = bytes},
-                    ARGUMENTS({LS_SUMS, region, 0}), err);
+static int add_clearing(ls_program *program, ls_program_writer with, ls_region region,
+                        int64_t bytes, ls_error *err) {
+    return add_kernel(program, with, (ls_kernel_desc){LS_CLEAR, .count = bytes},
+                      ARGUMENTS({LS_SUMS, region, 0}), err);
 }
 
-static int add_commits(ls_program *program, const ls_network *network, ls_phase phase,
-                       ls_error *err) {
-    const ls_graph *graph = &network->graph;
-    for (const ls_node *norm = graph->nodes; norm < graph->nodes + graph->node_count; norm++) {
-        if (norm->desc.kind != LS_NORM) continue;
-        int weight = graph->tensors[norm->arguments[LS_W]].parameter;
-        if ((int)network->parameters[weight].learning > (int)phase) continue;
-        ls_shape channels = {1, 1, 1, norm->desc.x.c};
+static int add_commits(ls_program *program, ls_program_writer with, const ls_network *network,
+                       ls_phase phase, ls_error *err) {
+    for (const ls_parameter *mean = network->parameters;
+         mean < network->parameters + network->parameter_count; mean++) {
+        if ((int)mean->norm.measured > (int)phase) continue;
+        ls_shape channels = {1, 1, 1, mean->count};
         ls_kernel_desc desc = {LS_NORM_COMMIT, .x = channels, .y = channels,
-                               .norm = norm->desc.norm};
-        LS_TRY(add_node(
-            program, desc,
-            ARGUMENTS(
-                {LS_TALLY, LS_IN_TALLIES, graph->tensors[norm->arguments[LS_TALLY]].offset},
-                {LS_RUNNING, LS_IN_WEIGHTS, graph->tensors[norm->arguments[LS_RUNNING]].offset},
-                WHOLE(VERDICT, VERDICT)),
-            err));
+                               .norm.momentum = mean->norm.momentum};
+        LS_TRY(add_kernel(program, with, desc,
+                          ARGUMENTS({LS_TALLY, LS_IN_TALLIES, mean->norm.tally},
+                                    {LS_RUNNING, LS_IN_WEIGHTS, 4 * mean->first},
+                                    WHOLE(VERDICT, VERDICT)),
+                          err));
     }
     return 0;
 }
 
 /* Every rank adds up all the blocks' squares, but works out only those that it owns. */
-static int add_clipping(ls_phase_plan *step, const ls_plan *plan, ls_span owned, int64_t blocks,
-                        double clip_norm, ls_error *err) {
-    LS_TRY(add_clearing(&step->clear, LS_IN_SQUARES, blocks * LS_SIZEOF(double), err));
-    if (owned.first < owned.end)
-        LS_TRY(add_node(&step->judge,
-                        (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first,
-                                         .optimizer.shard = plan->optimizer.shard},
-                        ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
-                                  {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
-                                  WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES)),
+static int add_clipping(ls_phase_plan *step, ls_program_writer with, const ls_plan *plan,
+                        ls_span owned, int64_t blocks, double clip_norm, ls_error *err) {
+    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_SQUARES, blocks * LS_SIZEOF(double),
                         err));
-    return add_node(&step->update,
-                    (ls_kernel_desc){LS_CLIP, .count = blocks, .clip_norm = clip_norm},
-                    ARGUMENTS(WHOLE(SQUARES, SQUARES), WHOLE(VERDICT, VERDICT)), err);
+    if (owned.first < owned.end)
+        LS_TRY(add_kernel(&step->once[LS_TO_CHECK_STEP], with,
+                          (ls_kernel_desc){LS_BLOCK_SQUARES, .count = owned.end - owned.first,
+                                           .optimizer.shard = plan->optimizer.shard},
+                          ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
+                                    {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
+                                    WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES)),
+                          err));
+    return add_kernel(&step->once[LS_TO_UPDATE], with,
+                      (ls_kernel_desc){LS_CLIP, .count = blocks, .clip_norm = clip_norm},
+                      ARGUMENTS(WHOLE(SQUARES, SQUARES), WHOLE(VERDICT, VERDICT)), err);
 }
 
-static int add_update(ls_phase_plan *step, const ls_plan *plan, ls_span owned, ls_error *err) {
+static int add_update(ls_phase_plan *step, ls_program_writer with, const ls_plan *plan,
+                      ls_span owned, ls_error *err) {
     if (owned.first >= owned.end) return 0;
     ls_kernel_desc desc = {LS_UPDATE, .count = owned.end - owned.first,
                            .optimizer = plan->optimizer};
     ls_region moments = ls_moment_count(&plan->optimizer) ? LS_IN_MOMENTS : LS_IN_SCRATCH;
-    return add_node(&step->update, desc,
-                    ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
-                              WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES),
-                              WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT), WHOLE(W, WEIGHTS),
-                              {LS_MOMENTS, moments, 0}),
-                    err);
+    return add_kernel(&step->once[LS_TO_UPDATE], with, desc,
+                      ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
+                                WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES),
+                                WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT), WHOLE(W, WEIGHTS),
+                                {LS_MOMENTS, moments, 0}),
+                      err);
 }
 
-static int add_alignment(ls_phase_plan *step, int64_t tallies, int rank, ls_error *err) {
+static int add_alignment(ls_phase_plan *step, ls_program_writer with, int64_t tallies, int rank,
+                         ls_error *err) {
     const argument *arguments =
         ARGUMENTS({LS_TALLY, LS_IN_TALLIES, sizeof(ls_totals)}, WHOLE(PLACES, BOUNDS));
-    LS_TRY(add_node(&step->find_places, (ls_kernel_desc){LS_FIND_PLACES, .count = tallies},
-                    arguments, err));
+    LS_TRY(add_kernel(&step->once[LS_TO_FIND_PLACES], with,
+                      (ls_kernel_desc){LS_FIND_PLACES, .count = tallies}, arguments, err));
     ls_kernel_desc align = {LS_ALIGN_TALLIES, .count = tallies, .sums.keeps_places = rank == 0};
-    return add_node(&step->align_tallies, align, arguments, err);
+    return add_kernel(&step->once[LS_TO_ALIGN_TALLIES], with, align, arguments, err);
 }
 
-static int add_judge(ls_phase_plan *step, const ls_network *network, ls_phase phase,
-                     ls_error *err) {
-    ls_kernel_desc desc = {LS_JUDGE, .count = network->parameter_count,
+static int add_check_step(ls_phase_plan *step, ls_program_writer with, const ls_network *network,
+                          ls_phase phase, ls_error *err) {
+    ls_kernel_desc desc = {LS_CHECK_STEP, .count = network->parameter_count,
                            .sums.lines = network->lines[phase]};
-    return add_node(&step->judge, desc,
-                    ARGUMENTS({LS_BOUNDS, LS_IN_BOUNDS, ls_bound_offset(network, 0)},
-                              WHOLE(CODES, CODES), WHOLE(SCALES, SCALES), WHOLE(TALLY, TALLIES),
-                              WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
-                    err);
+    return add_kernel(&step->once[LS_TO_CHECK_STEP], with, desc,
+                      ARGUMENTS({LS_BOUNDS, LS_IN_BOUNDS, ls_bound_offset(network, 0)},
+                                WHOLE(CODES, CODES), WHOLE(SCALES, SCALES), WHOLE(TALLY, TALLIES),
+                                WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
+                      err);
 }
 
 int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err) {
     const ls_network *network = problem->network;
     ls_phase_plan *step = &plan->phases[phase];
-    step->clear.graph.pool = step->judge.graph.pool = step->update.graph.pool = &plan->pool;
-    step->find_places.graph.pool = step->align_tallies.graph.pool = &plan->pool;
+    ls_program_writer with = {
+        NULL, problem->kernels, plan->choices.workspace, &plan->pool, {.layer = "update"}};
     int64_t extent = network->learned[phase], blocks = first_block_from(plan, extent);
     ls_span owned = {first_block_from(plan, plan->optimizer.shard.first),
                      ls_min(blocks, first_block_from(plan, plan->optimizer.shard.end))};
     LS_TRY(cut_buckets(step, plan, problem, extent, err));
 
-    LS_TRY(add_clearing(&step->clear, LS_IN_SUMS, 4 * extent, err));
-    LS_TRY(add_clearing(&step->clear, LS_IN_TALLIES, ls_tally_bytes(network, phase), err));
-    LS_TRY(add_clearing(&step->clear, LS_IN_BOUNDS, ls_bound_bytes(network, phase), err));
+    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_SUMS, 4 * extent, err));
+    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_TALLIES,
+                        ls_tally_bytes(network, phase), err));
+    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_BOUNDS,
+                        ls_bound_bytes(network, phase), err));
     if (problem->ranks > 1 && network->tallies[phase])
-        LS_TRY(add_alignment(step, network->tallies[phase], problem->rank, err));
-    LS_TRY(add_judge(step, network, phase, err));
+        LS_TRY(add_alignment(step, with, network->tallies[phase], problem->rank, err));
+    LS_TRY(add_check_step(step, with, network, phase, err));
     double clip_norm = problem->settings->training.clip_norm;
-    if (clip_norm > 0) LS_TRY(add_clipping(step, plan, owned, blocks, clip_norm, err));
-    LS_TRY(add_update(step, plan, owned, err));
-    return add_commits(&step->update, network, phase, err);
+    if (clip_norm > 0) LS_TRY(add_clipping(step, with, plan, owned, blocks, clip_norm, err));
+    LS_TRY(add_update(step, with, plan, owned, err));
+    return add_commits(&step->once[LS_TO_UPDATE], with, network, phase, err);
 }

@@ -2,15 +2,16 @@
 
 #include <math.h>
 
-static void add_nodes(ls_step_work *work, const ls_problem *problem, const ls_graph *graph,
-                      int first, int end, int64_t times) {
+static void add_launches(ls_step_work *work, const ls_problem *problem, const ls_program *program,
+                         int first, int end, int64_t times) {
     const ls_device_facts *facts = problem->kernels->facts;
     double peak_operations = facts->peak_operations[problem->settings->training.precision];
-    for (const ls_node *node = graph->nodes + first; node < graph->nodes + end; node++) {
-        ls_cost cost = problem->kernels->backend->cost(&node->desc);
+    for (const ls_launch *launch = program->launches + first; launch < program->launches + end;
+         launch++) {
+        ls_cost cost = problem->kernels->backend->cost(ls_desc_of(launch));
         work->cost.operations += (double)times * cost.operations;
         work->cost.traffic += (double)times * cost.traffic;
-        work->cost.launches += node->held ? 0 : times * cost.launches;
+        work->cost.launches += launch->held ? 0 : times * cost.launches;
         if (facts->peak_traffic > 0)
             work->least_seconds += (double)times * fmax(cost.operations / peak_operations,
                                                         cost.traffic / facts->peak_traffic);
@@ -35,16 +36,13 @@ ls_step_work ls_count_work(const ls_plan *plan, const ls_problem *problem) {
     ls_step_work work = {.sent_bytes = sent_bytes(plan, problem)};
     for (const ls_program *program = phase->micro; program < phase->micro + phase->micro_count;
          program++) {
-        const ls_graph *graph = &program->graph;
         int64_t times = program->samples == micro_batch ? mine / micro_batch
                                                         : program->samples == mine % micro_batch;
-        add_nodes(&work, problem, graph, 0, graph->prologue, times > 0);
-        add_nodes(&work, problem, graph, graph->prologue, graph->node_count, times);
+        add_launches(&work, problem, program, 0, program->prologue, times > 0);
+        add_launches(&work, problem, program, program->prologue, program->launch_count, times);
     }
-    const ls_graph once[] = {phase->clear.graph, phase->find_places.graph,
-                             phase->align_tallies.graph, phase->judge.graph, phase->update.graph};
-    for (int i = 0; i < LS_COUNT(once); i++)
-        add_nodes(&work, problem, &once[i], 0, once[i].node_count, 1);
+    for (const ls_program *once = phase->once; once < phase->once + LS_STEP_PROGRAMS; once++)
+        add_launches(&work, problem, once, 0, once->launch_count, 1);
     return work;
 }
 
@@ -55,13 +53,15 @@ static bool holds(const json_t *names, const json_t *name) {
 }
 
 json_t *ls_engines_json(const ls_plan *plan) {
-    const ls_graph *graph = &plan->phases[ls_last_phase(plan)].micro[0].graph;
+    const ls_program *program = plan->phases[ls_last_phase(plan)].micro;
     json_t *layers = json_object();
-    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (!*node->engine) continue;
-        if (!json_object_get(layers, node->layer))
-            json_object_set_new(layers, node->layer, json_array());
-        json_t *names = json_object_get(layers, node->layer), *name = json_string(node->engine);
+    for (const ls_launch *launch = program->launches;
+         launch < program->launches + program->launch_count; launch++) {
+        if (!*ls_engine_name(launch)) continue;
+        if (!json_object_get(layers, launch->layer))
+            json_object_set_new(layers, launch->layer, json_array());
+        json_t *names = json_object_get(layers, launch->layer),
+               *name = json_string(ls_engine_name(launch));
         if (!holds(names, name)) json_array_append(names, name);
         json_decref(name);
     }

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 
-enum { LS_MOST_SCALARS = 4 };
+enum { LS_MOST_SCALARS = 16 };
 
 typedef struct {
     ls_path path;

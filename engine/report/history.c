@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/metrics.h"
+#include "report/metrics_log.h"
 
 enum { LONGEST_LINE = 4096 };
 

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/output.h"
 #include "base/embedded.h"
 #include "base/file.h"
 #include "base/locale.h"
-#include "config/value.h"
+#include "config/yaml.h"
+#include "data/output.h"
 #include "report/chart.h"
 #include "report/page.h"
 #include "report/sections.h"
@@ -169,7 +169,7 @@ int lockstep_report(lockstep_job *job, const char *folder, const char *out, lock
     run_files run = {.folder = folder};
     int status = read_run(&run, err);
     if (!status) status = write_page(&run, out, err);
-    if (!status) ls_say(&job->voice, LOCKSTEP_INFO, "wrote %s", out);
+    if (!status) ls_say(&job->log, LOCKSTEP_INFO, "wrote %s", out);
     json_decref(run.summary);
     ls_pool_free(&run.pool);
     return status;

@@ -13,7 +13,7 @@ int ls_agree_on_isa(lockstep_job *job, bool on_cpu, ls_error *err) {
     int oldest = (int)(least[0] % ranks);
     if (common == best) return 0;
     if (on_cpu)
-        ls_say(&job->voice, LOCKSTEP_NOTICE,
+        ls_say(&job->log, LOCKSTEP_NOTICE,
                "all ranks use the instruction set %s, the best that rank %d on %s has, though "
                "some have %s",
                ls_isa_name(common), oldest, ls_comm_host(comm, oldest), ls_isa_name(best));

@@ -2,7 +2,7 @@
 #ifndef LS_RUN_AGREEMENT_H
 #define LS_RUN_AGREEMENT_H
 
-#include "api/job.h"
+#include "comm/job.h"
 
 /* Holds the ranks that run `on_cpu` to the best instruction set that all have. */
 int ls_agree_on_isa(lockstep_job *job, bool on_cpu, ls_error *err);

@@ -53,10 +53,10 @@ void ls_require_bytes(ls_session *session, ls_side side, int64_t bytes) {
     session->finding.enough_ranks = 0;
 }
 
-int ls_judge_opening(ls_session *session, ls_error *err) {
+int ls_check_opening(ls_session *session, ls_error *err) {
     int64_t bare = session->bare_bytes, cap = session->problem.caps[LS_HOST], needed = 0;
-    if (!bare || session->opening_judged) return 0;
-    session->opening_judged = true;
+    if (!bare || session->opening_checked) return 0;
+    session->opening_checked = true;
     /* A peak from before the session is that of the program that called it. */
     int64_t peak = ls_peak_resident_bytes();
     if (peak > session->earlier_peak && peak > ls_max(cap, bare))

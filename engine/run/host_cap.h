@@ -16,7 +16,7 @@ int ls_find_host_cap(ls_session *session, ls_error *err);
 int ls_make_room_for_data(ls_session *session, ls_error *err);
 int ls_data_was_skimmed(bool *skimmed, const ls_session *session, ls_error *err);
 /* After a search: no plan fits if opening the data did not. */
-int ls_judge_opening(ls_session *session, ls_error *err);
+int ls_check_opening(ls_session *session, ls_error *err);
 /* After any that fits: the data's lists stay in memory only if the plan leaves room for them. */
 int ls_settle_lists(ls_session *session, ls_error *err);
 

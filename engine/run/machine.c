@@ -26,7 +26,7 @@ static int open_backend(ls_machine *machine, const ls_backend *backend,
 static int open_cuda(ls_machine *machine, const ls_device_request *request, ls_error *err) {
     const ls_backend *backend = ls_load_cuda(err);
     machine->kind = LS_CUDA;
-    if (!backend && request->imagined) backend = &ls_imagined_backend;
+    if (!backend && request->deviceless) backend = &ls_deviceless_backend;
     return backend ? open_backend(machine, backend, request, err) : err->status;
 }
 
@@ -53,8 +53,8 @@ static int choose(ls_backend_kind *kind, ls_machine *machine, ls_comm *comm,
 }
 
 int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *settings,
-                    const char *imagined, ls_error *err) {
-    *machine = (ls_machine){.kind = imagined ? LS_CUDA : settings->run.backend};
+                    const char *deviceless, ls_error *err) {
+    *machine = (ls_machine){.kind = deviceless ? LS_CUDA : settings->run.backend};
     ls_comm *comm = job->comm;
     ls_precision *precision = &settings->training.precision;
     ls_device_request request = {.threads = (int)settings->run.threads,
@@ -62,7 +62,7 @@ int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *setting
                                  .local_ranks = ls_comm_local_ranks(comm),
                                  .precision =
                                      *precision == LS_AUTO_PRECISION ? LS_FP32 : *precision,
-                                 .imagined = imagined,
+                                 .deviceless = deviceless,
                                  .banned_engines = settings->run.ban_engines};
     if (machine->kind == LS_ANY_BACKEND)
         LS_TRY(choose(&machine->kind, machine, comm, request, err));
@@ -75,7 +75,7 @@ int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *setting
     if (*precision == LS_AUTO_PRECISION) *precision = machine->facts.has_tf32 ? LS_TF32 : LS_FP32;
     machine->kernels =
         (ls_kernel_cache){machine->backend, machine->device, &machine->facts, .comm = comm};
-    return imagined ? 0 : ls_check_devices(machine->backend, &machine->facts, comm, err);
+    return deviceless ? 0 : ls_check_devices(machine->backend, &machine->facts, comm, err);
 }
 
 int ls_machine_measure(ls_device_memory *memory, const ls_machine *machine, ls_error *err) {

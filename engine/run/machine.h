@@ -2,10 +2,10 @@
 #ifndef LS_RUN_MACHINE_H
 #define LS_RUN_MACHINE_H
 
-#include "api/job.h"
 #include "base/text.h"
+#include "comm/job.h"
 #include "config/settings.h"
-#include "passes/kernel_cache.h"
+#include "plan/kernel_cache.h"
 
 typedef struct {
     const ls_backend *backend;
@@ -18,10 +18,10 @@ typedef struct {
     ls_collectives collectives; /* of a device with queues, once it is connected */
 } ls_machine;
 
-/* Collective. Resolves the settings' precision. `imagined` names a GPU to plan for, or is NULL.
+/* Collective. Resolves the settings' precision. `deviceless` names a GPU to plan for, or is NULL.
  * Close it even if this fails. */
 int ls_machine_open(ls_machine *machine, lockstep_job *job, ls_settings *settings,
-                    const char *imagined, ls_error *err);
+                    const char *deviceless, ls_error *err);
 /* Collective (peers.c): connects the ranks' GPUs, if they have any, and makes their library take
  * all the memory that it will want. */
 int ls_machine_connect(ls_machine *machine, ls_comm *comm, ls_error *err);

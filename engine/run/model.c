@@ -1,10 +1,10 @@
 /* model.c: builds a session from a trained model, and holds its data to that model's record. */
 #include <inttypes.h>
 
-#include "checkpoint/weights.h"
 #include "comm/build.h"
 #include "run/host_cap.h"
 #include "run/sources.h"
+#include "run/weights.h"
 
 enum { NO_SEED = -1 };
 
@@ -24,10 +24,11 @@ static int override(ls_settings *asked, ls_session *session, lockstep_strings ov
     if (settings->model.classes != trained->model.classes || !settings->data.shape.count ||
         settings->training.loss != trained->training.loss)
         return LS_REFUSE(err, "classes, shape and loss come with the model; remove that override");
+    if (asked->model.layers || asked->model.preset) settings->model.graph.text = NULL;
     if (asked->data.resize) session->record.whole = false;
     if (asked->data.mean.count || asked->data.std.count) return 0; /* for data in other units */
     if (asked->data.normalize)
-        ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+        ls_say(&session->job->log, LOCKSTEP_NOTICE,
                "normalize is for training; the model's own mean and std apply");
     return ls_spread_of_model(&session->units, &session->parent, &session->pool, err);
 }
@@ -118,23 +119,23 @@ static int take_held_out(ls_session *session, const ls_settings *asked,
 
 int ls_session_for_model(ls_session *session, const lockstep_model_request *request,
                          bool needs_targets, ls_error *err) {
-    const ls_card *card = &session->parent;
+    const ls_metadata *metadata = &session->parent;
     ls_tensor_file *weights = &session->weights;
     ls_settings asked;
     LS_TRY(ls_check_builds(session->job->comm, err));
     LS_TRY(ls_open_weights(session, request->model, err));
-    LS_TRY(ls_card_read(&session->parent, weights, request->model, session->job->comm,
-                        &session->pool, err));
+    LS_TRY(ls_metadata_read(&session->parent, weights, request->model, session->job->comm,
+                            &session->pool, err));
     session->has_parent = true;
-    session->settings = card->settings;
-    session->classes = card->classes;
-    session->columns = card->columns;
-    session->record = card->record;
+    session->settings = metadata->settings;
+    session->classes = metadata->classes;
+    session->columns = metadata->columns;
+    session->record = metadata->record;
     LS_TRY(agree(session, build(&asked, session, request->overrides, err), err));
     LS_TRY(
         agree(session, weights->path ? ls_weights_check(weights, &session->network, err) : 0, err));
     session->problem.result_bytes +=
-        ls_card_bytes(&session->network, &session->classes, session->columns);
+        ls_metadata_bytes(&session->network, &session->classes, session->columns);
     if (!request->files.count) {
         session->problem.inference = (ls_source){.form = session->network.input, .used = true};
         if (session->network.input.stored != LS_I32)

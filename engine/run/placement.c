@@ -83,20 +83,20 @@ int ls_place_arena(ls_runner *runner, ls_error *err) {
     return 0;
 }
 
-int ls_find_tensor(char **address, ls_runner *runner, const ls_tensor *tensor, ls_error *err) {
-    if (tensor->region != LS_IN_SCRATCH || !runner->machine->facts.separate_buffers) {
-        *address = runner->regions[tensor->region] + tensor->offset;
+int ls_find_buffer(char **address, ls_runner *runner, const ls_buffer *buffer, ls_error *err) {
+    if (buffer->region != LS_IN_SCRATCH || !runner->machine->facts.separate_buffers) {
+        *address = runner->regions[buffer->region] + buffer->offset;
         return 0;
     }
     for (int i = 0; i < runner->buffer_count; i++) {
-        const ls_separate_buffer *buffer = &runner->buffers[i];
-        *address = buffer->start;
-        if (buffer->offset == tensor->offset && buffer->bytes == tensor->bytes) return 0;
+        const ls_separate_buffer *own = &runner->buffers[i];
+        *address = own->start;
+        if (own->offset == buffer->offset && own->bytes == buffer->bytes) return 0;
     }
     LS_TRY(LS_GROW(runner->buffers, runner->buffer_count, &runner->pool, err));
-    LS_TRY(allocate(address, runner, tensor->bytes, err));
+    LS_TRY(allocate(address, runner, buffer->bytes, err));
     runner->buffers[runner->buffer_count++] =
-        (ls_separate_buffer){tensor->offset, tensor->bytes, *address};
+        (ls_separate_buffer){buffer->offset, buffer->bytes, *address};
     return 0;
 }
 

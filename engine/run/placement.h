@@ -1,7 +1,7 @@
-/* placement.h: takes a runner's memory, and says where each tensor lies in it.
+/* placement.h: takes a runner's memory, and says where each buffer lies in it.
  *
  * compute-sanitizer sees an overrun only between allocations. So for a back end that asks, each
- * region, input slot and scratch buffer has one of its own. Tensors that the plan gave the same
+ * region, input slot and scratch buffer has one of its own. Buffers that the plan gave the same
  * place and size still share theirs.
  */
 #ifndef LS_RUN_PLACEMENT_H
@@ -11,8 +11,8 @@
 
 int ls_place_transfers(ls_runner *runner, ls_error *err);
 int ls_place_arena(ls_runner *runner, ls_error *err);
-/* It may allocate, but not for a tensor that it has met before. */
-int ls_find_tensor(char **address, ls_runner *runner, const ls_tensor *tensor, ls_error *err);
+/* It may allocate, but not for a buffer that it has met before. */
+int ls_find_buffer(char **address, ls_runner *runner, const ls_buffer *buffer, ls_error *err);
 /* A device's memory goes when the device is closed. */
 void ls_unmap_host_memory(ls_runner *runner);
 

@@ -2,6 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ir/rewrite.h"
+#include "kernels/formula.h"
+#include "ops/ops.h"
 #include "run/sources.h"
 
 int ls_check_recipe(const ls_settings *settings, ls_error *err) {
@@ -32,7 +35,7 @@ static int check_class_weights(const ls_session *session, ls_error *err) {
     for (int c = 0; c < weights.count; c++)
         weighted += isnormal((float)weights.items[c]) && (!counts || counts[c]);
     if (weighted == 1)
-        ls_say(&session->job->voice, LOCKSTEP_WARNING,
+        ls_say(&session->job->log, LOCKSTEP_WARNING,
                "class_weights gives weight to only one class of the training data, so the model "
                "will learn to give that answer to everything");
     if (weighted) return 0;
@@ -48,11 +51,14 @@ static int check_norm_groups(const ls_session *session, int64_t samples, ls_erro
                         : settings->model.norm_group == 1  ? "norm_group=1"
                         : samples == 1                     ? "one training sample"
                                                            : NULL;
-    for (const ls_node *node = graph->nodes; cause && node < graph->nodes + graph->node_count;
-         node++) {
-        if (node->desc.kind != LS_NORM || node->desc.x.h * node->desc.x.w > 1) continue;
-        int weight = graph->tensors[node->arguments[LS_W]].parameter;
-        if (session->network.parameters[weight].learning == LS_NEVER_LEARNS) continue;
+    LS_EACH_LIVE_NODE(node, graph) {
+        ls_dims y = graph->values[node->output].dims;
+        if (!cause || node->op != &ls_op_batchnorm || y.at[0] != LS_BATCH ||
+            ls_extent_of(y, 2, y.rank, 1) > 1)
+            continue;
+        if (session->network.parameters[graph->values[node->inputs[3]].parameter].norm.measured ==
+            LS_NEVER_LEARNS)
+            continue;
         return LS_REFUSE(err,
                          "layer %s: with %s, batch norm has a single value of each channel, and "
                          "would erase it; raise that to 8 or more, freeze the layer, or use "
@@ -62,10 +68,29 @@ static int check_norm_groups(const ls_session *session, int64_t samples, ls_erro
     return 0;
 }
 
+/* Applied twice, either would keep the model from ever being sure. */
+static int check_last_op(const ls_session *session, ls_error *err) {
+    const ls_graph *graph = &session->network.graph;
+    const ls_node *last = ls_writer_of(graph, ls_root_of(graph, graph->outputs->value));
+    bool squashes = last->op->kernel.kind == LS_SOFTMAX ||
+                    (last->op->is_layer && last->op->variant == LS_FN_SIGMOID);
+    if (!squashes || ls_answer_of(session->settings.training.loss) == LS_REAL_VALUES) return 0;
+    return LS_REFUSE(err,
+                     "layer %s (%s) is the last, but the loss and predict already apply softmax "
+                     "(for bce, sigmoid) to the model's outputs; remove it",
+                     last->layer, last->op->name);
+}
+
 int ls_check_recipe_against_data(const ls_session *session, ls_error *err) {
     const ls_settings *settings = &session->settings;
     const ls_problem *problem = &session->problem;
     LS_TRY(check_class_weights(session, err));
+    LS_TRY(check_last_op(session, err));
+    if (session->network.unused_count)
+        ls_say(&session->job->log, LOCKSTEP_WARNING,
+               "the model's scores do not depend on %s, such as %s; those are not trained",
+               ls_counted(session->network.unused_count, "parameter").text,
+               session->network.first_unused);
     if (!session->training) return check_norm_groups(session, settings->training.batch_size, err);
     int64_t samples = ls_subset_samples(session->training, problem->training.subset);
     if (settings->data.validation_split > 0 &&

@@ -31,6 +31,9 @@ static int rehearse_alone(ls_engine_fault *fault, ls_runner *runner, ls_error *e
     LS_TRY(ls_runner_take_arena(runner, err));
     LS_TRY(ls_try_engines(fault, runner, err));
     if (*fault->engine.name) return 0;
+    const ls_network *network = runner->problem->network;
+    LS_TRY(ls_runner_put_all(runner, LS_IN_CONSTANTS, network->graph.held->constants,
+                             ls_constant_bytes(network), err));
     if (runner->problem->training.used) LS_TRY(ls_step_rehearse_kernels(runner, err));
     return runner->problem->inference.used ? ls_infer_rehearse(runner, err) : 0;
 }
@@ -64,7 +67,7 @@ static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setb
                         "hardware with 'lockstep doctor'",
                         rank, fault->engine.name, fault->cause, MOST_BANS),
                 err);
-        ls_say(&session->job->voice, LOCKSTEP_WARNING,
+        ls_say(&session->job->log, LOCKSTEP_WARNING,
                "on rank %d the engine %s %s; all ranks take the next one", rank, fault->engine.name,
                fault->cause);
         LS_TRY(append(bans, fault->engine.name, &session->pool, err));
@@ -75,7 +78,7 @@ static int ban_engines(ls_session *session, const ls_engine_fault *mine, ls_setb
 static void leave_more_room(ls_session *session, ls_setbacks *setbacks) {
     int64_t margin = FIRST_MARGIN << setbacks->shortages++;
     session->problem.surplus[LS_DEVICE] += margin;
-    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+    ls_say(&session->job->log, LOCKSTEP_NOTICE,
            "a GPU ran out of memory in the rehearsal; planning again, with %s more to spare",
            ls_bytes_text(margin).text);
 }
@@ -101,7 +104,7 @@ static int check_caps(bool *fits, ls_session *session, int64_t *used, ls_setback
     }
     if (*fits) return 0;
     if (setbacks->overruns++ == MOST_OVERRUNS) return refuse_overruns(session, used, err);
-    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+    ls_say(&session->job->log, LOCKSTEP_NOTICE,
            "the libraries took more memory than estimated; planning again");
     return 0;
 }

@@ -145,10 +145,10 @@ int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset,
     return fetch(runner, to, runner->regions[region] + offset, bytes, err);
 }
 
-int ls_runner_get_output(ls_runner *runner, void *to, const ls_graph *graph, ls_error *err) {
-    const ls_tensor *output = &graph->tensors[graph->output];
+int ls_runner_get_output(ls_runner *runner, void *to, const ls_program *program, ls_error *err) {
+    const ls_buffer *output = &program->buffers[program->output];
     char *from;
-    LS_TRY(ls_find_tensor(&from, runner, output, err));
+    LS_TRY(ls_find_buffer(&from, runner, output, err));
     return fetch(runner, to, from, output->bytes, err);
 }
 
@@ -177,36 +177,39 @@ int ls_runner_get_all(ls_runner *runner, void *to, ls_region region, int64_t byt
 
 /* ---- Running ---- */
 
-int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_graph *graph,
-                     const ls_node *node, ls_error *err) {
-    for (int role = 0; role < LS_ROLES; role++) {
-        char *address = NULL;
-        if (node->arguments[role])
-            LS_TRY(ls_find_tensor(&address, runner, &graph->tensors[node->arguments[role]], err));
-        arguments[role] = address;
+int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_program *program,
+                     const ls_launch *launch, ls_error *err) {
+    memset(arguments, 0, LS_ROLES * sizeof *arguments);
+    for (int k = 0; k < launch->count; k++) {
+        char *address;
+        LS_TRY(ls_find_buffer(&address, runner, &program->buffers[launch->buffers[k]], err));
+        arguments[launch->roles[k]] = address;
     }
     return 0;
 }
 
-static int launch(ls_runner *runner, const ls_graph *graph, const ls_node *node, ls_error *err) {
+static int start(ls_runner *runner, const ls_program *program, const ls_launch *launch,
+                 ls_error *err) {
     const ls_machine *machine = runner->machine;
     void *arguments[LS_ROLES];
-    LS_TRY(ls_runner_locate(arguments, runner, graph, node, err));
-    int status = (node->held ? runner->queues->hold : machine->backend->run)(
-        machine->device, node->kernel, arguments, err);
-    if (status) ls_error_place(err, "layer %s", node->layer);
+    LS_TRY(ls_runner_locate(arguments, runner, program, launch, err));
+    int status = (launch->held ? runner->queues->hold : machine->backend->run)(
+        machine->device, launch->kernel->kernel, arguments, err);
+    if (status) ls_error_place(err, "layer %s", launch->layer);
     return status;
 }
 
-static int launch_span(ls_runner *runner, const ls_graph *graph, int first, int end,
+static int launch_span(ls_runner *runner, const ls_program *program, int first, int end,
                        ls_error *err) {
     bool timed = ls_profile_is_fine(runner->profile), idle;
-    for (const ls_node *node = graph->nodes + first; node < graph->nodes + end; node++) {
+    for (const ls_launch *launch = program->launches + first; launch < program->launches + end;
+         launch++) {
         double started = timed ? ls_now() : 0;
-        LS_TRY(launch(runner, graph, node, err));
+        LS_TRY(start(runner, program, launch, err));
         if (timed) {
             LS_TRY(ls_runner_wait(runner, err));
-            ls_profile_kernel(runner->profile, node, started);
+            ls_profile_kernel(runner->profile, ls_desc_of(launch)->kind, launch->layer,
+                              ls_engine_name(launch), started);
         }
         ls_comm_pulse(runner->comm);
         if (runner->summing) LS_TRY(collectives_are_idle(&idle, runner, err));
@@ -218,7 +221,7 @@ int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, 
                        ls_error *err) {
     if (first >= end) return 0;
     if (!runner->queues || ls_profile_is_fine(runner->profile))
-        return launch_span(runner, &program->graph, first, end, err);
+        return launch_span(runner, program, first, end, err);
 
     ls_segment *segment = runner->segments;
     int index = 0;
@@ -228,14 +231,14 @@ int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, 
     if (index == runner->segment_count) { /* a kernel's first run may do what cannot be recorded */
         LS_TRY(LS_GROW(runner->segments, runner->segment_count, &runner->pool, err));
         runner->segments[runner->segment_count++] = (ls_segment){program, .first = first};
-        return launch_span(runner, &program->graph, first, end, err);
+        return launch_span(runner, program, first, end, err);
     }
-    bool reads_slot = program->samples && first >= program->graph.prologue;
+    bool reads_slot = program->samples && first >= program->prologue;
     ls_recording **recording = &segment[index].recordings[reads_slot ? runner->slot : 0];
     ls_device *device = runner->machine->device;
     if (!*recording) {
         LS_TRY(runner->queues->begin_recording(device, err));
-        LS_TRY(launch_span(runner, &program->graph, first, end, err));
+        LS_TRY(launch_span(runner, program, first, end, err));
         LS_TRY(runner->queues->end_recording(recording, device, err));
     }
     return runner->queues->replay(device, *recording, err);
@@ -243,7 +246,7 @@ int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, 
 
 int ls_runner_run(ls_runner *runner, const ls_program *program, ls_error *err) {
     runner->primed = NULL;
-    return ls_runner_run_span(runner, program, 0, program->graph.node_count, err);
+    return ls_runner_run_span(runner, program, 0, program->launch_count, err);
 }
 
 /* Points the input regions at the samples: where they are, or in the slot that they are sent to. */
@@ -283,7 +286,7 @@ int ls_runner_send_ahead(ls_runner *runner, const ls_batch *batch, ls_error *err
 int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch *batch,
                    const ls_sample_form *form, int64_t first_sample, ls_error *err) {
     if (runner->primed != program)
-        LS_TRY(ls_runner_run_span(runner, program, 0, program->graph.prologue, err));
+        LS_TRY(ls_runner_run_span(runner, program, 0, program->prologue, err));
     runner->primed = program;
 
     if (runner->sent_ahead != batch)

@@ -6,17 +6,18 @@
 #define LS_RUN_RUNNER_H
 
 #include "plan/plan.h"
-#include "report/profile.h"
 #include "run/machine.h"
+#include "run/profile.h"
 
-/* A run of a program's nodes, which a device records once for each input slot and then replays. */
+/* A run of a program's launches, which a device records once for each input slot and then replays.
+ */
 typedef struct {
     const ls_program *program;
     int first;
     ls_recording *recordings[LS_SLOTS];
 } ls_segment;
 
-/* A scratch tensor's own allocation, for a memory checker. */
+/* A scratch buffer's own allocation, for a memory checker. */
 typedef struct {
     int64_t offset, bytes;
     char *start;
@@ -58,11 +59,11 @@ int ls_runner_connect(ls_runner *runner, ls_error *err);
 int ls_runner_take_arena(ls_runner *runner, ls_error *err);
 void ls_runner_close(ls_runner *runner);
 
-/* Where a node's arguments lie now. */
-int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_graph *graph,
-                     const ls_node *node, ls_error *err);
+/* Where a launch's arguments lie now. */
+int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_program *program,
+                     const ls_launch *launch, ls_error *err);
 
-/* A micro-batch is fed, its program is run in one or more spans of nodes, and it is released. */
+/* A micro-batch is fed, its program is run in one or more spans of launches, and it is released. */
 int ls_runner_feed(ls_runner *runner, const ls_program *program, const ls_batch *batch,
                    const ls_sample_form *form, int64_t first_sample, ls_error *err);
 int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, int end,
@@ -78,7 +79,7 @@ int ls_runner_put(ls_runner *runner, ls_region region, int64_t offset, const voi
                   int64_t bytes, ls_error *err);
 int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset, int64_t bytes,
                   ls_error *err);
-int ls_runner_get_output(ls_runner *runner, void *to, const ls_graph *graph, ls_error *err);
+int ls_runner_get_output(ls_runner *runner, void *to, const ls_program *program, ls_error *err);
 /* The same for any host memory and a region's start, through the staging buffer. These wait. */
 int ls_runner_put_all(ls_runner *runner, ls_region region, const void *from, int64_t bytes,
                       ls_error *err);

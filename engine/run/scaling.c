@@ -78,11 +78,12 @@ static bool are_round(ls_numbers numbers) {
 }
 
 /* Format 1 has only `mean` and `std`, and a `std` of 1 says nothing of the training data. */
-int ls_spread_of_model(ls_spread *spread, const ls_card *card, ls_pool *pool, ls_error *err) {
-    *spread = card->record.spread;
+int ls_spread_of_model(ls_spread *spread, const ls_metadata *metadata, ls_pool *pool,
+                       ls_error *err) {
+    *spread = metadata->record.spread;
     spread->bounded = spread->divisor > 1;
-    if (card->record.known) return 0;
-    const ls_data_settings *data = &card->settings.data;
+    if (metadata->record.known) return 0;
+    const ls_data_settings *data = &metadata->settings.data;
     int count = (int)ls_max(data->mean.count, data->std.count);
     double *mean;
     LS_TRY(LS_NEW(mean, 2 * (int64_t)count, pool, err));

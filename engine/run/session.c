@@ -20,7 +20,7 @@ static int find_device_cap(ls_session *session, ls_error *err) {
 static int search(ls_session *session, const ls_choices *earlier, ls_error *err) {
     LS_TRY(ls_plan_search(&session->plan, &session->finding, &session->problem, earlier,
                           session->job->comm, err));
-    LS_TRY(ls_judge_opening(session, err));
+    LS_TRY(ls_check_opening(session, err));
     return ls_settle_lists(session, err);
 }
 
@@ -44,10 +44,10 @@ static int pose_problem(ls_session *session, int ranks, const char *gpu, ls_erro
 
     const ls_machine *machine = &session->machine;
     if (machine->misses_gpu)
-        ls_say(&session->job->voice, LOCKSTEP_WARNING, "using the CPU although there is a GPU: %s",
+        ls_say(&session->job->log, LOCKSTEP_WARNING, "using the CPU although there is a GPU: %s",
                machine->reason);
     if (*machine->facts.warning)
-        ls_say(&session->job->voice, LOCKSTEP_WARNING, "%s", machine->facts.warning);
+        ls_say(&session->job->log, LOCKSTEP_WARNING, "%s", machine->facts.warning);
     return 0;
 }
 
@@ -115,7 +115,7 @@ static void advise(const ls_session *session, bool training) {
     ls_loader_request request = ls_plan_loader(&session->problem, &session->plan.choices, training);
     char advice[2048];
     if (ls_loader_advice(advice, sizeof advice, source->dataset, &request))
-        ls_say(&session->job->voice, LOCKSTEP_WARNING, "%s", advice);
+        ls_say(&session->job->log, LOCKSTEP_WARNING, "%s", advice);
 }
 
 void ls_session_advise(const ls_session *session) {
@@ -154,7 +154,7 @@ int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *e
                 ls_counted(setbacks.bans, "engine").text);
         LS_TRY(status);
     }
-    ls_explain_aloud(&session->job->voice, &subject);
+    ls_explain_aloud(&session->job->log, &subject);
     LS_TRY(put_input_table(session, true, err));
     return put_input_table(session, false, err);
 }

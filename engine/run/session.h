@@ -6,7 +6,7 @@
 #ifndef LS_RUN_SESSION_H
 #define LS_RUN_SESSION_H
 
-#include "checkpoint/card.h"
+#include "model/metadata.h"
 #include "plan/explain.h"
 #include "run/runner.h"
 
@@ -17,7 +17,7 @@ typedef struct {
     bool only_planning, resumes;
     ls_tensor_file weights; /* to start from; open on rank 0 only */
     bool has_parent;        /* those are a Lockstep model or checkpoint, which says this: */
-    ls_card parent;
+    ls_metadata parent;
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */
     ls_classes classes;
@@ -29,7 +29,7 @@ typedef struct {
 
     /* From before the data was opened, or 0 if there is none to open. */
     int64_t earlier_peak, bare_bytes;
-    bool opening_judged;
+    bool opening_checked;
 
     ls_machine machine;
     ls_problem problem;

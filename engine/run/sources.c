@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "checkpoint/weights.h"
 #include "data/pack/stage.h"
 #include "data/room.h"
 #include "run/host_cap.h"
 #include "run/tokens.h"
+#include "run/weights.h"
 
 static int agree(const ls_session *session, int status, ls_error *err) {
     return ls_comm_agree(session->job->comm, status, err);
@@ -22,7 +22,8 @@ static ls_source source_of(const ls_dataset *dataset, ls_subset subset) {
 }
 
 static int check_targets(const ls_session *session, ls_dataset *dataset, ls_error *err) {
-    return ls_dataset_check_targets(dataset, session->settings.training.loss == LS_BCE, err);
+    return ls_dataset_check_targets(
+        dataset, ls_answer_of(session->settings.training.loss) == LS_YES_OR_NO, err);
 }
 
 int ls_open_inference(ls_session *session, lockstep_strings files, ls_targets targets,
@@ -84,13 +85,14 @@ static int read_parent(bool *wants_colour, ls_session *session, ls_error *err) {
     if (path && !session->resumes && !ls_comm_rank(comm) &&
         ls_tensor_file_open(&start, path, &ignored))
         ls_tensor_file_close(&start);
-    bool found[] = {ls_has_card(file), has_colour_filters(&start)};
+    bool found[] = {ls_has_metadata(file), has_colour_filters(&start)};
     int status = ls_comm_broadcast(comm, found, sizeof found, 0, err);
     session->has_parent = found[0];
     *wants_colour = found[1];
     if (!status && session->has_parent)
-        status = ls_card_read(&session->parent, file, session->resumes ? "the checkpoint" : path,
-                              comm, &session->pool, err);
+        status =
+            ls_metadata_read(&session->parent, file, session->resumes ? "the checkpoint" : path,
+                             comm, &session->pool, err);
     ls_tensor_file_close(&start);
     return status;
 }
@@ -98,7 +100,7 @@ static int read_parent(bool *wants_colour, ls_session *session, ls_error *err) {
 /* Unless the config has its own, images get the size and cropping that the parent's had. */
 static void inherit_geometry(ls_dataset_request *request, ls_sample_form *form,
                              ls_session *session) {
-    const ls_card *parent = &session->parent;
+    const ls_metadata *parent = &session->parent;
     ls_data_settings *data = &session->settings.data;
     bool whole = parent->record.whole, photos = ls_dataset_holds_images(session->training, false);
     if (form->axes != 2 || data->image_size || data->resize ||
@@ -119,7 +121,7 @@ static void inherit_geometry(ls_dataset_request *request, ls_sample_form *form,
 /* Likewise, rows that can be read as the parent's were are read so. */
 static void inherit_axes(ls_dataset_request *request, const ls_sample_form *form,
                          ls_session *session) {
-    const ls_card *parent = &session->parent;
+    const ls_metadata *parent = &session->parent;
     ls_data_settings *data = &session->settings.data;
     ls_layout layout = parent->settings.data.layout;
     if (!form->axes || data->shape.count || data->layout || data->image_size ||
@@ -231,7 +233,7 @@ static int assume_presets_data(ls_session *session, ls_error *err) {
         data->shape = (ls_numbers){shape, 3};
     }
     ls_shape sample = ls_form_of(settings).shape;
-    ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+    ls_say(&session->job->log, LOCKSTEP_NOTICE,
            "no data is named, so this plan is for shape=[%" PRId64 ",%" PRId64 ",%" PRId64
            "] classes=%" PRId64,
            sample.c, sample.h, sample.w, settings->model.classes);
@@ -239,10 +241,10 @@ static int assume_presets_data(ls_session *session, ls_error *err) {
 }
 
 /* A plan can do without the data. */
-static int imagine_training(ls_session *session, ls_error *err) {
+static int assume_training(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
     LS_TRY(assume_presets_data(session, err));
-    bool tokens = ls_network_takes_tokens(settings->model.layers);
+    bool tokens = ls_network_takes_tokens(&settings->model);
     if (!(settings->data.shape.count || (tokens && settings->data.max_length)) ||
         !settings->model.classes) {
         ls_append(err->message, sizeof err->message,
@@ -251,7 +253,7 @@ static int imagine_training(ls_session *session, ls_error *err) {
         return err->status;
     }
     if (settings->data.train.count)
-        ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+        ls_say(&session->job->log, LOCKSTEP_NOTICE,
                "planning for a large file of %s, as the data cannot be read (%s)",
                tokens ? "tokens" : "bytes", err->message);
     ls_dataset_close(session->training);
@@ -281,19 +283,51 @@ static int settle_validation(ls_session *session, ls_error *err) {
     return 0;
 }
 
+/* A config that names weights and no model trains the model in that file. */
+static int adopt_parents_model(ls_session *session, ls_error *err) {
+    ls_settings *settings = &session->settings;
+    ls_model_settings *model = &settings->model;
+    const ls_settings *parent = &session->parent.settings;
+    if (model->layers || model->preset || !model->weights) return 0;
+    if (!session->resumes) {
+        LS_TRY(ls_open_weights(session, model->weights, err));
+        ls_tensor_file_close(&session->weights);
+    }
+    LS_TRY(read_parent(&(bool){false}, session, err));
+    model->graph = parent->model.graph;
+    if (!model->graph.text) { /* format 1 */
+        model->layers = parent->model.layers;
+        model->preset = parent->model.preset;
+    }
+    if (!model->graph.text && !model->layers && !model->preset)
+        return agree(
+            session,
+            LS_REFUSE(err,
+                      "the config has no model, and %s has none in its metadata (lockstep.format "
+                      "and lockstep.graph); give model.layers or model.preset",
+                      model->weights),
+            err);
+    if (settings->data.train.count) return 0;
+    if (!settings->data.shape.count) settings->data.shape = parent->data.shape;
+    if (!model->classes) model->classes = parent->model.classes;
+    return 0;
+}
+
 int ls_session_for_training(ls_session *session, bool only_planning, ls_error *err) {
     ls_settings *settings = &session->settings;
     ls_problem *problem = &session->problem;
+    LS_TRY(adopt_parents_model(session, err));
     int status = ls_check_recipe(settings, err);
-    int64_t declared = 0;
-    if (!status)
+    int64_t declared =
+        settings->model.classes ? settings->model.classes : session->parent.settings.model.classes;
+    if (!status && !settings->model.graph.text)
         status = ls_network_declared_outputs(&declared, &settings->model, &session->pool, err);
     LS_TRY(agree(session, status, err));
     bool classes_given = settings->model.classes > 0;
     settings->model.classes = declared;
 
     status = open_training(session, classes_given, err);
-    if (status == LOCKSTEP_BAD_INPUT && only_planning) status = imagine_training(session, err);
+    if (status == LOCKSTEP_BAD_INPUT && only_planning) status = assume_training(session, err);
     LS_TRY(status);
     status = ls_network_build(&session->network, &settings->model, &problem->training.form,
                               settings->model.classes, &session->pool, err);
@@ -303,7 +337,8 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     if (!skimmed) LS_TRY(agree(session, ls_check_recipe_against_data(session, err), err));
     LS_TRY(ls_tokens_settle_training(session, err));
     plan_confusion_matrix(session);
-    problem->result_bytes += ls_card_bytes(&session->network, &session->classes, session->columns);
+    problem->result_bytes +=
+        ls_metadata_bytes(&session->network, &session->classes, session->columns);
     LS_TRY(settle_validation(session, err));
     /* Skimmed data would pass for other data than a checkpoint's. Starting names the cap. */
     LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
@@ -320,7 +355,7 @@ int ls_session_open_weights(ls_session *session, ls_error *err) {
     LS_TRY(ls_open_weights(session, session->settings.model.weights, err));
     return agree(session,
                  file->path ? ls_weights_adapt(file, &session->network, &session->classes,
-                                               &session->job->voice, err)
+                                               &session->job->log, err)
                             : 0,
                  err);
 }

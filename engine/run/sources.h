@@ -7,7 +7,8 @@
 /* ---- sources.c ---- */
 
 static inline ls_targets ls_targets_of(const ls_settings *settings) {
-    return settings->training.loss == LS_CROSS_ENTROPY ? LS_CLASS_TARGETS : LS_VALUE_TARGETS;
+    return ls_answer_of(settings->training.loss) == LS_ONE_CLASS ? LS_CLASS_TARGETS
+                                                                 : LS_VALUE_TARGETS;
 }
 
 /* Collective: opens data for the network as it stands, and checks its labels. */
@@ -28,7 +29,8 @@ int ls_check_recipe_against_data(const ls_session *session, ls_error *err);
 
 int ls_check_normalization(const ls_session *session, ls_error *err);
 /* Where the values that a model was trained on lay, as far as it says. */
-int ls_spread_of_model(ls_spread *spread, const ls_card *card, ls_pool *pool, ls_error *err);
+int ls_spread_of_model(ls_spread *spread, const ls_metadata *metadata, ls_pool *pool,
+                       ls_error *err);
 /* Collective: refuses inference data in other units than the session's `units`, and has its
  * missing values filled in. */
 int ls_meet_units(ls_session *session, ls_error *err);

@@ -1,8 +1,8 @@
 #include "run/step.h"
 
-#include "graph/peaks.h"
 #include "kernels/optimizer.h"
 #include "kernels/quanta.h"
+#include "optim/peaks.h"
 
 static bool has_peers(const ls_runner *runner) {
     return runner->collectives.poll;
@@ -82,13 +82,13 @@ static int run_micro_batch(ls_runner *runner, const ls_phase_plan *phase, const 
                            const ls_batch *batch, int64_t first_sample, bool sends, ls_error *err) {
     LS_TRY(
         ls_runner_feed(runner, program, batch, &runner->problem->training.form, first_sample, err));
-    int done = program->graph.prologue;
+    int done = program->prologue;
     for (int b = 0; has_peers(runner) && b < phase->bucket_count; b++) {
         LS_TRY(ls_runner_run_span(runner, program, done, program->bucket_ends[b], err));
         done = (int)ls_max(done, program->bucket_ends[b]);
         if (sends) LS_TRY(send_bucket(runner, &phase->buckets[b], err));
     }
-    LS_TRY(ls_runner_run_span(runner, program, done, program->graph.node_count, err));
+    LS_TRY(ls_runner_run_span(runner, program, done, program->launch_count, err));
     return ls_runner_release(runner, err);
 }
 
@@ -135,12 +135,12 @@ static int total_up(ls_runner *runner, const ls_step *step, ls_error *err) {
     const ls_phase_plan *phase = &runner->plan->phases[step->phase];
     LS_TRY(put_requests(runner, step, err));
     if (!has_peers(runner)) return 0;
-    LS_TRY(ls_runner_run(runner, &phase->find_places, err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_FIND_PLACES], err));
     LS_TRY(reduce_region(runner, LS_IN_BOUNDS, ls_bound_bytes(network, step->phase), LS_MAX_UINT8,
                          err));
     if (network->tallies[step->phase]) {
         LS_TRY(ls_runner_end_sums(runner, err));
-        LS_TRY(ls_runner_run(runner, &phase->align_tallies, err));
+        LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_ALIGN_TALLIES], err));
     }
     LS_TRY(reduce_region(runner, LS_IN_TALLIES, ls_tally_bytes(network, step->phase), LS_SUM_INT64,
                          err));
@@ -156,7 +156,7 @@ static int update_shard(ls_runner *runner, ls_phase phase, ls_error *err) {
                              LS_SUM_INT64, err));
         LS_TRY(ls_runner_end_sums(runner, err));
     }
-    LS_TRY(ls_runner_run(runner, &plan->phases[phase].update, err));
+    LS_TRY(ls_runner_run(runner, &plan->phases[phase].once[LS_TO_UPDATE], err));
     LS_TRY(ls_runner_begin_sums(runner, err));
     for (int owner = 0; owner < plan->shard_count; owner++) {
         ls_span span = plan->shards[owner];
@@ -173,13 +173,13 @@ static int attempt(ls_runner *runner, const ls_step *step, ls_error *err) {
     const ls_network *network = runner->problem->network;
     const ls_phase_plan *phase = &runner->plan->phases[step->phase];
     LS_TRY(steer(runner, step, err));
-    LS_TRY(ls_runner_run(runner, &phase->clear, err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CLEAR], err));
     LS_TRY(run_share(runner, step, err));
     LS_TRY(ls_runner_end_share(runner, err));
     LS_TRY(total_up(runner, step, err));
-    LS_TRY(ls_runner_run(runner, &phase->judge, err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CHECK_STEP], err));
     LS_TRY(runner->plan->choices.shard ? update_shard(runner, step->phase, err)
-                                       : ls_runner_run(runner, &phase->update, err));
+                                       : ls_runner_run(runner, &phase->once[LS_TO_UPDATE], err));
 
     ls_steering *steering = runner->transfers[LS_FOR_STEERING];
     LS_TRY(ls_runner_get(runner, runner->transfers[LS_FOR_BOUNDS], LS_IN_BOUNDS,
@@ -250,12 +250,12 @@ static ls_step idle_step(const ls_runner *runner, ls_phase phase) {
 static int rehearse_update(ls_runner *runner, const ls_step *idle, ls_error *err) {
     const ls_phase_plan *phase = &runner->plan->phases[idle->phase];
     LS_TRY(steer(runner, idle, err));
-    LS_TRY(ls_runner_run(runner, &phase->clear, err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CLEAR], err));
     LS_TRY(put_requests(runner, idle, err));
-    LS_TRY(ls_runner_run(runner, &phase->find_places, err));
-    LS_TRY(ls_runner_run(runner, &phase->align_tallies, err));
-    LS_TRY(ls_runner_run(runner, &phase->judge, err));
-    LS_TRY(ls_runner_run(runner, &phase->update, err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_FIND_PLACES], err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_ALIGN_TALLIES], err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CHECK_STEP], err));
+    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_UPDATE], err));
     return ls_runner_wait(runner, err);
 }
 

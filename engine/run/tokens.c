@@ -2,15 +2,19 @@
 
 #include <inttypes.h>
 
+#include "config/augmentations.h"
+
 static bool takes_tokens(const ls_session *session) {
     return session->network.input.stored == LS_I32;
 }
 
 int ls_tokens_ask_for_training(ls_dataset_request *request, ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
-    request->tokens = ls_network_takes_tokens(settings->model.layers);
+    request->tokens = ls_network_takes_tokens(&settings->model);
     if (!request->tokens) return 0;
-    int64_t rows = ls_network_declared_vocabulary(settings->model.layers);
+    int64_t rows = settings->model.graph.text
+                       ? ls_form_of(&session->parent.settings).vocabulary
+                       : ls_network_declared_vocabulary(settings->model.layers);
     if (rows && !settings->data.vocabulary)
         LS_TRY(LS_PRINT(settings->data.vocabulary, &session->pool, err, "%" PRId64, rows));
     if (settings->model.weights) request->vocabulary = session->parent.words;
@@ -21,7 +25,7 @@ int ls_tokens_ask_for_inference(ls_dataset_request *request, ls_session *session
     if (!takes_tokens(session)) return 0;
     request->tokens = true;
     request->vocabulary = session->network.words;
-    if (!ls_find_sequence_end(&session->network.graph)) return 0;
+    if (!session->network.takes_any_length) return 0;
     ls_data_settings *any_length;
     LS_TRY(LS_NEW(any_length, 1, &session->pool, err));
     *any_length = *request->settings;
@@ -32,11 +36,10 @@ int ls_tokens_ask_for_inference(ls_dataset_request *request, ls_session *session
 }
 
 static int check_training(const ls_session *session, ls_error *err) {
-    const ls_augment_settings *augment = &session->settings.data.augment;
     if (session->settings.training.bptt && !session->network.recurrent)
         return LS_REFUSE(err, "bptt is for a model with an lstm; remove it");
     if (!takes_tokens(session)) return 0;
-    if (augment->flip || augment->crop_padding || augment->cutout)
+    if (ls_augments(&session->settings.data.augment))
         return LS_REFUSE(err, "augment is for images and signals, not tokens; remove it");
     if (!session->training) return 0;
     return ls_dataset_check_tokens(session->training, session->network.input.vocabulary, err);
@@ -60,8 +63,7 @@ static int check_inference(const ls_session *session, ls_error *err) {
     if (facts->vocabulary.count && !session->network.words.count && !names_file)
         return LS_REFUSE(err, "this data is text, but the model is trained on tokens that have no "
                               "words; give it tokens made as the training data's were");
-    if (!ls_find_sequence_end(&session->network.graph) &&
-        facts->form.shape.w != session->network.input.shape.w)
+    if (!session->network.takes_any_length && facts->form.shape.w != session->network.input.shape.w)
         return LS_REFUSE(err, "this model reads exactly %" PRId64 " tokens; remove max_length",
                          session->network.input.shape.w);
     return ls_dataset_check_tokens(session->inference, session->network.input.vocabulary, err);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/value.h"
+#include "config/yaml.h"
 #include "train/trainer.h"
 
 #define NOTE "# Changed after step "

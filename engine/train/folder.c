@@ -76,7 +76,7 @@ static int lock_folder(ls_trainer *trainer, ls_error *err) {
     if (errno == EWOULDBLOCK)
         return LS_REFUSE(err, "another job is writing to %s; let it end, or set another output",
                          trainer->folder);
-    ls_say(&trainer->session.job->voice, LOCKSTEP_WARNING,
+    ls_say(&trainer->session.job->log, LOCKSTEP_WARNING,
            "%s cannot be locked (%s), so see that no other job writes there", trainer->folder,
            strerror(errno));
     return 0;
@@ -183,7 +183,7 @@ static int set_aside(const ls_trainer *trainer, const char *name, const char *wo
     } while (!lstat(aside.text, &taken));
     if (rename(path.text, aside.text))
         return LS_FAIL(err, "cannot rename %s: %s", path.text, strerror(errno));
-    ls_say(&trainer->session.job->voice, LOCKSTEP_NOTICE, "%s is now %s, as %s", name, aside.text,
+    ls_say(&trainer->session.job->log, LOCKSTEP_NOTICE, "%s is now %s, as %s", name, aside.text,
            reason);
     return 0;
 }
@@ -264,8 +264,8 @@ static int write_document(void *context, ls_error *err) {
 
 int ls_folder_write(const ls_trainer *trainer, const char *name, const char *text, ls_error *err) {
     ls_path path = ls_path_in(trainer->folder, name);
-    return ls_comm_run_errand(trainer->session.job->comm, write_document,
-                              &(document){path.text, text}, err);
+    return ls_comm_call_blocking(trainer->session.job->comm, write_document,
+                                 &(document){path.text, text}, err);
 }
 
 static int sync_metrics(void *metrics, ls_error *err) {
@@ -273,7 +273,7 @@ static int sync_metrics(void *metrics, ls_error *err) {
 }
 
 int ls_folder_sync_metrics(ls_trainer *trainer, ls_error *err) {
-    return ls_comm_run_errand(trainer->session.job->comm, sync_metrics, &trainer->metrics, err);
+    return ls_comm_call_blocking(trainer->session.job->comm, sync_metrics, &trainer->metrics, err);
 }
 
 static int open_trace(ls_trainer *trainer, ls_error *err) {

@@ -20,7 +20,7 @@ typedef struct {
     ls_trainer *trainer;
     ls_runner *runner;
     ls_run_state *state;
-    ls_voice *voice;
+    ls_log *log;
     batch_slot slots[LS_SLOTS];
     int64_t first_step, saved_step;
     double started, saved_at, timed_at;
@@ -110,7 +110,7 @@ static ls_step describe_step(const loop *run, const batch_slot *slot) {
         .loss_scale = run->state->loss_scale,
         .updates = run->state->updates,
         .failed = slot->failure.status || run->log_failure.status,
-        .asks_stop = run->voice->stop_requested,
+        .asks_stop = run->log->stop_requested,
         .asks_checkpoint = is_due(settings->run.checkpoint_every, number + 1, run->saved_at),
     };
 }
@@ -188,7 +188,7 @@ static void log_step(loop *run, const ls_step *step, const ls_step_outcome *outc
         run->since_log.at = now;
         run->since_log.samples = 0;
     }
-    ls_show_progress(run->voice, &progress);
+    ls_show_progress(run->log, &progress);
 }
 
 static bool ends_epoch(const loop *run, int64_t steps_done) {
@@ -203,7 +203,7 @@ static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
     ls_step step = describe_step(run, slot);
     if (step.phase == LS_UNFROZEN_PHASE && !run->state->updates[step.phase] &&
         number % run->trainer->schedule.steps_per_epoch == 0)
-        ls_say(run->voice, LOCKSTEP_INFO, "the frozen layers learn from here on");
+        ls_say(run->log, LOCKSTEP_INFO, "the frozen layers learn from here on");
     LS_TRY(ls_step_begin(run->runner, &step, err));
     if (run->runner->queues && !ends_epoch(run, number + 1)) {
         const batch_slot *next = load(run, number + 1);
@@ -231,8 +231,8 @@ static int evaluate(ls_evaluation *result, loop *run, ls_error *err) {
         result->confusion[cell] = 0;
     double started = ls_now();
     run->runner->profile = NULL; /* the profile is of training steps */
-    LS_TRY(ls_evaluate(result, run->runner, trainer->session.inference_loader, run->voice,
-                       "validate", err));
+    LS_TRY(ls_evaluate(result, run->runner, trainer->session.inference_loader, run->log, "validate",
+                       err));
     run->runner->profile = &trainer->profile;
     count_pause(run, LS_VALIDATING, started);
     run->evaluated = true;
@@ -243,20 +243,19 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
     ls_trainer *trainer = run->trainer;
     ls_evaluation result;
     LS_TRY(evaluate(&result, run, err));
-    record->validation_loss = result.loss;
-    record->validation_accuracy = result.accuracy;
-    record->validation_samples = result.samples;
+    record->validation = result.measured;
+    double loss = ls_loss_of(&result);
 
-    if (!isfinite(result.loss) && run->state->step >= trainer->schedule.steps)
+    if (!isfinite(loss) && run->state->step >= trainer->schedule.steps)
         return agree(run,
                      LS_FAIL(err, "the last validation loss is not finite, so the model's answers "
                                   "would be worthless; lower learning_rate, and use --restart"),
                      err);
-    if (!isfinite(result.loss))
-        ls_say(run->voice, LOCKSTEP_WARNING,
+    if (!isfinite(loss))
+        ls_say(run->log, LOCKSTEP_WARNING,
                "the validation loss is not finite; if it stays so, the run will fail at its end");
-    if (!(result.loss < run->state->best_loss)) return 0;
-    run->state->best_loss = result.loss;
+    if (!(loss < run->state->best_loss)) return 0;
+    run->state->best_loss = loss;
     double started = ls_now();
     uint64_t digest;
     LS_TRY(ls_model_save(&digest, run->runner, &trainer->headers, trainer->folder,
@@ -267,12 +266,14 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
 
 static void say_epoch(const loop *run, const ls_epoch_record *record) {
     char line[256] = "";
-    if (record->validation_samples)
-        ls_append(line, sizeof line, " validation_loss=%s",
-                  ls_loss_text(record->validation_loss).text);
-    if (record->validation_samples && !isnan(record->validation_accuracy))
-        ls_append(line, sizeof line, " validation_accuracy=%.4f", record->validation_accuracy);
-    ls_say(run->voice, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%s%s seconds=%.1f",
+    for (int i = 0; record->validation.samples && i < ls_metric_count; i++) {
+        const ls_metric *metric = &ls_metric_table[i];
+        double value = record->validation.values[i];
+        if (i == LS_LOSS_METRIC || !isnan(value))
+            ls_append(line, sizeof line, " validation_%s=%s", metric->name,
+                      metric->text(value).text);
+    }
+    ls_say(run->log, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%s%s seconds=%.1f",
            record->epoch, run->trainer->schedule.epochs, ls_loss_text(record->loss).text, line,
            record->seconds);
 }
@@ -313,7 +314,7 @@ int ls_train_loop(ls_trainer *trainer, ls_error *err) {
     loop run = {trainer,
                 runner,
                 state,
-                &trainer->session.job->voice,
+                &trainer->session.job->log,
                 .first_step = state->step,
                 .saved_step = state->step,
                 .started = now,

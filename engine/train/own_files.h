@@ -3,7 +3,7 @@
 #ifndef LS_TRAIN_OWN_FILES_H
 #define LS_TRAIN_OWN_FILES_H
 
-#include "checkpoint/safetensors.h"
+#include "model/safetensors.h"
 
 bool ls_is_own_model(const char *path);
 bool ls_is_own_metrics(const char *path);

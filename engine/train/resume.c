@@ -9,8 +9,8 @@ static int open_checkpoint(ls_trainer *trainer, ls_error *err) {
     LS_TRY(ls_checkpoint_find(file, trainer->folder, trainer->session.job, err));
     if (!file->path) return 0;
     ls_pool pool = {0};
-    ls_card card; /* reading it checks the format */
-    int status = ls_card_read(&card, file, file->path, NULL, &pool, err);
+    ls_metadata metadata; /* reading it checks the format */
+    int status = ls_metadata_read(&metadata, file, file->path, NULL, &pool, err);
     ls_pool_free(&pool);
     return status ? status : ls_checkpoint_state(&trainer->state, file, err);
 }
@@ -64,7 +64,7 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
                          "set another output",
                          trainer->folder, changes.forbidden);
     if (*changes.allowed)
-        ls_say(&session->job->voice, LOCKSTEP_NOTICE, "changed since the checkpoint: %s",
+        ls_say(&session->job->log, LOCKSTEP_NOTICE, "changed since the checkpoint: %s",
                changes.allowed);
     ls_settings_copy_recipe(&trainer->asked, &asked);
     ls_settings_copy_recipe(&session->settings, &resolved);

@@ -6,8 +6,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "checkpoint/adapt.h"
-#include "checkpoint/weights.h"
+#include "model/adapt.h"
+#include "run/weights.h"
 #include "train/own_files.h"
 #include "train/trainer.h"
 
@@ -29,9 +29,9 @@ static int score_best(double *loss, ls_tensor_file *file, ls_trainer *trainer, l
     if (!found[1]) return 0;
     ls_evaluation result = {0};
     LS_TRY(ls_weights_load(&session->runner, file, 0, err));
-    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->voice,
+    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->log,
                        "validate", err));
-    *loss = result.loss;
+    *loss = ls_loss_of(&result);
     return 0;
 }
 
@@ -47,7 +47,7 @@ int ls_check_best(ls_trainer *trainer, ls_error *err) {
     ls_tensor_file_close(&file);
     trainer->other_validation = !(fabs(loss - recorded) <= ROUNDING * recorded);
     if (!status && trainer->other_validation)
-        ls_say(&session->job->voice, LOCKSTEP_NOTICE,
+        ls_say(&session->job->log, LOCKSTEP_NOTICE,
                "best.safetensors no longer has the validation loss of %s that it was chosen for",
                ls_loss_text(recorded).text);
     return status;
@@ -64,9 +64,9 @@ int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err) {
     bool closed =
         ls_has_no_steps_left(trainer) && trainer->state.closed_step == trainer->state.step;
     if (!closed || !is_unjudged(trainer) || !session->inference_loader) return 0;
-    LS_TRY(ls_evaluate(result, &session->runner, session->inference_loader, &session->job->voice,
+    LS_TRY(ls_evaluate(result, &session->runner, session->inference_loader, &session->job->log,
                        "validate", err));
-    if (isfinite(result->loss)) return 0;
+    if (isfinite(ls_loss_of(result))) return 0;
     return ls_comm_agree(session->job->comm,
                          LS_REFUSE(err,
                                    "the loss of the finished run in %s is not finite on this "
@@ -80,9 +80,7 @@ static int log_change(ls_trainer *trainer, const ls_evaluation *result, ls_error
     ls_epoch_record record = {
         .epoch = ls_ceil_div(trainer->state.step, trainer->schedule.steps_per_epoch),
         .step = trainer->state.step,
-        .validation_loss = result->loss,
-        .validation_accuracy = result->accuracy,
-        .validation_samples = result->samples,
+        .validation = result->measured,
     };
     int status = ls_metrics_validation_changed(&trainer->metrics, &record, err);
     if (!status) status = ls_folder_sync_metrics(trainer, err);
@@ -113,7 +111,7 @@ int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *er
     if (!is_unjudged(trainer)) return 0;
     trainer->state.best_loss = UNJUDGED;
     if (trainer->other_validation) {
-        ls_say(&session->job->voice, LOCKSTEP_NOTICE, "%s",
+        ls_say(&session->job->log, LOCKSTEP_NOTICE, "%s",
                session->inference ? "the validation data has changed, so best is judged afresh"
                                   : "there is no validation data any more, and so no best model");
         LS_TRY(log_change(trainer, result, err));
@@ -122,12 +120,12 @@ int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *er
     const char *reason = "it is from before the validation data changed";
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : ls_folder_retire_best(trainer, reason, err),
                          err));
-    if (!result->samples) return 0;
-    ls_say(&session->job->voice, LOCKSTEP_INFO, "validation_loss=%s",
-           ls_loss_text(result->loss).text);
+    if (!result->measured.samples) return 0;
+    ls_say(&session->job->log, LOCKSTEP_INFO, "validation_loss=%s",
+           ls_loss_text(ls_loss_of(result)).text);
     uint64_t digest;
     LS_TRY(ls_model_save(&digest, &session->runner, &trainer->headers, trainer->folder,
                          "best.safetensors", err));
-    trainer->state.best_loss = result->loss;
+    trainer->state.best_loss = ls_loss_of(result);
     return save_state(trainer, err);
 }

@@ -41,26 +41,26 @@ static void say_memory(const ls_session *session) {
     if (session->problem.arena_side == LS_DEVICE)
         ls_append(device, sizeof device, ", and %s of %s on its GPU",
                   ls_bytes_text(bytes[LS_DEVICE]).text, ls_bytes_text(caps[LS_DEVICE]).text);
-    ls_say(&session->job->voice, LOCKSTEP_INFO, "memory: each rank takes %s of %s on its host%s",
+    ls_say(&session->job->log, LOCKSTEP_INFO, "memory: each rank takes %s of %s on its host%s",
            ls_bytes_text(bytes[LS_HOST]).text, ls_bytes_text(caps[LS_HOST]).text, device);
 }
 
 int ls_say_setup(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
-    const ls_voice *voice = &session->job->voice;
+    const ls_log *log = &session->job->log;
     const ls_machine *machine = &session->machine;
     const ls_choices *choices = &session->plan.choices;
     rank_report *all;
     LS_TRY(gather_reports(&all, trainer, err));
-    ls_say(voice, LOCKSTEP_INFO, "backend: %s (%s)%s%s", machine->backend->name,
+    ls_say(log, LOCKSTEP_INFO, "backend: %s (%s)%s%s", machine->backend->name,
            machine->facts.versions, *machine->reason ? ", because " : "", machine->reason);
     for (int rank = 0; rank < session->problem.ranks; rank++)
-        ls_say(voice, LOCKSTEP_INFO, "rank %d: %s, %s%s%s", rank,
+        ls_say(log, LOCKSTEP_INFO, "rank %d: %s, %s%s%s", rank,
                ls_comm_host(session->job->comm, rank), all[rank].device,
                *all[rank].identity ? ", " : "", all[rank].identity);
     say_memory(session);
     ls_say(
-        voice, LOCKSTEP_INFO,
+        log, LOCKSTEP_INFO,
         "training: %s, %s, %d of %s busy; batch_size=%" PRId64 " micro_batch=%" PRId64
         " norm_group=%" PRId64 " threads=%d workspace=%s precision=%s",
         ls_counted(ls_subset_samples(session->training, session->problem.training.subset), "sample")
@@ -73,16 +73,16 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
     ls_phrase ended = ls_phrase_of(", which ends it; raise %s to go on, or use --restart",
                                    ls_length_key(trainer));
     if (trainer->resumed)
-        ls_say(voice, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
+        ls_say(log, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
                trainer->state.step,
                trainer->state.step < trainer->schedule.steps ? "" : ended.text);
     if (trainer->resumed &&
         trainer->earlier.resolved.training.precision != session->settings.training.precision)
-        ls_say(voice, LOCKSTEP_NOTICE, "precision was %s and is now %s, which changes rounding",
+        ls_say(log, LOCKSTEP_NOTICE, "precision was %s and is now %s, which changes rounding",
                ls_precision_name(trainer->earlier.resolved.training.precision),
                ls_precision_name(session->settings.training.precision));
     if (session->settings.model.unfreeze_epoch > trainer->schedule.epochs)
-        ls_say(voice, LOCKSTEP_NOTICE,
+        ls_say(log, LOCKSTEP_NOTICE,
                "the run ends before unfreeze_epoch=%" PRId64 ", so its frozen layers never learn",
                session->settings.model.unfreeze_epoch);
     return 0;
@@ -123,7 +123,7 @@ int ls_watch_for_straggler(ls_trainer *trainer, ls_error *err) {
         if (expected <= 0 || pace.seconds < STRAGGLER_RATIO * expected ||
             pace.seconds < expected + STRAGGLER_SECONDS)
             continue;
-        ls_say(&trainer->session.job->voice, LOCKSTEP_WARNING,
+        ls_say(&trainer->session.job->log, LOCKSTEP_WARNING,
                "rank %d on %s is a straggler: it is %.1f times slower than most, and all wait for "
                "it; check what else runs there",
                rank, ls_comm_host(comm, rank), pace.seconds / expected);

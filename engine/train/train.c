@@ -2,8 +2,8 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "api/config.h"
 #include "base/locale.h"
+#include "config/config.h"
 #include "plan/work.h"
 #include "train/own_files.h"
 #include "train/trainer.h"
@@ -98,15 +98,15 @@ static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
 }
 
 static int finish(ls_trainer *trainer, ls_error *err) {
-    const ls_voice *voice = &trainer->session.job->voice;
+    const ls_log *log = &trainer->session.job->log;
     LS_TRY(ls_model_save(&trainer->digest, &trainer->session.runner, &trainer->headers,
                          trainer->folder, "model.safetensors", err));
     LS_TRY(ls_write_summary(trainer, err));
     json_t *engines = ls_engines_json(&trainer->session.plan);
-    ls_profile_say(&trainer->profile, engines, voice);
+    ls_profile_say(&trainer->profile, engines, log);
     json_decref(engines);
     if (trainer->profile.trace)
-        ls_say(voice, LOCKSTEP_INFO, "trace: %s/trace.json, which ui.perfetto.dev opens",
+        ls_say(log, LOCKSTEP_INFO, "trace: %s/trace.json, which ui.perfetto.dev opens",
                trainer->folder);
     return 0;
 }
@@ -119,7 +119,7 @@ static int run(ls_trainer *trainer, ls_error *err) {
     LS_TRY(ls_folder_begin(trainer, err));
     LS_TRY(ls_renew_best(trainer, &validation, err));
     trainer->session.runner.profile = &trainer->profile;
-    if (!validation.samples) LS_TRY(ls_train_loop(trainer, err));
+    if (!validation.measured.samples) LS_TRY(ls_train_loop(trainer, err));
     return finish(trainer, err);
 }
 
@@ -141,8 +141,8 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
     /* A finished run that is requeued leaves its folder as it is. */
     if (!status && !(trainer.ended.whole && ls_ending_stands(&trainer)))
         status = run(&trainer, err);
-    if (!status) ls_say(&job->voice, LOCKSTEP_INFO, "model: %s/model.safetensors", trainer.folder);
-    if (status == LOCKSTEP_STOPPED) job->voice.stop_requested = false;
+    if (!status) ls_say(&job->log, LOCKSTEP_INFO, "model: %s/model.safetensors", trainer.folder);
+    if (status == LOCKSTEP_STOPPED) job->log.stop_requested = false;
     ls_profile_close(&trainer.profile);
     ls_metrics_close(&trainer.metrics);
     json_decref(trainer.summary);

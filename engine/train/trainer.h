@@ -2,11 +2,11 @@
 #ifndef LS_TRAIN_TRAINER_H
 #define LS_TRAIN_TRAINER_H
 
-#include "checkpoint/checkpoint.h"
-#include "report/metrics.h"
-#include "run/inference.h"
+#include "eval/evaluate.h"
+#include "optim/schedule.h"
+#include "report/metrics_log.h"
 #include "run/session.h"
-#include "train/schedule.h"
+#include "train/checkpoint.h"
 
 typedef struct {
     double seconds; /* computing */
@@ -37,7 +37,7 @@ typedef struct {
     ls_schedule schedule;
     ls_headers headers;
     ls_pool header_pool;
-    ls_metrics metrics;
+    ls_metrics_log metrics;
     ls_profile profile;
 
     int64_t samples;                     /* that this rank has trained on since it started */

@@ -3,15 +3,16 @@ find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 
-target_sources(lockstep_kernels PRIVATE backend.c device.c isa.c onednn.c parallel.c primitive.c)
+target_sources(lockstep_kernels PRIVATE backend.c device.c isa.c matmul.c onednn.c parallel.c
+  primitive.c)
 target_include_directories(lockstep_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
 
 # Compiles loops/ into `target` as ls_VARIANT_loops, with `lanes` floats in a vector, for bf16
 # activations if `narrow` is 1. Further arguments are compiler options.
 function(lockstep_add_loops target variant label lanes narrow)
-  set(sources activation.c channels.c depthwise.c direct.c groupnorm.c lstm.c matrix.c norm.c pool.c
-    sample.c sequence.c step.c variant.c winograd.c)
+  set(sources activation.c along.c channels.c depthwise.c direct.c elementwise.c groupnorm.c lstm.c
+    matrix.c norm.c pool.c sample.c sequence.c step.c variant.c winograd.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/loops/)
   set(objects lockstep_loops_${variant})
   add_library(${objects} OBJECT ${sources})

@@ -1,12 +1,13 @@
 /* backend.c: which code runs each kernel on the CPU.
  *
  * A convolution takes the first method that suits it, is not banned and fits the workspace limit on
- * one thread. It then has as many threads as the limit has room for. A packing kernel makes the
+ * one thread. It then has as many threads as the limit has room for. A reordering kernel makes the
  * same choice as the convolution that reads it, so no choice may look at roles.
  */
 #include <stdlib.h>
 
 #include "kernels/cpu/device.h"
+#include "kernels/cpu/matmul.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/reference/reference.h"
 
@@ -17,6 +18,7 @@ struct ls_kernel {
     /* Run in this order. With neither, the reference loop is. */
     ls_onednn_kernel *onednn;
     ls_routine own;
+    ls_matmul_kernel *matmul; /* in place of both */
 };
 
 static ls_call call_for(const ls_kernel *kernel, void *const arguments[LS_ROLES]) {
@@ -24,6 +26,7 @@ static ls_call call_for(const ls_kernel *kernel, void *const arguments[LS_ROLES]
 }
 
 static int64_t workspace_of(const ls_kernel *kernel) {
+    if (kernel->matmul) return ls_matmul_workspace(kernel->matmul, kernel->threads);
     ls_call call = call_for(kernel, NULL);
     return ls_max(kernel->own.workspace ? kernel->own.workspace(&call) : 0,
                   kernel->onednn ? ls_onednn_workspace(kernel->onednn, kernel->threads) : 0);
@@ -35,22 +38,26 @@ static bool fits(const ls_kernel *kernel) {
 
 /* The kind whose method decides this one's. */
 static ls_kernel_kind pass_of(ls_kernel_kind kind) {
-    return kind == LS_PACK_FOR_CONV ? LS_CONV : kind == LS_PACK_FOR_CONV_GRAD ? LS_CONV_GRAD : kind;
+    return kind == LS_REORDER_FOR_CONV        ? LS_CONV
+           : kind == LS_REORDER_FOR_CONV_GRAD ? LS_CONV_GRAD
+                                              : kind;
 }
 
 static bool try_method(ls_kernel *kernel, ls_kernel_needs *needs, const ls_conv_method *method) {
-    if (!method || !method->suits(&kernel->desc)) return false;
+    if (!method || (ls_takes_volumes(&kernel->desc) && !method->takes_volumes) ||
+        !method->suits(&kernel->desc))
+        return false;
     ls_kernel_kind kind = kernel->desc.kind, pass = pass_of(kind);
     kernel->own = pass == LS_CONV        ? method->forward
                   : pass == LS_CONV_GRAD ? method->grad
                                          : method->grad_weights;
     if (!fits(kernel)) return false;
     if (kind == pass) return true;
-    kernel->own = (ls_routine){.run = pass == LS_CONV ? method->pack : method->pack_for_grad};
+    kernel->own = (ls_routine){.run = pass == LS_CONV ? method->reorder : method->reorder_for_grad};
     ls_call call = call_for(kernel, NULL);
-    needs->packed = method->packed_bytes ? method->packed_bytes(&call)
-                    : kernel->own.run    ? ls_argument_bytes(call.desc, LS_W)
-                                         : 0;
+    needs->reordered = method->reordered_bytes ? method->reordered_bytes(&call)
+                       : kernel->own.run       ? ls_argument_bytes(call.desc, LS_W)
+                                               : 0;
     return true;
 }
 
@@ -70,7 +77,7 @@ static int try_onednn(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device
         ls_onednn_release(made);
         kernel->onednn = NULL;
     } else if (kind != pass_of(kind)) {
-        needs->packed = ls_onednn_packed_bytes(made);
+        needs->reordered = ls_onednn_reordered_bytes(made);
     }
     return 0;
 }
@@ -110,23 +117,29 @@ static int choose(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device *de
     if (kernel->desc.gradient.adds_to_dx || kernel->desc.gradient.narrow_dw) return 0;
     if (ls_is_convolution(pass))
         LS_TRY(choose_convolution(kernel, needs, device, err));
+    else if (kind == LS_MATMUL)
+        LS_TRY(ls_matmul_prepare(&kernel->matmul, device->engine, &kernel->desc.matmul, err));
     else if (routine)
         kernel->own = *routine;
-    if (kind == LS_PACK_FOR_LSTM || kind == LS_PACK_FOR_LSTM_GRAD)
-        needs->packed = device->loops->packed_lstm_bytes(&kernel->desc);
+    else
+        return LS_FAIL(err, "the CPU back end has no %s", ls_kernel_table[kind].name);
+    if (kind == LS_REORDER_FOR_LSTM || kind == LS_REORDER_FOR_LSTM_GRAD)
+        needs->reordered = device->loops->reordered_lstm_bytes(&kernel->desc);
 
-    bool packs = kind != pass, fits_one_thread = fits(kernel);
+    bool reorders = kind != pass, fits_one_thread = fits(kernel);
     if (fits_one_thread) kernel->threads = kernel->team;
-    while (!packs && kernel->threads > 1 && !fits(kernel))
+    while (!reorders && kernel->threads > 1 && !fits(kernel))
         kernel->threads--;
-    needs->workspace = packs && fits_one_thread ? 0 : workspace_of(kernel);
+    needs->workspace = reorders && fits_one_thread ? 0 : workspace_of(kernel);
     if (fits_one_thread) return 0;
     return LS_ERROR(err, LOCKSTEP_NO_FIT, "%s needs a workspace of at least %lld bytes",
                     ls_kernel_table[kind].name, (long long)needs->workspace);
 }
 
 static void release(ls_kernel *kernel) {
-    if (kernel) ls_onednn_release(kernel->onednn);
+    if (!kernel) return;
+    ls_onednn_release(kernel->onednn);
+    ls_matmul_release(kernel->matmul);
     free(kernel);
 }
 
@@ -151,9 +164,11 @@ static int run(ls_device *device, ls_kernel *kernel, void *const arguments[LS_RO
     (void)device;
     ls_call call = call_for(kernel, arguments);
     int callers_team = ls_set_team(kernel->team);
-    int status = kernel->onednn ? ls_onednn_run(kernel->onednn, &call, err) : 0;
+    int status = kernel->matmul   ? ls_matmul_run(kernel->matmul, &call, err)
+                 : kernel->onednn ? ls_onednn_run(kernel->onednn, &call, err)
+                                  : 0;
     if (!status && kernel->own.run) kernel->own.run(&call);
-    if (!kernel->onednn && !kernel->own.run)
+    if (!kernel->matmul && !kernel->onednn && !kernel->own.run)
         ls_reference_loops[kernel->desc.kind](&kernel->desc, arguments);
     ls_set_team(callers_team);
     return status;

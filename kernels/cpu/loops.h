@@ -16,7 +16,7 @@ typedef struct {
 } ls_call;
 
 typedef struct {
-    void (*run)(const ls_call *call);
+    void (*run)(const ls_call *call); /* NULL for the reference loop */
     /* NULL for none. On one thread, it is over the call's limit only if no less will do. */
     int64_t (*workspace)(const ls_call *call);
 } ls_routine;
@@ -24,23 +24,24 @@ typedef struct {
 /* One way to compute convolutions. */
 typedef struct {
     bool (*suits)(const ls_kernel_desc *desc);
+    bool takes_volumes;
     ls_routine forward, grad, grad_weights;
     /* NULL where the weights are read as they are. */
-    void (*pack)(const ls_call *call);
-    void (*pack_for_grad)(const ls_call *call);
-    int64_t (*packed_bytes)(const ls_call *call); /* NULL if they are as many as W has */
+    void (*reorder)(const ls_call *call);
+    void (*reorder_for_grad)(const ls_call *call);
+    int64_t (*reordered_bytes)(const ls_call *call); /* NULL if they are as many as W has */
 } ls_conv_method;
 
 typedef struct {
     const char *name;
-    const ls_routine *routines[LS_KERNEL_KINDS]; /* NULL where the reference loop will do */
+    const ls_routine *routines[LS_KERNEL_KINDS]; /* but for convolutions and LS_MATMUL */
     const ls_conv_method *depthwise, *winograd, *direct;
     const ls_conv_method *tiled; /* NULL without AMX */
     /* Whether `direct` is to be tried before oneDNN. */
     bool (*prefers_direct)(const ls_kernel_desc *desc);
     /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */
     const ls_routine *finish_conv, *bias_grad;
-    int64_t (*packed_lstm_bytes)(const ls_kernel_desc *desc);
+    int64_t (*reordered_lstm_bytes)(const ls_kernel_desc *desc);
 } ls_loops;
 
 extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_avx512_bf16_loops,

@@ -30,7 +30,7 @@ struct ls_onednn_kernel {
     int64_t part_count;
     /* In bytes. The workspace has the total, and then the other three for each part. */
     int64_t total, own_gradient, own_dy, scratch;
-    int64_t packed;
+    int64_t reordered;
 };
 
 static void cut_into_pieces(ls_onednn_kernel *kernel, const ls_call *call, ls_kernel_kind pass) {
@@ -38,20 +38,23 @@ static void cut_into_pieces(ls_onednn_kernel *kernel, const ls_call *call, ls_ke
     bool sums = pass == LS_CONV_GRAD_WEIGHTS;
     int64_t weights = ls_argument_bytes(desc, LS_W) / 4;
     int64_t pixels = ls_max(sums ? FEWEST_SUMMED_PIXELS : FEWEST_PIXELS, LEAST_PRODUCTS / weights);
-    int64_t samples = ls_min(desc->y.n, ls_ceil_div(pixels, desc->y.h * desc->y.w));
-    if (sums && 16 * weights > call->workspace_limit) samples = desc->y.n; /* no second gradient */
-    while (desc->y.n % samples)
+    ls_depth depth = ls_depth_of(desc);
+    int64_t all = desc->y.n / depth.y;
+    int64_t samples = ls_min(all, ls_ceil_div(pixels, depth.y * desc->y.h * desc->y.w));
+    if (sums && 16 * weights > call->workspace_limit) samples = all; /* no second gradient */
+    while (all % samples)
         samples++;
 
     kernel->piece = *desc;
-    kernel->pieces = desc->y.n / samples;
+    kernel->pieces = all / samples;
     kernel->by_outputs = sums && kernel->pieces < ENOUGH_PIECES && desc->conv.groups == 1 &&
                          desc->y.c % SLAB_OUTPUTS == 0 && desc->y.c / SLAB_OUTPUTS > kernel->pieces;
     if (kernel->by_outputs) {
         kernel->pieces = desc->y.c / SLAB_OUTPUTS;
         kernel->piece.y.c = SLAB_OUTPUTS;
     } else {
-        kernel->piece.x.n = kernel->piece.y.n = samples;
+        kernel->piece.x.n = samples * depth.x;
+        kernel->piece.y.n = samples * depth.y;
     }
 }
 
@@ -59,11 +62,14 @@ static void cut_into_pieces(ls_onednn_kernel *kernel, const ls_call *call, ls_ke
  * leaves it unwritten for a tap that only ever meets padding. */
 static bool is_unsound(const ls_kernel_desc *desc, ls_kernel_kind pass) {
     const ls_window *window = &desc->window;
-    bool idle_taps = window->size.h > desc->x.h || window->size.w > desc->x.w ||
+    ls_depth depth = ls_depth_of(desc);
+    bool idle_taps = depth.size > depth.x || (depth.y - 1) * depth.stride < depth.padding ||
+                     window->size.h > desc->x.h || window->size.w > desc->x.w ||
                      (desc->y.h - 1) * window->stride.h < window->padding.h ||
                      (desc->y.w - 1) * window->stride.w < window->padding.w;
     return desc->precision == LS_MIXED_BF16 && pass == LS_CONV_GRAD_WEIGHTS &&
-           (desc->conv.groups > 1 || window->dilation.h * window->dilation.w > 1 || idle_taps);
+           (desc->conv.groups > 1 || depth.dilation * window->dilation.h * window->dilation.w > 1 ||
+            idle_taps);
 }
 
 static int plan_pass(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *err) {
@@ -84,10 +90,10 @@ static int plan_pass(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *er
     return 0;
 }
 
-/* A packing sums nothing, so oneDNN may share it out as it likes. */
-static int plan_packing(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *err) {
+/* A reordering sums nothing, so oneDNN may share it out as it likes. */
+static int plan_reordering(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *err) {
     LS_TRY(ls_plan_reorder(&kernel->reorder, &kernel->convolution, &kernel->piece, pass, err));
-    kernel->packed = ls_operand_bytes(&kernel->convolution, DNNL_ARG_WEIGHTS);
+    kernel->reordered = ls_operand_bytes(&kernel->convolution, DNNL_ARG_WEIGHTS);
     ls_release_primitive(&kernel->convolution);
     return 0;
 }
@@ -105,7 +111,7 @@ int ls_onednn_prepare(ls_onednn_kernel **kernel, ls_onednn_engine *engine, const
     int status = plan_pass(made, pass, err);
     ls_set_team(team);
     bool found = !status && made->convolution.desc;
-    if (found && pass != call->desc->kind) status = plan_packing(made, pass, err);
+    if (found && pass != call->desc->kind) status = plan_reordering(made, pass, err);
     if (found && !status)
         *kernel = made;
     else
@@ -121,9 +127,9 @@ int64_t ls_onednn_workspace(const ls_onednn_kernel *kernel, int threads) {
     return kernel->total + ls_min(threads, kernel->pieces) * part_bytes(kernel);
 }
 
-/* A packing's scratch follows what it packs, so that it cannot sway the choice of method. */
-int64_t ls_onednn_packed_bytes(const ls_onednn_kernel *kernel) {
-    return kernel->packed + ls_operand_bytes(&kernel->reorder, DNNL_ARG_SCRATCHPAD);
+/* A reordering's scratch follows what it reorders, so that it cannot sway the choice of method. */
+int64_t ls_onednn_reordered_bytes(const ls_onednn_kernel *kernel) {
+    return kernel->reordered + ls_operand_bytes(&kernel->reorder, DNNL_ARG_SCRATCHPAD);
 }
 
 /* Some pieces, which the parts share out. */
@@ -193,7 +199,7 @@ static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_e
                               piece_of(round, forward ? LS_X : LS_DY, piece)},
                              {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC,
                               piece_of(round, forward ? LS_Y : LS_DX, piece)},
-                             {DNNL_ARG_WEIGHTS, arguments[LS_PACKED]},
+                             {DNNL_ARG_WEIGHTS, arguments[LS_REORDERED]},
                              {DNNL_ARG_SCRATCHPAD, scratch_of(round, part)}};
     return ls_run_primitive(&kernel->parts[part].convolution, &kernel->convolution, operands, err);
 }
@@ -256,10 +262,11 @@ int ls_onednn_run(ls_onednn_kernel *kernel, const ls_call *call, ls_error *err) 
         if (!kernel->parts) return LS_FAIL(err, "no memory left for a kernel");
         kernel->part_count = count;
     }
-    if (kernel->packed) {
-        char *packed = call->arguments[LS_PACKED];
+    if (kernel->reordered) {
+        char *reordered = call->arguments[LS_REORDERED];
         LS_TRY(ls_generate_primitive(&kernel->reorder, err));
-        return reorder(kernel, 0, packed, call->arguments[LS_W], packed + kernel->packed, err);
+        return reorder(kernel, 0, reordered, call->arguments[LS_W], reordered + kernel->reordered,
+                       err);
     }
     int team = ls_set_team(1);
     atomic_int status = ls_generate_primitive(&kernel->convolution, err);

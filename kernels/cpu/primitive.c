@@ -8,9 +8,9 @@ int ls_onednn_check(dnnl_status_t status, const char *action, ls_error *err) {
     return LS_FAIL(err, "oneDNN could not %s: %s", action, dnnl_status2str(status));
 }
 
-/* A convolution in oneDNN's terms. */
+/* A convolution in oneDNN's terms. A product has only `x`, `our_weights` and `y`. */
 typedef struct {
-    dnnl_dims_t stride, gaps, padding;
+    dnnl_dims_t stride, gaps, padding, end_padding;
     dnnl_primitive_attr_t attributes;
 #if DNNL_VERSION_MAJOR >= 3
     dnnl_memory_desc_t x, y, any_weights, our_weights;
@@ -33,17 +33,20 @@ static void forget_layouts(problem *conv) {
 static dnnl_status_t create(dnnl_primitive_desc_t *out, const problem *conv, ls_kernel_kind pass,
                             dnnl_engine_t engine) {
     const_dnnl_primitive_attr_t attributes = conv->attributes;
+    if (pass == LS_MATMUL)
+        return dnnl_matmul_primitive_desc_create(out, engine, conv->x, conv->our_weights, NULL,
+                                                 conv->y, attributes);
     if (pass == LS_CONV)
         return dnnl_convolution_forward_primitive_desc_create(
             out, engine, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->any_weights,
-            NULL, conv->y, conv->stride, conv->gaps, conv->padding, conv->padding, attributes);
+            NULL, conv->y, conv->stride, conv->gaps, conv->padding, conv->end_padding, attributes);
     if (pass == LS_CONV_GRAD)
         return dnnl_convolution_backward_data_primitive_desc_create(
             out, engine, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y, conv->stride,
-            conv->gaps, conv->padding, conv->padding, NULL, attributes);
+            conv->gaps, conv->padding, conv->end_padding, NULL, attributes);
     return dnnl_convolution_backward_weights_primitive_desc_create(
         out, engine, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y,
-        conv->stride, conv->gaps, conv->padding, conv->padding, NULL, attributes);
+        conv->stride, conv->gaps, conv->padding, conv->end_padding, NULL, attributes);
 }
 
 #else
@@ -58,51 +61,79 @@ static void forget_layouts(problem *conv) {
 static dnnl_status_t create(dnnl_primitive_desc_t *out, const problem *conv, ls_kernel_kind pass,
                             dnnl_engine_t engine) {
     const_dnnl_primitive_attr_t attributes = conv->attributes;
-    dnnl_convolution_desc_t op;
+    union {
+        dnnl_convolution_desc_t convolution;
+        dnnl_matmul_desc_t matmul;
+    } op;
     dnnl_status_t status;
-    if (pass == LS_CONV)
+    if (pass == LS_MATMUL)
+        status = dnnl_matmul_desc_init(&op.matmul, conv->x, conv->our_weights, NULL, conv->y);
+    else if (pass == LS_CONV)
         status = dnnl_dilated_convolution_forward_desc_init(
-            &op, dnnl_forward_training, dnnl_convolution_direct, conv->x, conv->any_weights, NULL,
-            conv->y, conv->stride, conv->gaps, conv->padding, conv->padding);
+            &op.convolution, dnnl_forward_training, dnnl_convolution_direct, conv->x,
+            conv->any_weights, NULL, conv->y, conv->stride, conv->gaps, conv->padding,
+            conv->end_padding);
     else if (pass == LS_CONV_GRAD)
         status = dnnl_dilated_convolution_backward_data_desc_init(
-            &op, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y, conv->stride,
-            conv->gaps, conv->padding, conv->padding);
+            &op.convolution, dnnl_convolution_direct, conv->x, conv->any_weights, conv->y,
+            conv->stride, conv->gaps, conv->padding, conv->end_padding);
     else
         status = dnnl_dilated_convolution_backward_weights_desc_init(
-            &op, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y, conv->stride,
-            conv->gaps, conv->padding, conv->padding);
+            &op.convolution, dnnl_convolution_direct, conv->x, conv->any_weights, NULL, conv->y,
+            conv->stride, conv->gaps, conv->padding, conv->end_padding);
     return status ? status : dnnl_primitive_desc_create(out, &op, attributes, engine, NULL);
 }
 
 #endif
 
+static int use_our_workspace(problem *work, ls_error *err) {
+    LS_TRY(ls_onednn_check(dnnl_primitive_attr_create(&work->attributes), "make attributes", err));
+    return ls_onednn_check(
+        dnnl_primitive_attr_set_scratchpad_mode(work->attributes, dnnl_scratchpad_mode_user),
+        "use our workspace", err);
+}
+
 static int describe(problem *conv, const ls_kernel_desc *desc, ls_kernel_kind pass, ls_error *err) {
     const ls_window *window = &desc->window;
-    *conv = (problem){.stride = {window->stride.h, window->stride.w},
-                      .gaps = {window->dilation.h - 1, window->dilation.w - 1},
-                      .padding = {window->padding.h, window->padding.w}};
-    dnnl_data_type_t type = desc->precision == LS_MIXED_BF16 ? dnnl_bf16 : dnnl_f32;
-    dnnl_dims_t x = {desc->x.n, desc->x.c, desc->x.h, desc->x.w};
-    dnnl_dims_t y = {desc->y.n, desc->y.c, desc->y.h, desc->y.w};
+    const ls_depth depth = ls_depth_of(desc);
+    const struct {
+        int64_t x, y, size, stride, dilation, padding, uneven;
+    } axes[] = {{depth.x, depth.y, depth.size, depth.stride, depth.dilation, depth.padding,
+                 desc->conv.uneven.d},
+                {desc->x.h, desc->y.h, window->size.h, window->stride.h, window->dilation.h,
+                 window->padding.h, desc->conv.uneven.h},
+                {desc->x.w, desc->y.w, window->size.w, window->stride.w, window->dilation.w,
+                 window->padding.w, desc->conv.uneven.w}};
+    bool volumes = ls_takes_volumes(desc), grouped = desc->conv.groups > 1;
     int64_t groups = desc->conv.groups;
-    dnnl_dim_t sizes[DNNL_MAX_NDIMS + 1] = {groups, desc->y.c / groups, desc->x.c / groups,
-                                            window->size.h, window->size.w};
-    const dnnl_dim_t *weights = groups > 1 ? sizes : sizes + 1;
-    int rank = groups > 1 ? 5 : 4;
-    LS_TRY(ls_onednn_check(dnnl_primitive_attr_create(&conv->attributes), "make attributes", err));
-    LS_TRY(ls_onednn_check(
-        dnnl_primitive_attr_set_scratchpad_mode(conv->attributes, dnnl_scratchpad_mode_user),
-        "use our workspace", err));
+    int rank = 4 + volumes;
+    dnnl_dims_t x = {desc->x.n / depth.x, desc->x.c}, y = {desc->y.n / depth.y, desc->y.c};
+    dnnl_dim_t sizes[DNNL_MAX_NDIMS + 1] = {groups, desc->y.c / groups, desc->x.c / groups};
+    *conv = (problem){0};
+    for (int i = 0, from = !volumes; from < LS_COUNT(axes); i++, from++) {
+        x[2 + i] = axes[from].x;
+        y[2 + i] = axes[from].y;
+        sizes[3 + i] = axes[from].size;
+        conv->stride[i] = axes[from].stride;
+        conv->gaps[i] = axes[from].dilation - 1;
+        conv->padding[i] = axes[from].padding;
+        conv->end_padding[i] = axes[from].padding + axes[from].uneven;
+    }
+    static const dnnl_format_tag_t filters[2][2] = {{dnnl_ohwi, dnnl_gohwi},
+                                                    {dnnl_odhwi, dnnl_godhwi}};
+    dnnl_format_tag_t samples = volumes ? dnnl_ndhwc : dnnl_nhwc;
+    dnnl_data_type_t type = desc->precision == LS_MIXED_BF16 ? dnnl_bf16 : dnnl_f32;
+    const dnnl_dim_t *weights = sizes + !grouped;
+    LS_TRY(use_our_workspace(conv, err));
     const char *action = "describe a tensor";
-    LS_TRY(ls_onednn_check(DESCRIBE(conv->x, 4, x, type, dnnl_nhwc), action, err));
-    LS_TRY(ls_onednn_check(DESCRIBE(conv->y, 4, y, type, dnnl_nhwc), action, err));
-    LS_TRY(ls_onednn_check(DESCRIBE(conv->any_weights, rank, weights,
+    LS_TRY(ls_onednn_check(DESCRIBE(conv->x, rank, x, type, samples), action, err));
+    LS_TRY(ls_onednn_check(DESCRIBE(conv->y, rank, y, type, samples), action, err));
+    LS_TRY(ls_onednn_check(DESCRIBE(conv->any_weights, rank + grouped, weights,
                                     pass == LS_CONV_GRAD_WEIGHTS ? dnnl_f32 : type,
                                     dnnl_format_tag_any),
                            action, err));
     return ls_onednn_check(
-        DESCRIBE(conv->our_weights, rank, weights, dnnl_f32, groups > 1 ? dnnl_gohwi : dnnl_ohwi),
+        DESCRIBE(conv->our_weights, rank + grouped, weights, dnnl_f32, filters[volumes][grouped]),
         action, err);
 }
 
@@ -156,6 +187,28 @@ int ls_plan_reorder(ls_primitive *reorder, const ls_primitive *convolution,
                                 back ? conv.our_weights : theirs, reorder->engine, conv.attributes),
                             "convert a layout of weights", err);
     forget(&conv);
+    return status;
+}
+
+static int plan_matmul(ls_primitive *product, problem *work, const ls_matmul *of, ls_error *err) {
+    dnnl_dims_t x = {of->batches, of->rows, of->depth}, x2 = {of->batches, of->depth, of->columns};
+    dnnl_dims_t y = {of->batches, of->rows, of->columns};
+    dnnl_data_type_t type = of->dtype == LS_BF16 ? dnnl_bf16 : dnnl_f32;
+    const char *action = "describe a matrix";
+    LS_TRY(use_our_workspace(work, err));
+    LS_TRY(ls_onednn_check(DESCRIBE(work->x, 3, x, type, of->turns_x ? dnnl_acb : dnnl_abc), action,
+                           err));
+    LS_TRY(ls_onednn_check(
+        DESCRIBE(work->our_weights, 3, x2, type, of->turns_x2 ? dnnl_acb : dnnl_abc), action, err));
+    LS_TRY(ls_onednn_check(DESCRIBE(work->y, 3, y, type, dnnl_abc), action, err));
+    dnnl_status_t status = create(&product->desc, work, LS_MATMUL, product->engine);
+    return status == dnnl_unimplemented ? 0 : ls_onednn_check(status, "plan a product", err);
+}
+
+int ls_plan_matmul(ls_primitive *product, const ls_matmul *matmul, ls_error *err) {
+    problem work = {0};
+    int status = plan_matmul(product, &work, matmul, err);
+    forget(&work);
     return status;
 }
 

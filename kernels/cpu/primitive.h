@@ -1,4 +1,4 @@
-/* primitive.h: convolutions and reorders as primitives of oneDNN 2.6 or 3.
+/* primitive.h: convolutions, products and reorders as primitives of oneDNN 2.6 or 3.
  *
  * Planning makes only a descriptor, which is cheap, because the plan search prepares many kernels
  * that never run. A primitive is planned, generated and run with a team of one size.
@@ -32,6 +32,9 @@ int ls_plan_convolution(ls_primitive *convolution, const ls_kernel_desc *desc, l
 /* Of our weights into the convolution's layout, or for `pass` LS_CONV_GRAD_WEIGHTS, back. */
 int ls_plan_reorder(ls_primitive *reorder, const ls_primitive *convolution,
                     const ls_kernel_desc *desc, ls_kernel_kind pass, ls_error *err);
+
+/* Leaves `desc` NULL where oneDNN has none. */
+int ls_plan_matmul(ls_primitive *product, const ls_matmul *matmul, ls_error *err);
 
 /* In whole units of LS_ALIGNMENT. */
 int64_t ls_operand_bytes(const ls_primitive *primitive, int name);

@@ -1,5 +1,5 @@
 # What planning for a GPU needs is plain C, and is always built.
-target_sources(lockstep_kernels PRIVATE cost.c gpus.c imagined.c lstm.c needs.c tiling.c)
+target_sources(lockstep_kernels PRIVATE cost.c gpus.c deviceless.c lstm.c needs.c tiling.c)
 
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (where a toolkit is found), ON or OFF")
 set_property(CACHE LOCKSTEP_CUDA PROPERTY STRINGS AUTO ON OFF)
@@ -28,8 +28,8 @@ target_link_libraries(lockstep_cuda_host PUBLIC lockstep_kernels ${CMAKE_DL_LIBS
 target_include_directories(lockstep_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUBLAS_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 
-set(kernel_sources depthwise.cu digest.cu elementwise.cu jobs.cu loss.cu lstm.cu norm.cu
-  norm_grad.cu pool.cu sequence.cu step.cu weights.cu)
+set(kernel_sources depthwise.cu digest.cu elementwise.cu general.cu jobs.cu loss.cu lstm.cu
+  norm.cu norm_grad.cu pool.cu sequence.cu step.cu weights.cu)
 set_target_properties(lockstep_cuda_host PROPERTIES KERNEL_SOURCES "${kernel_sources}")
 
 if(LOCKSTEP_SANITIZE)

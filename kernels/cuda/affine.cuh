@@ -2,7 +2,7 @@
 #ifndef LS_KERNELS_CUDA_AFFINE_CUH
 #define LS_KERNELS_CUDA_AFFINE_CUH
 
-#include "kernels/cuda/octet.cuh"
+#include "kernels/cuda/vec8.cuh"
 
 LS_INLINE bool is_groupnorm(const ls_kernel_desc &desc) {
     return desc.kind == LS_GROUPNORM || desc.kind == LS_GROUPNORM_GRAD;

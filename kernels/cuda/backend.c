@@ -31,17 +31,25 @@ static ls_chooser *const choosers[LS_KERNEL_KINDS] = {
     [LS_FIND_LENGTHS] = ls_cuda_sequence,
     [LS_EMBEDDING] = ls_cuda_sequence,
     [LS_EMBEDDING_GRAD] = ls_cuda_sequence,
-    [LS_PACK_FOR_LSTM] = ls_cuda_pack_lstm,
-    [LS_PACK_FOR_LSTM_GRAD] = ls_cuda_pack_lstm,
+    [LS_REORDER_FOR_LSTM] = ls_cuda_reorder_lstm,
+    [LS_REORDER_FOR_LSTM_GRAD] = ls_cuda_reorder_lstm,
     [LS_LSTM] = ls_cuda_lstm,
     [LS_LSTM_GRAD] = ls_cuda_lstm_grad,
     [LS_SEQUENCE_POOL] = ls_cuda_sequence,
     [LS_SEQUENCE_POOL_GRAD] = ls_cuda_sequence,
-    [LS_ADD_PART] = ls_cuda_sequence,
+    [LS_ELEMENTWISE] = ls_cuda_elementwise,
+    [LS_COPY] = ls_cuda_elementwise,
+    [LS_REDUCE] = ls_cuda_reduce,
+    [LS_GATHER] = ls_cuda_gather,
+    [LS_MATMUL] = ls_cuda_matmul,
+    [LS_SOFTMAX] = ls_cuda_rows,
+    [LS_SOFTMAX_GRAD] = ls_cuda_rows,
+    [LS_STANDARDIZE] = ls_cuda_rows,
+    [LS_STANDARDIZE_GRAD] = ls_cuda_rows,
     [LS_LOSS] = ls_cuda_loss,
     [LS_FIND_PLACES] = ls_cuda_tallies,
     [LS_ALIGN_TALLIES] = ls_cuda_tallies,
-    [LS_JUDGE] = ls_cuda_judge,
+    [LS_CHECK_STEP] = ls_cuda_check_step,
     [LS_BLOCK_SQUARES] = ls_cuda_block_squares,
     [LS_CLIP] = ls_cuda_clip,
     [LS_UPDATE] = ls_cuda_update,
@@ -106,13 +114,20 @@ static int prepare(ls_kernel **prepared, ls_kernel_needs *needs, ls_device *devi
                   .by_x = divisors_of(desc->x.h, desc->x.w),
                   .by_y = divisors_of(desc->y.h, desc->y.w),
                   .by_stride = divisors_of(desc->window.stride.h, desc->window.stride.w)};
+    for (int axis = 0; axis < desc->elementwise.rank; axis++)
+        kernel->work.by_axis[axis] = ls_divisor_of(desc->elementwise.sizes[axis]);
     bool depthwise = ls_is_convolution(desc->kind) && ls_cuda_is_depthwise(desc);
     ls_chooser *choose = depthwise ? ls_cuda_depthwise : choosers[desc->kind];
     if (choose) choose(&kernel->launches, &kernel->work);
+    const ls_kernel_facts *facts = &ls_kernel_table[desc->kind];
     int64_t room = workspace_limit - needs->workspace;
-    int status = ls_runs_on_cudnn(desc)
-                     ? plan_convolution(kernel, needs, &device->planner, room, err)
-                     : plan_products(kernel, needs, device, room, err);
+    int status;
+    if (ls_runs_on_cudnn(desc))
+        status = plan_convolution(kernel, needs, &device->planner, room, err);
+    else if (kernel->launches.count || facts->small || desc->kind == LS_CLEAR)
+        status = plan_products(kernel, needs, device, room, err);
+    else
+        status = LS_FAIL(err, "the CUDA back end has no %s", facts->name);
     if (status)
         release(kernel);
     else
@@ -125,13 +140,13 @@ static int convolve(ls_device *device, const ls_kernel *kernel, void *arguments[
                     ls_error *err) {
     const ls_kernel_desc *desc = &kernel->work.desc;
     char *workspace = arguments[LS_WORKSPACE];
-    void *tensors[LS_CONV_TENSORS] = {arguments[LS_X], arguments[LS_PACKED], arguments[LS_DY]};
+    void *tensors[LS_CONV_TENSORS] = {arguments[LS_X], arguments[LS_REORDERED], arguments[LS_DY]};
     if (desc->kind == LS_CONV) {
         tensors[LS_CONV_OUTPUT] = arguments[LS_X] = arguments[LS_Y];
     } else if (desc->kind == LS_CONV_GRAD) {
         tensors[LS_CONV_INPUT] = arguments[LS_DX];
     } else if (ls_cuda_staged_bytes(desc)) {
-        tensors[LS_CONV_FILTER] = arguments[LS_PACKED] = workspace;
+        tensors[LS_CONV_FILTER] = arguments[LS_REORDERED] = workspace;
         arguments[LS_WORKSPACE] = workspace + ls_cuda_staged_bytes(desc);
     } else {
         tensors[LS_CONV_FILTER] = arguments[LS_DW];

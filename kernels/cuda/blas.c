@@ -23,14 +23,20 @@ static int check(cublasStatus_t status, const char *doing, ls_error *err) {
 
 #define DESCRIBE(call) LS_TRY(check(call, "describe a product", err))
 
-static int describe_matrix(cublasLtMatrixLayout_t *layout, const ls_matrix *matrix, int64_t rows,
-                           int64_t columns, ls_error *err) {
+static int describe_matrix(cublasLtMatrixLayout_t *layout, const ls_matrix *matrix, int32_t batches,
+                           int64_t rows, int64_t columns, ls_error *err) {
     static const cudaDataType types[] = {
         [LS_F32] = CUDA_R_32F, [LS_BF16] = CUDA_R_16BF, [LS_F16] = CUDA_R_16F};
     uint64_t height = (uint64_t)(matrix->turned_over ? rows : columns);
     uint64_t width = (uint64_t)(matrix->turned_over ? columns : rows);
     DESCRIBE(
         cublasLtMatrixLayoutCreate(layout, types[matrix->dtype], height, width, matrix->pitch));
+    if (batches == 1) return 0;
+    int64_t apart = rows * columns;
+    DESCRIBE(cublasLtMatrixLayoutSetAttribute(*layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batches,
+                                              sizeof batches));
+    DESCRIBE(cublasLtMatrixLayoutSetAttribute(*layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                              &apart, sizeof apart));
     return 0;
 }
 
@@ -45,9 +51,9 @@ static int describe_product(ls_product_plan *plan, ls_precision precision, ls_er
                                             sizeof first));
     DESCRIBE(cublasLtMatmulDescSetAttribute(plan->operation, CUBLASLT_MATMUL_DESC_TRANSB, &second,
                                             sizeof second));
-    LS_TRY(describe_matrix(&plan->a, &of->a, of->rows, of->depth, err));
-    LS_TRY(describe_matrix(&plan->b, &of->b, of->depth, of->columns, err));
-    return describe_matrix(&plan->c, &of->c, of->rows, of->columns, err);
+    LS_TRY(describe_matrix(&plan->a, &of->a, (int32_t)of->batches, of->rows, of->depth, err));
+    LS_TRY(describe_matrix(&plan->b, &of->b, (int32_t)of->batches, of->depth, of->columns, err));
+    return describe_matrix(&plan->c, &of->c, (int32_t)of->batches, of->rows, of->columns, err);
 }
 
 /* Of every row in every turn. All arguments have 16 bytes. */

@@ -54,8 +54,8 @@ static void add_convolution(ls_cost *cost, const ls_kernel_desc *desc) {
 
 ls_cost ls_cuda_cost(const ls_kernel_desc *desc) {
     if (desc->kind == LS_LSTM || desc->kind == LS_LSTM_GRAD) return lstm_cost(desc);
-    int64_t packed = ls_cuda_packed_bytes(desc);
-    ls_cost cost = ls_least_cost(desc, packed ? packed : ls_argument_bytes(desc, LS_W));
+    int64_t reordered = ls_cuda_reordered_bytes(desc);
+    ls_cost cost = ls_least_cost(desc, reordered ? reordered : ls_argument_bytes(desc, LS_W));
     ls_kernel_needs needs;
     ls_error unfit; /* such a kernel is in no plan */
     if (!ls_cuda_own_needs(&needs, desc, INT64_MAX, &unfit)) add(&cost, 0, 2 * needs.workspace);
@@ -63,6 +63,7 @@ ls_cost ls_cuda_cost(const ls_kernel_desc *desc) {
     case LS_CONV:
     case LS_CONV_GRAD_WEIGHTS: add_convolution(&cost, desc); break;
     case LS_NORM_MEASURE: add(&cost, 1, 0); break;
+    case LS_REDUCE: add(&cost, ls_reduction_tiling_of(&desc->along).pieces > 1, 0); break;
     case LS_GROUPNORM: add(&cost, 3, 0); break;
     case LS_GROUPNORM_GRAD: add(&cost, 2 + ls_has_role(desc, LS_DX), 0); break;
     case LS_NORM_GRAD:

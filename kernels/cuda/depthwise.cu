@@ -2,7 +2,7 @@
  *
  * They are bound by memory, not by arithmetic, so tensor cores have nothing to offer. Here they
  * take no workspace forwards, are fused with what follows, and sum their gradients in fp32.
- * PACKED is [tap][channel], which reads like an image with a pixel for each tap.
+ * REORDERED is [tap][channel], which reads like an image with a pixel for each tap.
  */
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/window.cuh"
@@ -36,12 +36,12 @@ enum Direction { FORWARDS, BACKWARDS };
 
 /* Forwards, the weighted sum of X under an output pixel; backwards, of DY over an input pixel. */
 template <class Format, Direction Way>
-LS_DEVICE Octet weigh(const ls_work &work, const Place &place, uint32_t pixel) {
+LS_DEVICE Vec8 weigh(const ls_work &work, const Place &place, uint32_t pixel) {
     constexpr bool forwards = Way == FORWARDS;
     Axis down = AXIS(work, h), across = AXIS(work, w);
     Position at = forwards ? position_of(pixel, work.desc.y, work.by_y)
                            : position_of(pixel, work.desc.x, work.by_x);
-    Octet sum = {};
+    Vec8 sum = {};
 #pragma unroll 1
     for (int row = 0; row < down.taps; row++) {
         int h = forwards ? down.under(at.h, row) : down.over(at.h, row);
@@ -55,11 +55,11 @@ LS_DEVICE Octet weigh(const ls_work &work, const Place &place, uint32_t pixel) {
                                            : pixel_at(work.desc.y, at.n, h, w);
                 values[i] = Format::fetch(work, forwards ? LS_X : LS_DY, place.at(source));
                 weights[i] =
-                    Format::fetch(work, LS_PACKED, place.at(row * across.taps + column + i));
+                    Format::fetch(work, LS_REORDERED, place.at(row * across.taps + column + i));
             }
             UNROLLED_FOR(i, LS_PATCH_SIDE) {
-                Octet value = Format::widen(values[i]), weight = Format::widen(weights[i]);
-                FOR_OCTET(k)
+                Vec8 value = Format::widen(values[i]), weight = Format::widen(weights[i]);
+                FOR_VEC8(k)
                     sum[k] += value[k] * weight[k];
             }
         }
@@ -70,12 +70,12 @@ LS_DEVICE Octet weigh(const ls_work &work, const Place &place, uint32_t pixel) {
 template <class Format> LS_KERNEL depthwise(const ls_work work) {
     Place place(work);
     const float *biases = argument<float>(work, LS_B);
-    Octet bias = per_channel(place, [&](uint32_t c) { return biases ? biases[c] : 0; });
+    Vec8 bias = per_channel(place, [&](uint32_t c) { return biases ? biases[c] : 0; });
     each_pixel(place, [&](uint32_t pixel) {
-        Octet sum = weigh<Format, FORWARDS>(work, place, pixel), residual = {};
+        Vec8 sum = weigh<Format, FORWARDS>(work, place, pixel), residual = {};
         if (work.arguments[LS_RESIDUAL])
             residual = load<Format>(work, LS_RESIDUAL, place.at(pixel));
-        FOR_OCTET(k)
+        FOR_VEC8(k)
             sum[k] = activate<Format>(work.desc.activation, sum[k] + bias[k] + residual[k]);
         Format::store(work, LS_Y, place.at(pixel), sum);
     });
@@ -84,9 +84,9 @@ template <class Format> LS_KERNEL depthwise(const ls_work work) {
 template <class Format> LS_KERNEL depthwise_grad(const ls_work work) {
     Place place(work);
     each_pixel(place, [&](uint32_t pixel) {
-        Octet sum = weigh<Format, BACKWARDS>(work, place, pixel), earlier = {};
+        Vec8 sum = weigh<Format, BACKWARDS>(work, place, pixel), earlier = {};
         if (work.desc.gradient.adds_to_dx) earlier = load<Format>(work, LS_DX, place.at(pixel));
-        FOR_OCTET(k)
+        FOR_VEC8(k)
             sum[k] += earlier[k];
         Format::store(work, LS_DX, place.at(pixel), sum);
     });
@@ -106,21 +106,21 @@ template <class Format> LS_KERNEL sum_patches(const ls_work work) {
     Place place(work, blockIdx.x % blocks);
     Axis down = AXIS(work, h), across = AXIS(work, w);
     Position corner = corner_of(work, patch);
-    Octet sums[PATCH_TAPS + 1] = {};
+    Vec8 sums[PATCH_TAPS + 1] = {};
     each_pixel(place, [&](uint32_t pixel) {
         Position at = position_of(pixel, work.desc.y, work.by_y);
-        Octet dy = load<Format>(work, LS_DY, place.at(pixel));
+        Vec8 dy = load<Format>(work, LS_DY, place.at(pixel));
         UNROLLED_FOR(tap, PATCH_TAPS) {
             int h = down.under(at.h, corner.h + tap / LS_PATCH_SIDE),
                 w = across.under(at.w, corner.w + tap % LS_PATCH_SIDE);
             typename Format::Raw raw = {};
             if (h >= 0 && w >= 0)
                 raw = Format::fetch(work, LS_X, place.at(pixel_at(work.desc.x, at.n, h, w)));
-            Octet x = Format::widen(raw);
-            FOR_OCTET(k)
+            Vec8 x = Format::widen(raw);
+            FOR_VEC8(k)
                 sums[tap][k] += dy[k] * x[k];
         }
-        FOR_OCTET(k)
+        FOR_VEC8(k)
             sums[PATCH_TAPS][k] += dy[k];
     });
     UNROLLED_FOR(pair, LS_PATCH_TABLES) {

@@ -125,11 +125,11 @@ static int open_gpu(ls_device *device, ls_device_facts *facts, const ls_device_r
     return ls_planner_open(&device->planner, device->streams[LS_COMPUTE_STREAM], err);
 }
 
-static int imagine_gpu(ls_device *device, ls_device_facts *facts, const ls_device_request *request,
-                       ls_error *err) {
+static int open_deviceless(ls_device *device, ls_device_facts *facts,
+                           const ls_device_request *request, ls_error *err) {
     const ls_gpu *gpu;
-    LS_TRY(ls_imagine_gpu(&gpu, facts, request, err));
-    if (ls_planner_knows(gpu)) return ls_planner_imagine(&device->planner, gpu, err);
+    LS_TRY(ls_assume_gpu(&gpu, facts, request, err));
+    if (ls_planner_knows(gpu)) return ls_planner_open_deviceless(&device->planner, gpu, err);
     ls_warn_of_assumed_workspace(facts, "the cuDNN that is installed does not support this GPU");
     return 0;
 }
@@ -139,7 +139,7 @@ int ls_cuda_open(ls_device **device, ls_device_facts *facts, const ls_device_req
     *facts = (ls_device_facts){0};
     if (!(*device = calloc(1, sizeof **device))) return LS_FAIL(err, "no memory left for a device");
     (*device)->planner.banned_engines = request->banned_engines;
-    LS_TRY((request->imagined ? imagine_gpu : open_gpu)(*device, facts, request, err));
+    LS_TRY((request->deviceless ? open_deviceless : open_gpu)(*device, facts, request, err));
     int cudnn = (int)cudnnGetVersion(), nccl;
     LS_TRY(ls_nccl_version(&nccl, err));
     snprintf(facts->versions, sizeof facts->versions, "CUDA %d.%d, cuDNN %d.%d.%d, NCCL %d.%d.%d",

@@ -1,7 +1,7 @@
 /* elementwise.cu: kernels in which each output has one source. */
 #include "kernels/augment.h"
 #include "kernels/convert.h"
-#include "kernels/cuda/ending.cuh"
+#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/needs.h"
 #include "kernels/cuda/reduce.cuh"
 
@@ -26,8 +26,8 @@ template <class Format> LS_KERNEL input(const ls_work work) {
     uint32_t channel_step = work.desc.input.planar ? pixels : 1,
              pixel_step = work.desc.input.planar ? 1 : channels;
     const float *table = argument<float>(work, LS_TABLE);
-    Octet scale = {}, shift = {};
-    FOR_OCTET(k) {
+    Vec8 scale = {}, shift = {};
+    FOR_VEC8(k) {
         if (place.channel + k >= channels) continue;
         scale[k] = table[place.channel + k];
         shift[k] = table[channels + place.channel + k];
@@ -39,12 +39,12 @@ template <class Format> LS_KERNEL input(const ls_work work) {
             int source = int(ls_source_pixel(&draw, &x, row, column));
             uint32_t from = first * channels + source * pixel_step + place.channel * channel_step;
             bool cut = ls_is_cut_out(&draw, row, column);
-            Octet y = {};
-            FOR_OCTET(k) {
+            Vec8 y = {};
+            FOR_VEC8(k) {
                 if (source >= 0 && place.channel + k < channels)
                     y[k] = load_stored(work, from + k * channel_step, stored);
             }
-            FOR_OCTET(k)
+            FOR_VEC8(k)
                 y[k] = cut ? 0 : y[k] * scale[k] + shift[k];
             Format::store(work, LS_Y, place.at(pixel), y);
         });
@@ -60,7 +60,7 @@ template <class Format> LS_KERNEL input(const ls_work work) {
 template <class Format> LS_KERNEL activation(const ls_work work) {
     Place place(work);
     const float *biases = argument<float>(work, LS_B);
-    Octet bias = per_channel(place, [&](uint32_t c) { return biases ? biases[c] : 0; });
+    Vec8 bias = per_channel(place, [&](uint32_t c) { return biases ? biases[c] : 0; });
     stream_activated<Format, AsDescribed>(work, place, [&](int k, float x) { return x + bias[k]; });
 }
 
@@ -82,12 +82,12 @@ template <class Format> LS_KERNEL activation_gradient(const ls_work work) {
             return inputs;
         },
         [&](uint32_t pixel, const Inputs &inputs) {
-            Octet x = Format::widen(inputs.x), g = Format::widen(inputs.dy);
+            Vec8 x = Format::widen(inputs.x), g = Format::widen(inputs.dy);
             if (mask) {
-                FOR_OCTET(k)
+                FOR_VEC8(k)
                     g[k] = inputs.mask >> k & 1 ? g[k] : 0;
             } else {
-                FOR_OCTET(k)
+                FOR_VEC8(k)
                     g[k] = activation_grad<Format>(work.desc.activation, x[k], g[k]);
             }
             Format::store(work, LS_DX, place.at(pixel), g);
@@ -99,11 +99,11 @@ template <class Format> LS_KERNEL dropout(const ls_work work) {
     Place place(work);
     float p = work.desc.dropout.p, kept = 1 / (1 - p);
     each_pixel(place, [&](uint32_t sample) {
-        Octet x = load<Format>(work, LS_X, place.at(sample));
+        Vec8 x = load<Format>(work, LS_X, place.at(sample));
         uint64_t key =
             ls_dropout_key(argument<ls_control>(work, LS_CONTROL),
                            argument<int64_t>(work, LS_IDS)[sample], work.desc.dropout.layer);
-        FOR_OCTET(k)
+        FOR_VEC8(k)
             x[k] *= ls_uniform(key, place.channel + k) < p ? 0 : kept;
         Format::store(work, LS_Y, place.at(sample), x);
     });

@@ -18,12 +18,12 @@ static const ls_gpu gpus[] = {
      4800},
 };
 
-int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
-                   ls_error *err) {
+int ls_assume_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
+                  ls_error *err) {
     char known[128] = "";
     for (const ls_gpu *next = gpus; next < gpus + LS_COUNT(gpus); next++) {
         ls_append(known, sizeof known, "%s%s", *known ? ", " : "", next->key);
-        if (strcasecmp(next->key, request->imagined) != 0) continue;
+        if (strcasecmp(next->key, request->deviceless) != 0) continue;
         int64_t usable = next->usable_mib * LS_MIB;
         *gpu = next;
         *facts = (ls_device_facts){.total_bytes = usable, .free_bytes = usable};
@@ -35,7 +35,7 @@ int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_r
         facts->peak_traffic = 1e9 * next->bandwidth;
         return ls_complete_gpu_facts(facts, next->capability, request->precision, err);
     }
-    return LS_REFUSE(err, "unknown GPU '%s'; choose one of %s", request->imagined, known);
+    return LS_REFUSE(err, "unknown GPU '%s'; choose one of %s", request->deviceless, known);
 }
 
 int ls_complete_gpu_facts(ls_device_facts *facts, int capability, ls_precision precision,
@@ -45,7 +45,7 @@ int ls_complete_gpu_facts(ls_device_facts *facts, int capability, ls_precision p
     facts->host_kernel_bytes = 256 * LS_KIB;
     /* Tensor cores read 16 bytes of channels at a time. */
     facts->channel_multiple = 16 / ls_dtype_bytes(ls_activation_dtype(precision));
-    facts->one_packing = facts->adds_to_dx = facts->merges_launches = true;
+    facts->one_reordering = facts->adds_to_dx = facts->merges_launches = true;
     facts->narrows_dw = ls_activation_dtype(precision) != LS_F32;
     facts->has_tf32 = capability >= 80;
     if (facts->has_tf32 || precision == LS_FP32 || precision == LS_MIXED_FP16) return 0;

@@ -20,8 +20,8 @@ typedef struct {
 #define LS_CUDNN_AND_NCCL_BYTES (768 * LS_MIB)
 
 /* Finds the GPU that `request` imagines, and fills `facts` as if it were present and idle. */
-int ls_imagine_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
-                   ls_error *err);
+int ls_assume_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
+                  ls_error *err);
 
 /* Fills the facts that all GPUs share. Refuses a precision that this one, in facts->name, lacks. */
 int ls_complete_gpu_facts(ls_device_facts *facts, int capability, ls_precision precision,

@@ -4,17 +4,18 @@
 
 _Static_assert(sizeof(ls_jobs) <= 4096, "older GPUs take 4 KiB of parameters");
 
-static ls_pack_job pack_job(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    uint32_t taps = (uint32_t)(desc->window.size.h * desc->window.size.w);
+static ls_reorder_job reorder_job(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    uint32_t taps = (uint32_t)ls_taps(desc);
     uint32_t filters = (uint32_t)desc->y.c, groups = (uint32_t)desc->conv.groups;
     if (ls_cuda_is_depthwise(desc))
-        return (ls_pack_job){arguments[LS_W], arguments[LS_PACKED], filters, taps, taps, true};
-    return (ls_pack_job){arguments[LS_W],
-                         arguments[LS_PACKED],
-                         filters * taps,
-                         (uint32_t)desc->conv.channels / groups,
-                         (uint32_t)desc->x.c / groups,
-                         false};
+        return (ls_reorder_job){
+            arguments[LS_W], arguments[LS_REORDERED], filters, taps, taps, true};
+    return (ls_reorder_job){arguments[LS_W],
+                            arguments[LS_REORDERED],
+                            filters * taps,
+                            (uint32_t)desc->conv.channels / groups,
+                            (uint32_t)desc->x.c / groups,
+                            false};
 }
 
 int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
@@ -35,8 +36,8 @@ int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[
                                       arguments[LS_RUNNING], (uint32_t)values, desc->norm.momentum};
     } else {
         job->dtype = ls_activation_dtype(desc->precision);
-        job->pack = pack_job(desc, arguments);
-        values = (int64_t)job->pack.rows * job->pack.packed_width;
+        job->reorder = reorder_job(desc, arguments);
+        values = (int64_t)job->reorder.rows * job->reorder.reordered_width;
     }
     job->first_block = jobs->blocks;
     jobs->blocks += (uint32_t)ls_ceil_div(values, LS_BLOCK_ELEMENTS);

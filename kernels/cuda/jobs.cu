@@ -28,31 +28,31 @@ template <class Use> LS_DEVICE void with_type(ls_dtype dtype, Use use) {
     return dtype == LS_F16 ? use(__half()) : use(float());
 }
 
-LS_DEVICE Quad<float> weights_for(const ls_pack_job &job, uint32_t first, int left) {
-    if (!job.turns_over && job.real_width == job.packed_width)
+LS_DEVICE Quad<float> weights_for(const ls_reorder_job &job, uint32_t first, int left) {
+    if (!job.turns_over && job.real_width == job.reordered_width)
         return Quad<float>::from(job.weights + first, left);
     Quad<float> weights = {};
     UNROLLED_FOR(k, QUAD) {
-        uint32_t i = first + k, row = job.turns_over ? i % job.rows : i / job.packed_width;
-        uint32_t column = job.turns_over ? i / job.rows : i % job.packed_width;
+        uint32_t i = first + k, row = job.turns_over ? i % job.rows : i / job.reordered_width;
+        uint32_t column = job.turns_over ? i / job.rows : i % job.reordered_width;
         if (k < left && column < job.real_width)
             weights.values[k] = job.weights[row * job.real_width + column];
     }
     return weights;
 }
 
-LS_KERNEL pack(const ls_jobs jobs) {
+LS_KERNEL reorder(const ls_jobs jobs) {
     Share share = share_of(jobs);
-    const ls_pack_job job = share.job.pack;
+    const ls_reorder_job job = share.job.reorder;
     with_type(share.job.dtype, [&](auto type) {
         using T = decltype(type);
-        each_quad(share.first, share.count(int64_t{job.rows} * job.packed_width),
+        each_quad(share.first, share.count(int64_t{job.rows} * job.reordered_width),
                   [&](int64_t i, int left) {
                       Quad<float> weights = weights_for(job, uint32_t(i), left);
-                      Quad<T> packed;
+                      Quad<T> reordered;
                       UNROLLED_FOR(k, QUAD)
-                          packed.values[k] = T(weights.values[k]);
-                      packed.store(static_cast<T *>(job.packed) + i, left);
+                          reordered.values[k] = T(weights.values[k]);
+                      reordered.store(static_cast<T *>(job.reordered) + i, left);
                   });
     });
 }
@@ -109,5 +109,5 @@ LS_KERNEL commit(const ls_jobs jobs) {
 }
 
 ls_jobs_entry *ls_cuda_jobs_entry(ls_kernel_kind kind) {
-    return kind == LS_ACCUMULATE ? accumulate : kind == LS_NORM_COMMIT ? commit : pack;
+    return kind == LS_ACCUMULATE ? accumulate : kind == LS_NORM_COMMIT ? commit : reorder;
 }

@@ -13,12 +13,12 @@
 extern "C" {
 #endif
 
-/* W is [rows][real_width]. PACKED is that padded to packed_width, or else turned over. */
+/* W is [rows][real_width]. REORDERED is that padded to reordered_width, or else turned over. */
 typedef struct {
     const float *weights;
-    void *packed;
-    uint32_t rows, real_width, packed_width, turns_over;
-} ls_pack_job;
+    void *reordered;
+    uint32_t rows, real_width, reordered_width, turns_over;
+} ls_reorder_job;
 
 typedef struct {
     const void *gradient;
@@ -39,9 +39,9 @@ typedef struct {
 
 typedef struct {
     uint32_t first_block;
-    ls_dtype dtype; /* of PACKED or DW */
+    ls_dtype dtype; /* of REORDERED or DW */
     union {
-        ls_pack_job pack;
+        ls_reorder_job reorder;
         ls_accumulate_job accumulate;
         ls_commit_job commit;
     };

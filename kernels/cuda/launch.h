@@ -42,7 +42,8 @@ typedef struct {
     void *arguments[LS_ROLES];
     ls_tiling tiling;
     ls_divisors by_x, by_y, by_stride;
-    uint32_t turn; /* of launches that are repeated, from 0 */
+    ls_divisor by_axis[LS_MOST_DIMS]; /* of LS_ELEMENTWISE */
+    uint32_t turn;                    /* of launches that are repeated, from 0 */
 } ls_work;
 
 typedef void ls_entry(ls_work work);
@@ -87,9 +88,10 @@ ls_chooser ls_cuda_fold, ls_cuda_depthwise, ls_cuda_after_conv_grad_weights;
 ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_groupnorm;
 ls_chooser ls_cuda_norm_grad;
 ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
-ls_chooser ls_cuda_sequence, ls_cuda_pack_lstm, ls_cuda_lstm, ls_cuda_lstm_grad;
+ls_chooser ls_cuda_sequence, ls_cuda_reorder_lstm, ls_cuda_lstm, ls_cuda_lstm_grad;
+ls_chooser ls_cuda_elementwise, ls_cuda_reduce, ls_cuda_gather, ls_cuda_matmul, ls_cuda_rows;
 ls_chooser ls_cuda_loss;
-ls_chooser ls_cuda_tallies, ls_cuda_judge, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
+ls_chooser ls_cuda_tallies, ls_cuda_check_step, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
 ls_chooser ls_cuda_digest;
 
 #ifdef __cplusplus

@@ -44,11 +44,11 @@ struct Cell {
     }
 };
 
-LS_KERNEL pack_weights(const ls_work work) {
+LS_KERNEL reorder_weights(const ls_work work) {
     int64_t gates = LS_GATES_PER_UNIT * work.desc.y.c, i = thread_number();
-    if (i < gates * work.desc.x.c) store_one(work, LS_PACKED, i, argument<float>(work, LS_W)[i]);
+    if (i < gates * work.desc.x.c) store_one(work, LS_REORDERED, i, argument<float>(work, LS_W)[i]);
     if (i < gates * work.desc.y.c)
-        store_one(work, LS_PACKED, ls_lstm_layout_of(&work.desc).packed_u + i,
+        store_one(work, LS_REORDERED, ls_lstm_layout_of(&work.desc).reordered_u + i,
                   argument<float>(work, LS_U)[i]);
 }
 
@@ -157,9 +157,9 @@ LS_KERNEL total_bias(const ls_work work) {
     db = float(total);
 }
 
-void ls_cuda_pack_lstm(ls_launches *launches, const ls_work *work) {
+void ls_cuda_reorder_lstm(ls_launches *launches, const ls_work *work) {
     int64_t units = work->desc.y.c;
-    ls_add_launch(launches, pack_weights,
+    ls_add_launch(launches, reorder_weights,
                   blocks_for_threads(LS_GATES_PER_UNIT * units * ls_max(work->desc.x.c, units)));
 }
 

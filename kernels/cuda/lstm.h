@@ -1,6 +1,6 @@
 /* lstm.h: where an LSTM's matrices lie, and its products of them. It needs no CUDA toolkit.
  *
- * A row is one step of one sample, as in X. GATES is fp32 [row][note][unit]. In 16 bits, PACKED
+ * A row is one step of one sample, as in X. GATES is fp32 [row][note][unit]. In 16 bits, REORDERED
  * holds W and then U.
  */
 #ifndef LS_KERNELS_CUDA_LSTM_H
@@ -25,7 +25,7 @@ enum {
 
 /* In elements of the activations' type. */
 typedef struct {
-    int64_t packed_u, packed_end;
+    int64_t reordered_u, reordered_end;
     /* After the planes come rows that are zero at padding: the gates' gradients, the hidden values
      * before the row's step, and a copy of X. */
     int64_t dgates, earlier, inputs, workspace_end;
@@ -40,8 +40,8 @@ LS_INLINE ls_lstm_layout ls_lstm_layout_of(const ls_kernel_desc *desc) {
     int64_t units = desc->y.c, gates = LS_GATES_PER_UNIT * units, rows = desc->x.n * desc->x.w;
     int64_t per_float = ls_activation_dtype(desc->precision) == LS_F32 ? 1 : 2;
     ls_lstm_layout at;
-    at.packed_u = ls_lstm_room(gates * desc->x.c);
-    at.packed_end = at.packed_u + ls_lstm_room(gates * units);
+    at.reordered_u = ls_lstm_room(gates * desc->x.c);
+    at.reordered_end = at.reordered_u + ls_lstm_room(gates * units);
     at.dgates = ls_lstm_room(LS_PLANES * desc->x.n * units * per_float);
     at.earlier = at.dgates + ls_lstm_room(rows * gates);
     at.inputs = at.earlier + ls_lstm_room(rows * units);

@@ -8,10 +8,11 @@
 extern "C" {
 #endif
 
-/* Whether it is a depthwise convolution, one of its gradients, or the packing of its weights. */
+/* Whether it is a depthwise convolution, one of its gradients, or the reordering of its weights. */
 static inline bool ls_cuda_is_depthwise(const ls_kernel_desc *desc) {
     int64_t groups = desc->conv.groups;
-    return groups > 1 && groups == desc->x.c && groups == desc->y.c && desc->kind != LS_FOLD;
+    return groups > 1 && groups == desc->x.c && groups == desc->y.c && desc->kind != LS_FOLD &&
+           !ls_takes_volumes(desc);
 }
 
 static inline bool ls_runs_on_cudnn(const ls_kernel_desc *desc) {
@@ -20,7 +21,7 @@ static inline bool ls_runs_on_cudnn(const ls_kernel_desc *desc) {
 
 /* The size of a convolution's or an LSTM's weights as the kernels read them: in the activations'
  * type, with channels padded as X's are. 0 if that is how the engine has them. */
-int64_t ls_cuda_packed_bytes(const ls_kernel_desc *desc);
+int64_t ls_cuda_reordered_bytes(const ls_kernel_desc *desc);
 /* The size of a weight gradient that cuDNN cannot write where it is wanted; else 0. */
 int64_t ls_cuda_staged_bytes(const ls_kernel_desc *desc);
 

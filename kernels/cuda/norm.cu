@@ -1,6 +1,6 @@
 /* norm.cu: batch norm and group norm, forwards. */
 #include "kernels/cuda/affine.cuh"
-#include "kernels/cuda/ending.cuh"
+#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/tally.h"
 
@@ -12,14 +12,14 @@ LS_DEVICE float pivot_of(const ls_work &work, uint32_t group, uint32_t channel) 
 
 template <class Format> LS_LEAN_KERNEL sum_deviations(const ls_work work) {
     Place place(work, from_the_end());
-    Octet pivots = {}, sums = {}, squares = {};
+    Vec8 pivots = {}, sums = {}, squares = {};
     if (place.first < place.end)
         pivots = load<Format>(work, LS_X, place.at(place.group * work.tiling.group_pixels));
     stream<Format::rounds>(
         place, [&](uint32_t pixel) { return Format::fetch(work, LS_X, place.at(pixel)); },
         [&](uint32_t, const typename Format::Raw &raw) {
-            Octet x = Format::widen(raw);
-            FOR_OCTET(k) {
+            Vec8 x = Format::widen(raw);
+            FOR_VEC8(k) {
                 float deviation = x[k] - pivots[k];
                 sums[k] += deviation;
                 squares[k] += deviation * deviation;
@@ -111,10 +111,10 @@ LS_KERNEL join_channels(const ls_work work) {
     stats[1] = inverse_deviation(work, variance < 0 ? 0 : variance);
 }
 
-template <class Format, class Ending> LS_LEAN_KERNEL normalize(const ls_work work) {
+template <class Format, class Epilogue> LS_LEAN_KERNEL normalize(const ls_work work) {
     Place place(work);
     auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
-    stream_activated<Format, Ending>(work, place, [&](int k, float x) { return affine[k](x); });
+    stream_activated<Format, Epilogue>(work, place, [&](int k, float x) { return affine[k](x); });
 }
 
 /* The residual's bias has joined the other, to save registers. */
@@ -122,7 +122,7 @@ struct TwoNorms : Affine {
     float residual_mean, residual_scale;
 };
 
-template <class Format, class Ending> LS_LEAN_KERNEL normalize_both(const ls_work work) {
+template <class Format, class Epilogue> LS_LEAN_KERNEL normalize_both(const ls_work work) {
     Place place(work);
     auto both = per_channel(place, [&](uint32_t c) {
         const float *stats =
@@ -132,7 +132,7 @@ template <class Format, class Ending> LS_LEAN_KERNEL normalize_both(const ls_wor
         return TwoNorms{affine, stats[c],
                         stats[place.channels + c] * argument<float>(work, LS_NORM_W)[c]};
     });
-    stream_activated<Format, Ending>(
+    stream_activated<Format, Epilogue>(
         work, place, [&](int k, float x) { return both[k](x); },
         [&](int k, float x) { return (x - both[k].residual_mean) * both[k].residual_scale; });
 }
@@ -152,9 +152,9 @@ void ls_cuda_norm_measure(ls_launches *launches, const ls_work *work) {
 }
 
 void ls_cuda_norm(ls_launches *launches, const ls_work *work) {
-    auto instances = LS_INSTANCES(normalize<Format, Ending>);
+    auto instances = LS_INSTANCES(normalize<Format, Epilogue>);
     ls_entry *entry = ls_has_role(&work->desc, LS_NORM_STATS)
-                          ? by_clamp<true>(work, LS_INSTANCES(normalize_both<Format, Ending>))
+                          ? by_clamp<true>(work, LS_INSTANCES(normalize_both<Format, Epilogue>))
                       : ls_has_role(&work->desc, LS_RESIDUAL) ? by_clamp<true>(work, instances)
                                                               : by_activation(work, instances);
     ls_add_launch(launches, entry, tile_blocks(work));

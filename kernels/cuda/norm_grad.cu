@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/affine.cuh"
-#include "kernels/cuda/ending.cuh"
+#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/window.cuh"
 
@@ -18,14 +18,14 @@ template <bool Pooled, class Values>
 using Kept = std::conditional_t<Pooled, const Eight<Values> &, const Eight<Values>>;
 
 /* Calls use(pixel, X, g) for each of the thread's pixels. */
-template <class Format, class Ending, bool Pooled, class Coefficients, class Use>
+template <class Format, class Epilogue, bool Pooled, class Coefficients, class Use>
 LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
                                 const Eight<Coefficients> &affine, Use use) {
     struct Inputs {
         typename Format::Raw x, dy;
         uint32_t mask;
     };
-    bool masked = !Pooled && Ending::adds(work, LS_MASK);
+    bool masked = !Pooled && Epilogue::adds(work, LS_MASK);
     stream<Pooled ? 1 : half_rounds<Format>>(
         place,
         [&](uint32_t pixel) {
@@ -35,37 +35,37 @@ LS_DEVICE void stream_gradients(const ls_work &work, const Place &place,
             return inputs;
         },
         [&](uint32_t pixel, const Inputs &inputs) {
-            Octet g = Pooled ? unpool<Format>(work, place, pixel) : Format::widen(inputs.dy);
+            Vec8 g = Pooled ? unpool<Format>(work, place, pixel) : Format::widen(inputs.dy);
             if (Pooled) asm volatile("" ::: "memory"); /* or they are read ahead of the loop */
-            Octet x = Format::widen(inputs.x);
-            ls_activation activation = Ending::activation(work);
+            Vec8 x = Format::widen(inputs.x);
+            ls_activation activation = Epilogue::activation(work);
             if (masked) {
-                FOR_OCTET(k)
+                FOR_VEC8(k)
                     g[k] = inputs.mask >> k & 1 ? g[k] : 0;
             } else if (Pooled) {
-                FOR_OCTET(k)
+                FOR_VEC8(k)
                     g[k] = ls_passes(activation, affine[k](x[k])) ? g[k] : 0;
             } else {
-                FOR_OCTET(k)
+                FOR_VEC8(k)
                     g[k] = activation_grad<Format>(activation, affine[k](x[k]), g[k]);
             }
             use(pixel, x, g);
         });
 }
 
-template <class Format, class Ending, bool Pooled>
+template <class Format, class Epilogue, bool Pooled>
 LS_LEAN_KERNEL sum_gradients(const ls_work work) {
     Place place(work, from_the_end());
     Kept<Pooled, Affine> affine =
         per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
-    Octet sums = {}, products = {};
-    stream_gradients<Format, Ending, Pooled>(work, place, affine,
-                                             [&](uint32_t, const Octet &x, const Octet &g) {
-                                                 FOR_OCTET(k) {
-                                                     sums[k] += g[k];
-                                                     products[k] += g[k] * (x[k] - affine[k].mean);
-                                                 }
-                                             });
+    Vec8 sums = {}, products = {};
+    stream_gradients<Format, Epilogue, Pooled>(
+        work, place, affine, [&](uint32_t, const Vec8 &x, const Vec8 &g) {
+            FOR_VEC8(k) {
+                sums[k] += g[k];
+                products[k] += g[k] * (x[k] - affine[k].mean);
+            }
+        });
     leave_sums(work, place, place.chunk, sums, products);
 }
 
@@ -137,20 +137,20 @@ LS_DEVICE Corrected corrected_of(const ls_work &work, uint32_t group, uint32_t c
     return {affine, scale * totals[0], scale * inverse_deviation * totals[channels]};
 }
 
-template <class Format, class Ending, bool Pooled>
+template <class Format, class Epilogue, bool Pooled>
 LS_LEAN_KERNEL spread_gradients(const ls_work work) {
     Place place(work);
     /* The first blocks save total_parameters its launch. */
-    if (place.chunk == 0 && threadIdx.x < work.tiling.lanes * LS_OCTET)
+    if (place.chunk == 0 && threadIdx.x < work.tiling.lanes * LS_VEC8)
         total_groups_of(work, place.tile_channel + threadIdx.x);
     Kept<Pooled, Corrected> terms =
         per_channel(place, [&](uint32_t c) { return corrected_of(work, place.group, c); });
-    stream_gradients<Format, Ending, Pooled>(
-        work, place, terms, [&](uint32_t pixel, const Octet &x, Octet g) {
+    stream_gradients<Format, Epilogue, Pooled>(
+        work, place, terms, [&](uint32_t pixel, const Vec8 &x, Vec8 g) {
             if (!Pooled && work.arguments[LS_DRESIDUAL])
                 Format::store(work, LS_DRESIDUAL, place.at(pixel), g);
             if (!work.arguments[LS_DX]) return;
-            FOR_OCTET(k)
+            FOR_VEC8(k)
                 g[k] = terms[k].scale * g[k] -
                        (terms[k].level + terms[k].slope * (x[k] - terms[k].mean));
             Format::store(work, LS_DX, place.at(pixel), g);
@@ -165,9 +165,9 @@ static ls_entry *instance_for(const ls_work *work, Plain plain, Pooled pooled) {
                                              : by_activation(work, plain);
 }
 
-#define INSTANCE(work, kernel)                                      \
-    instance_for(work, LS_INSTANCES(kernel<Format, Ending, false>), \
-                 LS_INSTANCES(kernel<Format, Ending, true>))
+#define INSTANCE(work, kernel)                                        \
+    instance_for(work, LS_INSTANCES(kernel<Format, Epilogue, false>), \
+                 LS_INSTANCES(kernel<Format, Epilogue, true>))
 
 void ls_cuda_norm_grad(ls_launches *launches, const ls_work *work) {
     const ls_kernel_desc *desc = &work->desc;

@@ -18,7 +18,7 @@ bool ls_planner_knows(const ls_gpu *gpu) {
 }
 
 /* The keys are those that cuDNN writes when it is asked to describe a real GPU. */
-int ls_planner_imagine(ls_planner *planner, const ls_gpu *gpu, ls_error *err) {
+int ls_planner_open_deviceless(ls_planner *planner, const ls_gpu *gpu, ls_error *err) {
     char json[1024];
     int length =
         snprintf(json, sizeof json,
@@ -66,36 +66,52 @@ static const struct pass {
 
 static const int64_t tensor_ids[LS_CONV_TENSORS] = {'x', 'w', 'y'};
 
-/* cuDNN lists dimensions as NCHW; the strides make it NHWC. */
-static ls_descriptor describe_tensor(ls_builder *builder, int64_t id, ls_shape shape,
-                                     ls_precision precision) {
+/* The axes that a window slides along: depth, height and width, or the last two. */
+static int spatial_axes(const ls_kernel_desc *desc) {
+    return 2 + ls_takes_volumes(desc);
+}
+
+/* cuDNN lists channels before those axes; the strides put them last. */
+static ls_descriptor describe_tensor(ls_builder *builder, int64_t id, ls_shape images,
+                                     int64_t depth, const ls_kernel_desc *desc) {
     static const cudnnDataType_t types[] = {
         [LS_F32] = CUDNN_DATA_FLOAT, [LS_BF16] = CUDNN_DATA_BFLOAT16, [LS_F16] = CUDNN_DATA_HALF};
-    int64_t sizes[] = {shape.n, shape.c, shape.h, shape.w};
-    int64_t strides[] = {ls_sample_elements(shape), 1, shape.w * shape.c, shape.c};
+    int rank = 2 + spatial_axes(desc);
+    int64_t image = ls_sample_elements(images);
+    int64_t sizes[5] = {images.n / depth, images.c, depth}, strides[5] = {depth * image, 1, image};
+    sizes[rank - 2] = images.h;
+    sizes[rank - 1] = images.w;
+    strides[rank - 2] = images.w * images.c;
+    strides[rank - 1] = images.c;
     ls_descriptor tensor = ls_descriptor_new(builder, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     LS_SET(builder, tensor, TENSOR_UNIQUE_ID, INT64, 1, &id);
-    LS_SET(builder, tensor, TENSOR_DATA_TYPE, DATA_TYPE, 1, &types[ls_activation_dtype(precision)]);
-    LS_SET(builder, tensor, TENSOR_DIMENSIONS, INT64, 4, sizes);
-    LS_SET(builder, tensor, TENSOR_STRIDES, INT64, 4, strides);
+    LS_SET(builder, tensor, TENSOR_DATA_TYPE, DATA_TYPE, 1,
+           &types[ls_activation_dtype(desc->precision)]);
+    LS_SET(builder, tensor, TENSOR_DIMENSIONS, INT64, rank, sizes);
+    LS_SET(builder, tensor, TENSOR_STRIDES, INT64, rank, strides);
     LS_SET(builder, tensor, TENSOR_BYTE_ALIGNMENT, INT64, 1, &(int64_t){16});
     return ls_descriptor_finish(builder, tensor);
 }
 
-static ls_descriptor describe_window(ls_builder *builder, const ls_window *window) {
-    int64_t padding[] = {window->padding.h, window->padding.w};
-    int64_t stride[] = {window->stride.h, window->stride.w};
-    int64_t dilation[] = {window->dilation.h, window->dilation.w};
+static ls_descriptor describe_window(ls_builder *builder, const ls_kernel_desc *desc) {
+    const ls_window *window = &desc->window;
+    const ls_depth *depth = &desc->conv.depth;
+    int64_t axes = spatial_axes(desc), first = 3 - axes;
+    int64_t before[] = {depth->padding, window->padding.h, window->padding.w};
+    int64_t after[] = {before[0] + desc->conv.uneven.d, before[1] + desc->conv.uneven.h,
+                       before[2] + desc->conv.uneven.w};
+    int64_t stride[] = {depth->stride, window->stride.h, window->stride.w};
+    int64_t dilation[] = {depth->dilation, window->dilation.h, window->dilation.w};
     cudnnDataType_t sums = CUDNN_DATA_FLOAT;
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     ls_descriptor convolution = ls_descriptor_new(builder, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     LS_SET(builder, convolution, CONVOLUTION_COMP_TYPE, DATA_TYPE, 1, &sums);
     LS_SET(builder, convolution, CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, 1, &mode);
-    LS_SET(builder, convolution, CONVOLUTION_SPATIAL_DIMS, INT64, 1, &(int64_t){2});
-    LS_SET(builder, convolution, CONVOLUTION_PRE_PADDINGS, INT64, 2, padding);
-    LS_SET(builder, convolution, CONVOLUTION_POST_PADDINGS, INT64, 2, padding);
-    LS_SET(builder, convolution, CONVOLUTION_FILTER_STRIDES, INT64, 2, stride);
-    LS_SET(builder, convolution, CONVOLUTION_DILATIONS, INT64, 2, dilation);
+    LS_SET(builder, convolution, CONVOLUTION_SPATIAL_DIMS, INT64, 1, &axes);
+    LS_SET(builder, convolution, CONVOLUTION_PRE_PADDINGS, INT64, axes, before + first);
+    LS_SET(builder, convolution, CONVOLUTION_POST_PADDINGS, INT64, axes, after + first);
+    LS_SET(builder, convolution, CONVOLUTION_FILTER_STRIDES, INT64, axes, stride + first);
+    LS_SET(builder, convolution, CONVOLUTION_DILATIONS, INT64, axes, dilation + first);
     return ls_descriptor_finish(builder, convolution);
 }
 
@@ -103,12 +119,14 @@ static ls_descriptor describe_window(ls_builder *builder, const ls_window *windo
 static ls_descriptor describe_graph(ls_builder *builder, const ls_planner *planner,
                                     const ls_kernel_desc *desc) {
     const struct pass *pass = &passes[desc->kind];
-    ls_shape filter = {desc->y.c, desc->window.size.h, desc->window.size.w,
+    ls_depth depth = ls_depth_of(desc);
+    int64_t depths[LS_CONV_TENSORS] = {depth.x, depth.size, depth.y};
+    ls_shape filter = {desc->y.c * depth.size, desc->window.size.h, desc->window.size.w,
                        desc->x.c / desc->conv.groups};
     ls_shape shapes[LS_CONV_TENSORS] = {desc->x, filter, desc->y};
-    ls_descriptor tensors[LS_CONV_TENSORS], convolution = describe_window(builder, &desc->window);
+    ls_descriptor tensors[LS_CONV_TENSORS], convolution = describe_window(builder, desc);
     for (int i = 0; i < LS_CONV_TENSORS; i++)
-        tensors[i] = describe_tensor(builder, tensor_ids[i], shapes[i], desc->precision);
+        tensors[i] = describe_tensor(builder, tensor_ids[i], shapes[i], depths[i], desc);
 
     ls_descriptor operation = ls_descriptor_new(builder, pass->operation);
     for (int i = 0; i < LS_CONV_TENSORS; i++)
@@ -225,7 +243,8 @@ static int explain_no_plan(const ls_conv_plan *plan, const ls_kernel_desc *desc,
              "%s of a %" PRId64 "x%" PRId64 " convolution from %" PRId64 " to %" PRId64
              " channels, on %s of %" PRId64 "x%" PRId64,
              passes[desc->kind].text, desc->window.size.h, desc->window.size.w, desc->conv.channels,
-             desc->y.c, ls_counted(desc->x.n, "sample").text, desc->x.h, desc->x.w);
+             desc->y.c, ls_counted(desc->x.n / ls_depth_of(desc).x, "sample").text, desc->x.h,
+             desc->x.w);
     if (plan->workspace == INT64_MAX && plan->met_a_ban)
         return LS_ERROR(
             err, LOCKSTEP_NO_FIT,

@@ -15,7 +15,7 @@ typedef struct {
 
 int ls_planner_open(ls_planner *planner, cudaStream_t stream, ls_error *err);
 bool ls_planner_knows(const ls_gpu *gpu);
-int ls_planner_imagine(ls_planner *planner, const ls_gpu *gpu, ls_error *err);
+int ls_planner_open_deviceless(ls_planner *planner, const ls_gpu *gpu, ls_error *err);
 void ls_planner_close(ls_planner *planner);
 
 /* The order in which the tensors of a convolution, or their gradients, are listed. */

@@ -1,18 +1,18 @@
 /* pool.cu: max and average pooling. */
 #include "kernels/cuda/affine.cuh"
-#include "kernels/cuda/ending.cuh"
+#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/window.cuh"
 
-/* Pools transform(k, X), for channel k of the octet. The first maximum wins, or the last NaN. */
+/* Pools transform(k, X), for channel k of the vec8. The first maximum wins, or the last NaN. */
 template <class Format, class Transform>
 LS_DEVICE void pool_maxima(const ls_work &work, const Place &place, Transform transform) {
     each_pixel(place, [&](uint32_t pixel) {
-        Octet best = {};
+        Vec8 best = {};
         Eight<int> winners = {};
         bool first = true;
         each_pixel_under(work, pixel, [&](uint32_t source, int tap) {
-            Octet x = load<Format>(work, LS_X, place.at(source));
-            FOR_OCTET(k) {
+            Vec8 x = load<Format>(work, LS_X, place.at(source));
+            FOR_VEC8(k) {
                 float value = transform(k, x[k]);
                 bool wins = first || value > best[k] || value != value;
                 best[k] = wins ? value : best[k];
@@ -29,11 +29,12 @@ template <class Format> LS_KERNEL maxpool(const ls_work work) {
     pool_maxima<Format>(work, Place(work), [](int, float x) { return x; });
 }
 
-template <class Format, class Ending> LS_LEAN_KERNEL norm_pool(const ls_work work) {
+template <class Format, class Epilogue> LS_LEAN_KERNEL norm_pool(const ls_work work) {
     Place place(work);
     auto affine = per_channel(place, [&](uint32_t c) { return affine_of(work, place.group, c); });
-    pool_maxima<Format>(
-        work, place, [&](int k, float x) { return clamp(Ending::activation(work), affine[k](x)); });
+    pool_maxima<Format>(work, place, [&](int k, float x) {
+        return clamp(Epilogue::activation(work), affine[k](x));
+    });
 }
 
 LS_DEVICE float share_of_tap(const ls_work &work) {
@@ -44,13 +45,13 @@ template <class Format> LS_KERNEL avgpool(const ls_work work) {
     Place place(work);
     float share = share_of_tap(work);
     each_pixel(place, [&](uint32_t pixel) {
-        Octet sum = {};
+        Vec8 sum = {};
         each_pixel_under(work, pixel, [&](uint32_t source, int) {
-            Octet x = load<Format>(work, LS_X, place.at(source));
-            FOR_OCTET(k)
+            Vec8 x = load<Format>(work, LS_X, place.at(source));
+            FOR_VEC8(k)
                 sum[k] += x[k];
         });
-        FOR_OCTET(k)
+        FOR_VEC8(k)
             sum[k] *= share;
         Format::store(work, LS_Y, place.at(pixel), sum);
     });
@@ -60,8 +61,8 @@ template <class Format> LS_KERNEL pool_grad(const ls_work work) {
     Place place(work);
     float share = work.desc.kind == LS_AVGPOOL_GRAD ? share_of_tap(work) : 1;
     each_pixel(place, [&](uint32_t pixel) {
-        Octet sum = unpool<Format>(work, place, pixel);
-        FOR_OCTET(k)
+        Vec8 sum = unpool<Format>(work, place, pixel);
+        FOR_VEC8(k)
             sum[k] *= share;
         Format::store(work, LS_DX, place.at(pixel), sum);
     });
@@ -70,7 +71,7 @@ template <class Format> LS_KERNEL pool_grad(const ls_work work) {
 void ls_cuda_maxpool(ls_launches *launches, const ls_work *work) {
     bool fused = work->desc.kind == LS_NORM_POOL;
     ls_add_launch(launches,
-                  fused ? by_clamp<false>(work, LS_INSTANCES(norm_pool<Format, Ending>))
+                  fused ? by_clamp<false>(work, LS_INSTANCES(norm_pool<Format, Epilogue>))
                         : LS_BY_FORMAT(work, maxpool),
                   tile_blocks(work));
 }

@@ -18,6 +18,7 @@ typedef struct {
     int64_t rows, columns, depth;
     ls_matrix a, b, c;
     bool adds;
+    int64_t batches; /* of products whose dense matrices follow each other */
 } ls_product;
 
 #endif

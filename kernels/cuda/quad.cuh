@@ -2,7 +2,7 @@
 #ifndef LS_KERNELS_CUDA_QUAD_CUH
 #define LS_KERNELS_CUDA_QUAD_CUH
 
-#include "kernels/cuda/octet.cuh"
+#include "kernels/cuda/vec8.cuh"
 #include "kernels/quanta.h"
 
 enum { QUAD = 4 };

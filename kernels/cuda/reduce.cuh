@@ -58,24 +58,24 @@ LS_DEVICE float *spare_table(const ls_work &work, uint32_t group) {
 
 /* Adds the threads' two sums for each channel, and writes them to a chunk's table. */
 LS_DEVICE void leave_sums(const ls_work &work, const Place &place, uint32_t table,
-                          const Octet &first, const Octet &second) {
-    __shared__ Octet of_thread[2][LS_BLOCK_THREADS];
+                          const Vec8 &first, const Vec8 &second) {
+    __shared__ Vec8 of_thread[2][LS_BLOCK_THREADS];
     of_thread[0][threadIdx.x] = first;
     of_thread[1][threadIdx.x] = second;
     __syncthreads();
     uint32_t which = threadIdx.x / LS_TILE_CHANNELS, column = threadIdx.x % LS_TILE_CHANNELS;
-    uint32_t lane = column / LS_OCTET, channel = place.tile_channel + column;
+    uint32_t lane = column / LS_VEC8, channel = place.tile_channel + column;
     if (lane >= work.tiling.lanes || channel >= place.channels) return;
     float sum = 0;
 #pragma unroll 4
     for (uint32_t row = 0; row < work.tiling.rows; row++)
-        sum += of_thread[which][row * work.tiling.lanes + lane][column % LS_OCTET];
+        sum += of_thread[which][row * work.tiling.lanes + lane][column % LS_VEC8];
     chunk_table(work, table)[which * place.channels + channel] = sum;
 }
 
-/* For the kernels that add tables: a block for each octet of each of `sets` runs of tables. */
+/* For the kernels that add tables: a block for each vec8 of each of `sets` runs of tables. */
 static inline int64_t total_blocks(const ls_work *work, int64_t sets) {
-    return sets * ls_ceil_div(work->tiling.channels, LS_OCTET);
+    return sets * ls_ceil_div(work->tiling.channels, LS_VEC8);
 }
 
 struct Totals {
@@ -86,11 +86,11 @@ struct Totals {
 
 /* Adds the block's run of `count` tables. The runs follow each other from `tables` on. */
 LS_DEVICE Totals add_tables(const ls_work &work, const float *tables, uint32_t count) {
-    constexpr uint32_t rows = LS_BLOCK_THREADS / LS_OCTET;
-    __shared__ double of_thread[2][rows][LS_OCTET];
-    uint32_t channels = work.tiling.channels, octets = (channels + LS_OCTET - 1) / LS_OCTET;
-    uint32_t row = threadIdx.x / LS_OCTET, column = threadIdx.x % LS_OCTET;
-    Totals totals = {0, 0, blockIdx.x / octets, blockIdx.x % octets * LS_OCTET + column, false};
+    constexpr uint32_t rows = LS_BLOCK_THREADS / LS_VEC8;
+    __shared__ double of_thread[2][rows][LS_VEC8];
+    uint32_t channels = work.tiling.channels, vec8s = (channels + LS_VEC8 - 1) / LS_VEC8;
+    uint32_t row = threadIdx.x / LS_VEC8, column = threadIdx.x % LS_VEC8;
+    Totals totals = {0, 0, blockIdx.x / vec8s, blockIdx.x % vec8s * LS_VEC8 + column, false};
     if (totals.channel >= channels) count = 0;
 #pragma unroll 4
     for (uint32_t i = row; i < count; i += rows) {

@@ -95,11 +95,6 @@ LS_KERNEL sequence_pool_grad(const ls_work work) {
     store_one(work, LS_DX, at.index, counts ? dy * pool_share(work, at.sample) : 0);
 }
 
-LS_KERNEL add_part(const ls_work work) {
-    uint32_t i = thread_number();
-    if (i < work.desc.count) argument<float>(work, LS_DW)[i] += argument<float>(work, LS_PART)[i];
-}
-
 void ls_cuda_sequence(ls_launches *launches, const ls_work *work) {
     const ls_kernel_desc *desc = &work->desc;
     int64_t for_elements = blocks_for_threads(desc->x.n * desc->x.w * desc->y.c);
@@ -116,6 +111,6 @@ void ls_cuda_sequence(ls_launches *launches, const ls_work *work) {
         ls_add_launch(launches, sequence_pool, blocks_for_threads(desc->x.n * desc->x.c));
         break;
     case LS_SEQUENCE_POOL_GRAD: ls_add_launch(launches, sequence_pool_grad, for_elements); break;
-    default: ls_add_launch(launches, add_part, blocks_for_threads(desc->count));
+    default: break;
     }
 }

@@ -18,7 +18,7 @@ LS_KERNEL align_tallies(const ls_work work) {
         ls_tally_aligned(tally, argument<uint8_t>(work, LS_PLACES)[i], work.desc.sums.keeps_places);
 }
 
-LS_KERNEL judge(const ls_work work) {
+LS_KERNEL check_step(const ls_work work) {
     const uint8_t *bounds = argument<uint8_t>(work, LS_BOUNDS);
     const uint8_t *codes = argument<uint8_t>(work, LS_CODES);
     const ls_control control = *argument<ls_control>(work, LS_CONTROL);
@@ -75,14 +75,16 @@ LS_KERNEL clip(const ls_work work) {
     factor = ls_clipped_factor(factor, sum, work.desc.clip_norm);
 }
 
-template <bool Adam> LS_KERNEL update(const ls_work work) {
+template <ls_optimizer_kind Kind> LS_KERNEL update(const ls_work work) {
     ls_optimizer optimizer = work.desc.optimizer;
     ls_block block = argument<ls_block>(work, LS_TABLE)[blockIdx.x];
     ls_scale scale = argument<ls_scale>(work, LS_SCALES)[block.parameter];
     ls_verdict verdict = *argument<ls_verdict>(work, LS_VERDICT);
     if (!verdict.apply || scale.frozen) return;
     ls_gain gain = ls_gain_of(&verdict);
-    float rate = argument<ls_control>(work, LS_CONTROL)->learning_rate;
+    optimizer.kind = Kind;
+    int kept = ls_moment_count(&optimizer);
+    ls_step_terms by = {optimizer, scale, argument<ls_control>(work, LS_CONTROL)->learning_rate};
     float *weights = argument<float>(work, LS_W), *moments = argument<float>(work, LS_MOMENTS);
     each_quad(block.first, block.count, [&](int64_t i, int left) {
         int64_t first_at = i - optimizer.shard.first,
@@ -90,18 +92,19 @@ template <bool Adam> LS_KERNEL update(const ls_work work) {
         auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + i, left);
         Quad<float> weight = Quad<float>::from(weights + i, left), first = {}, second = {};
         Quad<float> quanta = quanta_at(work, scale, i, left);
-        if (moments) first = Quad<float>::from(moments + first_at, left);
-        if (Adam) second = Quad<float>::from(moments + second_at, left);
+        if (kept > 0) first = Quad<float>::from(moments + first_at, left);
+        if (kept > 1) second = Quad<float>::from(moments + second_at, left);
         UNROLLED_FOR(k, QUAD) {
-            float gradient = ls_from_quanta(sums.values[k], quanta.values[k], gain);
-            weight.values[k] =
-                Adam ? ls_adam_step(weight.values[k], gradient, &first.values[k], &second.values[k],
-                                    &optimizer, &scale, rate)
-                     : ls_sgd_step(weight.values[k], gradient, &first.values[k], &optimizer, rate);
+            ls_weight_state at = {weight.values[k],
+                                  ls_from_quanta(sums.values[k], quanta.values[k], gain),
+                                  first.values[k], second.values[k]};
+            weight.values[k] = ls_optimizer_step(Kind, &at, &by);
+            first.values[k] = at.first;
+            second.values[k] = at.second;
         }
         weight.store(weights + i, left);
-        if (moments) first.store(moments + first_at, left);
-        if (Adam) second.store(moments + second_at, left);
+        if (kept > 0) first.store(moments + first_at, left);
+        if (kept > 1) second.store(moments + second_at, left);
     });
 }
 
@@ -110,8 +113,8 @@ void ls_cuda_tallies(ls_launches *launches, const ls_work *work) {
                   blocks_for_threads(work->desc.count));
 }
 
-void ls_cuda_judge(ls_launches *launches, const ls_work *) {
-    ls_add_launch(launches, judge, 1);
+void ls_cuda_check_step(ls_launches *launches, const ls_work *) {
+    ls_add_launch(launches, check_step, 1);
 }
 
 void ls_cuda_block_squares(ls_launches *launches, const ls_work *work) {
@@ -123,6 +126,7 @@ void ls_cuda_clip(ls_launches *launches, const ls_work *) {
 }
 
 void ls_cuda_update(ls_launches *launches, const ls_work *work) {
-    ls_entry *sgd = update<false>, *adam = update<true>;
-    ls_add_launch(launches, work->desc.optimizer.kind == LS_SGD ? sgd : adam, work->desc.count);
+#define UPDATE_OF(kind, ...) update<LS_##kind>,
+    ls_entry *updates[] = {LS_OPTIMIZERS(UPDATE_OF)};
+    ls_add_launch(launches, updates[work->desc.optimizer.kind], work->desc.count);
 }

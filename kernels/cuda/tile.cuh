@@ -2,7 +2,7 @@
 #ifndef LS_KERNELS_CUDA_TILE_CUH
 #define LS_KERNELS_CUDA_TILE_CUH
 
-#include "kernels/cuda/octet.cuh"
+#include "kernels/cuda/vec8.cuh"
 
 static inline int64_t tile_blocks(const ls_work *work) {
     return int64_t{work->tiling.groups} * work->tiling.chunks * work->tiling.tiles;
@@ -24,9 +24,9 @@ struct Place {
         uint32_t row = threadIdx.x / tiling.lanes;
         chunk = block / tiling.tiles;
         group = chunk / tiling.chunks;
-        tile_channel = block % tiling.tiles * tiling.lanes * LS_OCTET;
+        tile_channel = block % tiling.tiles * tiling.lanes * LS_VEC8;
         lane = threadIdx.x % tiling.lanes;
-        channel = tile_channel + lane * LS_OCTET;
+        channel = tile_channel + lane * LS_VEC8;
         channels = tiling.channels;
         uint32_t group_first = group * tiling.group_pixels;
         uint32_t chunk_first = group_first + chunk % tiling.chunks * tiling.chunk_pixels;
@@ -43,7 +43,7 @@ struct Place {
     }
 
     __device__ __forceinline__ uint32_t mask_at(uint32_t pixel) const {
-        return pixel * ((channels + LS_OCTET - 1) / LS_OCTET) + channel / LS_OCTET;
+        return pixel * ((channels + LS_VEC8 - 1) / LS_VEC8) + channel / LS_VEC8;
     }
 };
 
@@ -77,10 +77,10 @@ template <class Use> LS_DEVICE void each_pixel(const Place &place, Use use) {
  * computes each channel's once, with coalesced reads. */
 template <class Compute> LS_DEVICE const auto &per_channel(const Place &place, Compute compute) {
     using Values = decltype(compute(0U));
-    __shared__ Eight<Values> of_lane[LS_TILE_CHANNELS / LS_OCTET];
+    __shared__ Eight<Values> of_lane[LS_TILE_CHANNELS / LS_VEC8];
     uint32_t channel = place.tile_channel + threadIdx.x;
     if (threadIdx.x < LS_TILE_CHANNELS)
-        of_lane[threadIdx.x / LS_OCTET][threadIdx.x % LS_OCTET] =
+        of_lane[threadIdx.x / LS_VEC8][threadIdx.x % LS_VEC8] =
             channel < place.channels ? compute(channel) : Values{};
     __syncthreads();
     return of_lane[place.lane];

@@ -8,9 +8,9 @@ enum {
 };
 
 static ls_tiling tile(ls_shape shape, int64_t group, int64_t fewest_rounds) {
-    int64_t octets = ls_ceil_div(shape.c, LS_OCTET),
+    int64_t vec8s = ls_ceil_div(shape.c, LS_VEC8),
             tiles = ls_max(1, ls_ceil_div(shape.c, LS_TILE_CHANNELS));
-    int64_t lanes = ls_max(1, ls_ceil_div(octets, tiles)), rows = LS_BLOCK_THREADS / lanes;
+    int64_t lanes = ls_max(1, ls_ceil_div(vec8s, tiles)), rows = LS_BLOCK_THREADS / lanes;
     int64_t pixels = shape.n * shape.h * shape.w;
     int64_t group_pixels = ls_min(group, shape.n) * shape.h * shape.w;
     int64_t rounds = pixels / rows * tiles / ENOUGH_BLOCKS / ROUNDS_AT_ONCE * ROUNDS_AT_ONCE;

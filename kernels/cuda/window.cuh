@@ -37,14 +37,14 @@ LS_DEVICE void each_pixel_under(const ls_work &work, uint32_t pixel, Visit visit
 /* The sum of DY over the windows that hold an input pixel; with INDEX, over those that it won.
  * Gathering like this needs no atomics where windows overlap. */
 template <class Format>
-LS_DEVICE Octet unpool(const ls_work &work, const Place &place, uint32_t pixel) {
+LS_DEVICE Vec8 unpool(const ls_work &work, const Place &place, uint32_t pixel) {
     const ls_window &window = work.desc.window;
     const ls_shape &y = work.desc.y;
     Position at = position_of(pixel, work.desc.x, work.by_x);
     int row = at.h + int(window.padding.h), column = at.w + int(window.padding.w);
     int last_h = least(int(ls_quotient(row, work.by_stride.h)), int(y.h) - 1);
     int last_w = least(int(ls_quotient(column, work.by_stride.w)), int(y.w) - 1);
-    Octet sum = {};
+    Vec8 sum = {};
 #pragma unroll 1
     for (int h = last_h; h >= 0 && row - h * int(window.stride.h) < int(window.size.h); h--)
 #pragma unroll 1
@@ -56,8 +56,8 @@ LS_DEVICE Octet unpool(const ls_work &work, const Place &place, uint32_t pixel) 
             typename Format::Raw raw = Format::fetch(work, LS_DY, spot);
             bool indexed = work.arguments[LS_INDEX];
             Eight<int> winners = indexed ? Format::load_index(work, spot) : Eight<int>{};
-            Octet dy = Format::widen(raw);
-            FOR_OCTET(k)
+            Vec8 dy = Format::widen(raw);
+            FOR_VEC8(k)
                 sum[k] += !indexed || winners[k] == tap ? dy[k] : 0;
         }
     return sum;

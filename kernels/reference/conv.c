@@ -36,7 +36,7 @@ void ls_reference_fold(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
 
 double ls_reference_conv_sum(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                              int64_t i) {
-    const float *weights = arguments[LS_PACKED], *bias = arguments[LS_B];
+    const float *weights = arguments[LS_REORDERED], *bias = arguments[LS_B];
     group_size group = group_size_of(desc);
     int64_t to = i / desc->y.c, out = i % desc->y.c;
     double sum = bias ? bias[out] : 0;
@@ -52,7 +52,7 @@ double ls_reference_conv_sum(const ls_kernel_desc *desc, void *const arguments[L
 
 double ls_reference_conv_grad_sum(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                                   int64_t i) {
-    const float *weights = arguments[LS_PACKED];
+    const float *weights = arguments[LS_REORDERED];
     group_size group = group_size_of(desc);
     int64_t from = i / desc->x.c, in = i % desc->x.c, first = in / group.in * group.out;
     double sum = desc->gradient.adds_to_dx ? ls_get(desc, arguments[LS_DX], i) : 0;

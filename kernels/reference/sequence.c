@@ -78,10 +78,3 @@ void ls_reference_sequence_pool_grad(const ls_kernel_desc *desc, void *const arg
                        counts ? dy * ls_pool_share(pooling, lengths[n]) : 0);
             }
 }
-
-void ls_reference_add_part(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
-    const float *part = arguments[LS_PART];
-    float *gradient = arguments[LS_DW];
-    for (int64_t i = 0; i < desc->count; i++)
-        gradient[i] += part[i];
-}

@@ -27,7 +27,7 @@ void ls_reference_clear(const ls_kernel_desc *desc, void *const arguments[LS_ROL
     memset(arguments[LS_SUMS], 0, (size_t)desc->count);
 }
 
-void ls_reference_judge(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+void ls_reference_check_step(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const uint8_t *bounds = arguments[LS_BOUNDS], *codes = arguments[LS_CODES];
     const ls_scale *scales = arguments[LS_SCALES];
     const ls_control *control = arguments[LS_CONTROL];
@@ -78,18 +78,20 @@ void ls_reference_update(const ls_kernel_desc *desc, void *const arguments[LS_RO
     float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
     float rate = ((const ls_control *)arguments[LS_CONTROL])->learning_rate;
     ls_gain gain = ls_gain_of(verdict);
+    int kept = ls_moment_count(optimizer);
     int64_t held = optimizer->shard.end - optimizer->shard.first;
     for (int64_t b = 0; verdict->apply && b < desc->count; b++) {
         const ls_scale *scale = (const ls_scale *)arguments[LS_SCALES] + blocks[b].parameter;
         if (scale->frozen) continue;
         for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++) {
-            float gradient = ls_from_quanta(sums[i], quantum_at(arguments, scale, i), gain),
-                  none = 0;
-            float *first = moments ? &moments[i - optimizer->shard.first] : &none;
-            weights[i] = optimizer->kind == LS_SGD
-                             ? ls_sgd_step(weights[i], gradient, first, optimizer, rate)
-                             : ls_adam_step(weights[i], gradient, first, first + held, optimizer,
-                                            scale, rate);
+            int64_t first = i - optimizer->shard.first, second = first + held;
+            ls_weight_state at = {weights[i],
+                                  ls_from_quanta(sums[i], quantum_at(arguments, scale, i), gain),
+                                  kept > 0 ? moments[first] : 0, kept > 1 ? moments[second] : 0};
+            weights[i] =
+                ls_optimizer_step(optimizer->kind, &at, &(ls_step_terms){*optimizer, *scale, rate});
+            if (kept > 0) moments[first] = at.first;
+            if (kept > 1) moments[second] = at.second;
         }
     }
 }

@@ -29,7 +29,7 @@ static int go_wrong(ls_comm *comm, const char *how, ls_error *err) {
     if (!strcmp(how, "freeze")) raise(SIGSTOP);
     if (!strcmp(how, "block")) sleep(60);
     if (!strcmp(how, "starve")) return ls_comm_wait(comm, never, NULL, err);
-    if (!strcmp(how, "sync")) return ls_comm_run_errand(comm, sync_slowly, NULL, err);
+    if (!strcmp(how, "sync")) return ls_comm_call_blocking(comm, sync_slowly, NULL, err);
     if (!strcmp(how, "deadlock")) {
         char byte;
         LS_TRY(ls_comm_reserve_exchange(comm, 1, err));

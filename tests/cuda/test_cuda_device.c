@@ -35,7 +35,7 @@ static const ls_kernel_kind tiled_kinds[] = {
     LS_ACTIVATION_GRAD, LS_MAXPOOL,   LS_MAXPOOL_GRAD,   LS_AVGPOOL,
     LS_AVGPOOL_GRAD,    LS_TRANSPOSE, LS_NORM_RECALL,    LS_NORM_COMMIT};
 
-/* Three tiles, the last of them short; whole octets, and ragged ones. */
+/* Three tiles, the last of them short; whole vec8s, and ragged ones. */
 static void test_channels_span_several_tiles(void **state) {
     rig *bench = bench_of(state);
     dice random = {.key = 1};
@@ -49,7 +49,7 @@ static void test_channels_span_several_tiles(void **state) {
 
 /* More tables than the block that adds them has rows: of chunks, and then of groups. */
 static void test_sums_span_many_tables(void **state) {
-    enum { ROWS = LS_BLOCK_THREADS / LS_OCTET, KINDS_THAT_SUM = 5 };
+    enum { ROWS = LS_BLOCK_THREADS / LS_VEC8, KINDS_THAT_SUM = 5 };
     rig *bench = bench_of(state);
     dice random = {.key = 2};
     for (int i = 0; i < 2 * KINDS_THAT_SUM; i++) {
@@ -91,7 +91,7 @@ static void test_one_block_covers_more_values_than_it_has_threads(void **state) 
     rig *bench = bench_of(state);
     dice random = {.key = 4};
     for (int i = 0; i < 8; i++) {
-        ls_kernel_desc desc = random_desc(i % 4 ? LS_JUDGE : LS_CLIP, false, &random);
+        ls_kernel_desc desc = random_desc(i % 4 ? LS_CHECK_STEP : LS_CLIP, false, &random);
         desc.count = 2 * LS_BLOCK_THREADS + 3;
         check(bench, desc, &random);
     }

@@ -140,7 +140,7 @@ static int run_passes(ls_precision precision, int layer_count) {
 
 static int list_engines(ls_precision precision, const char *gpu) {
     rig imagined = {load_module(), .precision = precision};
-    ls_device_request request = {.precision = precision, .imagined = gpu};
+    ls_device_request request = {.precision = precision, .deviceless = gpu};
     ls_error err;
     if (!imagined.backend) return 1;
     int status = imagined.backend->open(&imagined.device, &imagined.facts, &request, &err);

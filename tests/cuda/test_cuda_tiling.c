@@ -29,8 +29,8 @@ static void test_tiles_cover_every_tensor(void **state) {
         ls_tiling tiling = ls_tiling_of(&desc);
         assert_in_range(tiling.lanes * tiling.rows, LS_BLOCK_THREADS - tiling.lanes + 1,
                         LS_BLOCK_THREADS);
-        assert_in_range(tiling.lanes * LS_OCTET, 1, LS_TILE_CHANNELS);
-        assert_true((int64_t)tiling.tiles * tiling.lanes * LS_OCTET >= desc.x.c);
+        assert_in_range(tiling.lanes * LS_VEC8, 1, LS_TILE_CHANNELS);
+        assert_true((int64_t)tiling.tiles * tiling.lanes * LS_VEC8 >= desc.x.c);
         assert_true((int64_t)tiling.chunks * tiling.chunk_pixels >= tiling.group_pixels);
         assert_int_equal(tiling.groups, ls_ceil_div(desc.x.n, ls_norm_group(&desc)));
         assert_in_range((int64_t)tiling.groups * tiling.chunks * tiling.tiles, 1, INT32_MAX);

@@ -6,7 +6,7 @@ import pytest
 from gpus import launches_of_a_step, needs_module
 from harness import BUILD, ROOT, engines_of, lockstep, overrides, refusal, run
 
-PRESETS = sorted(path.stem for path in (ROOT / "engine" / "graph" / "presets").glob("*.yaml"))
+PRESETS = sorted(path.stem for path in (ROOT / "engine" / "model" / "presets").glob("*.yaml"))
 PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(
     ["a100", "h100"], ["fp32", "tf32", "bf16", "fp16"]
 )

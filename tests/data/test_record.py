@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("workbench")
 PIXELS, LABELS = images(36, shape=(8, 12, 3), classes=3)
 PIXELS, LABELS = PIXELS[np.argsort(LABELS)], np.sort(LABELS)  # as class folders are
 FLOATS = PIXELS.astype("f4")
-RELEASED = ROOT / "tests/system/formats/1-split"
+RELEASED = ROOT / "tests/train/formats/1-split"
 POOLED = [{"conv": {"out": 2, "kernel": 3}}, "global_avgpool", {"linear": {"out": "classes"}}]
 
 

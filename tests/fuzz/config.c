@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "checkpoint/card.h"
 #include "fuzz.h"
-#include "graph/network.h"
+#include "model/metadata.h"
+#include "model/network.h"
 
 static void check_round_trip(const ls_settings *settings, ls_pool *pool) {
     ls_error err = {0};

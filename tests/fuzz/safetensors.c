@@ -1,13 +1,13 @@
 /* safetensors.c: files of weights: the header, the tensors, a model's metadata, and the index
  * and config beside them. */
-#include "checkpoint/safetensors.h"
+#include "model/safetensors.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "checkpoint/describe.h"
-#include "checkpoint/hub.h"
+#include "commands/describe.h"
 #include "fuzz.h"
+#include "model/hub.h"
 
 static int read_all(ls_tensor_file *file, const char *path, ls_error *err) {
     LS_TRY(ls_tensor_file_open(file, path, err));

@@ -11,6 +11,7 @@ import numpy as np
 from image_files import bmp, png, saved, tiff
 from matlab_files import Categorical, matlab_5
 from PIL import Image
+from random_graphs import Author
 
 ROOT = Path(__file__).resolve().parents[2]
 NUMBERS = np.arange(24).reshape(3, 2, 4)
@@ -170,6 +171,7 @@ SEEDS = {
             for code, kind in [(8, "u1"), (13, ">f4")]
         ]
     ),
+    "graph": [json.dumps(Author(seed, dropout=True).write().graph).encode() for seed in range(24)],
     "lzf": [b"\2abc\x20\1\xe0\5\0\0z"],
     "matlab": [
         matlab_5({"X": NUMBERS.T.astype("f8"), "y": np.float64([[1], [2], [1]])}),

@@ -1,5 +1,6 @@
 # The suite that every back end must pass.
-add_library(lockstep_kernel_suite STATIC cases.c expect.c rig.c sequence_cases.c suite.c trial.c)
+add_library(lockstep_kernel_suite STATIC cases.c expect.c general_cases.c rig.c sequence_cases.c
+  suite.c trial.c)
 target_link_libraries(lockstep_kernel_suite PUBLIC lockstep_kernels PkgConfig::CMOCKA)
 
 lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c threads.c LIBRARIES lockstep_kernel_suite)

@@ -2,6 +2,7 @@
 #include "tests/kernels/cases.h"
 
 #include "kernels/sequence.h"
+#include "tests/kernels/general_cases.h"
 #include "tests/kernels/sequence_cases.h"
 
 static uint64_t maybe(dice *random, uint64_t roles) {
@@ -17,28 +18,51 @@ static ls_activation roll_activation(dice *random, bool may_be_smooth) {
     return (ls_activation)roll(random, LS_IDENTITY, may_be_smooth ? LS_SILU : LS_RELU6);
 }
 
-static int64_t outputs_along(int64_t extent, int64_t size, int64_t stride, int64_t padding,
-                             int64_t dilation) {
-    return (extent + 2 * padding - dilation * (size - 1) - 1) / stride + 1;
+/* Returns the outputs along an axis, after growing it if the window does not fit in it. */
+static int64_t slide_along(int64_t *extent, int64_t size, int64_t stride, int64_t both_paddings,
+                           int64_t dilation) {
+    int64_t least = dilation * (size - 1) + 1 - both_paddings;
+    *extent = ls_max(*extent, least);
+    return (*extent - least) / stride + 1;
 }
 
-/* Sets the size of Y, after growing X if the window does not fit in it. */
 static void slide(ls_kernel_desc *desc) {
     const ls_window *w = &desc->window;
-    desc->x.h = ls_max(desc->x.h, w->dilation.h * (w->size.h - 1) + 1 - 2 * w->padding.h);
-    desc->x.w = ls_max(desc->x.w, w->dilation.w * (w->size.w - 1) + 1 - 2 * w->padding.w);
-    desc->y.h = outputs_along(desc->x.h, w->size.h, w->stride.h, w->padding.h, w->dilation.h);
-    desc->y.w = outputs_along(desc->x.w, w->size.w, w->stride.w, w->padding.w, w->dilation.w);
+    desc->y.h = slide_along(&desc->x.h, w->size.h, w->stride.h,
+                            2 * w->padding.h + desc->conv.uneven.h, w->dilation.h);
+    desc->y.w = slide_along(&desc->x.w, w->size.w, w->stride.w,
+                            2 * w->padding.w + desc->conv.uneven.w, w->dilation.w);
+}
+
+static void roll_uneven(ls_kernel_desc *desc, ls_pair most, dice *random) {
+    if (roll(random, 0, 2)) return;
+    desc->conv.uneven.h = roll(random, 0, most.h) - desc->window.padding.h;
+    desc->conv.uneven.w = roll(random, 0, most.w) - desc->window.padding.w;
+}
+
+static void roll_depth(ls_kernel_desc *desc, dice *random) {
+    ls_depth *depth = &desc->conv.depth;
+    depth->x = roll(random, 1, 4);
+    depth->size = roll(random, 1, 3);
+    depth->stride = roll(random, 1, 2);
+    depth->padding = roll(random, 0, 1);
+    depth->dilation = 1 + !roll(random, 0, 3);
+    desc->conv.uneven.d = roll(random, 0, 1) - depth->padding;
+    depth->y = slide_along(&depth->x, depth->size, depth->stride,
+                           2 * depth->padding + desc->conv.uneven.d, depth->dilation);
+    desc->x.h = ls_min(desc->x.h, 6);
+    desc->y.n *= depth->y;
+    desc->x.n *= depth->x;
 }
 
 static void set_conv_roles(ls_kernel_desc *desc, dice *random) {
     if (desc->kind == LS_CONV) {
-        desc->roles = ROLE(X) | ROLE(PACKED) | ROLE(Y) | maybe(random, ROLE(B));
+        desc->roles = ROLE(X) | ROLE(REORDERED) | ROLE(Y) | maybe(random, ROLE(B));
         if (roll(random, 0, 1)) return;
         desc->roles |= maybe(random, ROLE(RESIDUAL));
         desc->activation = roll_activation(random, true);
     } else if (desc->kind == LS_CONV_GRAD) {
-        desc->roles = ROLE(DY) | ROLE(PACKED) | ROLE(DX);
+        desc->roles = ROLE(DY) | ROLE(REORDERED) | ROLE(DX);
     } else if (desc->kind == LS_CONV_GRAD_WEIGHTS) {
         desc->roles = ROLE(X) | ROLE(DY) | ROLE(DW) | maybe(random, ROLE(DB));
     } else {
@@ -56,7 +80,7 @@ ls_kernel_desc conv_desc(ls_kernel_kind kind, const conv_case *shape, dice *rand
                                       {shape->stride, shape->stride},
                                       {shape->padding, shape->padding},
                                       {1, 1}},
-                           .conv = {shape->groups, shape->in}};
+                           .conv = {.groups = shape->groups, .channels = shape->in}};
     slide(&desc);
     set_conv_roles(&desc, random);
     return desc;
@@ -86,6 +110,8 @@ static void roll_conv(ls_kernel_desc *desc, dice *random) {
     }
     desc->conv.channels = desc->x.c;
     if (style == FIRST && roll(random, 0, 2) == 0) desc->x.c = 8;
+    if (!roll(random, 0, 4)) roll_depth(desc, random);
+    roll_uneven(desc, (ls_pair){2, 2}, random);
     slide(desc);
     set_conv_roles(desc, random);
     if (roll(random, 0, 2)) return;
@@ -102,6 +128,7 @@ static void roll_pool(ls_kernel_desc *desc, dice *random) {
                                {1, 1}};
     if (roll(random, 0, 9) == 0) /* too many taps for a byte */
         desc->window = (ls_window){{17, 16}, {17, 16}, {0, 0}, {1, 1}};
+    roll_uneven(desc, (ls_pair){size.h / 2, size.w / 2}, random);
     slide(desc);
 }
 
@@ -160,7 +187,8 @@ static void roll_input(ls_kernel_desc *desc, dice *random) {
 static void roll_loss(ls_kernel_desc *desc, dice *random) {
     desc->x = desc->y = (ls_shape){roll(random, 1, 40), 1, 1, roll(random, 1, 300)};
     desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY);
-    desc->loss.kind = roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, 2);
+    desc->loss.kind =
+        roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, LS_LOSS_KINDS - 1);
     if (desc->loss.kind != LS_CROSS_ENTROPY) return;
     desc->roles |= maybe(random, ROLE(TABLE));
     desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
@@ -168,10 +196,11 @@ static void roll_loss(ls_kernel_desc *desc, dice *random) {
 
 static void roll_update(ls_kernel_desc *desc, dice *random) {
     int64_t first = 4 * roll(random, 0, 9);
-    desc->optimizer = (ls_optimizer){.shard = {first, first + desc->count * LS_BLOCK_ELEMENTS},
-                                     .kind = (ls_optimizer_kind)(roll(random, 0, 3) % 3),
-                                     .momentum = roll(random, 0, 2) ? 0.9F : 0,
-                                     .weight_decay = 0.05F * (float)roll(random, 0, 1)};
+    desc->optimizer =
+        (ls_optimizer){.shard = {first, first + desc->count * LS_BLOCK_ELEMENTS},
+                       .kind = (ls_optimizer_kind)roll(random, 0, LS_OPTIMIZER_KINDS - 1),
+                       .momentum = roll(random, 0, 2) ? 0.9F : 0,
+                       .weight_decay = 0.05F * (float)roll(random, 0, 1)};
     desc->optimizer.nesterov = desc->optimizer.momentum != 0 && roll(random, 0, 1);
     desc->roles = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CODES) | ROLE(CONTROL) |
                   ROLE(VERDICT) | ROLE(W) | (ls_moment_count(&desc->optimizer) ? ROLE(MOMENTS) : 0);
@@ -191,11 +220,10 @@ static void roll_grid(ls_grid *grid, bool large, dice *random) {
 static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
     static const uint64_t roles[LS_KERNEL_KINDS] = {
         [LS_ACCUMULATE] = ROLE(DW) | ROLE(CODES) | ROLE(CONTROL) | ROLE(SUMS) | ROLE(BOUNDS),
-        [LS_ADD_PART] = ROLE(PART) | ROLE(DW),
         [LS_CLEAR] = ROLE(SUMS),
         [LS_FIND_PLACES] = ROLE(TALLY) | ROLE(PLACES),
         [LS_ALIGN_TALLIES] = ROLE(TALLY) | ROLE(PLACES),
-        [LS_JUDGE] =
+        [LS_CHECK_STEP] =
             ROLE(CODES) | ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
         [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CODES) | ROLE(SQUARES),
         [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT),
@@ -204,7 +232,7 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
     ls_kernel_desc desc = {.kind = kind, .roles = roles[kind]};
     if (kind == LS_ACCUMULATE)
         roll_grid(&desc.sums.grid, large, random);
-    else if (kind == LS_CLEAR || kind == LS_ADD_PART || ls_has_role(&desc, LS_PLACES))
+    else if (kind == LS_CLEAR || ls_has_role(&desc, LS_PLACES))
         desc.count = roll(random, 1, 200) + (large ? 40000 : 0);
     else if (ls_has_role(&desc, LS_BYTES))
         desc.count = 2 * (roll(random, 1, 300) + (large ? 9000 : 0));
@@ -212,7 +240,7 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
         desc.count = roll(random, 1, 3) + (large ? 8 : 0);
     if (kind == LS_ACCUMULATE) desc.gradient.narrow_dw = (int32_t)roll(random, 0, 1);
     if (kind == LS_ALIGN_TALLIES) desc.sums.keeps_places = roll(random, 0, 1);
-    if (kind == LS_JUDGE) desc.sums.lines = desc.count * roll(random, 1, 60);
+    if (kind == LS_CHECK_STEP) desc.sums.lines = desc.count * roll(random, 1, 60);
     if (kind == LS_CLIP) desc.clip_norm = roll_real(random, 0.1F, 2);
     if (kind == LS_UPDATE) roll_update(&desc, random);
     return desc;
@@ -220,8 +248,8 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
 
 ls_kernel_desc random_desc(ls_kernel_kind kind, bool large, dice *random) {
     if (ls_is_sequence_kernel(kind)) return random_sequence_desc(kind, large, random);
-    if (kind == LS_ADD_PART || (kind >= LS_ACCUMULATE && kind != LS_NORM_COMMIT))
-        return roll_flat(kind, large, random);
+    if (ls_is_general(kind)) return random_general_desc(kind, large, random);
+    if (kind >= LS_ACCUMULATE && kind != LS_NORM_COMMIT) return roll_flat(kind, large, random);
     ls_kernel_desc desc = {.kind = kind, .x.n = roll(random, 1, 5)};
     ls_pair size = roll(random, 0, 5) ? roll_pair(random, 1, 9) : (ls_pair){1, 1};
     desc.x = (ls_shape){desc.x.n, size.h, size.w, roll_channels(random)};

@@ -10,11 +10,13 @@ const char *describe_kernel(const ls_kernel_desc *desc) {
     const ls_window *window = &desc->window;
     snprintf(text, sizeof text,
              "%s %dx%dx%dx%d -> %dx%dx%d, window %dx%d stride %dx%d padding %dx%d dilation %dx%d, "
-             "groups %d, norm group %d, count %d, activation %d, precision %d, roles %#llx",
+             "depth %d, uneven %dx%d, groups %d, norm group %d, count %d, activation %d, precision "
+             "%d, roles %#llx",
              ls_kernel_table[desc->kind].name, (int)x->n, (int)x->h, (int)x->w, (int)x->c,
              (int)y->h, (int)y->w, (int)y->c, (int)window->size.h, (int)window->size.w,
              (int)window->stride.h, (int)window->stride.w, (int)window->padding.h,
              (int)window->padding.w, (int)window->dilation.h, (int)window->dilation.w,
+             (int)desc->conv.depth.size, (int)desc->conv.uneven.h, (int)desc->conv.uneven.w,
              (int)desc->conv.groups, (int)desc->norm.group, (int)desc->count, desc->activation,
              desc->precision, (unsigned long long)desc->roles);
     return text;
@@ -22,7 +24,7 @@ const char *describe_kernel(const ls_kernel_desc *desc) {
 
 /* Winograd's method needs the most. */
 double tolerance_for(const ls_kernel_desc *desc, ls_role role) {
-    bool convolves = desc->conv.groups > 0;
+    bool convolves = desc->conv.groups > 0 || desc->kind == LS_MATMUL;
     bool exact_inputs = role == LS_STATS || role == LS_TALLY || role == LS_RUNNING ||
                         role == LS_W || role == LS_MOMENTS;
     if (exact_inputs) return 4e-6;

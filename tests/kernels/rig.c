@@ -63,7 +63,7 @@ void close_rig(rig *bench) {
 /* Each argument gets no more alignment than a back end is promised. */
 static void place(placement *places, ls_role role, int64_t bytes) {
     uint64_t aligned = ROLE(X) | ROLE(Y) | ROLE(DX) | ROLE(DY) | ROLE(RESIDUAL) | ROLE(DRESIDUAL) |
-                       ROLE(PACKED) | ROLE(WORKSPACE) | ROLE(MASK) | ROLE(INDEX);
+                       ROLE(REORDERED) | ROLE(WORKSPACE) | ROLE(MASK) | ROLE(INDEX) | ROLE(X2);
     places->offset[role] = ls_round_up(places->end + GUARD_BYTES, LS_ALIGNMENT) +
                            (LS_ROLE_BIT(role) & aligned ? 0 : 16);
     places->bytes[role] = bytes;
@@ -136,7 +136,7 @@ static void fetch_image(rig *bench, int64_t bytes) {
 /* Takes the outputs, and poisons every argument, after which the image must be all poison. */
 static void collect(trial *subject, char *image, const placement *places, int64_t bytes) {
     uint64_t writes = ls_kernel_table[subject->desc.kind].writes & subject->desc.roles;
-    uint64_t lost = ROLE(PACKED) | writes;
+    uint64_t lost = ROLE(REORDERED) | writes;
     for (ls_role output = 0; output < LS_ROLES; output++) {
         if (!(LS_ROLE_BIT(output) & writes)) continue;
         memcpy(subject->data[output], image + places->offset[output],
@@ -167,34 +167,37 @@ static bool prepare(ls_kernel **kernel, ls_kernel_needs *needs, rig *bench,
 
 bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned overlays) {
     const ls_kernel_desc *desc = &subject->desc;
-    ls_kernel *kernel = NULL, *packer = NULL;
-    ls_kernel_needs needs = {0}, packing = {0};
+    ls_kernel *kernel = NULL, *reorderer = NULL;
+    ls_kernel_needs needs = {0}, reordering = {0};
     if (!prepare(&kernel, &needs, bench, desc, workspace_limit)) return false;
-    ls_kernel_desc pack = *desc;
-    pack.kind = desc->kind == LS_CONV || bench->facts.one_packing ? LS_PACK_FOR_CONV
-                                                                  : LS_PACK_FOR_CONV_GRAD;
-    pack.roles = ROLE(W) | ROLE(PACKED);
+    ls_kernel_desc reorder = *desc;
+    reorder.kind = desc->kind == LS_CONV || bench->facts.one_reordering ? LS_REORDER_FOR_CONV
+                                                                        : LS_REORDER_FOR_CONV_GRAD;
+    reorder.roles = ROLE(W) | ROLE(REORDERED);
     if (ls_has_role(desc, LS_U)) {
-        pack.kind = desc->kind == LS_LSTM || bench->facts.one_packing ? LS_PACK_FOR_LSTM
-                                                                      : LS_PACK_FOR_LSTM_GRAD;
-        pack.roles |= ROLE(U);
+        reorder.kind = desc->kind == LS_LSTM || bench->facts.one_reordering
+                           ? LS_REORDER_FOR_LSTM
+                           : LS_REORDER_FOR_LSTM_GRAD;
+        reorder.roles |= ROLE(U);
     }
-    if (ls_has_role(desc, LS_PACKED) || ls_has_role(desc, LS_U))
-        assert_true(prepare(&packer, &packing, bench, &pack, workspace_limit));
+    if (ls_has_role(desc, LS_REORDERED) || ls_has_role(desc, LS_U))
+        assert_true(prepare(&reorderer, &reordering, bench, &reorder, workspace_limit));
 
     placement places = {0};
     for (ls_role role = 0; role < LS_ROLES; role++)
         if (subject->data[role])
-            place(&places, packing.packed && role == LS_PACKED ? LS_W : role, subject->bytes[role]);
-    if (packing.packed) place(&places, LS_PACKED, packing.packed);
-    place(&places, LS_WORKSPACE, ls_max(needs.workspace, packing.workspace));
+            place(&places, reordering.reordered && role == LS_REORDERED ? LS_W : role,
+                  subject->bytes[role]);
+    if (reordering.reordered) place(&places, LS_REORDERED, reordering.reordered);
+    place(&places, LS_WORKSPACE, ls_max(needs.workspace, reordering.workspace));
     int64_t bytes = places.end + GUARD_BYTES;
     assert_true(bytes <= bench->bytes);
 
     memset(bench->image, POISON, (size_t)bytes);
     for (ls_role role = 0; role < LS_ROLES; role++)
         if (subject->data[role])
-            memcpy(bench->image + places.offset[packing.packed && role == LS_PACKED ? LS_W : role],
+            memcpy(bench->image +
+                       places.offset[reordering.reordered && role == LS_REORDERED ? LS_W : role],
                    subject->data[role], (size_t)subject->bytes[role]);
     const ls_kernel_facts *facts = &ls_kernel_table[desc->kind];
     for (int i = 0; i < facts->overlay_count; i++) {
@@ -210,14 +213,14 @@ bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned ov
         separate(bench, &places);
     else
         send_image(bench, &places, bytes);
-    if (packing.packed) launch(bench, packer, &places, pack.roles);
-    launch(bench, kernel, &places, desc->roles | ROLE(PACKED));
+    if (reordering.reordered) launch(bench, reorderer, &places, reorder.roles);
+    launch(bench, kernel, &places, desc->roles | ROLE(REORDERED));
     if (apart)
         gather(bench, &places);
     else
         fetch_image(bench, bytes);
     collect(subject, bench->image, &places, bytes);
-    bench->backend->release(packer);
+    bench->backend->release(reorderer);
     bench->backend->release(kernel);
     return true;
 }

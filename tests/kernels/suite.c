@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/formula.h"
 #include "kernels/random.h"
 #include "tests/kernels/cases.h"
 #include "tests/kernels/sequence_cases.h"
@@ -46,7 +47,7 @@ static bool overlays_are_legal(const ls_kernel_desc *desc, unsigned overlays) {
         if (!(overlays >> i & 1)) continue;
         uint64_t pair =
             LS_ROLE_BIT(facts->overlays[i].output) | LS_ROLE_BIT(facts->overlays[i].input);
-        if ((free_roles & pair) != pair) return false;
+        if ((free_roles & pair) != pair || !ls_may_overlay(desc, facts->overlays[i])) return false;
         free_roles &= ~pair;
     }
     return true;
@@ -126,9 +127,29 @@ static void test_variance_survives_a_large_mean(void **state) {
     }
 }
 
+/* At every kink, far out on both sides, and at NaN. */
+static void test_every_function(void **state) {
+    enum { QUARTERS = 64, COUNT = 2 * QUARTERS + 5 };
+    setting *test = begin(state);
+    for (int function = 0; function < LS_FUNCTIONS; function++) {
+        ls_view dense = {.strides = {1}};
+        ls_kernel_desc desc = {
+            LS_ELEMENTWISE, .roles = ROLE(X) | ROLE(X2) | ROLE(Y),
+            .elementwise = {
+                1, {COUNT}, {dense, dense}, dense, {2, 1, {{(uint16_t)function, 0, 1, 0.25F}}}}};
+        trial start = trial_of(test, desc);
+        const float others[COUNT - 2 * QUARTERS] = {NAN, 1e-4F, 0.19F, 200, -200};
+        for (int i = 0; i < COUNT; i++)
+            put_real(&start, LS_X, i,
+                     i < 2 * QUARTERS ? (float)(i - QUARTERS) / 4 : others[i - 2 * QUARTERS]);
+        check(test, start);
+    }
+}
+
 /* The step's verdict depends on it: ReLU and max pools must not swallow one. */
 static void test_nan_is_passed_on(void **state) {
-    static const ls_kernel_kind kinds[] = {LS_ACTIVATION, LS_NORM, LS_MAXPOOL, LS_NORM_POOL};
+    static const ls_kernel_kind kinds[] = {LS_ACTIVATION, LS_NORM,    LS_MAXPOOL,    LS_NORM_POOL,
+                                           LS_REDUCE,     LS_SOFTMAX, LS_STANDARDIZE};
     setting *test = begin(state);
     for (int i = 0; i < 6 * LS_COUNT(kinds); i++) {
         ls_kernel_desc desc = random_desc(kinds[i % LS_COUNT(kinds)], false, &test->random);
@@ -157,7 +178,8 @@ static void test_samples_do_not_mix(void **state) {
     setting *test = begin(state);
     for (int i = 0; i < 6 * LS_COUNT(kinds); i++) {
         ls_kernel_desc desc = random_desc(kinds[i % LS_COUNT(kinds)], false, &test->random);
-        desc.x.n = desc.y.n = 4;
+        desc.x.n = 4 * ls_depth_of(&desc).x;
+        desc.y.n = 4 * ls_depth_of(&desc).y;
         if (desc.norm.group) desc.norm.group = 2;
         bool forward = ls_has_role(&desc, LS_Y);
         ls_role input = forward ? LS_X : LS_DY, output = forward ? LS_Y : LS_DX;
@@ -175,17 +197,18 @@ static void test_samples_do_not_mix(void **state) {
 }
 
 int run_kernel_suite(const char *name, rig *bench, uint64_t seed) {
-    enum { PROPERTIES = 5, PACKINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - PACKINGS };
+    enum { PROPERTIES = 6, REORDERINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - REORDERINGS };
     struct CMUnitTest tests[TESTS] = {
         cmocka_unit_test(test_real_layers_in_any_workspace),
         cmocka_unit_test(test_variance_survives_a_large_mean),
+        cmocka_unit_test(test_every_function),
         cmocka_unit_test(test_nan_is_passed_on),
         cmocka_unit_test(test_quanta_are_clamped_and_bounds_carry_the_worst),
         cmocka_unit_test(test_samples_do_not_mix)};
     setting settings[TESTS] = {0};
     int count = PROPERTIES;
     for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++) {
-        if (ls_kernel_table[kind].writes == ROLE(PACKED)) continue;
+        if (ls_kernel_table[kind].writes == ROLE(REORDERED)) continue;
         settings[count].kind = kind;
         tests[count++] =
             (struct CMUnitTest){.name = ls_kernel_table[kind].name, .test_func = test_kind};

@@ -97,7 +97,7 @@ static void test_gradient(void **state) {
         run_as(&both, pair->backward);
         const ls_role inputs[][2] = {{LS_X, LS_DX},
                                      {LS_RESIDUAL, LS_DRESIDUAL},
-                                     {both.data[LS_PACKED] ? LS_PACKED : LS_W, LS_DW},
+                                     {both.data[LS_REORDERED] ? LS_REORDERED : LS_W, LS_DW},
                                      {LS_B, LS_DB}};
         for (int k = 0; k < LS_COUNT(inputs); k++)
             probe(&both, pair, objective, inputs[k][0], &both, inputs[k][1], &random);
@@ -200,7 +200,7 @@ static void test_optimizers_follow_pytorch(void **state) {
 int main(void) {
     static pairing pairs[] = {
         {LS_CONV_GRAD, LS_CONV, 0},
-        {LS_CONV_GRAD_WEIGHTS, LS_CONV, ROLE(PACKED) | ROLE(B)},
+        {LS_CONV_GRAD_WEIGHTS, LS_CONV, ROLE(REORDERED) | ROLE(B)},
         {LS_NORM_GRAD, LS_NORM, ROLE(TALLY)},
         {LS_NORM_POOL_GRAD, LS_NORM_POOL, ROLE(TALLY)},
         {LS_GROUPNORM_GRAD, LS_GROUPNORM, ROLE(B)},

@@ -56,7 +56,7 @@ static void check(setting *test, ls_kernel_desc desc, bool against_reference) {
 static void test_threads_on_every_kind(void **state) {
     setting *test = begin(state);
     for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++)
-        for (int i = 0; ls_kernel_table[kind].writes != ROLE(PACKED) && i < 2; i++)
+        for (int i = 0; ls_kernel_table[kind].writes != ROLE(REORDERED) && i < 2; i++)
             check(test, random_desc(kind, true, &test->random), false);
 }
 

@@ -9,6 +9,7 @@
 #include "kernels/reference/reference.h"
 #include "kernels/sequence.h"
 #include "kernels/tally.h"
+#include "tests/kernels/general_cases.h"
 #include "tests/kernels/sequence_cases.h"
 
 enum { PARAMETERS = 3 }; /* that the blocks of a table belong to */
@@ -31,16 +32,18 @@ static bool takes_blocks(const ls_kernel_desc *desc) {
 }
 
 bool holds_reals(const ls_kernel_desc *desc, ls_role role) {
+    if (ls_is_general(desc->kind)) return role != LS_TABLE;
     if (role == LS_TABLE) return !takes_blocks(desc);
     if (role == LS_TARGETS) return desc->loss.kind != LS_CROSS_ENTROPY;
     uint64_t floats = ROLE(W) | ROLE(B) | ROLE(DW) | ROLE(DB) | ROLE(NORM_W) | ROLE(NORM_B) |
-                      ROLE(PACKED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS) | ROLE(U) |
+                      ROLE(REORDERED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS) | ROLE(U) |
                       ROLE(UB) | ROLE(DU) | ROLE(STATE) | ROLE(NEXT_STATE) | ROLE(DSTATE) |
-                      ROLE(DNEXT_STATE) | ROLE(PART) | ROLE(NORM_STATS);
+                      ROLE(DNEXT_STATE) | ROLE(NORM_STATS);
     return is_activation(role) || LS_ROLE_BIT(role) & floats;
 }
 
 static ls_dtype dtype_of(const ls_kernel_desc *desc, ls_role role) {
+    if (ls_is_general(desc->kind)) return ls_general_dtype(desc, role);
     if (desc->kind == LS_INPUT && role == LS_X) return desc->input.stored;
     if (role == LS_DW) return ls_dw_dtype(desc);
     return is_activation(role) ? ls_activation_dtype(desc->precision) : LS_F32;
@@ -73,7 +76,7 @@ static int64_t bytes_for(const ls_kernel_desc *desc, ls_role role) {
         return desc->count * LS_BLOCK_ELEMENTS * 4 + 4 * desc->optimizer.shard.first;
     if (takes_blocks(desc) && role == LS_SCALES) return PARAMETERS * LS_SIZEOF(ls_scale);
     if (takes_blocks(desc) && role == LS_CODES) return (int64_t)PARAMETERS * LINES_APART;
-    return ls_argument_bytes(desc, role == LS_PACKED ? LS_W : role);
+    return ls_argument_bytes(desc, role == LS_REORDERED ? LS_W : role);
 }
 
 static bool needs_grid(const ls_kernel_desc *desc) {
@@ -84,6 +87,7 @@ static bool needs_grid(const ls_kernel_desc *desc) {
     case LS_NORM_POOL_GRAD:
     case LS_ACTIVATION:
     case LS_ACTIVATION_GRAD:
+    case LS_ELEMENTWISE:
     case LS_MAXPOOL: return true;
     default: return false;
     }
@@ -92,6 +96,7 @@ static bool needs_grid(const ls_kernel_desc *desc) {
 /* Whether element `i` is a variance or the like. */
 static bool is_positive(const trial *subject, ls_role role, int64_t i) {
     const ls_kernel_desc *desc = &subject->desc;
+    if (ls_is_general(desc->kind)) return role == LS_STATS;
     if (role == LS_STATS || role == LS_NORM_STATS)
         return desc->kind == LS_GROUPNORM_GRAD ? i % 2 : i / desc->x.c % 2;
     if (role == LS_RUNNING || role == LS_MOMENTS) return 2 * i >= real_count(subject, role);
@@ -102,7 +107,7 @@ static void fill_reals(trial *subject, ls_role role, dice *random) {
     const ls_kernel_desc *desc = &subject->desc;
     int64_t count = real_count(subject, role);
     float reach = role == LS_X && (needs_grid(desc) || desc->kind == LS_LOSS) ? 7 : 1.75F;
-    if (role == LS_PACKED) reach /= sqrtf((float)count / (float)desc->y.c);
+    if (role == LS_REORDERED) reach /= sqrtf((float)count / (float)desc->y.c);
     for (int64_t i = 0; i < count; i++) {
         float value = is_positive(subject, role, i) ? roll_real(random, 0.25F, 1)
                                                     : roll_real(random, -reach, reach);
@@ -147,8 +152,8 @@ static void fill_index(trial *subject, dice *random) {
 static void fill_tally(trial *subject, dice *random) {
     ls_kernel_kind kind = subject->desc.kind;
     void *data = memset(subject->data[LS_TALLY], 0, (size_t)subject->bytes[LS_TALLY]);
-    if (kind == LS_JUDGE) ((ls_totals *)data)->failures = roll(random, 0, 9) == 0;
-    if (kind == LS_JUDGE || kind == LS_LOSS) {
+    if (kind == LS_CHECK_STEP) ((ls_totals *)data)->failures = roll(random, 0, 9) == 0;
+    if (kind == LS_CHECK_STEP || kind == LS_LOSS) {
         bool finite = kind == LS_LOSS || roll(random, 0, 9);
         ls_exact_add(data, finite ? roll_real(random, 1, 4) : NAN);
         ls_exact_add((ls_exact_sum *)data + 1, roll_real(random, 1, 4));
@@ -219,6 +224,8 @@ static void fill(trial *subject, ls_role role, dice *random) {
                                             [LS_CONTROL] = sizeof(ls_control)};
     if (holds_reals(&subject->desc, role))
         fill_reals(subject, role, random);
+    else if (subject->desc.kind == LS_GATHER)
+        fill_gather_table(subject, random);
     else if (role == LS_TABLE)
         fill_blocks(subject, random);
     else if (role == LS_MASK)
@@ -240,9 +247,10 @@ static bool is_read(const ls_kernel_desc *desc, ls_role role) {
 
 trial make_trial(const ls_kernel_desc *desc, dice *random) {
     trial made = {.desc = *desc};
+    settle_general_types(&made.desc);
     for (ls_role role = 0; role < LS_ROLES; role++) {
         if (!ls_has_role(desc, role)) continue;
-        made.bytes[role] = bytes_for(desc, role);
+        made.bytes[role] = bytes_for(&made.desc, role);
         made.data[role] = malloc((size_t)made.bytes[role]);
         assert_non_null(made.data[role]);
         memset(made.data[role], 0xff, (size_t)made.bytes[role]);

@@ -22,7 +22,7 @@ typedef struct {
 int64_t roll(dice *random, int64_t least, int64_t most);
 float roll_real(dice *random, float least, float most);
 
-/* A kernel's arguments in host memory. A convolution has its plain weights as PACKED. */
+/* A kernel's arguments in host memory. A convolution has its plain weights as REORDERED. */
 typedef struct {
     ls_kernel_desc desc;
     void *data[LS_ROLES];
@@ -61,9 +61,9 @@ int open_rig(rig *bench, const ls_backend *backend, const ls_device_request *req
 void close_rig(rig *bench);
 void wait_for_rig(rig *bench, ls_stream stream); /* of a device with queues */
 
-/* Packs weights if need be and runs the kernel, with the output of each chosen overlay (a bit for
- * each in the kernel's table) in its input's memory. Fails the test if anything but the outputs and
- * the workspace changed. Returns false if the kernel does not fit the workspace limit. */
+/* Reorders weights if need be and runs the kernel, with the output of each chosen overlay (a bit
+ * for each in the kernel's table) in its input's memory. Fails the test if anything but the outputs
+ * and the workspace changed. Returns false if the kernel does not fit the workspace limit. */
 bool run_on_rig(rig *bench, trial *subject, int64_t workspace_limit, unsigned overlays);
 
 /* As a share of the value plus the size of a typical one. */

@@ -56,7 +56,7 @@ static bool find_slowness(char *text, size_t size, const ls_part *part, const ls
     const ls_array_facts *inputs = &part->contents->inputs;
     ls_row_form row = ls_array_row_form(inputs);
     const char *path = part->location.path;
-    ls_phrase chunks = ls_dims_text(inputs->chunk, inputs->rank);
+    ls_phrase chunks = ls_sizes_text(inputs->chunk, inputs->rank);
     int64_t block = ls_times(part->block_rows, ls_row_bytes(&row));
     int64_t chunk = ls_array_chunk_bytes(inputs);
     if (chunk && block >= LARGE_BLOCK && part->block_rows > 1)

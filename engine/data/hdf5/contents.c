@@ -76,7 +76,7 @@ static int check_size(const ls_array_facts *array, const char *path, ls_error *e
     int64_t row = ls_row_bytes(&form);
     if (row && row <= LS_LARGEST_ROW && ls_array_rows(array) < LS_TOO_LARGE / 16) return 0;
     return LS_REFUSE(err, "%s: %s claims the shape %s; a row must hold from 1 byte to %s", path,
-                     array->name, ls_dims_text(array->dims, array->rank).text,
+                     array->name, ls_sizes_text(array->dims, array->rank).text,
                      ls_bytes_text(LS_LARGEST_ROW).text);
 }
 

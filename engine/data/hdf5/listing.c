@@ -151,7 +151,7 @@ int ls_refuse_with_list(const ls_listing *list, const char *cause, const char *r
         ls_append(text, sizeof text, "%s%s %s %s%s", i ? ", " : "", array->name,
                   entry->kind == LS_ODD ? "of a type that is not read"
                                         : ls_element_text(array->element).text,
-                  ls_dims_text(array->dims, array->rank).text,
+                  ls_sizes_text(array->dims, array->rank).text,
                   entry->is_scale ? " (a coordinate)" : "");
     }
     return LS_REFUSE(list->err, "%s: %s; it holds %s%s; %s", list->path, cause,

@@ -29,44 +29,45 @@ static int64_t label_bytes(const ls_file_table *table, const void *label) {
                                                    : ls_row_bytes(&table->labels);
 }
 
-static int wrap_table(ls_parcel *parcel, ls_photo_table *self, ls_file_test files, ls_error *err) {
+static int wrap_table(ls_serialized *stream, ls_photo_table *self, ls_file_test files,
+                      ls_error *err) {
     const ls_catalog_request *request = self->request;
     ls_file_table_request wish = {self->job, request->settings, self->path, request->labels, files};
     ls_file_table table;
     ls_pool *pool = &self->scratch;
     LS_TRY(ls_read_file_table(&table, &wish, pool, err));
     if (!table.count) return LS_REFUSE(err, "%s: has no rows; give one for each photo", self->path);
-    LS_TRY(ls_parcel_put(parcel, &table, sizeof table, pool, err));
+    LS_TRY(ls_serialize(stream, &table, sizeof table, pool, err));
     for (const ls_file_row *row = table.rows; row < table.rows + table.count; row++) {
         ls_spill_step();
         int64_t head[] = {row->line, label_bytes(&table, row->label)};
-        LS_TRY(ls_parcel_put(parcel, head, sizeof head, pool, err));
-        LS_TRY(ls_parcel_put_text(parcel, row->name, pool, err));
-        if (head[1]) LS_TRY(ls_parcel_put(parcel, row->label, head[1], pool, err));
+        LS_TRY(ls_serialize(stream, head, sizeof head, pool, err));
+        LS_TRY(ls_serialize_text(stream, row->name, pool, err));
+        if (head[1]) LS_TRY(ls_serialize(stream, row->label, head[1], pool, err));
     }
     return 0;
 }
 
-static int unwrap_table(ls_photo_table *self, ls_parcel *parcel, ls_error *err) {
+static int unwrap_table(ls_photo_table *self, ls_serialized *stream, ls_error *err) {
     ls_file_table *table = &self->table;
-    *table = *(const ls_file_table *)ls_parcel_take(parcel, sizeof *table);
+    *table = *(const ls_file_table *)ls_deserialize(stream, sizeof *table);
     LS_TRY(LS_NEW(table->rows, table->count, &self->scratch, err));
     for (ls_file_row *row = table->rows; row < table->rows + table->count; row++) {
-        const int64_t *head = ls_parcel_take(parcel, 2 * LS_SIZEOF(int64_t));
+        const int64_t *head = ls_deserialize(stream, 2 * LS_SIZEOF(int64_t));
         ls_spill_pass(sizeof *row);
         row->line = head[0];
-        row->name = ls_parcel_take_text(parcel);
-        row->label = head[1] ? ls_parcel_take(parcel, head[1]) : "";
+        row->name = ls_deserialize_text(stream);
+        row->label = head[1] ? ls_deserialize(stream, head[1]) : "";
     }
     return LS_NEW(self->part_of, table->count, &self->scratch, err);
 }
 
 int ls_photo_table_share(ls_photo_table *self, ls_file_test files, ls_error *err) {
     ls_comm *comm = self->job->comm;
-    ls_parcel mine = {0}, shared;
+    ls_serialized mine = {0}, shared;
     LS_TRY(ls_comm_agree(
         comm, ls_comm_rank(comm) == self->holder ? wrap_table(&mine, self, files, err) : 0, err));
-    LS_TRY(ls_parcel_share(&shared, &mine, self->holder, comm, &self->scratch, err));
+    LS_TRY(ls_serialized_share(&shared, &mine, self->holder, comm, &self->scratch, err));
     return ls_comm_agree(comm, unwrap_table(self, &shared, err), err);
 }
 
@@ -127,7 +128,7 @@ static int check_absent(const ls_photo_table *self, const char *absent, ls_error
     }
     if (!first) return 0;
     if (skips(self) && count < table->count) {
-        ls_say(&self->job->voice, LOCKSTEP_WARNING,
+        ls_say(&self->job->log, LOCKSTEP_WARNING,
                "skipping %s of %s with no photo, such as '%.200s' on line %" PRId64,
                ls_counted(count, "row").text, self->path, first->name, first->line);
         return 0;
@@ -176,7 +177,7 @@ static int keep_labelled(ls_photo_table *self, ls_error *err) {
                          "the photos that the table names",
                          first, self->path, lacking, ls_counted(catalog->count, "photo").text);
     if (lacking)
-        ls_say(&self->job->voice, LOCKSTEP_NOTICE, "skipping %s with no row in %s, such as %s",
+        ls_say(&self->job->log, LOCKSTEP_NOTICE, "skipping %s with no row in %s, such as %s",
                ls_counted(lacking, "photo").text, self->path, first);
     catalog->count = catalog->rows = catalog->blocks = kept;
     return 0;

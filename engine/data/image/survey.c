@@ -42,8 +42,8 @@ typedef struct {
     ls_photo_decoder decoder;
     bool skipping;
     int64_t findings[FINDING_COUNT];
-    ls_parcel complaints; /* this rank's: a sample and a message each */
-    ls_word *broken;      /* everyone's: `first` is the sample */
+    ls_serialized complaints; /* this rank's: a sample and a message each */
+    ls_word *broken;          /* everyone's: `first` is the sample */
     int64_t broken_count;
 } survey;
 
@@ -118,16 +118,16 @@ static int look_at_own_share(survey *self, ls_error *err) {
         }
         char *remedy = strrchr(err->message, ';');
         if (remedy) *remedy = '\0';
-        LS_TRY(ls_parcel_put(&self->complaints, &sample, sizeof sample, &self->pool, err));
-        LS_TRY(ls_parcel_put_text(&self->complaints, err->message, &self->pool, err));
+        LS_TRY(ls_serialize(&self->complaints, &sample, sizeof sample, &self->pool, err));
+        LS_TRY(ls_serialize_text(&self->complaints, err->message, &self->pool, err));
     }
     return 0;
 }
 
-static int add_complaints(survey *self, ls_parcel *complaints, ls_error *err) {
+static int add_complaints(survey *self, ls_serialized *complaints, ls_error *err) {
     while (complaints->taken < complaints->size) {
-        ls_word broken = {.first = *(const int64_t *)ls_parcel_take(complaints, sizeof(int64_t))};
-        broken.text = ls_parcel_take_text(complaints);
+        ls_word broken = {.first = *(const int64_t *)ls_deserialize(complaints, sizeof(int64_t))};
+        broken.text = ls_deserialize_text(complaints);
         LS_TRY(LS_GROW(self->broken, self->broken_count, &self->pool, err));
         self->broken[self->broken_count++] = broken;
     }
@@ -189,17 +189,17 @@ static int take_out_broken(survey *self, ls_error *err) {
 
 static int skip_broken(survey *self, ls_error *err) {
     for (int rank = 0; rank < ls_comm_ranks(self->comm); rank++) {
-        ls_parcel theirs;
-        LS_TRY(ls_parcel_share(&theirs, &self->complaints, rank, self->comm, &self->pool, err));
+        ls_serialized theirs;
+        LS_TRY(ls_serialized_share(&theirs, &self->complaints, rank, self->comm, &self->pool, err));
         LS_TRY(ls_comm_agree(self->comm, add_complaints(self, &theirs, err), err));
     }
     if (!self->broken_count) return 0;
     LS_TRY(ls_comm_agree(self->comm, take_out_broken(self, err), err));
-    const ls_voice *voice = &self->dataset->job->voice;
+    const ls_log *log = &self->dataset->job->log;
     for (int64_t i = 0; i < ls_min(self->broken_count, MOST_NAMED); i++)
-        ls_say(voice, LOCKSTEP_WARNING, "skipping %s", self->broken[i].text);
+        ls_say(log, LOCKSTEP_WARNING, "skipping %s", self->broken[i].text);
     if (self->broken_count > MOST_NAMED)
-        ls_say(voice, LOCKSTEP_WARNING, "skipping %" PRId64 " broken photos in all",
+        ls_say(log, LOCKSTEP_WARNING, "skipping %" PRId64 " broken photos in all",
                self->broken_count);
     return 0;
 }
@@ -225,7 +225,7 @@ static int settle_shape(ls_shape *shape, const survey *self, const ls_sample_for
     if (!size && alike && ls_max(shape->h, shape->w) <= LARGEST_KEPT_SIZE) return 0;
     shape->h = shape->w = size ? size : USUAL_SIZE;
     if (!size)
-        ls_say(&dataset->job->voice, LOCKSTEP_NOTICE,
+        ls_say(&dataset->job->log, LOCKSTEP_NOTICE,
                "the photos %s, so they are cut to %d pixels square; image_size sets another size",
                alike ? "are large" : "differ in size", USUAL_SIZE);
     return 0;

@@ -8,7 +8,7 @@
 #define LEAST_BUFFER (4 * LS_MIB)
 #define LEAST_STREAMED (512 * LS_KIB)
 #define MOST_WINDOW_ROWS ((int64_t)1 << 29)
-#define IMAGINED_ROWS ((int64_t)1 << 32)
+#define ASSUMED_ROWS ((int64_t)1 << 32)
 enum { PREFERRED_BLOCKS = 256 };
 
 int64_t ls_subset_samples(const ls_dataset *dataset, ls_subset subset) {
@@ -32,8 +32,8 @@ static ls_order extent_of(const ls_dataset *dataset, const ls_sample_form *form)
                           .block_rows = catalog->block_rows, .dataset = dataset};
     }
     int64_t block_rows = ls_ceil_div(LS_BLOCK_BYTES, ls_sample_bytes(form));
-    return (ls_order){.rows = IMAGINED_ROWS,
-                      .blocks = ls_ceil_div(IMAGINED_ROWS, block_rows),
+    return (ls_order){.rows = ASSUMED_ROWS,
+                      .blocks = ls_ceil_div(ASSUMED_ROWS, block_rows),
                       .block_rows = block_rows};
 }
 

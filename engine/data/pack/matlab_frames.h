@@ -6,7 +6,7 @@
 #ifndef LS_DATA_PACK_MATLAB_FRAMES_H
 #define LS_DATA_PACK_MATLAB_FRAMES_H
 
-#include "api/job.h"
+#include "comm/job.h"
 
 /* Writes the file to `fd` with no variable compressed, and counts them. */
 int ls_inflate_matlab(int64_t *variables, int fd, const char *path, lockstep_job *job,

@@ -151,8 +151,8 @@ static bool has_class_folders(const ls_catalog *files) {
     return false;
 }
 
-static int judge(bool *one_each, samples *self, ls_pack_source *source, bool joined,
-                 ls_error *err) {
+static int classify(bool *one_each, samples *self, ls_pack_source *source, bool joined,
+                    ls_error *err) {
     const ls_source_request *request = &source->request;
     const ls_array_file *file = &self->file;
     int64_t wanted = ls_sample_values(request), values = ls_row_elements(&file->input_form);
@@ -196,7 +196,7 @@ int ls_open_samples(ls_pack_source *source, ls_array_list *list, ls_error *err) 
     /* Reading it as many samples comes upon the same fault. */
     if (status && !joined && !has_class_folders(&list->files)) return 0;
     LS_TRY(status);
-    LS_TRY(judge(&one_each, self, source, joined, err));
+    LS_TRY(classify(&one_each, self, source, joined, err));
     if (!one_each || self->forms.layout) return 0;
     if (joined)
         LS_TRY(join(self, source, request->label_files.items[0], err));

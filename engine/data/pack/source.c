@@ -154,9 +154,9 @@ int64_t ls_bytes_to_pack(lockstep_job *job, const ls_data_settings *settings,
     return bytes;
 }
 
-const ls_voice *ls_source_voice(const ls_pack_source *source) {
-    static const ls_voice unheard;
-    return source->request.silent ? &unheard : &source->request.job->voice;
+const ls_log *ls_source_log(const ls_pack_source *source) {
+    static const ls_log unheard;
+    return source->request.silent ? &unheard : &source->request.job->log;
 }
 
 bool ls_names_a_file(const ls_source_request *request, const char *cell) {
@@ -175,6 +175,6 @@ int64_t ls_sample_values(const ls_source_request *request) {
 int ls_pack_attend(lockstep_job *job, ls_error *err) {
     ls_spill_jump();
     ls_comm_pulse(job->comm);
-    if (!job->voice.stop_requested) return 0;
+    if (!job->log.stop_requested) return 0;
     return LS_ERROR(err, LOCKSTEP_STOPPED, "stopped on request; nothing was written");
 }

@@ -2,7 +2,7 @@
 #ifndef LS_DATA_PACK_SOURCE_H
 #define LS_DATA_PACK_SOURCE_H
 
-#include "api/job.h"
+#include "comm/job.h"
 #include "config/settings.h"
 #include "data/hdf5/contents.h"
 #include "data/pack/hints.h"
@@ -74,7 +74,7 @@ void ls_source_close(ls_pack_source *source); /* accepts a zeroed one */
 int ls_open_table(ls_pack_source *source, ls_error *err);
 int ls_open_stored(ls_pack_source *source, ls_error *err);
 
-const ls_voice *ls_source_voice(const ls_pack_source *source);
+const ls_log *ls_source_log(const ls_pack_source *source);
 bool ls_names_a_file(const ls_source_request *request, const char *cell);
 /* The values in a sample, by the model or else by `shape`, or 0. */
 int64_t ls_sample_values(const ls_source_request *request);

@@ -67,7 +67,7 @@ static int try_header(ls_switch *header, ls_names *names, ls_csv_table *self, ls
     if (!*header && has_known_names(self, *names)) *header = LS_ON;
     if (*header) return 0;
     LS_TRY(ls_csv_next(csv, err));
-    return ls_judge_first_row(header, file->header, csv, self->source, err);
+    return ls_classify_first_row(header, file->header, csv, self->source, err);
 }
 
 /* A file of labels has a row for each sample, and a later table is like the model's. */
@@ -129,7 +129,7 @@ static int find_table(ls_names *names, ls_csv_table *self, ls_table_file *file, 
                          path, short_names);
     if (header == LS_OFF) names->items = file->header = NULL;
     if (file->first_line > top)
-        ls_say(ls_source_voice(self->source), LOCKSTEP_NOTICE,
+        ls_say(ls_source_log(self->source), LOCKSTEP_NOTICE,
                "%s: passing over what comes before the table, which starts on line %" PRId64, path,
                file->first_line);
     return 0;

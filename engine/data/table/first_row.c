@@ -82,8 +82,8 @@ static ls_switch verdict(const votes *all, const char *const *row, int64_t width
     return all->header || all->outsider || counts || index || !all->data ? LS_AUTO : LS_OFF;
 }
 
-int ls_judge_first_row(ls_switch *header, const char *const *row, ls_csv *csv,
-                       ls_pack_source *source, ls_error *err) {
+int ls_classify_first_row(ls_switch *header, const char *const *row, ls_csv *csv,
+                          ls_pack_source *source, ls_error *err) {
     int64_t width = csv->dialect.width, most = ls_min(ENOUGH_ROWS + LS_MIB / width, MOST_ROWS);
     below *columns;
     LS_TRY(LS_NEW(columns, width, &source->pool, err));

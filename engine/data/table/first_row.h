@@ -6,7 +6,7 @@
 #include "data/table/csv.h"
 
 /* `csv` is at the row after `row`, and is read on. `header` is LS_AUTO if that is not certain. */
-int ls_judge_first_row(ls_switch *header, const char *const *row, ls_csv *csv,
-                       ls_pack_source *source, ls_error *err);
+int ls_classify_first_row(ls_switch *header, const char *const *row, ls_csv *csv,
+                          ls_pack_source *source, ls_error *err);
 
 #endif

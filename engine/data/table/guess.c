@@ -189,13 +189,13 @@ int ls_guess_labels(ls_columns *self, ls_error *err) {
         (request->model.targets != LS_VALUE_TARGETS && !self->table->trained.labels.count))
         LS_TRY(take_by_values(self, free, err));
     if (self->labels.count)
-        ls_say(ls_source_voice(source), LOCKSTEP_NOTICE,
+        ls_say(ls_source_log(source), LOCKSTEP_NOTICE,
                "%s: taking column %s for the labels; labels=COLUMN or labels=none says otherwise",
                path_of(self), ls_column_text(self->table->names, *self->labels.items).text);
     else if (request->model.targets || !request->wants_inputs)
         return refuse_labels(self, free, err);
     else
-        ls_say(ls_source_voice(source), LOCKSTEP_NOTICE,
+        ls_say(ls_source_log(source), LOCKSTEP_NOTICE,
                "%s: found no column of labels; if there is one, name it with labels=COLUMN",
                path_of(self));
     return 0;
@@ -225,7 +225,7 @@ static int mention(const ls_columns *self, column_test *test, const char *reason
     ls_column_list list;
     LS_TRY(gather(&list, self, test, err));
     if (list.count)
-        ls_say(ls_source_voice(self->table->source), LOCKSTEP_NOTICE,
+        ls_say(ls_source_log(self->table->source), LOCKSTEP_NOTICE,
                "%s: leaving out column%s %s (%s)", path_of(self), list.count > 1 ? "s" : "",
                ls_list_columns(self->table->names, list).text, reason);
     return 0;
@@ -269,9 +269,8 @@ int ls_guess_inputs(ls_columns *self, ls_error *err) {
     for (int64_t i = 0; i < inputs.count; i++)
         LS_TRY(ls_take_column(&self->inputs, self, inputs.items[i], err));
     LS_TRY(check_inputs(self, texts, numeric, err));
-    ls_say(ls_source_voice(self->table->source), LOCKSTEP_NOTICE,
-           "%s: taking %s for the inputs: %s", path_of(self),
-           ls_counted(inputs.count, "column").text,
+    ls_say(ls_source_log(self->table->source), LOCKSTEP_NOTICE, "%s: taking %s for the inputs: %s",
+           path_of(self), ls_counted(inputs.count, "column").text,
            ls_list_columns(self->table->names, inputs).text);
     LS_TRY(mention(self, is_empty, "empty", err));
     LS_TRY(mention(self, is_id, "taken for an ID; inputs=A,B,C chooses the columns", err));

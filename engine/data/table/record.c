@@ -237,16 +237,16 @@ static int share_first(ls_dataset *dataset, ls_error *err) {
     const ls_part *first = dataset->catalog.parts;
     int reader = ls_reader_of(&dataset->catalog, first, 0), status = 0;
     ls_pool passing = {0};
-    ls_parcel mine = {0}, shared;
+    ls_serialized mine = {0}, shared;
     if (reader == ls_comm_rank(comm)) {
         const char *text;
         status = text_of_part(&text, first, &passing, err);
-        if (!status) status = ls_parcel_put_text(&mine, text, &passing, err);
+        if (!status) status = ls_serialize_text(&mine, text, &passing, err);
     }
     status = ls_comm_agree(comm, status, err);
-    if (!status) status = ls_parcel_share(&shared, &mine, reader, comm, &dataset->pool, err);
+    if (!status) status = ls_serialized_share(&shared, &mine, reader, comm, &dataset->pool, err);
     ls_pool_free(&passing);
-    if (!status) dataset->facts.columns = ls_parcel_take_text(&shared);
+    if (!status) dataset->facts.columns = ls_deserialize_text(&shared);
     return status;
 }
 

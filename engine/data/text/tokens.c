@@ -62,22 +62,23 @@ static uint64_t digest_of(lockstep_strings words) {
     return digest;
 }
 
-static int wrap_vocabulary(ls_parcel *parcel, const ls_part *part, ls_pool *pool, ls_error *err) {
+static int wrap_vocabulary(ls_serialized *stream, const ls_part *part, ls_pool *pool,
+                           ls_error *err) {
     lockstep_strings words;
     LS_TRY(ls_read_vocabulary(&words, ls_part_file(part, part->location.path), pool, err));
     for (int i = 0; i < words.count; i++)
-        LS_TRY(ls_parcel_put_text(parcel, words.items[i], pool, err));
+        LS_TRY(ls_serialize_text(stream, words.items[i], pool, err));
     return 0;
 }
 
-static int unwrap_vocabulary(ls_dataset *dataset, ls_parcel *parcel, ls_error *err) {
+static int unwrap_vocabulary(ls_dataset *dataset, ls_serialized *stream, ls_error *err) {
     const char **words = NULL;
     int count = 0;
-    for (; parcel->taken < parcel->size; count++) {
+    for (; stream->taken < stream->size; count++) {
         LS_TRY(LS_GROW(words, count, &dataset->pool, err));
-        words[count] = ls_parcel_take_text(parcel);
+        words[count] = ls_deserialize_text(stream);
     }
-    dataset->name_letters += parcel->size;
+    dataset->name_letters += stream->size;
     dataset->facts.vocabulary = (lockstep_strings){words, count};
     return 0;
 }
@@ -87,10 +88,10 @@ static int share_vocabulary(ls_dataset *dataset, ls_error *err) {
     const ls_part *first = dataset->catalog.parts;
     int reader = ls_reader_of(&dataset->catalog, first, 0), status = 0;
     ls_pool passing = {.spills = true};
-    ls_parcel mine = {0}, shared;
+    ls_serialized mine = {0}, shared;
     if (reader == ls_comm_rank(comm)) status = wrap_vocabulary(&mine, first, &passing, err);
     status = ls_comm_agree(comm, status, err);
-    if (!status) status = ls_parcel_share(&shared, &mine, reader, comm, &dataset->pool, err);
+    if (!status) status = ls_serialized_share(&shared, &mine, reader, comm, &dataset->pool, err);
     ls_pool_free(&passing);
     return status ? status : ls_comm_agree(comm, unwrap_vocabulary(dataset, &shared, err), err);
 }
@@ -144,7 +145,7 @@ static int settle_length(ls_dataset *dataset, int64_t longest, const ls_sample_f
     dataset->stored_shape = dataset->facts.form.shape;
     dataset->photo_needs.encoded = longest * LS_SIZEOF(int64_t);
     if (longest > length && !dataset->settings->max_length)
-        ls_say(&dataset->job->voice, LOCKSTEP_NOTICE,
+        ls_say(&dataset->job->log, LOCKSTEP_NOTICE,
                "%s: sequences of up to %" PRId64 " tokens are cut to the model's %" PRId64
                "; max_length changes that",
                dataset->files.items[0], longest, length);

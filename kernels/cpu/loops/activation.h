@@ -34,6 +34,18 @@ INLINE vec sigmoid(vec x) {
     return 1 / (1 + exponential(-x));
 }
 
+/* By formula 7.1.26 of Abramowitz and Stegun, within 10^-7. `bell` is exp(-x^2 / 2). */
+INLINE vec normal_below(vec x, vec bell) {
+    static const float terms[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
+                                  0.254829592F};
+    vec t = 1 / (1 + 0.3275911F * LS_ROOT_HALF * larger(x, -x)), series = {0};
+    UNROLL for (int i = 0; i < LS_COUNT(terms); i++) {
+        series = (series + terms[i]) * t;
+    }
+    vec tail = 0.5F * series * bell;
+    return choose(x < 0, tail, 1 - tail);
+}
+
 vec smooth_value(ls_activation kind, vec x) PER_VARIANT(smooth_value) __attribute__((const));
 vec smooth_slope(ls_activation kind, vec x) PER_VARIANT(smooth_slope) __attribute__((const));
 

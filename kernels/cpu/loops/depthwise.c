@@ -1,7 +1,7 @@
 /* depthwise.c: convolutions with a filter of its own for each channel.
  *
- * Weights are packed as [tap][channel]. All three passes go along rows in runs of pixels that have
- * the same taps inside the other image, so a vector's weights or sums stay in registers.
+ * Weights are reordered as [tap][channel]. All three passes go along rows in runs of pixels that
+ * have the same taps inside the other image, so a vector's weights or sums stay in registers.
  */
 #include "kernels/cpu/loops/activation.h"
 #include "kernels/cpu/loops/matrix.h"
@@ -9,7 +9,7 @@
 
 enum { MOST_TAPS = 81, USUAL_TAPS = 9, LONGEST_RUN = 16 };
 
-/* A run of pixels. For the first, offsets in the other image and in the packed weights. */
+/* A run of pixels. For the first, offsets in the other image and in the reordered weights. */
 typedef struct {
     int count;
     int64_t pixel[MOST_TAPS], weight[MOST_TAPS];
@@ -162,7 +162,7 @@ static void depthwise_task(const void *context, int part, int parts) {
     const ls_kernel_desc *desc = call->desc;
     bool forward = desc->kind == LS_CONV;
     depthwise_pass pass = {.other = call->arguments[forward ? LS_X : LS_DY],
-                           .weights = call->arguments[LS_PACKED],
+                           .weights = call->arguments[LS_REORDERED],
                            .out = call->arguments[forward ? LS_Y : LS_DX]};
     ls_span rows = ls_share(desc->x.n * (forward ? desc->y.h : desc->x.h), part, parts);
     for (int64_t row = rows.first; row < rows.end; row++) {
@@ -177,7 +177,7 @@ static int depthwise_parts(const ls_call *call) {
 }
 
 static int64_t filter_floats(const ls_kernel_desc *desc) {
-    return whole_lines(taps_of(desc) * desc->x.c);
+    return whole_lines(ls_taps(desc) * desc->x.c);
 }
 
 /* They leave half of the workspace to the parts. */
@@ -234,7 +234,7 @@ static void run_depthwise_grad_weights(const ls_call *call) {
     ls_parallel(parts_for_pieces(call, pieces), depthwise_grad_weights_task, call);
     for (int piece = 1; piece < pieces; piece++)
         EACH_VECTOR(filter_floats(desc), add_vector, total, filter_sums(call, piece));
-    transpose(call->arguments[LS_DW], taps_of(desc), total, desc->x.c, taps_of(desc), desc->x.c);
+    transpose(call->arguments[LS_DW], ls_taps(desc), total, desc->x.c, ls_taps(desc), desc->x.c);
     bias_grad_routine.run(call);
 }
 
@@ -244,15 +244,15 @@ static int64_t depthwise_workspace(const ls_call *call) {
                   bias_grad_routine.workspace(call));
 }
 
-static void pack_depthwise(const ls_call *call) {
+static void reorder_depthwise(const ls_call *call) {
     const ls_kernel_desc *desc = call->desc;
-    transpose(call->arguments[LS_PACKED], desc->x.c, call->arguments[LS_W], taps_of(desc),
-              desc->x.c, taps_of(desc));
+    transpose(call->arguments[LS_REORDERED], desc->x.c, call->arguments[LS_W], ls_taps(desc),
+              desc->x.c, ls_taps(desc));
 }
 
 static bool suits_depthwise(const ls_kernel_desc *desc) {
     return desc->conv.groups > 1 && desc->conv.groups == desc->x.c &&
-           desc->conv.groups == desc->y.c && taps_of(desc) <= MOST_TAPS;
+           desc->conv.groups == desc->y.c && ls_taps(desc) <= MOST_TAPS;
 }
 
 const ls_conv_method depthwise_method = {
@@ -260,6 +260,6 @@ const ls_conv_method depthwise_method = {
     .forward = {.run = run_depthwise},
     .grad = {.run = run_depthwise},
     .grad_weights = {run_depthwise_grad_weights, depthwise_workspace},
-    .pack = pack_depthwise,
-    .pack_for_grad = pack_depthwise,
+    .reorder = reorder_depthwise,
+    .reorder_for_grad = reorder_depthwise,
 };

@@ -34,6 +34,11 @@ typedef struct {
     int64_t pitch;
 } matrix_rows;
 
+/* Of X: an image, or a volume. */
+static int64_t sample_pixels(const ls_kernel_desc *desc) {
+    return ls_depth_of(desc).x * desc->x.h * desc->x.w;
+}
+
 static bool is_small(const direct_plan *plan) {
     return plan->patch * plan->out <= SMALL_FILTER &&
            pixels_of(plan->call->desc->y) > MOST_BLOCK_PIXELS;
@@ -66,9 +71,11 @@ static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
     direct_plan plan = {.call = call,
                         .in = desc->conv.channels / desc->conv.groups,
                         .out = desc->y.c / desc->conv.groups};
-    plan.patch = taps_of(desc) * plan.in;
-    plan.in_place = !LS_NARROW && taps_of(desc) == 1 && window->stride.h * window->stride.w == 1 &&
-                    window->padding.h + window->padding.w == 0 && desc->x.c == desc->conv.channels;
+    plan.patch = ls_taps(desc) * plan.in;
+    plan.in_place = !LS_NARROW && ls_taps(desc) == 1 && window->stride.h * window->stride.w == 1 &&
+                    window->padding.h + window->padding.w == 0 &&
+                    desc->x.c == desc->conv.channels &&
+                    desc->x.h * desc->x.w == desc->y.h * desc->y.w && !ls_takes_volumes(desc);
     /* A vector may be stored past a patch's end. An odd number of lines spreads over the cache. */
     plan.patch_pitch = plan.in_place ? 0 : whole_lines(plan.patch + LANES) | LINE_FLOATS;
     plan.out_pitch = LS_NARROW ? whole_lines(plan.out) : 0;
@@ -80,7 +87,7 @@ static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
     }
 
     int64_t fixed = 0, each = plan.patch_pitch + plan.out_pitch;
-    if (pass == LS_CONV_GRAD && LS_NARROW) fixed = whole_lines(desc->x.h * desc->x.w * plan.in);
+    if (pass == LS_CONV_GRAD && LS_NARROW) fixed = whole_lines(sample_pixels(desc) * plan.in);
     /* Blocks cut the sum that makes DW, so there they cannot shrink to make room for more parts. */
     int64_t room = pass == LS_CONV_GRAD_WEIGHTS
                        ? call->workspace_limit / 4 - plan.pieces * piece_floats(&plan)
@@ -109,7 +116,7 @@ static float *piece_sums(const direct_plan *plan, int64_t piece) {
 
 /* Walks output pixels in order without dividing. */
 typedef struct {
-    int64_t sample, row, column;
+    int64_t image, row, column;
 } cursor;
 
 INLINE cursor cursor_at(const ls_shape *y, int64_t pixel) {
@@ -123,7 +130,7 @@ INLINE void advance(cursor *at, const ls_shape *y, int64_t pixels) {
     at->column = 0;
     if (++at->row < y->h) return;
     at->row = 0;
-    at->sample++;
+    at->image++;
 }
 
 /* Stores whole vectors: what spills over is overwritten by the next run, or lies in the margin. */
@@ -153,23 +160,25 @@ INLINE void copy_runs(matrix_rows to, const element *from, int64_t step, int64_t
     }
 }
 
-/* The patches of `count` neighbours in a row, which have the same taps inside the image. */
-INLINE void gather_neighbours(matrix_rows to, const direct_plan *plan, cursor at, int64_t count) {
+/* One layer of the patches of `count` neighbours in a row, which have the same taps inside X. */
+INLINE void gather_neighbours(matrix_rows to, const direct_plan *plan, cursor at, int64_t layer,
+                              int64_t count) {
     const ls_kernel_desc *desc = plan->call->desc;
     const ls_window *window = &desc->window;
     const element *x = plan->call->arguments[LS_X];
     const element *end = x + pixels_of(desc->x) * desc->x.c;
     window_reach down = reach_down(desc, at.row), across = reach_across(desc, at.column);
+    int64_t image = ls_image_under(desc, at.image, layer);
     int64_t in = plan->in, inside = across.taps.end - across.taps.first;
     bool adjacent = in == desc->x.c && window->dilation.w == 1; /* taps across are one run */
     int64_t runs = adjacent ? inside > 0 : inside, length = adjacent ? inside * in : in;
     for (int64_t h = 0; h < window->size.h; h++) {
-        float *taps = to.first + h * window->size.w * in;
-        bool has_row = h >= down.taps.first && h < down.taps.end;
+        float *taps = to.first + (layer * window->size.h + h) * window->size.w * in;
+        bool has_row = image >= 0 && h >= down.taps.first && h < down.taps.end;
         for (int64_t i = 0; (!has_row || across.taps.first > 0) && i < count; i++)
             zero_run(taps + i * to.pitch, (has_row ? across.taps.first : window->size.w) * in);
         if (!has_row) continue;
-        int64_t row = at.sample * desc->x.h + down.origin + h * window->dilation.h;
+        int64_t row = image * desc->x.h + down.origin + h * window->dilation.h;
         for (int64_t w = across.taps.first; w < across.taps.first + runs; w++) {
             int64_t from = row * desc->x.w + across.origin + w * window->dilation.w;
             copy_runs((matrix_rows){taps + w * in, to.pitch},
@@ -190,11 +199,13 @@ static matrix_rows gather_patches(const direct_plan *plan, int part, ls_span pix
     }
     matrix_rows patches = {patch_space(plan, part), plan->patch_pitch}, next = patches;
     ls_span inner = inner_columns(desc);
+    int64_t layers = ls_depth_of(desc).size;
     cursor at = cursor_at(&desc->y, pixels.first);
     for (int64_t left = pixels.end - pixels.first, count; left > 0; left -= count) {
         bool is_inner = at.column >= inner.first && at.column < inner.end;
         count = is_inner ? ls_min(left, inner.end - at.column) : 1;
-        gather_neighbours(next, plan, at, count);
+        for (int64_t layer = 0; layer < layers; layer++)
+            gather_neighbours(next, plan, at, layer, count);
         next.first += count * next.pitch;
         advance(&at, &desc->y, count);
     }
@@ -224,7 +235,7 @@ static ls_span block_from(const direct_plan *plan, int64_t first, int64_t end) {
 }
 
 /* Weights become [group][panel of outputs][patch][output in the panel]. */
-static void pack_direct_task(const void *context, int part, int parts) {
+static void reorder_direct_task(const void *context, int part, int parts) {
     const direct_plan *plan = context;
     const ls_call *call = plan->call;
     ls_span outputs = panel_share(plan->out, part, parts);
@@ -232,7 +243,7 @@ static void pack_direct_task(const void *context, int part, int parts) {
         for (int64_t out = outputs.first; out < outputs.end; out += PANEL) {
             int64_t first = (group * plan->out + out) * plan->patch;
             int64_t width = ls_min(PANEL, plan->out - out);
-            transpose((float *)call->arguments[LS_PACKED] + first, width,
+            transpose((float *)call->arguments[LS_REORDERED] + first, width,
                       (const float *)call->arguments[LS_W] + first, plan->patch, width,
                       plan->patch);
         }
@@ -248,17 +259,17 @@ static void forward_block(const direct_plan *plan, int part, ls_span pixels, ls_
                                   channels};
     for (int64_t out = outputs.first; out < outputs.end; out += PANEL) {
         int64_t width = ls_min(PANEL, plan->out - out);
-        multiply(
-            &(matrix_product){.rows = pixels.end - pixels.first,
-                              .columns = width,
-                              .depth = plan->patch,
-                              .a = patches.first,
-                              .a_row = patches.pitch,
-                              .a_step = 1,
-                              .b = (float *)call->arguments[LS_PACKED] + (base + out) * plan->patch,
-                              .b_step = width,
-                              .c = sums.first + out,
-                              .c_row = sums.pitch});
+        multiply(&(matrix_product){.rows = pixels.end - pixels.first,
+                                   .columns = width,
+                                   .depth = plan->patch,
+                                   .a = patches.first,
+                                   .a_row = patches.pitch,
+                                   .a_step = 1,
+                                   .b = (float *)call->arguments[LS_REORDERED] +
+                                        (base + out) * plan->patch,
+                                   .b_step = width,
+                                   .c = sums.first + out,
+                                   .c_row = sums.pitch});
     }
     if (LS_NARROW || ls_has_finish(call->desc))
         finish_pixels(call, sums.first + outputs.first, sums.pitch, pixels,
@@ -285,7 +296,7 @@ static void direct_forward_task(const void *context, int part, int parts) {
 /* Some columns of the gradients of a block of patches. */
 static void patch_gradients(matrix_rows to, const direct_plan *plan, int part, ls_span pixels,
                             ls_span columns) {
-    const float *weights = plan->call->arguments[LS_PACKED];
+    const float *weights = plan->call->arguments[LS_REORDERED];
     matrix_rows dy = gather_gradients(plan, part, pixels);
     multiply(&(matrix_product){.rows = pixels.end - pixels.first,
                                .columns = columns.end - columns.first,
@@ -319,8 +330,8 @@ INLINE void narrow_vector(element *to, const float *from, int64_t i, int count) 
     store(to + i, load_floats(from + i, count), count);
 }
 
-/* Adds one patch's gradient to the image under it. */
-INLINE void scatter_patch(matrix_rows image, const float *patch, const ls_kernel_desc *desc,
+/* Adds one layer of a patch's gradient to the image under it. */
+INLINE void scatter_layer(matrix_rows image, const float *patch, const ls_kernel_desc *desc,
                           int64_t in, cursor at) {
     const ls_window *window = &desc->window;
     window_reach down = reach_down(desc, at.row), across = reach_across(desc, at.column);
@@ -333,37 +344,53 @@ INLINE void scatter_patch(matrix_rows image, const float *patch, const ls_kernel
         }
 }
 
+/* `sample` holds the images of X from `first` on. */
+INLINE void scatter_patch(matrix_rows sample, int64_t first, const float *patch,
+                          const ls_kernel_desc *desc, int64_t in, cursor at) {
+    for (int64_t layer = 0; layer < ls_depth_of(desc).size; layer++) {
+        int64_t image = ls_image_under(desc, at.image, layer);
+        if (image < 0) continue;
+        float *pixels = sample.first + (image - first) * desc->x.h * desc->x.w * sample.pitch;
+        scatter_layer((matrix_rows){pixels, sample.pitch},
+                      patch + layer * desc->window.size.h * desc->window.size.w * in, desc, in, at);
+    }
+}
+
 /* Where this group's part of a sample's DX is summed, zeroed. bf16 is summed in floats. */
 static matrix_rows open_image(const direct_plan *plan, int part, int64_t sample) {
-    const ls_shape *x = &plan->call->desc->x;
-    element *dx = elements_from(plan->call->arguments[LS_DX], sample * ls_sample_elements(*x));
-    if (plan->group == 0) memset(dx, 0, (size_t)ls_sample_elements(*x) * sizeof *dx);
-    if (!LS_NARROW) return (matrix_rows){(float *)dx + plan->group * plan->in, x->c};
-    memset(image_space(plan, part), 0, (size_t)(x->h * x->w * plan->in) * sizeof(float));
+    int64_t pixels = sample_pixels(plan->call->desc), channels = plan->call->desc->x.c;
+    element *dx = elements_from(plan->call->arguments[LS_DX], sample * pixels * channels);
+    if (plan->group == 0) memset(dx, 0, (size_t)(pixels * channels) * sizeof *dx);
+    if (!LS_NARROW) return (matrix_rows){(float *)dx + plan->group * plan->in, channels};
+    memset(image_space(plan, part), 0, (size_t)(pixels * plan->in) * sizeof(float));
     return (matrix_rows){image_space(plan, part), plan->in};
 }
 
 static void close_image(const direct_plan *plan, matrix_rows image, int64_t sample) {
     if (!LS_NARROW) return;
-    const ls_shape *x = &plan->call->desc->x;
+    int64_t pixels = sample_pixels(plan->call->desc), channels = plan->call->desc->x.c;
     element *dx = elements_from(plan->call->arguments[LS_DX],
-                                sample * ls_sample_elements(*x) + plan->group * plan->in);
-    for (int64_t pixel = 0; pixel < x->h * x->w; pixel++)
-        EACH_VECTOR(plan->in, narrow_vector, dx + pixel * x->c, image.first + pixel * image.pitch);
+                                sample * pixels * channels + plan->group * plan->in);
+    for (int64_t pixel = 0; pixel < pixels; pixel++)
+        EACH_VECTOR(plan->in, narrow_vector, dx + pixel * channels,
+                    image.first + pixel * image.pitch);
 }
 
-static void scatter_group(const direct_plan *plan, int part, ls_span pixels) {
+static void scatter_group(const direct_plan *plan, int part, ls_span samples) {
     const ls_kernel_desc desc = *plan->call->desc;
+    const ls_depth depth = ls_depth_of(&desc);
+    int64_t each = depth.y * desc.y.h * desc.y.w, end = samples.end * each, sample = samples.first;
     matrix_rows patches = {patch_space(plan, part), plan->patch_pitch}, image = {0};
-    cursor at = cursor_at(&desc.y, pixels.first);
-    for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
-        ls_span block = block_from(plan, first, pixels.end);
+    cursor at = cursor_at(&desc.y, sample * each);
+    for (int64_t first = sample * each; first < end; first += plan->block) {
+        ls_span block = block_from(plan, first, end);
         patch_gradients(patches, plan, part, block, (ls_span){0, plan->patch});
         for (int64_t i = 0; i < block.end - first; i++, advance(&at, &desc.y, 1)) {
-            if (!image.first) image = open_image(plan, part, at.sample);
-            scatter_patch(image, patches.first + i * patches.pitch, &desc, plan->in, at);
-            if (at.row < desc.y.h - 1 || at.column < desc.y.w - 1) continue;
-            close_image(plan, image, at.sample);
+            if (!image.first) image = open_image(plan, part, sample);
+            scatter_patch(image, sample * depth.x, patches.first + i * patches.pitch, &desc,
+                          plan->in, at);
+            if (first + i + 1 < (sample + 1) * each) continue;
+            close_image(plan, image, sample++);
             image.first = NULL;
         }
     }
@@ -372,11 +399,10 @@ static void scatter_group(const direct_plan *plan, int part, ls_span pixels) {
 /* Patches overlap, so a sample is one thread's. */
 static void scattered_grad_task(const void *context, int part, int parts) {
     direct_plan plan = *(const direct_plan *)context;
-    const ls_shape *y = &plan.call->desc->y;
-    ls_span samples = ls_share(y->n, part, parts);
-    for (plan.group = 0; plan.group < plan.call->desc->conv.groups; plan.group++)
-        scatter_group(&plan, part,
-                      (ls_span){samples.first * y->h * y->w, samples.end * y->h * y->w});
+    const ls_kernel_desc *desc = plan.call->desc;
+    ls_span samples = ls_share(desc->y.n / ls_depth_of(desc).y, part, parts);
+    for (plan.group = 0; plan.group < desc->conv.groups; plan.group++)
+        scatter_group(&plan, part, samples);
 }
 
 static float *group_gradient(const direct_plan *plan) {
@@ -432,9 +458,9 @@ static void large_grad_weights_task(const void *context, int part, int parts) {
     }
 }
 
-static void pack_direct(const ls_call *call) {
+static void reorder_direct(const ls_call *call) {
     direct_plan plan = plan_direct(call, LS_CONV);
-    ls_parallel(ls_parts(call->threads, plan.out * plan.patch), pack_direct_task, &plan);
+    ls_parallel(ls_parts(call->threads, plan.out * plan.patch), reorder_direct_task, &plan);
 }
 
 static void run_direct_forward(const ls_call *call) {
@@ -487,8 +513,9 @@ static bool suits_direct(const ls_kernel_desc *desc) {
 
 const ls_conv_method direct_method = {
     .suits = suits_direct,
+    .takes_volumes = true,
     .forward = {run_direct_forward, direct_forward_workspace},
     .grad = {run_direct_grad, direct_grad_workspace},
     .grad_weights = {run_direct_grad_weights, direct_grad_weights_workspace},
-    .pack = pack_direct,
+    .reorder = reorder_direct,
 };

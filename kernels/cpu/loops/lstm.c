@@ -164,29 +164,29 @@ INLINE vec squash(vec x) {
     return 2 * sigmoid(2 * x) - 1;
 }
 
-/* ---- Packing: the panels of W, and then those of U ---- */
+/* ---- Reordering: the panels of W, and then those of U ---- */
 
-static int64_t packed_floats(const ls_kernel_desc *desc, int64_t width) {
-    if (desc->kind == LS_PACK_FOR_LSTM || desc->kind == LS_LSTM)
+static int64_t reordered_floats(const ls_kernel_desc *desc, int64_t width) {
+    if (desc->kind == LS_REORDER_FOR_LSTM || desc->kind == LS_LSTM)
         return LS_GATES_PER_UNIT * ls_round_up(desc->y.c, LANES) * width;
     return LS_GATES_PER_UNIT * desc->y.c * in_panels(width);
 }
 
-int64_t packed_lstm_bytes(const ls_kernel_desc *desc) {
-    return 4 * (packed_floats(desc, desc->x.c) + packed_floats(desc, desc->y.c));
+int64_t reordered_lstm_bytes(const ls_kernel_desc *desc) {
+    return 4 * (reordered_floats(desc, desc->x.c) + reordered_floats(desc, desc->y.c));
 }
 
 static float *panels_of(const ls_call *call, ls_role role) {
-    float *packed = call->arguments[LS_PACKED];
-    return role == LS_W ? packed : packed + packed_floats(call->desc, call->desc->x.c);
+    float *reordered = call->arguments[LS_REORDERED];
+    return role == LS_W ? reordered : reordered + reordered_floats(call->desc, call->desc->x.c);
 }
 
-static void pack_units(const ls_call *call, ls_role role, int64_t first, int64_t gate) {
+static void reorder_units(const ls_call *call, ls_role role, int64_t first, int64_t gate) {
     int64_t units = call->desc->y.c, width = role == LS_W ? call->desc->x.c : units;
     int count = lanes_below(units, first);
     const float *rows = (const float *)call->arguments[role] + (gate * units + first) * width;
     float *panels = panels_of(call, role);
-    if (call->desc->kind == LS_PACK_FOR_LSTM) {
+    if (call->desc->kind == LS_REORDER_FOR_LSTM) {
         float *to = panel_spot(panels, width, 0, LS_GATES_PER_UNIT * first + gate * LANES);
         for (int64_t k = 0; count < LANES && k < width; k++)
             store_floats(to + k * PANEL, splat(0), LANES);
@@ -199,18 +199,19 @@ static void pack_units(const ls_call *call, ls_role role, int64_t first, int64_t
                          load_floats(rows + r * width + c, lanes_below(width, c)), LANES);
 }
 
-static void pack_lstm_task(const void *context, int part, int parts) {
+static void reorder_lstm_task(const void *context, int part, int parts) {
     const ls_call *call = context;
     ls_span units = share_in_blocks(call->desc->y.c, LANES, part, parts);
     for (int64_t first = units.first; first < units.end; first += LANES)
         for (int gate = 0; gate < LS_GATES_PER_UNIT; gate++) {
-            pack_units(call, LS_W, first, gate);
-            pack_units(call, LS_U, first, gate);
+            reorder_units(call, LS_W, first, gate);
+            reorder_units(call, LS_U, first, gate);
         }
 }
 
-static void pack_lstm(const ls_call *call) {
-    ls_parallel(ls_parts(call->threads, packed_lstm_bytes(call->desc) / 4), pack_lstm_task, call);
+static void reorder_lstm(const ls_call *call) {
+    ls_parallel(ls_parts(call->threads, reordered_lstm_bytes(call->desc) / 4), reorder_lstm_task,
+                call);
 }
 
 /* ---- Forward ---- */
@@ -476,7 +477,7 @@ static void run_lstm_grad(const ls_call *call) {
     if (call->arguments[LS_DX]) share_out(&job, inputs_task, job.rows, job.inputs);
 }
 
-const ls_routine pack_for_lstm_routine = {.run = pack_lstm};
-const ls_routine pack_for_lstm_grad_routine = {.run = pack_lstm};
+const ls_routine reorder_for_lstm_routine = {.run = reorder_lstm};
+const ls_routine reorder_for_lstm_grad_routine = {.run = reorder_lstm};
 const ls_routine lstm_routine = {.run = run_lstm, .workspace = recurrence_workspace};
 const ls_routine lstm_grad_routine = {.run = run_lstm_grad, .workspace = recurrence_workspace};

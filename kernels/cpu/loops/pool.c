@@ -154,7 +154,7 @@ static void avgpool_row(const ls_call *call, int64_t row) {
     const ls_kernel_desc *desc = call->desc;
     const element *sample = sample_under(call, row);
     window_reach down = reach_down(desc, row % desc->y.h);
-    float share = 1 / (float)taps_of(desc);
+    float share = 1 / (float)ls_taps(desc);
     for (int64_t column = 0; column < desc->y.w; column++) {
         pool_window window = window_at(desc, sample, down, row, column);
         EACH_VECTOR(desc->x.c, avgpool_vector, &window, call->arguments[LS_Y], share);
@@ -180,7 +180,7 @@ void unpool_row(element *gradient, const ls_call *call, int64_t row) {
     const ls_kernel_desc *desc = call->desc;
     const ls_window *window = &desc->window;
     int64_t channels = desc->x.c, stride = window->stride.w;
-    unpool_pass pass = {call->arguments[LS_DY], index_of(call), 1 / (float)taps_of(desc), {0}};
+    unpool_pass pass = {call->arguments[LS_DY], index_of(call), 1 / (float)ls_taps(desc), {0}};
     memset(gradient, 0, (size_t)(desc->x.w * channels) * sizeof *gradient);
     for (int64_t h = 0; h < window->size.h; h++) {
         int64_t over = row_over(desc, row % desc->x.h, h);

@@ -210,49 +210,52 @@ static void block_squares_task(const void *context, int part, int parts) {
 
 /* A copy of what moves the weights, which the compiler can keep in registers. */
 typedef struct {
-    ls_optimizer optimizer;
-    ls_scale scale;
+    ls_step_terms step;
     ls_gain gain;
-    float rate;
 } update_terms;
 
-/* The compiler makes vectors of these loops, with the same bits as the formulas they call. */
-INLINE void update_row(const update_terms *by, row_part row, const int32_t *sums,
-                       float *restrict weights, float *restrict first, float *restrict second) {
-    const ls_optimizer *optimizer = &by->optimizer;
-    if (!first) {
-        for (int64_t i = 0; i < row.count; i++) {
-            float gradient = ls_from_quanta(sums[i], quantum_in(row, i), by->gain), none = 0;
-            weights[i] = ls_sgd_step(weights[i], gradient, &none, optimizer, by->rate);
-        }
-    } else if (!second) {
-        for (int64_t i = 0; i < row.count; i++) {
-            float gradient = ls_from_quanta(sums[i], quantum_in(row, i), by->gain);
-            weights[i] = ls_sgd_step(weights[i], gradient, first + i, optimizer, by->rate);
-        }
-    } else {
-        for (int64_t i = 0; i < row.count; i++) {
-            float gradient = ls_from_quanta(sums[i], quantum_in(row, i), by->gain);
-            weights[i] = ls_adam_step(weights[i], gradient, first + i, second + i, optimizer,
-                                      &by->scale, by->rate);
-        }
+/* The compiler makes vectors of this loop, with the same bits as the formulas that it calls. */
+INLINE void update_row(int kind, int kept, const update_terms *by, row_part row,
+                       const int32_t *sums, float *restrict weights, float *restrict first,
+                       float *restrict second) {
+    for (int64_t i = 0; i < row.count; i++) {
+        ls_weight_state at = {weights[i], ls_from_quanta(sums[i], quantum_in(row, i), by->gain),
+                              kept > 0 ? first[i] : 0, kept > 1 ? second[i] : 0};
+        weights[i] = ls_optimizer_step(kind, &at, &by->step);
+        if (kept > 0) first[i] = at.first;
+        if (kept > 1) second[i] = at.second;
     }
 }
 
-static void update_block(row_walk *walk, const ls_call *call) {
+INLINE void update_rows(int kind, int kept, row_walk *walk, const ls_call *call) {
     void *const *arguments = call->arguments;
-    const update_terms by = {call->desc->optimizer, *walk->scale, ls_gain_of(arguments[LS_VERDICT]),
-                             ((const ls_control *)arguments[LS_CONTROL])->learning_rate};
+    const update_terms by = {{call->desc->optimizer, *walk->scale,
+                              ((const ls_control *)arguments[LS_CONTROL])->learning_rate},
+                             ls_gain_of(arguments[LS_VERDICT])};
     const int32_t *sums = arguments[LS_SUMS];
     float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
-    ls_span shard = by.optimizer.shard;
+    ls_span shard = by.step.optimizer.shard;
     while (walk->rest.first < walk->rest.end) {
         row_part row = next_row_part(walk);
-        float *first = moments ? moments + (row.first - shard.first) : NULL;
-        float *second =
-            first && by.optimizer.kind != LS_SGD ? first + (shard.end - shard.first) : NULL;
-        update_row(&by, row, sums + row.first, weights + row.first, first, second);
+        float *first = kept > 0 ? moments + (row.first - shard.first) : NULL;
+        float *second = kept > 1 ? first + (shard.end - shard.first) : NULL;
+        update_row(kind, kept, &by, row, sums + row.first, weights + row.first, first, second);
     }
+}
+
+/* A loop for each optimizer, with momentum and without. */
+INLINE void update_as(ls_optimizer_kind kind, row_walk *walk, const ls_call *call) {
+    if (call->desc->optimizer.momentum != 0)
+        update_rows(kind, ls_moment_count(&(ls_optimizer){.kind = kind, .momentum = 1}), walk,
+                    call);
+    else
+        update_rows(kind, ls_moment_count(&(ls_optimizer){.kind = kind}), walk, call);
+}
+
+static void update_block(row_walk *walk, const ls_call *call) {
+#define UPDATE_IF(kind_, ...) \
+    if (call->desc->optimizer.kind == LS_##kind_) update_as(LS_##kind_, walk, call);
+    LS_OPTIMIZERS(UPDATE_IF)
 }
 
 static void update_task(const void *context, int part, int parts) {

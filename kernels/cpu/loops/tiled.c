@@ -1,6 +1,6 @@
 /* tiled.c: convolutions in bf16 on AMX, and their gradients for X.
  *
- * The rows of A are the positions of a strip, and B is packed weights: [16 outputs][row of the
+ * The rows of A are the positions of a strip, and B is reordered weights: [16 outputs][row of the
  * window][32 values of its run], each a tile. DX is one such convolution of DY for each phase of
  * the stride, with the taps that reach that phase in reverse.
  */
@@ -14,7 +14,7 @@ typedef struct {
     strip_layout layout;
     int64_t outputs;    /* channels */
     int64_t run_tiles;  /* in depth, for one row of the window */
-    int64_t first_word; /* in PACKED */
+    int64_t first_word; /* in REORDERED */
     ls_pair last_tap;   /* for DX: that of W which the window starts with */
     bool forward;
     int parts;
@@ -51,7 +51,7 @@ static ls_kernel_needs each_plan(const ls_call *call, bool forward, ls_task *vis
     ls_kernel_needs needs = {0};
     for (int64_t phase = 0; phase < (forward ? 1 : whole.down.stride * whole.across.stride);
          phase++) {
-        tiled_plan plan = {call, whole, desc->y.c, .first_word = needs.packed / LS_SIZEOF(word),
+        tiled_plan plan = {call, whole, desc->y.c, .first_word = needs.reordered / LS_SIZEOF(word),
                            .forward = forward};
         strip_layout *layout = &plan.layout;
         if (!forward) {
@@ -69,14 +69,14 @@ static ls_kernel_needs each_plan(const ls_call *call, bool forward, ls_task *vis
         plan.parts = ls_parts(call->threads, ls_times(pixels_of(desc->y), plan_words(&plan)) / 64);
         cut_strips(layout, call->workspace_limit / plan.parts, 0, plan.parts);
         needs.workspace = ls_max(needs.workspace, plan.parts * strip_bytes(layout, 0));
-        needs.packed += plan_words(&plan) * LS_SIZEOF(word);
+        needs.reordered += plan_words(&plan) * LS_SIZEOF(word);
         if (visit) ls_parallel(plan.parts, visit, &plan);
     }
     return needs;
 }
 
-static word *packed_tile(const tiled_plan *plan, int64_t output, int64_t tap, int64_t depth) {
-    return (word *)plan->call->arguments[LS_PACKED] + plan->first_word +
+static word *reordered_tile(const tiled_plan *plan, int64_t output, int64_t tap, int64_t depth) {
+    return (word *)plan->call->arguments[LS_REORDERED] + plan->first_word +
            output / SIDE * panel_words(plan) + (tap * plan->run_tiles + depth) * TILE_WORDS;
 }
 
@@ -85,7 +85,7 @@ INLINE vec floats_or_zeros(const float *array, int64_t length, int64_t first) {
     return first < length ? load_floats(array + first, lanes_below(length, first)) : (vec){0};
 }
 
-static void pack_forward_task(const void *context, int part, int parts) {
+static void reorder_forward_task(const void *context, int part, int parts) {
     const tiled_plan *plan = context;
     const float *weights = plan->call->arguments[LS_W];
     int64_t taps = plan->layout.down.taps, run = plan->layout.run;
@@ -99,7 +99,7 @@ static void pack_forward_task(const void *context, int part, int parts) {
                     rows[i] = narrow_floats(floats_or_zeros(from, run, depth * SQUARE),
                                             floats_or_zeros(from, run, depth * SQUARE + SIDE));
                 }
-                store_transposed(packed_tile(plan, output, tap, depth), rows);
+                store_transposed(reordered_tile(plan, output, tap, depth), rows);
             }
 }
 
@@ -114,7 +114,7 @@ static const float *reversed_weights(const tiled_plan *plan, int64_t tap, int64_
            ((i % desc->y.c * window->size.h + h) * window->size.w + w) * desc->x.c;
 }
 
-static void pack_grad_task(const void *context, int part, int parts) {
+static void reorder_grad_task(const void *context, int part, int parts) {
     const tiled_plan *plan = context;
     int64_t outputs = plan->outputs;
     ls_span pairs = ls_share(plan->run_tiles * SIDE, part, parts);
@@ -126,7 +126,7 @@ static void pack_grad_task(const void *context, int part, int parts) {
                 uvec halves = narrow_floats(floats_or_zeros(even, even ? outputs : 0, output),
                                             floats_or_zeros(odd, odd ? outputs : 0, output));
                 uvec words = pair_up((element *)&halves, (element *)&halves + SIDE, SIDE);
-                memcpy(packed_tile(plan, output, tap, pair / SIDE) + pair % SIDE * SIDE, &words,
+                memcpy(reordered_tile(plan, output, tap, pair / SIDE) + pair % SIDE * SIDE, &words,
                        sizeof words);
             }
         }
@@ -162,7 +162,7 @@ static void convolve_strip(const tiled_plan *plan, const strip *part, int64_t po
             begin_square();
             for (int64_t tap = 0; tap < layout->down.taps; tap++) {
                 a.first = window_row(part, layout, tap) + position * step;
-                b.first = packed_tile(plan, output, tap, 0);
+                b.first = reordered_tile(plan, output, tap, 0);
                 add_to_square(&a, &b, plan->run_tiles);
             }
             end_square(sums, &a, &b);
@@ -191,12 +191,12 @@ static void convolve_task(const void *context, int part, int parts) {
     close_tiles();
 }
 
-static void pack_tiled(const ls_call *call) {
-    each_plan(call, true, pack_forward_task);
+static void reorder_tiled(const ls_call *call) {
+    each_plan(call, true, reorder_forward_task);
 }
 
-static void pack_tiled_for_grad(const ls_call *call) {
-    each_plan(call, false, pack_grad_task);
+static void reorder_tiled_for_grad(const ls_call *call) {
+    each_plan(call, false, reorder_grad_task);
 }
 
 static void run_tiled(const ls_call *call) {
@@ -219,8 +219,8 @@ static int64_t tiled_grad_workspace(const ls_call *call) {
     return each_plan(call, false, NULL).workspace;
 }
 
-static int64_t tiled_packed_bytes(const ls_call *call) {
-    return each_plan(call, call->desc->kind == LS_PACK_FOR_CONV, NULL).packed;
+static int64_t tiled_reordered_bytes(const ls_call *call) {
+    return each_plan(call, call->desc->kind == LS_REORDER_FOR_CONV, NULL).reordered;
 }
 
 static bool suits_tiled(const ls_kernel_desc *desc) {
@@ -234,7 +234,7 @@ const ls_conv_method tiled_method = {
     .forward = {run_tiled, tiled_workspace},
     .grad = {run_tiled_grad, tiled_grad_workspace},
     .grad_weights = {run_tiled_grad_weights, tiled_grad_weights_workspace},
-    .pack = pack_tiled,
-    .pack_for_grad = pack_tiled_for_grad,
-    .packed_bytes = tiled_packed_bytes,
+    .reorder = reorder_tiled,
+    .reorder_for_grad = reorder_tiled_for_grad,
+    .reordered_bytes = tiled_reordered_bytes,
 };

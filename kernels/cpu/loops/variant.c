@@ -4,9 +4,12 @@
 /* oneDNN is weak on first and linear layers. Without AVX-512 it leads only on grouped ones. */
 static bool prefers_direct(const ls_kernel_desc *desc) {
     if (desc->conv.groups > 1) return false;
-    if (LS_NARROW) return desc->conv.channels * taps_of(desc) <= 32 && taps_of(desc) > 1;
+    if (LS_NARROW) return desc->conv.channels * ls_taps(desc) <= 32 && ls_taps(desc) > 1;
     return LANES < 16 || desc->conv.channels <= 4 || desc->x.h * desc->x.w == 1;
 }
+
+/* For kernels that take so little of a step that the reference's loop will do. */
+static const ls_routine plain_loop = {0};
 
 const ls_loops LS_LOOPS = {
     .name = LS_ISA_NAME,
@@ -30,15 +33,35 @@ const ls_loops LS_LOOPS = {
             [LS_TRANSPOSE] = &transpose_routine,
             [LS_EMBEDDING] = &embedding_routine,
             [LS_EMBEDDING_GRAD] = &embedding_grad_routine,
-            [LS_PACK_FOR_LSTM] = &pack_for_lstm_routine,
-            [LS_PACK_FOR_LSTM_GRAD] = &pack_for_lstm_grad_routine,
+            [LS_REORDER_FOR_LSTM] = &reorder_for_lstm_routine,
+            [LS_REORDER_FOR_LSTM_GRAD] = &reorder_for_lstm_grad_routine,
             [LS_LSTM] = &lstm_routine,
             [LS_LSTM_GRAD] = &lstm_grad_routine,
             [LS_SEQUENCE_POOL] = &sequence_pool_routine,
             [LS_SEQUENCE_POOL_GRAD] = &sequence_pool_grad_routine,
+            [LS_ELEMENTWISE] = &elementwise_routine,
+            [LS_COPY] = &elementwise_routine,
+            [LS_REDUCE] = &reduce_routine,
+            [LS_GATHER] = &gather_routine,
+            [LS_SOFTMAX] = &softmax_routine,
+            [LS_SOFTMAX_GRAD] = &softmax_grad_routine,
+            [LS_STANDARDIZE] = &standardize_routine,
+            [LS_STANDARDIZE_GRAD] = &standardize_grad_routine,
             [LS_ACCUMULATE] = &accumulate_routine,
             [LS_BLOCK_SQUARES] = &block_squares_routine,
             [LS_UPDATE] = &update_routine,
+            [LS_FOLD] = &plain_loop,
+            [LS_NORM_RECALL] = &plain_loop,
+            [LS_FIND_LENGTHS] = &plain_loop,
+            [LS_LOSS] = &plain_loop,
+            [LS_CLEAR] = &plain_loop,
+            [LS_FIND_PLACES] = &plain_loop,
+            [LS_ALIGN_TALLIES] = &plain_loop,
+            [LS_CHECK_STEP] = &plain_loop,
+            [LS_CLIP] = &plain_loop,
+            [LS_NORM_COMMIT] = &plain_loop,
+            [LS_SCRAMBLE] = &plain_loop,
+            [LS_DIGEST] = &plain_loop,
         },
     .depthwise = &depthwise_method,
     .winograd = &winograd_method,
@@ -49,5 +72,5 @@ const ls_loops LS_LOOPS = {
     .prefers_direct = prefers_direct,
     .finish_conv = &finish_conv_routine,
     .bias_grad = &bias_grad_routine,
-    .packed_lstm_bytes = packed_lstm_bytes,
+    .reordered_lstm_bytes = reordered_lstm_bytes,
 };

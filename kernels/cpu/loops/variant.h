@@ -24,12 +24,19 @@ ROUTINE(avgpool);
 ROUTINE(pool_grad);
 ROUTINE(embedding);
 ROUTINE(embedding_grad);
-ROUTINE(pack_for_lstm);
-ROUTINE(pack_for_lstm_grad);
+ROUTINE(reorder_for_lstm);
+ROUTINE(reorder_for_lstm_grad);
 ROUTINE(lstm);
 ROUTINE(lstm_grad);
 ROUTINE(sequence_pool);
 ROUTINE(sequence_pool_grad);
+ROUTINE(elementwise);
+ROUTINE(reduce);
+ROUTINE(gather);
+ROUTINE(softmax);
+ROUTINE(softmax_grad);
+ROUTINE(standardize);
+ROUTINE(standardize_grad);
 ROUTINE(accumulate);
 ROUTINE(block_squares);
 ROUTINE(update);
@@ -39,7 +46,7 @@ extern const ls_conv_method winograd_method PER_VARIANT(winograd);
 extern const ls_conv_method tiled_method PER_VARIANT(tiled);
 extern const ls_conv_method direct_method PER_VARIANT(direct);
 
-int64_t packed_lstm_bytes(const ls_kernel_desc *desc) PER_VARIANT(packed_lstm_bytes);
+int64_t reordered_lstm_bytes(const ls_kernel_desc *desc) PER_VARIANT(reordered_lstm_bytes);
 
 #define ELEMENT_DTYPE (LS_NARROW ? LS_BF16 : LS_F32)
 

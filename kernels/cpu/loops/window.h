@@ -57,8 +57,4 @@ static inline int64_t row_over(const ls_kernel_desc *desc, int64_t input_row, in
     return top / window->stride.h;
 }
 
-static inline int64_t taps_of(const ls_kernel_desc *desc) {
-    return desc->window.size.h * desc->window.size.w;
-}
-
 #endif

@@ -235,7 +235,7 @@ static void transform_filter(float *row, int64_t plane, const float *const *taps
 /* Each plane of filters is [panel][channel of `from`][channel of `to` in the panel]. */
 static void transform_filters_task(const void *context, int part, int parts) {
     const winograd_plan *plan = context;
-    const float *weights = plan->call->arguments[LS_PACKED];
+    const float *weights = plan->call->arguments[LS_REORDERED];
     int64_t depth = plan->from.c, inputs = plan->call->desc->x.c, filter = inputs * TAPS * TAPS;
     bool turned = plan->call->desc->kind == LS_CONV_GRAD;
     _Alignas(64) float transposed[TAPS * TAPS][LINE_FLOATS * PANEL];

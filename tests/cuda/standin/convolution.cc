@@ -29,15 +29,20 @@ void add_scaled(float *__restrict to, const float *__restrict from, float scale,
 }
 
 /* Calls visit(input pixel, tap, output pixel) wherever a tap lies inside the image. */
-template <class Visit> void each_tap(ls_shape x, ls_shape y, const ls_window &window, Visit visit) {
+template <class Visit>
+void each_tap(ls_shape x, ls_shape y, const ls_window &window, const ls_depth &depth, Visit visit) {
+    int64_t area = window.size.h * window.size.w;
     for (int64_t to = 0; to < y.n * y.h * y.w; to++)
-        for (int64_t tap = 0; tap < window.size.h * window.size.w; tap++) {
+        for (int64_t tap = 0; tap < depth.size * area; tap++) {
+            int64_t image = to / (y.h * y.w);
+            int64_t d =
+                image % depth.y * depth.stride - depth.padding + tap / area * depth.dilation;
             int64_t h = to / y.w % y.h * window.stride.h - window.padding.h +
-                        tap / window.size.w * window.dilation.h;
+                        tap % area / window.size.w * window.dilation.h;
             int64_t w = to % y.w * window.stride.w - window.padding.w +
                         tap % window.size.w * window.dilation.w;
-            if (h >= 0 && h < x.h && w >= 0 && w < x.w)
-                visit((to / (y.h * y.w) * x.h + h) * x.w + w, tap, to);
+            if (d >= 0 && d < depth.x && h >= 0 && h < x.h && w >= 0 && w < x.w)
+                visit(((image / depth.y * depth.x + d) * x.h + h) * x.w + w, tap, to);
         }
 }
 
@@ -59,13 +64,13 @@ float dot(const float *a, const float *b, int64_t count) {
 }
 
 void convolve(ls_kernel_kind kind, const Tensor &x, const Tensor &filter, const Tensor &y,
-              const ls_window &window, float scale, bool adds) {
+              const ls_window &window, const ls_depth &layers, float scale, bool adds) {
     Floats inputs = widen(x, adds || kind != LS_CONV_GRAD);
     Floats weights = widen(filter, adds || kind != LS_CONV_GRAD_WEIGHTS);
     Floats outputs = widen(y, adds || kind != LS_CONV);
     int64_t depth = filter.shape.c, groups = x.shape.c / depth, width = y.shape.c / groups;
-    int64_t taps = window.size.h * window.size.w;
-    each_tap(x.shape, y.shape, window, [&](int64_t from, int64_t tap, int64_t to) {
+    int64_t taps = layers.size * window.size.h * window.size.w;
+    each_tap(x.shape, y.shape, window, layers, [&](int64_t from, int64_t tap, int64_t to) {
         for (int64_t group = 0; group < groups; group++)
             for (int64_t out = group * width; out < (group + 1) * width; out++) {
                 float *input = &inputs[from * x.shape.c + group * depth];

@@ -10,6 +10,7 @@ struct Tensor {
     ls_shape shape;
     ls_dtype dtype;
     void *data;
+    int64_t depth; /* images in each sample, which the shape counts */
 
     Range range() const {
         return {data, ls_elements(shape) * ls_dtype_bytes(dtype)};
@@ -21,7 +22,7 @@ float dot(const float *a, const float *b, int64_t count);
 /* Writes whichever of the three `kind` says, times `scale`; or with `adds`, adds to it. Sums are in
  * fp32. */
 void convolve(ls_kernel_kind kind, const Tensor &x, const Tensor &filter, const Tensor &y,
-              const ls_window &window, float scale, bool adds);
+              const ls_window &window, const ls_depth &layers, float scale, bool adds);
 
 } // namespace standin
 

@@ -28,9 +28,12 @@ struct Operation {
 struct Layout {
     ls_dtype dtype;
     int64_t rows, columns, pitch;
+    int32_t batches = 1;
+    int64_t apart = 0;
 
     Range range(const void *start) const {
-        return {start, ((columns - 1) * pitch + rows) * ls_dtype_bytes(dtype)};
+        return {start,
+                ((batches - 1) * apart + (columns - 1) * pitch + rows) * ls_dtype_bytes(dtype)};
     }
 };
 
@@ -63,12 +66,13 @@ template <class T> cublasStatus_t set(T &field, const void *value, size_t size) 
 }
 
 /* A matrix with its sums' index running fastest. */
-std::vector<float> along_depth(const void *start, const Layout &layout, bool down_columns) {
+std::vector<float> along_depth(const void *start, const Layout &layout, int64_t batch,
+                               bool down_columns) {
     std::vector<float> values(layout.rows * layout.columns);
     for (int64_t column = 0; column < layout.columns; column++)
         for (int64_t row = 0; row < layout.rows; row++)
             values[down_columns ? column * layout.rows + row : row * layout.columns + column] =
-                ls_load(start, column * layout.pitch + row, layout.dtype);
+                ls_load(start, batch * layout.apart + column * layout.pitch + row, layout.dtype);
     return values;
 }
 
@@ -85,17 +89,22 @@ struct Product {
         touch(of_b.range(b), Use::READ);
         touch(of_c.range(c), Use::WRITE);
         scribble_on(workspace);
-        std::vector<float> left = along_depth(a, of_a, operation.turns[0] == CUBLAS_OP_T);
-        std::vector<float> right = along_depth(b, of_b, operation.turns[1] == CUBLAS_OP_N);
+        for (int64_t batch = 0; batch < of_c.batches; batch++)
+            multiply(batch);
+        return true;
+    }
+
+    void multiply(int64_t batch) const {
+        std::vector<float> left = along_depth(a, of_a, batch, operation.turns[0] == CUBLAS_OP_T);
+        std::vector<float> right = along_depth(b, of_b, batch, operation.turns[1] == CUBLAS_OP_N);
         int64_t depth = int64_t(left.size()) / of_c.rows;
         for (int64_t column = 0; column < of_c.columns; column++)
             for (int64_t row = 0; row < of_c.rows; row++) {
-                int64_t at = column * of_c.pitch + row;
+                int64_t at = batch * of_c.apart + column * of_c.pitch + row;
                 float sum = dot(&left[row * depth], &right[column * depth], depth);
                 ls_store(c, at, of_c.dtype,
                          beta == 0 ? sum : sum + beta * ls_load(c, at, of_c.dtype));
             }
-        return true;
     }
 };
 
@@ -104,7 +113,8 @@ bool is_supported(const Operation &operation, const Layout &a, const Layout &b, 
     return (a_turned ? a.columns : a.rows) == c.rows &&
            (b_turned ? b.rows : b.columns) == c.columns &&
            (a_turned ? a.rows : a.columns) == (b_turned ? b.columns : b.rows) &&
-           a.dtype == b.dtype && (c.dtype == a.dtype || c.dtype == LS_F32);
+           a.batches == c.batches && b.batches == c.batches && a.dtype == b.dtype &&
+           (c.dtype == a.dtype || c.dtype == LS_F32);
 }
 
 } // namespace
@@ -148,6 +158,17 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, cudaDa
     if (!rows || !columns || pitch < int64_t(rows)) return CUBLAS_STATUS_INVALID_VALUE;
     ls_dtype dtype = type == CUDA_R_16BF ? LS_BF16 : type == CUDA_R_16F ? LS_F16 : LS_F32;
     return create(layout, Layout{dtype, int64_t(rows), int64_t(columns), pitch});
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void *value, size_t size) {
+    switch (name) {
+    case CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT: return set(as<Layout>(layout).batches, value, size);
+    case CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET:
+        return set(as<Layout>(layout).apart, value, size);
+    default: fail("an attribute of a matrix that is not modelled");
+    }
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {

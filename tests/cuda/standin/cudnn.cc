@@ -23,7 +23,7 @@ extern "C" {
 using namespace standin;
 
 struct cudnnContext {
-    ls_planner imagined;
+    ls_planner deviceless;
     cudaStream_t stream;
 };
 
@@ -73,27 +73,35 @@ template <class T> T noted(Descriptor descriptor, Attribute name) {
     return noted_array<T, 1>(descriptor, name)[0];
 }
 
-ls_pair noted_pair(Descriptor descriptor, Attribute name) {
-    auto [h, w] = noted_array<int64_t, 2>(descriptor, name);
-    return {h, w};
+/* A list that has an entry for depth at `place`, or lacks it, which is as if it were `flat`. */
+template <size_t N>
+std::array<int64_t, N> with_depth(Descriptor descriptor, Attribute name, int place, int64_t flat) {
+    if (notes_on(descriptor).attributes[name].size() == N * sizeof(int64_t))
+        return noted_array<int64_t, N>(descriptor, name);
+    auto given = noted_array<int64_t, N - 1>(descriptor, name);
+    std::array<int64_t, N> all;
+    for (int i = 0; i < int(N); i++)
+        all[i] = i == place ? flat : given[i - (i > place)];
+    return all;
 }
 
 Tensor bind(Descriptor tensor, Descriptor pack) {
-    auto [n, c, h, w] = noted_array<int64_t, 4>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS);
-    if (noted_array<int64_t, 4>(tensor, CUDNN_ATTR_TENSOR_STRIDES) !=
-        std::array<int64_t, 4>{h * w * c, 1, w * c, c})
-        fail("a tensor that is not dense NHWC");
+    auto [n, c, d, h, w] = with_depth<5>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, 2, 1);
+    if (with_depth<5>(tensor, CUDNN_ATTR_TENSOR_STRIDES, 2, h * w * c) !=
+        std::array<int64_t, 5>{d * h * w * c, 1, h * w * c, w * c, c})
+        fail("a tensor that is not dense, with its channels last");
     auto ids = noted_array<int64_t, LS_CONV_TENSORS>(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
     auto pointers =
         noted_array<void *, LS_CONV_TENSORS>(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
     auto id = noted<int64_t>(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID);
     if (std::count(ids.begin(), ids.end(), id) != 1) fail("a tensor is not bound exactly once");
     auto type = noted<cudnnDataType_t>(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE);
-    Tensor bound = {{n, h, w, c},
+    Tensor bound = {{n * d, h, w, c},
                     type == CUDNN_DATA_HALF       ? LS_F16
                     : type == CUDNN_DATA_BFLOAT16 ? LS_BF16
                                                   : LS_F32,
-                    pointers[std::find(ids.begin(), ids.end(), id) - ids.begin()]};
+                    pointers[std::find(ids.begin(), ids.end(), id) - ids.begin()],
+                    d};
     check_range(bound.range(), Space::DEVICE,
                 int(noted<int64_t>(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)), "a cuDNN tensor");
     return bound;
@@ -125,6 +133,7 @@ Pass pass_of(Descriptor operation) {
 struct Convolution {
     ls_kernel_kind kind;
     ls_window window;
+    ls_depth depth;
     Tensor tensors[LS_CONV_TENSORS];
     int written;
     Range workspace;
@@ -136,7 +145,7 @@ struct Convolution {
             touch(tensors[i].range(), i == written ? Use::WRITE : Use::READ);
         scribble_on(workspace);
         const auto &[x, filter, y] = tensors;
-        convolve(kind, x, filter, y, window, alpha, adds);
+        convolve(kind, x, filter, y, window, depth, alpha, adds);
         return true;
     }
 };
@@ -151,13 +160,11 @@ Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t worksp
         noted<cudnnDataType_t>(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE) != CUDNN_DATA_FLOAT)
         fail("a convolution that is not a plain cross-correlation with sums in fp32");
 
-    Convolution job = {pass.kind,
-                       {},
-                       {},
-                       pass.written,
-                       {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes},
-                       alpha,
-                       beta == 1};
+    Convolution job = {
+        pass.kind,    {},
+        {},           {},
+        pass.written, {noted<void *>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_bytes},
+        alpha,        beta == 1};
     for (int i = 0; i < LS_CONV_TENSORS; i++)
         job.tensors[i] = bind(noted<Descriptor>(operation, pass.tensors[i]), pack);
     if (workspace_bytes) check_range(job.workspace, Space::DEVICE, 16, "cuDNN's workspace");
@@ -168,11 +175,15 @@ Convolution convolution_of(Descriptor operation, Descriptor pack, int64_t worksp
             fail("a convolution's output overlaps an input");
     }
 
-    ls_shape filter = job.tensors[LS_CONV_FILTER].shape;
-    job.window = {{filter.h, filter.w},
-                  noted_pair(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
-                  noted_pair(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
-                  noted_pair(window, CUDNN_ATTR_CONVOLUTION_DILATIONS)};
+    const auto &[x, filter, y] = job.tensors;
+    auto stride = with_depth<3>(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 0, 1);
+    auto padding = with_depth<3>(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 0, 0);
+    auto dilation = with_depth<3>(window, CUDNN_ATTR_CONVOLUTION_DILATIONS, 0, 1);
+    job.window = {{filter.shape.h, filter.shape.w},
+                  {stride[1], stride[2]},
+                  {padding[1], padding[2]},
+                  {dilation[1], dilation[2]}};
+    job.depth = {x.depth, y.depth, filter.depth, stride[0], padding[0], dilation[0]};
     return job;
 }
 
@@ -199,13 +210,14 @@ cudnnStatus_t __wrap_cudnnCreate(cudnnHandle_t *handle) {
     current_gpu();
     if (made_to_fail("cudnnCreate")) return CUDNN_STATUS_NOT_INITIALIZED;
     hold(*handle = only_handle = new cudnnContext{}, "cuDNN handle");
-    if (ls_planner_imagine(&only_handle->imagined, &model(), &err)) fail("%s", err.message);
+    if (ls_planner_open_deviceless(&only_handle->deviceless, &model(), &err))
+        fail("%s", err.message);
     return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t __wrap_cudnnDestroy(cudnnHandle_t handle) {
     let_go(handle, "cuDNN handle");
-    ls_planner_close(&handle->imagined);
+    ls_planner_close(&handle->deviceless);
     delete handle;
     only_handle = nullptr;
     return CUDNN_STATUS_SUCCESS;
@@ -228,7 +240,7 @@ cudnnStatus_t __wrap_cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t t
     if (type != CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR || !only_handle) return CUDNN_STATUS_SUCCESS;
     return __real_cudnnBackendSetAttribute(*descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP,
                                            CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                           &only_handle->imagined.properties);
+                                           &only_handle->deviceless.properties);
 }
 
 cudnnStatus_t __wrap_cudnnBackendDestroyDescriptor(Descriptor descriptor) {
@@ -249,7 +261,7 @@ cudnnStatus_t __wrap_cudnnBackendSetAttribute(Descriptor descriptor, Attribute n
     if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
     return __real_cudnnBackendSetAttribute(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP,
                                            CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                           &only_handle->imagined.properties);
+                                           &only_handle->deviceless.properties);
 }
 
 cudnnStatus_t __wrap_cudnnBackendGetAttribute(Descriptor descriptor, Attribute name,

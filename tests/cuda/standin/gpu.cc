@@ -48,11 +48,11 @@ void fail(const char *format, ...) {
 const ls_gpu &model() {
     const char *name = getenv("LOCKSTEP_STANDIN_GPU");
     ls_device_request request = {};
-    request.imagined = name ? name : "a100";
+    request.deviceless = name ? name : "a100";
     const ls_gpu *gpu;
     ls_device_facts facts;
     ls_error err;
-    if (ls_imagine_gpu(&gpu, &facts, &request, &err)) fail("%s", err.message);
+    if (ls_assume_gpu(&gpu, &facts, &request, &err)) fail("%s", err.message);
     return *gpu;
 }
 

@@ -38,7 +38,7 @@ int64_t extent_of(const ls_kernel_desc &desc, ls_role role) {
     ls_kernel_needs needs;
     ls_error err;
     if (ls_cuda_own_needs(&needs, &desc, INT64_MAX, &err)) fail("%s", err.message);
-    if (role == LS_PACKED) return ls_cuda_packed_bytes(&desc);
+    if (role == LS_REORDERED) return ls_cuda_reordered_bytes(&desc);
     if (role == LS_WORKSPACE) return needs.workspace - ls_cuda_staged_bytes(&desc);
     bool after_cudnn = ls_runs_on_cudnn(&desc);
     return ls_argument_bytes(&desc,
@@ -82,9 +82,9 @@ void use_arguments(const ls_jobs &jobs) {
             use(of.verdict, sizeof *of.verdict, Use::READ);
             use(of.running, int64_t{of.values} * 4, Use::WRITE);
         } else {
-            const ls_pack_job &of = job->pack;
+            const ls_reorder_job &of = job->reorder;
             use(of.weights, int64_t{of.rows} * of.real_width * 4, Use::READ);
-            use(of.packed, int64_t{of.rows} * of.packed_width * element, Use::WRITE);
+            use(of.reordered, int64_t{of.rows} * of.reordered_width * element, Use::WRITE);
         }
     }
 }

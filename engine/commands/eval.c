@@ -1,0 +1,136 @@
+/* eval.c: lockstep_eval. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/answer.h"
+#include "base/locale.h"
+#include "data/predictions.h"
+#include "data/text/unicode.h"
+#include "eval/evaluate.h"
+#include "run/session.h"
+#include "run/weights.h"
+
+/* The most classes for which a confusion matrix is counted, and printed. */
+enum { LARGEST_MATRIX = 256, LARGEST_MATRIX_SHOWN = 20 };
+enum { BYTES_PER_COUNT = 64 }; /* as a number, in a JSON tree and in text */
+
+enum { WIDEST_NAME = 96, WIDEST_HEADING = 6 }; /* in columns of a terminal */
+
+/* Cuts or pads a name to `width`, on the left if it is a heading. */
+static void print_name(FILE *out, const char *name, int width, bool heading) {
+    ls_text_extent fit = ls_fit_text(name, width);
+    int gap = width - fit.columns;
+    (void)fprintf(out, "%*s%.*s%*s", heading ? gap + 1 : 0, "", fit.bytes, name, heading ? 0 : gap,
+                  "");
+}
+
+static const char *name_in(const json_t *names, int64_t c) {
+    return json_string_value(json_array_get(names, (size_t)c));
+}
+
+static json_t *number_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static void describe_metrics(ls_reply *reply, const ls_measurement *measured) {
+    (void)fprintf(reply->text, "%-9s %" PRId64 "\n", "samples", measured->samples);
+    json_object_set_new(reply->json, "samples", json_integer(measured->samples));
+    for (int i = 0; i < ls_metric_count; i++) {
+        const ls_metric *metric = &ls_metric_table[i];
+        double value = measured->values[i];
+        if (!isnan(value))
+            (void)fprintf(reply->text, "%-9s %s\n", metric->name, metric->text(value).text);
+        json_object_set_new(reply->json, metric->name, number_or_null(value));
+    }
+}
+
+static void describe_classes(ls_reply *reply, const ls_classes *classes,
+                             const ls_evaluation *result) {
+    json_t *names = ls_class_names_json(classes);
+    int width = (int)strlen("class");
+    for (int64_t c = 0; c < classes->count; c++)
+        width = (int)ls_max(width, ls_fit_text(name_in(names, c), WIDEST_NAME).columns);
+    bool shows_matrix = classes->count <= LARGEST_MATRIX_SHOWN;
+    (void)fprintf(reply->text, "\n%-*s %8s %7s%s", width, "class", "samples", "recall",
+                  shows_matrix ? "  taken for:" : "");
+    for (int64_t c = 0; shows_matrix && c < classes->count; c++)
+        print_name(reply->text, name_in(names, c), WIDEST_HEADING, true);
+
+    json_t *rows = json_array(), *matrix = result->confusion ? json_array() : json_null();
+    for (int64_t c = 0; c < classes->count; c++) {
+        int64_t samples = result->per_class[2 * c];
+        double recall = (double)result->per_class[2 * c + 1] / (double)samples;
+        (void)fputs("\n", reply->text);
+        print_name(reply->text, name_in(names, c), width, false);
+        (void)fprintf(reply->text, " %8" PRId64 " %7s%s", samples,
+                      samples ? ls_phrase_of("%.4f", recall).text : "-",
+                      shows_matrix ? "            " : "");
+        json_array_append_new(rows,
+                              json_pack("{ss sI so}", "class", name_in(names, c), "samples",
+                                        (json_int_t)samples, "recall", number_or_null(recall)));
+        if (!result->confusion) continue;
+        json_t *row = json_array();
+        for (int64_t taken = 0; taken < classes->count; taken++) {
+            int64_t count = result->confusion[c * classes->count + taken];
+            json_array_append_new(row, json_integer(count));
+            if (shows_matrix) (void)fprintf(reply->text, " %6" PRId64, count);
+        }
+        json_array_append_new(matrix, row);
+    }
+    (void)fputs("\n", reply->text);
+    json_decref(names);
+    json_object_set_new(reply->json, "per_class", rows);
+    json_object_set_new(reply->json, "confusion", matrix);
+}
+
+/* A name is in two trees and in the JSON, which is copied. The text pads it, and grows by halves.
+ */
+static int64_t printed_name_bytes(const ls_classes *classes) {
+    int64_t letters = 0, longest = 0;
+    for (int64_t c = 0; classes->names && c < classes->count; c++) {
+        int64_t length = (int64_t)strlen(classes->names[c]);
+        letters += length;
+        longest = ls_max(longest, length);
+    }
+    return 4 * letters + 2 * classes->count * ls_min(longest, WIDEST_NAME);
+}
+
+static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_request *request,
+                    ls_error *err) {
+    if (!request->files.count)
+        return ls_comm_agree(session->job->comm, LS_REFUSE(err, "eval needs data; name a file"),
+                             err);
+    LS_TRY(ls_session_for_model(session, request, true, err));
+    int64_t classes = session->classes.count;
+    int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
+    session->problem.result_bytes +=
+        (8 * classes + cells) * BYTES_PER_COUNT + printed_name_bytes(&session->classes);
+    LS_TRY(ls_session_start(session, NULL, err));
+    LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
+
+    ls_evaluation result = {0};
+    if (classes) LS_TRY(LS_NEW(result.per_class, 2 * classes, &session->pool, err));
+    if (cells) LS_TRY(LS_NEW(result.confusion, cells, &session->pool, err));
+    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->log,
+                       "eval", err));
+    if (!isfinite(ls_loss_of(&result)))
+        return ls_comm_agree(session->job->comm,
+                             LS_REFUSE(err, "%s: " LS_NOT_FINITE_TEXT, request->model), err);
+
+    describe_metrics(reply, &result.measured);
+    if (classes) describe_classes(reply, &session->classes, &result);
+    return 0;
+}
+
+int lockstep_eval(lockstep_answer *answer, lockstep_job *job, const lockstep_model_request *request,
+                  lockstep_error *err) {
+    LS_USE_C_LOCALE;
+    ls_session session = {.job = job};
+    ls_reply reply;
+    int status = ls_reply_open(&reply, answer, err);
+    if (!status) status = evaluate(&reply, &session, request, err);
+    if (status == LOCKSTEP_STOPPED) job->log.stop_requested = false;
+    ls_session_close(&session);
+    return ls_reply_close(&reply, status, err);
+}

@@ -1,0 +1,52 @@
+/* inspect.c: the inspect command, for data and for weights. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/locale.h"
+#include "base/text.h"
+#include "commands/describe.h"
+#include "data/overview.h"
+#include "data/pack/stage.h"
+
+/* Safetensors start with a length of under 2^32, and then JSON. */
+static bool holds_weights(const char *path) {
+    unsigned char start[10] = {0};
+    struct stat info;
+    FILE *file = stat(path, &info) || !S_ISREG(info.st_mode) ? NULL : fopen(path, "rbe");
+    bool whole = file && fread(start, sizeof start, 1, file) == 1;
+    if (file) fclose(file);
+    return ls_ends_with(path, ".safetensors") || ls_ends_with(path, ".index.json") ||
+           (whole && !memcmp(start + 4, "\0\0\0\0{\"", 6));
+}
+
+static int inspect_data(lockstep_answer *answer, lockstep_job *job,
+                        const lockstep_inspect_request *request, ls_error *err) {
+    ls_pool pool = {0};
+    ls_settings settings;
+    ls_dataset *dataset = NULL;
+    ls_reply reply;
+    int status = ls_reply_open(&reply, answer, err);
+    if (!status) status = ls_settings_read(&settings, NULL, NULL, request->overrides, &pool, err);
+    if (!status) {
+        ls_dataset_request wish = {&settings.data, request->files,
+                                   .label_files = settings.data.train_labels};
+        status = ls_dataset_list_any(&dataset, job, &wish, true, err);
+    }
+    if (!status) status = ls_give_overview(&reply, dataset, &settings, err);
+    ls_dataset_close(dataset);
+    ls_pool_free(&pool);
+    return ls_reply_close(&reply, status, err);
+}
+
+int lockstep_inspect(lockstep_answer *answer, lockstep_job *job,
+                     const lockstep_inspect_request *request, lockstep_error *err) {
+    LS_USE_C_LOCALE;
+    *answer = (lockstep_answer){0};
+    LS_TRY(ls_job_require_alone(job, "inspect", err));
+    if (!request->files.count) return LS_REFUSE(err, "inspect needs a file");
+    if (!holds_weights(request->files.items[0])) return inspect_data(answer, job, request, err);
+    if (request->files.count > 1)
+        return LS_REFUSE(err, "inspect takes one file of weights at a time");
+    return ls_describe_weights(answer, request->files.items[0], err);
+}

@@ -1,0 +1,2 @@
+target_sources(lockstep_engine PRIVATE
+  answers.c evaluate.c metrics.c)

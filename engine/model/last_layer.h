@@ -1,0 +1,11 @@
+/* last_layer.h: finds the parameters that make a model's scores. */
+#ifndef LS_MODEL_LAST_LAYER_H
+#define LS_MODEL_LAST_LAYER_H
+
+#include "model/network.h"
+
+/* On each path back from the scores, those are the ones up to the first product. It sets their
+ * `in_last_layer`, and the network's `has_row_for_each_class`. */
+int ls_find_last_layer(ls_network *network, ls_error *err);
+
+#endif

@@ -1,0 +1,148 @@
+#include "model/network.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/embedded.h"
+#include "ir/serialize.h"
+#include "ir/verify.h"
+#include "model/builder.h"
+#include "model/parameters.h"
+#include "passes/passes.h"
+
+extern const ls_embedded ls_presets[];
+
+int ls_network_layers(const ls_yaml **layers, const ls_model_settings *model, ls_pool *pool,
+                      ls_error *err) {
+    *layers = model->layers;
+    if (model->layers && model->preset)
+        return LS_REFUSE(err, "the model has both layers and a preset; remove one");
+    if (model->layers) return 0;
+    const ls_embedded *preset = model->preset ? ls_embedded_find(ls_presets, model->preset) : NULL;
+    if (preset)
+        return ls_yaml_parse(layers, preset->text, (int64_t)strlen(preset->text), preset->name,
+                             false, pool, err);
+    char known[256];
+    ls_embedded_names(known, sizeof known, ls_presets);
+    if (model->preset)
+        return LS_REFUSE(err, "unknown preset '%.64s'; the presets are %s", model->preset, known);
+    return LS_REFUSE(err, "the config has no model; give model.layers, or a model.preset: %s",
+                     known);
+}
+
+int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
+                                ls_error *err) {
+    const ls_yaml *layers;
+    LS_TRY(ls_network_layers(&layers, model, pool, err));
+    *outputs = model->classes;
+    for (int i = layers->count - 1; !model->classes && i >= 0; i--) {
+        const ls_yaml *layer = layers->entries[i].value;
+        if (layer->kind != LS_MAP || layer->count != 1) continue;
+        const ls_yaml *options = layer->entries[0].value;
+        const ls_yaml *out = options->kind == LS_MAP ? ls_yaml_find(options, "out") : NULL;
+        if (!out) continue;
+        if (ls_yaml_is(out, "classes")) return 0;
+        return ls_read_integer(outputs, out, "out",
+                               (ls_range){.least = 1, .most = LS_LARGEST_COUNT}, err);
+    }
+    return 0;
+}
+
+/* In PyTorch's order. */
+static ls_dims input_dims(const ls_sample_form *form) {
+    ls_shape shape = form->shape;
+    if (form->stored == LS_I32) return LS_DIMS(LS_BATCH, shape.w);
+    return (ls_dims){2 + form->axes,
+                     {LS_BATCH, shape.c, form->axes == 2 ? shape.h : shape.w, shape.w}};
+}
+
+static int add_input(ls_graph *graph, const char *name, const ls_sample_form *form) {
+    return ls_add_input(graph, name, form->stored == LS_I32 ? LS_INTEGER : LS_REAL,
+                        input_dims(form));
+}
+
+/* Each op's rule runs again, so a graph that does not name its sizes takes any. */
+static int fit_to_samples(ls_graph *graph, const ls_sample_form *form, ls_error *err) {
+    ls_graph written = *graph;
+    const ls_value *input = &written.values[written.inputs->value];
+    if (written.input_count > 1)
+        return LS_REFUSE(err, "it has %d inputs, and the data gives one", written.input_count);
+    if (input->dims.rank != input_dims(form).rank ||
+        (input->type == LS_INTEGER) != (form->stored == LS_I32))
+        return LS_REFUSE(
+            err, "it takes %s of %s, and the data gives %s of %s; check data.shape",
+            input->type == LS_INTEGER ? "tokens" : "samples", ls_dims_text(input->dims).text,
+            form->stored == LS_I32 ? "tokens" : "samples", ls_dims_text(input_dims(form)).text);
+    if (ls_same_dims(input->dims, input_dims(form))) return 0;
+    ls_rewrite rewrite;
+    LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
+    rewrite.map[written.inputs->value] = add_input(graph, written.inputs->name, form);
+    int status = ls_copy_rest(&rewrite);
+    if (status)
+        ls_error_place(err, "for samples of %s, in place of its %s",
+                       ls_dims_text(input_dims(form)).text, ls_dims_text(input->dims).text);
+    return status;
+}
+
+static int read_graph(ls_network *network, const char *text, ls_error *err) {
+    ls_graph *graph = &network->graph;
+    LS_TRY(ls_graph_from_json(graph, text, ls_find_op, err));
+    LS_TRY(fit_to_samples(graph, &network->input, err));
+    ls_dims scores = graph->values[graph->outputs->value].dims,
+            wanted = LS_DIMS(LS_BATCH, network->outputs);
+    if (!ls_writer_of(graph, ls_root_of(graph, graph->outputs->value)))
+        return LS_REFUSE(err, "its first output is not computed by any node");
+    if (ls_same_dims(scores, wanted)) return 0;
+    return LS_REFUSE(
+        err,
+        "its first output is %s, but the targets need %s. A file's graph keeps its size; a model "
+        "of layers or a preset takes other classes if the config gives those",
+        ls_dims_text(scores).text, ls_dims_text(wanted).text);
+}
+
+static int make_graph(ls_network *network, const ls_model_settings *model, ls_error *err) {
+    ls_graph *graph = &network->graph;
+    if (model->graph.text) {
+        int status = read_graph(network, model->graph.text, err);
+        if (status) ls_error_place(err, "%s: its graph", model->graph.path);
+        return status;
+    }
+    const ls_yaml *layers;
+    LS_TRY(ls_network_layers(&layers, model, graph->pool, err));
+    ls_builder builder = {graph, network->outputs, network->input.vocabulary,
+                          .flow.value = add_input(graph, "input", &network->input)};
+    return ls_build_model(&builder, layers, err);
+}
+
+static int lay_out(ls_network *network, ls_error *err) {
+    ls_graph *graph = &network->laid_out;
+    ls_rewrite rewrite;
+    LS_TRY(ls_rewrite_begin(&rewrite, graph, &network->graph, network->graph.pool, err));
+    LS_TRY(ls_lay_out(&rewrite));
+    if (LS_VERIFIES_PASSES) LS_TRY(ls_verify(graph, "ls_lay_out", err));
+    LS_TRY(ls_takes_any_length(&network->takes_any_length, graph, err));
+    if (network->input.stored == LS_I32) network->input.vocabulary = INT32_MAX;
+    LS_EACH_LIVE_NODE(node, graph) {
+        network->recurrent |= node->op == &ls_op_lstm;
+        if (node->op == &ls_op_embedding)
+            network->input.vocabulary =
+                ls_min(network->input.vocabulary,
+                       ((const ls_sequence_attributes *)node->attributes)->rows);
+    }
+    return 0;
+}
+
+int ls_network_build(ls_network *network, const ls_model_settings *model,
+                     const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err) {
+    *network = (ls_network){.input = *input, .outputs = outputs, .from_file = model->graph.text};
+    if (ls_sample_elements(input->shape) > INT32_MAX)
+        return LS_REFUSE(err, "a sample may have at most 2^31 values; check data.shape");
+    LS_TRY(ls_graph_begin(&network->graph, pool, err));
+    LS_TRY(make_graph(network, model, err));
+    if (ls_max(network->graph.node_count, network->graph.held->parameter_count) > LS_MOST_NODES)
+        return LS_REFUSE(err, "a model may have at most %d ops, and as many parameters",
+                         LS_MOST_NODES);
+    network->written_constants = network->graph.held->constant_count;
+    LS_TRY(lay_out(network, err));
+    return ls_settle_parameters(network, model, err);
+}

@@ -1,0 +1,176 @@
+#include "model/parameters.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "ir/rewrite.h"
+#include "kernels/quanta.h"
+#include "kernels/random.h"
+#include "model/last_layer.h"
+#include "ops/ops.h"
+
+/* ---- What learns ---- */
+
+static bool covers(const char *prefix, const char *layer) {
+    size_t length = strlen(prefix);
+    return !strncmp(prefix, layer, length) && (!layer[length] || layer[length] == '.');
+}
+
+/* The layers that have weights, each name up to its first dot. */
+static void list_weighted_layers(char *list, size_t size, const ls_network *network) {
+    enum { MOST_LISTED = 20 };
+    ls_phrase last = {""};
+    for (int i = 0, listed = 0; i < network->parameter_count && listed <= MOST_LISTED; i++) {
+        const char *layer = network->parameters[i].layer;
+        if (i && covers(last.text, layer)) continue;
+        last = ls_phrase_of("%.*s", (int)strcspn(layer, "."), layer);
+        ls_append(list, size, "%s%s", i ? ", " : "", listed++ < MOST_LISTED ? last.text : "...");
+    }
+}
+
+static int check_frozen_name(const ls_network *network, const char *name, ls_error *err) {
+    ls_nearest nearest = {.word = name};
+    for (int i = 0; i < network->parameter_count; i++) {
+        if (covers(name, network->parameters[i].layer)) return 0;
+        ls_nearest_offer(&nearest, network->parameters[i].layer);
+    }
+    if (strchr(name, ','))
+        return LS_REFUSE(err, "freeze: several names go in brackets, as in freeze=[%.200s]", name);
+    char known[1400] = "";
+    list_weighted_layers(known, sizeof known, network);
+    if (strchr(name, '.'))
+        ls_append(known, sizeof known, ", and the nearest name is '%s'", nearest.best);
+    for (int i = 0; i < network->graph.node_count; i++)
+        if (covers(name, network->graph.nodes[i].layer))
+            return LS_REFUSE(err, "freeze: layer %s has no weights; those that do are %s", name,
+                             known);
+    return LS_REFUSE(err, "freeze: no layer is called '%.64s'; those with weights are %s", name,
+                     known);
+}
+
+/* As in PyTorch, a weight that the output does not depend on is left alone, even by weight decay.
+ */
+static int find_uses(ls_network *network, ls_error *err) {
+    const ls_graph *graph = &network->laid_out;
+    bool *used;
+    LS_TRY(LS_NEW(used, network->parameter_count, graph->pool, err));
+    LS_EACH_LIVE_NODE(node, graph) {
+        for (int k = 0; k < node->input_count; k++)
+            if (graph->values[node->inputs[k]].region == LS_IN_WEIGHTS)
+                used[graph->values[node->inputs[k]].parameter] = true;
+        if (node->op != &ls_op_batchnorm) continue;
+        ls_parameter *mean = &network->parameters[graph->values[node->inputs[3]].parameter];
+        mean->norm.measured = mean->learning;
+        mean->norm.momentum = ((const ls_norm_attributes *)node->attributes)->momentum;
+        network->measures_norms |= mean->learning != LS_NEVER_LEARNS;
+    }
+    for (int i = 0; i < network->parameter_count; i++) {
+        ls_parameter *parameter = &network->parameters[i];
+        if (!used[i] && parameter->kind == LS_WEIGHT && !network->unused_count++)
+            network->first_unused = parameter->name;
+        if (!used[i] || parameter->kind != LS_WEIGHT) parameter->learning = LS_NEVER_LEARNS;
+    }
+    return 0;
+}
+
+static int freeze(ls_network *network, const ls_model_settings *model, ls_error *err) {
+    ls_learning frozen = !model->unfreeze_epoch       ? LS_NEVER_LEARNS
+                         : model->unfreeze_epoch == 1 ? LS_LEARNS_FROM_START
+                                                      : LS_LEARNS_ONCE_UNFROZEN;
+    for (int f = 0; f < model->freeze.count; f++) {
+        LS_TRY(check_frozen_name(network, model->freeze.items[f], err));
+        for (int i = 0; i < network->parameter_count; i++)
+            if (covers(model->freeze.items[f], network->parameters[i].layer))
+                network->parameters[i].learning = frozen;
+    }
+    LS_TRY(find_uses(network, err));
+    for (int i = 0; i < network->parameter_count; i++)
+        if (network->parameters[i].learning == LS_LEARNS_FROM_START) return 0;
+    if (model->freeze.count)
+        return LS_REFUSE(err, "freeze covers every layer; leave at least one to train");
+    return LS_REFUSE(err, "the model's output depends on no weight, so there is nothing to train");
+}
+
+/* ---- Where they lie ---- */
+
+/* What learns lies in the order in which the backward pass finishes it, so that a bucket of
+ * gradients is one run of memory. */
+static int lay_out_parameters(ls_network *network, ls_error *err) {
+    int count = network->parameter_count, placed = 0;
+    LS_TRY(LS_NEW(network->flat_order, count, network->graph.pool, err));
+    for (ls_learning learning = 0; learning <= LS_NEVER_LEARNS; learning++) {
+        for (int k = 0; k < count; k++) {
+            int i = learning == LS_NEVER_LEARNS ? k : count - 1 - k;
+            ls_parameter *parameter = &network->parameters[i];
+            if (parameter->learning != learning) continue;
+            parameter->first =
+                ls_round_up(network->elements, parameter->kind == LS_RUNNING_VARIANCE ? 1 : 4);
+            network->elements = parameter->first + parameter->count;
+            network->flat_order[placed++] = i;
+        }
+        network->elements = ls_round_up(network->elements, 4);
+        if (learning != LS_NEVER_LEARNS) network->learned[learning] = network->elements;
+    }
+    if (network->elements >= LS_TOO_LARGE / 16)
+        return LS_REFUSE(err, "the model has over 2^38 weights; make it smaller");
+    return 0;
+}
+
+/* A vector is one row, so each of its values is a line. A line's bound is a byte to send, so a
+ * matrix has lines for its columns only where those add little: 1/32 of it, or a few bytes. */
+static ls_grid grid_of(const ls_parameter *parameter) {
+    enum { ENOUGH_ROWS = 8, FEW_COLUMNS = 64 };
+    int64_t rows = parameter->shape.rank > 1 ? parameter->shape.at[0] : 1,
+            width = parameter->count / rows;
+    bool has_columns = parameter->shape.rank <= 1 || rows >= ENOUGH_ROWS || width <= FEW_COLUMNS;
+    return (ls_grid){rows, width, has_columns ? width : 0};
+}
+
+static void lay_out_lines(ls_network *network) {
+    for (int k = 0; k < network->parameter_count; k++) {
+        ls_parameter *parameter = &network->parameters[network->flat_order[k]];
+        parameter->grid = grid_of(parameter);
+        parameter->first_line = network->lines[LS_UNFROZEN_PHASE];
+        for (int phase = (int)parameter->learning; phase < LS_TRAINING_PHASES; phase++)
+            network->lines[phase] += ls_line_count(&parameter->grid);
+    }
+}
+
+/* A batch norm tallies its means, its variances and its samples. */
+static void lay_out_tallies(ls_network *network) {
+    for (ls_phase phase = 0; phase < LS_TRAINING_PHASES; phase++) {
+        network->tallies[phase] = phase ? network->tallies[phase - 1] : 0;
+        for (ls_parameter *mean = network->parameters;
+             mean < network->parameters + network->parameter_count; mean++) {
+            if ((int)mean->norm.measured != (int)phase) continue;
+            mean->norm.tally = ls_tally_bytes(network, phase);
+            network->tallies[phase] += 2 * mean->count + 1;
+        }
+    }
+}
+
+int ls_settle_parameters(ls_network *network, const ls_model_settings *model, ls_error *err) {
+    ls_parameter *parameters = network->parameters = network->graph.held->parameters;
+    int count = network->parameter_count = network->graph.held->parameter_count;
+    for (int i = 0; i < count; i++)
+        parameters[i].norm.measured = LS_NEVER_LEARNS;
+    LS_TRY(ls_find_last_layer(network, err));
+    LS_TRY(freeze(network, model, err));
+    LS_TRY(lay_out_parameters(network, err));
+    lay_out_lines(network);
+    lay_out_tallies(network);
+    return 0;
+}
+
+void ls_parameter_initialize(float *values, const ls_network *network, int parameter, ls_span span,
+                             int64_t seed) {
+    ls_initializer initial = network->parameters[parameter].initial;
+    uint64_t key = ls_key((uint64_t)seed, LS_FOR_WEIGHTS, parameter);
+    for (int64_t i = span.first; i < span.end; i++) {
+        float unit = 1, u = ls_uniform(key, 2 * i);
+        if (initial.distribution == LS_UNIFORM) unit = 2 * u - 1;
+        if (initial.distribution == LS_NORMAL)
+            unit = sqrtf(-2 * logf(1 - u)) * cosf(2 * (float)M_PI * ls_uniform(key, 2 * i + 1));
+        *values++ = i < initial.leading_zeros ? 0 : unit * (float)initial.size;
+    }
+}

@@ -1,0 +1,18 @@
+#include "ops/tape.h"
+
+#include "ops/ops.h"
+
+void ls_contribute(ls_tape *tape, ls_site at, int k, int part) {
+    if (!ls_wants(at, k)) return;
+    tape->contributions++;
+    int input = at.node->inputs[k], *gradient = &tape->gradients[input];
+    *gradient = *gradient ? LS_EMIT(at.graph, add, NULL, part, *gradient) : part;
+    if (!--tape->awaited[input] && ls_in(at, k)->region == LS_IN_WEIGHTS)
+        tape->finish(tape->context, at.graph, ls_in(at, k)->parameter, *gradient);
+}
+
+int ls_take_so_far(ls_tape *tape, ls_site at, int k) {
+    int *gradient = &tape->gradients[at.node->inputs[k]], so_far = *gradient;
+    *gradient = 0;
+    return so_far;
+}

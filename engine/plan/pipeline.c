@@ -1,0 +1,75 @@
+#include "plan/pipeline.h"
+
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+typedef struct {
+    ls_pipeline *self;
+    ls_graph before;
+    ls_rewrite rewrite;
+    ls_error *err;
+} stage;
+
+/* The graph so far becomes the one to rewrite, and the one before that is freed. */
+static int begin(stage *next) {
+    ls_pipeline *self = next->self;
+    ls_pool *pool = &self->pools[self->current ^= 1];
+    ls_pool_free(pool);
+    next->before = self->graph;
+    return ls_rewrite_begin(&next->rewrite, &self->graph, &next->before, pool, next->err);
+}
+
+static int end(stage *last, int status, const char *name) {
+    ls_pipeline *self = last->self;
+    self->peak_bytes = ls_max(self->peak_bytes, self->pools[0].taken + self->pools[1].taken);
+    return status || !LS_VERIFIES_PASSES ? status : ls_verify(&self->graph, name, last->err);
+}
+
+/* Yields the pass's status. */
+#define PASS(at, pass, ...) (begin(at) ? (at)->err->status : end(at, pass(__VA_ARGS__), #pass))
+
+static ls_arrival arrival_of(const ls_problem *problem, bool training) {
+    const ls_sample_form *form = training ? &problem->training.form : &problem->inference.form;
+    const ls_augment_settings *augment = &problem->settings->data.augment;
+    ls_arrival arrival = {form->stored, form->planar,
+                          .channel_multiple = problem->kernels->facts->channel_multiple,
+                          .length = form->shape.w};
+    if (training)
+        arrival.augment = (ls_augmentation){augment->flip, (int32_t)augment->crop_padding,
+                                            (int32_t)augment->cutout};
+    else
+        arrival.table_offset = ls_input_table_bytes(problem->network);
+    return arrival;
+}
+
+int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choices *choices,
+                    ls_mode mode, ls_error *err) {
+    const ls_training_settings *training = &problem->settings->training;
+    const ls_device_facts *facts = problem->kernels->facts;
+    const ls_network *network = problem->network;
+    mode.precision = training->precision;
+    mode.norm_group = choices->norm_group;
+    mode.truncation = training->bptt;
+    *self = (ls_pipeline){network->laid_out, .mode = mode};
+    ls_arrival arrival = arrival_of(problem, mode.training);
+    ls_objective objective = {training->loss, (float)training->label_smoothing,
+                              training->class_weights.balanced ||
+                                  training->class_weights.given.count,
+                              ls_bound_offset(network, 0)};
+    stage at = {self, .err = err};
+    ls_rewrite *rewrite = &at.rewrite;
+    LS_TRY(PASS(&at, ls_specialize, rewrite, &self->mode, &arrival));
+    if (network->takes_any_length) LS_TRY(PASS(&at, ls_unroll, rewrite, &arrival));
+    LS_TRY(PASS(&at, ls_fuse_forward, rewrite));
+    if (mode.training) LS_TRY(PASS(&at, ls_differentiate, rewrite, &objective));
+    LS_TRY(PASS(&at, ls_fuse_rest, rewrite, (ls_savings){facts->adds_to_dx, facts->narrows_dw}));
+    if (mode.training && choices->recompute)
+        LS_TRY(PASS(&at, ls_recompute, rewrite, choices->recompute));
+    ls_pool_free(&self->pools[!self->current]);
+    return 0;
+}
+
+void ls_pipeline_close(ls_pipeline *self) {
+    ls_pool_free(&self->pools[0]);
+    ls_pool_free(&self->pools[1]);
+}

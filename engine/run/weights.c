@@ -1,0 +1,241 @@
+#include "run/weights.h"
+
+#include <math.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "kernels/convert.h"
+#include "kernels/random.h"
+#include "model/parameters.h"
+
+enum { LONGEST_NAME = 4096 };
+
+void ls_sink_write(ls_sink *sink, const void *bytes, int64_t size) {
+    if (!sink->draft.open || sink->failure.status) return;
+    sink->checksum = (uint32_t)crc32_z(sink->checksum, bytes, (size_t)size);
+    (void)ls_draft_write(&sink->draft, bytes, size, &sink->failure);
+}
+
+/* ---- Pieces ---- */
+
+/* Moves `piece` on, through a parameter's elements. It starts zeroed. */
+static bool next_piece(ls_span *piece, const ls_runner *runner, const ls_parameter *parameter) {
+    int64_t room = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING) / 4;
+    int64_t length = room - room % ls_parameter_row(parameter);
+    *piece = (ls_span){piece->end, ls_min(parameter->count, piece->end + length)};
+    ls_comm_pulse(runner->comm);
+    return piece->first < piece->end;
+}
+
+/* Each row of `from` is [outer][inner], and becomes [inner][outer]. */
+static void transpose_rows(float *to, const float *from, int64_t count, int64_t outer,
+                           int64_t inner) {
+    if (outer == 1 || inner == 1) {
+        memcpy(to, from, (size_t)count * sizeof *to);
+        return;
+    }
+    for (int64_t row = 0; row < count; row += outer * inner)
+        for (int64_t i = 0; i < inner; i++)
+            for (int64_t o = 0; o < outer; o++)
+                *to++ = from[row + o * inner + i];
+}
+
+static bool all_finite(const float *values, int64_t count) {
+    bool finite = true;
+    for (int64_t i = 0; i < count; i++)
+        finite &= (bool)isfinite(values[i]);
+    return finite;
+}
+
+/* Into the staging buffer, which may hold fresh values for what the tensor lacks. */
+static int read_piece(ls_runner *runner, const ls_tensor_file *file, const char *name,
+                      const ls_parameter *parameter, ls_span piece, ls_error *err) {
+    float *staging = runner->transfers[LS_FOR_STAGING],
+          *stored = runner->transfers[LS_FOR_REORDERING];
+    int64_t count = piece.end - piece.first;
+    const ls_stored_tensor *tensor = ls_find_match(file, name, parameter);
+    if (!tensor) return LS_REFUSE(err, "%s is damaged: it lacks %s", file->path, name);
+    if (tensor->rows)
+        transpose_rows(stored, staging, count, parameter->pixels, parameter->channels);
+    LS_TRY(ls_read_adapted(stored, file, tensor, parameter, piece, err));
+    if (name == parameter->name && !all_finite(stored, count))
+        return LS_REFUSE(err, "%s: %s holds NaN or infinity; use other weights", file->path, name);
+    transpose_rows(staging, stored, count, parameter->channels, parameter->pixels);
+    return 0;
+}
+
+/* Fills every rank's staging buffer from rank 0's, given how filling that went. */
+static int share_piece(ls_runner *runner, int status, ls_span piece, ls_error *err) {
+    LS_TRY(ls_comm_agree(runner->comm, status, err));
+    return ls_comm_broadcast(runner->comm, runner->transfers[LS_FOR_STAGING],
+                             4 * (piece.end - piece.first), 0, err);
+}
+
+static void write_piece(ls_sink *sink, ls_runner *runner, const ls_parameter *parameter,
+                        int64_t count) {
+    float *stored = runner->transfers[LS_FOR_REORDERING];
+    if (!sink->draft.open) return;
+    transpose_rows(stored, runner->transfers[LS_FOR_STAGING], count, parameter->pixels,
+                   parameter->channels);
+    ls_sink_write(sink, stored, 4 * count);
+}
+
+/* ---- Weights ---- */
+
+/* On one rank, as hosts' maths libraries may differ in the last bit. */
+static int make_piece(ls_runner *runner, const ls_tensor_file *file, int index, ls_span piece,
+                      int64_t seed, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    const ls_parameter *parameter = &network->parameters[index];
+    const ls_stored_tensor *tensor = ls_find_match(file, parameter->name, parameter);
+    bool fresh = !file->path || (file->adapted && !tensor);
+    if (fresh || (tensor && tensor->rows))
+        ls_parameter_initialize(runner->transfers[LS_FOR_STAGING], network, index, piece, seed);
+    return fresh ? 0 : read_piece(runner, file, parameter->name, parameter, piece, err);
+}
+
+int ls_weights_load(ls_runner *runner, const ls_tensor_file *file, int64_t seed, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    float *staging = runner->transfers[LS_FOR_STAGING];
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        for (ls_span piece = {0}; next_piece(&piece, runner, parameter);) {
+            int64_t bytes = 4 * (piece.end - piece.first);
+            int status =
+                ls_comm_rank(runner->comm) ? 0 : make_piece(runner, file, i, piece, seed, err);
+            LS_TRY(share_piece(runner, status, piece, err));
+            LS_TRY(ls_runner_put(runner, LS_IN_WEIGHTS, 4 * (parameter->first + piece.first),
+                                 staging, bytes, err));
+            LS_TRY(ls_runner_wait(runner, err));
+        }
+    }
+    return 0;
+}
+
+void ls_weights_declare(ls_header *header, const ls_network *network) {
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        ls_header_add(header, parameter->name, "F32", parameter->shape.at, parameter->shape.rank);
+    }
+}
+
+static int compare_digests(uint64_t digest, ls_comm *comm, ls_error *err) {
+    uint64_t first = digest;
+    LS_TRY(ls_comm_broadcast(comm, &first, sizeof first, 0, err));
+    int status = first == digest ? 0
+                                 : LS_FAIL(err, "its weights differ from rank 0's, so nothing was "
+                                                "saved; use one build and one kind of processor on "
+                                                "all hosts, and check that host's memory");
+    return ls_comm_agree(comm, status, err);
+}
+
+int ls_weights_write(uint64_t *digest, ls_sink *sink, ls_runner *runner, ls_error *err) {
+    const ls_network *network = runner->problem->network;
+    float *staging = runner->transfers[LS_FOR_STAGING];
+    int64_t position = 0;
+    int status = 0;
+    *digest = 0;
+    for (int i = 0; i < network->parameter_count; i++) {
+        const ls_parameter *parameter = &network->parameters[i];
+        for (ls_span piece = {0}; !status && next_piece(&piece, runner, parameter);) {
+            int64_t count = piece.end - piece.first;
+            LS_TRY(ls_runner_get(runner, staging, LS_IN_WEIGHTS,
+                                 4 * (parameter->first + piece.first), 4 * count, err));
+            LS_TRY(ls_runner_wait(runner, err));
+            for (int64_t k = 0; k < count; k++)
+                *digest += ls_random(ls_float_bits(staging[k]), position++);
+            write_piece(sink, runner, parameter, count);
+            if (!all_finite(staging, count))
+                status = LS_FAIL(err,
+                                 "%s is no longer finite, so nothing was saved; lower "
+                                 "learning_rate, set clip_norm, or scale the data down",
+                                 parameter->name);
+        }
+    }
+    LS_TRY(ls_comm_agree(runner->comm, status, err));
+    return compare_digests(*digest, runner->comm, err);
+}
+
+/* ---- Moments ---- */
+
+/* One of the optimizer's tensors. */
+typedef struct {
+    int number; /* counts through every parameter's every moment */
+    const ls_parameter *parameter;
+    int moment;
+    char name[LONGEST_NAME];
+} moment_tensor;
+
+/* Moves `each` on. It starts zeroed. The names end as PyTorch's do. */
+static bool next_moment(moment_tensor *each, const ls_network *network,
+                        const ls_optimizer *optimizer) {
+    int moments = ls_moment_count(optimizer);
+    do {
+        if (each->number == moments * network->parameter_count) return false;
+        each->parameter = &network->parameters[each->number / moments];
+        each->moment = each->number++ % moments;
+    } while (each->parameter->learning == LS_NEVER_LEARNS);
+    *each->name = 0;
+    ls_append(each->name, sizeof each->name, "optimizer.%s.%s", each->parameter->name,
+              ls_moment_name(optimizer->kind, each->moment));
+    return true;
+}
+
+/* What a shard holds of a piece. */
+typedef struct {
+    float *staged;
+    int64_t offset, bytes; /* in its owner's moments; `bytes` may be 0 */
+} overlap;
+
+static overlap overlap_of(const ls_runner *runner, const moment_tensor *tensor, ls_span piece,
+                          ls_span shard) {
+    int64_t start = tensor->parameter->first + piece.first;
+    int64_t first = ls_max(start, shard.first);
+    int64_t end = ls_min(tensor->parameter->first + piece.end, shard.end);
+    if (first >= end) return (overlap){0};
+    return (overlap){(float *)runner->transfers[LS_FOR_STAGING] + (first - start),
+                     4 * (tensor->moment * (shard.end - shard.first) + first - shard.first),
+                     4 * (end - first)};
+}
+
+int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
+    const ls_optimizer *optimizer = &runner->plan->optimizer;
+    for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, optimizer);)
+        for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
+            int status = ls_comm_rank(runner->comm)
+                             ? 0
+                             : read_piece(runner, file, each.name, each.parameter, piece, err);
+            LS_TRY(share_piece(runner, status, piece, err));
+            overlap mine = overlap_of(runner, &each, piece, optimizer->shard);
+            if (!mine.bytes) continue;
+            LS_TRY(ls_runner_put(runner, LS_IN_MOMENTS, mine.offset, mine.staged, mine.bytes, err));
+            LS_TRY(ls_runner_wait(runner, err));
+        }
+    return 0;
+}
+
+void ls_moments_declare(ls_header *header, const ls_network *network,
+                        const ls_optimizer *optimizer) {
+    for (moment_tensor each = {0}; next_moment(&each, network, optimizer);)
+        ls_header_add(header, each.name, "F32", each.parameter->shape.at,
+                      each.parameter->shape.rank);
+}
+
+int ls_moments_write(ls_sink *sink, ls_runner *runner, ls_error *err) {
+    const ls_plan *plan = runner->plan;
+    for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, &plan->optimizer);)
+        for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
+            for (int owner = 0; owner < plan->shard_count; owner++) {
+                overlap part = overlap_of(runner, &each, piece, plan->shards[owner]);
+                if (part.bytes && owner == ls_comm_rank(runner->comm)) {
+                    LS_TRY(ls_runner_get(runner, part.staged, LS_IN_MOMENTS, part.offset,
+                                         part.bytes, err));
+                    LS_TRY(ls_runner_wait(runner, err));
+                }
+                if (part.bytes && owner)
+                    LS_TRY(ls_comm_broadcast(runner->comm, part.staged, part.bytes, owner, err));
+            }
+            write_piece(sink, runner, each.parameter, piece.end - piece.first);
+        }
+    return 0;
+}

@@ -1,0 +1,1 @@
+lockstep_test(test_cpu_quota SOURCES test_cpu_quota.c LIBRARIES lockstep_engine)

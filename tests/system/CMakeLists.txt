@@ -1,6 +1,0 @@
-add_executable(count_allocations count_allocations.c)
-target_link_libraries(count_allocations PRIVATE lockstep_engine)
-foreach(function malloc calloc realloc aligned_alloc strdup fopen mmap)
-  target_link_options(count_allocations PRIVATE LINKER:--wrap=${function})
-endforeach()
-set_target_properties(count_allocations PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

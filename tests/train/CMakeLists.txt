@@ -1,0 +1,3 @@
+add_library(sudden_death MODULE sudden_death.c)
+target_compile_definitions(sudden_death PRIVATE _GNU_SOURCE)
+set_target_properties(sudden_death PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
