@@ -11,6 +11,10 @@
 #include "kernels/general.h"
 
 // clang-format off
+/* tanh(softplus(a)), in a form that neither overflows nor cancels. */
+#define LS_MISH_GATE(M) \
+    (M##sigmoid(a) * (1 + M##sigmoid(-a)) / (1 + M##sigmoid(-a) * M##sigmoid(-a)))
+
 /* Functions of `a`: the name, the value and the slope. */
 #define LS_CURVES(F, M)                                                                \
     F(RELU, M##where(a <= 0, M##real(0), a), M##where(a <= 0, M##real(0), M##real(1))) \
@@ -24,6 +28,8 @@
     F(HARDSIGMOID, M##clamp(a + 3, 0, 6) / 6, M##between(a, -3, 3) / 6)                \
     F(HARDSWISH, a * M##clamp(a + 3, 0, 6) / 6,                                         \
       M##where(a < -3, M##real(0), M##where(a > 3, M##real(1), a / 3 + 0.5F)))         \
+    F(MISH, a * LS_MISH_GATE(M),                                                       \
+      LS_MISH_GATE(M) + a * M##sigmoid(a) * (1 - LS_MISH_GATE(M) * LS_MISH_GATE(M)))   \
     F(ERF, 2 * M##normal_below(a / LS_ROOT_HALF) - 1,                                  \
       4 * LS_ROOT_HALF * LS_NORMAL_PEAK * M##exp(-a * a))                              \
     F(EXP, M##exp(a), M##exp(a))                                                       \

@@ -100,6 +100,7 @@ U_NET = yaml.safe_load("""
 - avgpool: {kernel: 3, stride: 2, padding: same}
 - residual: {layers: [upsample: {mode: linear}, sigmoid], shortcut: [upsample, hardsigmoid]}
 - conv: {out: 5, kernel: 2, stride: 3, dilation: 2, padding: same}
+- mish
 - flatten
 - layernorm: {eps: 0.001}
 - linear: {out: classes}

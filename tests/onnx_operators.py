@@ -110,6 +110,7 @@ OPERATORS = {
         int(axis), torch.arange(int(start), int(end), int(step))
     ),
     "Softmax": lambda x, axis=-1: x.softmax(axis),
+    "Softplus": functional.softplus,
     "Squeeze": lambda x, axes: x.squeeze(int(axes)),
     "Transpose": lambda x, perm: x.permute(perm),
     "Unsqueeze": lambda x, axes: x.unsqueeze(int(axes)),

@@ -9,7 +9,7 @@ from graph_in_pytorch import apply, constant_of, size_for
 
 OUTPUTS = 3
 ACTIVATIONS = (
-    "relu relu relu6 leaky_relu gelu silu sigmoid tanh hardsigmoid hardswish erf".split()
+    "relu relu relu6 leaky_relu gelu silu sigmoid tanh hardsigmoid hardswish mish erf".split()
 )
 
 

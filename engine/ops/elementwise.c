@@ -176,6 +176,11 @@ static const char *hardswish_onnx(ls_onnx *onnx, ls_site at, const char *const *
     return LS_ONNX(onnx, "Mul", *x, hardsigmoid_onnx(onnx, at, x));
 }
 
+static const char *mish_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
+    (void)at;
+    return LS_ONNX(onnx, "Mul", *x, LS_ONNX(onnx, "Tanh", LS_ONNX(onnx, "Softplus", *x)));
+}
+
 static const char *scale_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
     return LS_ONNX(onnx, "Mul", *x, ls_onnx_scalar(onnx, constant_of(at.node)));
 }
@@ -374,6 +379,7 @@ const ls_op *const ls_elementwise_ops[] = {
     ACTIVATION("tanh", TANH, .onnx_operator = "Tanh"),
     ACTIVATION("hardsigmoid", HARDSIGMOID, .onnx = hardsigmoid_onnx),
     ACTIVATION("hardswish", HARDSWISH, .onnx = hardswish_onnx),
+    ACTIVATION("mish", MISH, .onnx = mish_onnx),
     CURVE("erf", ERF, .onnx_operator = "Erf"),
     CURVE("exp", EXP, .onnx_operator = "Exp"),
     CURVE("log", LOG, .onnx_operator = "Log"),
