@@ -191,6 +191,8 @@ class Network(nn.Module):
                 mode = options.get("mode", "nearest")
                 mode = "bilinear" if mode == "linear" and x.dim() == 4 else mode
                 return nn.Upsample(scale_factor=options.get("scale", 2), mode=mode)
+            case "prelu":
+                return nn.PReLU(channels if options.get("per_channel") else 1)
             case "leaky_relu":
                 return nn.LeakyReLU(options.get("slope", 0.01))
             case "maxpool" | "avgpool":

@@ -101,7 +101,7 @@ def reduction(function):
 
 OPS = {
     **{name: getattr(F, name) for name in ("relu", "relu6", "gelu", "silu", "linear")},
-    **{name: getattr(F, name) for name in ("hardsigmoid", "hardswish", "mish")},
+    **{name: getattr(F, name) for name in ("hardsigmoid", "hardswish", "mish", "prelu")},
     **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "erf", "exp", "log", "sqrt")},
     **{name: getattr(torch, name) for name in ("add", "sub", "mul", "div", "matmul")},
     **{name: reduction(getattr(torch, name)) for name in ("sum", "mean", "amax")},

@@ -84,6 +84,7 @@ SIGNAL = yaml.safe_load("""
 U_NET = yaml.safe_load("""
 - conv: {out: 6, kernel: 4, padding: same}
 - instancenorm: {affine: true}
+- prelu
 - leaky_relu: {slope: 0.2}
 - concat:
     layers:
@@ -101,6 +102,7 @@ U_NET = yaml.safe_load("""
 - residual: {layers: [upsample: {mode: linear}, sigmoid], shortcut: [upsample, hardsigmoid]}
 - conv: {out: 5, kernel: 2, stride: 3, dilation: 2, padding: same}
 - mish
+- prelu: {per_channel: true}
 - flatten
 - layernorm: {eps: 0.001}
 - linear: {out: classes}

@@ -98,6 +98,7 @@ OPERATORS = {
         padded(x, pads, -math.inf), kernel_shape, strides
     ),
     "Pad": lambda x, pads: padded(x, pads.tolist()),
+    "PRelu": lambda x, slope: torch.where(x < 0, slope * x, x),
     "ReduceMax": reduction(torch.amax),
     "ReduceMean": reduction(torch.mean),
     "ReduceSum": reduction(torch.sum),

@@ -133,6 +133,10 @@ class Author:
         op = self.random.choice(ACTIVATIONS)
         return self.node(op, x, **{"slope": 0.25} if op == "leaky_relu" else {})
 
+    def prelu(self, x):
+        need(x.batch_axis == 0 and 2 <= x.rank <= 5)
+        return self.node("prelu", x, self.weight([self.random.choice([1, x.shape[1]])]))
+
     def positive(self, x):
         return self.node("exp", self.node("tanh", x))
 
@@ -336,7 +340,7 @@ class Author:
         moves = [self.activate, self.combine, self.convolve, self.block, self.transpose] * 2
         moves += [self.curve, self.combine, self.reduce, self.reshape, self.concat, self.linear]
         moves += [self.rearrange, self.rearrange, self.normalize_rows, self.product, self.pool]
-        moves += [self.resize, self.normalize_channels, self.as_volume, self.dropout]
+        moves += [self.resize, self.normalize_channels, self.as_volume, self.prelu, self.dropout]
         wanted = self.random.randint(4, 14)
         while len(self.values) < wanted:
             x = self.values[-1] if self.chance(0.7) else self.random.choice(self.values)

@@ -238,6 +238,15 @@ static int build_activation(ls_builder *builder, const ls_layer *layer, ls_error
                               ls_emit(builder->graph, op, numbers, &builder->flow.value, 1), err);
 }
 
+static int build_prelu(ls_builder *builder, const ls_layer *layer, ls_error *err) {
+    bool per_channel = false;
+    LS_TRY(ls_layer_flag(&per_channel, layer, "per_channel", err));
+    ls_parameter slope = {"weight", .shape = LS_DIMS(per_channel ? dims_of(builder).at[1] : 1),
+                          .initial.size = 0.25};
+    int x = ls_channels_first(builder), weight = ls_builder_parameter(builder, layer, slope);
+    return ls_builder_pass_on(builder, layer, LS_EMIT(builder->graph, prelu, NULL, x, weight), err);
+}
+
 static int build_dropout(ls_builder *builder, const ls_layer *layer, ls_error *err) {
     float p = 0;
     LS_TRY(ls_layer_require(layer, "p", "0.5", err));
@@ -260,6 +269,7 @@ static const ls_layer_type types[] = {
     {"global_avgpool", build_global_avgpool, {"name"}, NULL},
     {"upsample", build_upsample, {"scale", "mode", "name"}, NULL},
     {"flatten", build_flatten, {"name"}, NULL},
+    {"prelu", build_prelu, {"per_channel", "name"}, NULL},
     {"dropout", build_dropout, {"p", "name"}, NULL},
     {"residual", build_branches, {"layers", "shortcut", "name"}, &ls_op_add},
     {"concat", build_branches, {"layers", "shortcut", "name"}, &ls_op_concat},

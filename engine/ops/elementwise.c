@@ -343,6 +343,41 @@ const ls_op ls_op_activate = {
                .outputs = {LS_Y, LS_MASK}, .optional = {0, 1}},
 };
 
+/* ---- A leaky relu that learns its slope: one for each channel, or one for all ---- */
+
+static int prelu_shape(ls_value *outputs, ls_site at) {
+    LS_TRY(ls_check_samples(at, 0, 3));
+    if (ls_same_dims(ls_in_dims(at, 1), LS_DIMS(1))) return 0;
+    return ls_check_dims(at, 1, "a weight",
+                         LS_DIMS(outputs->dims.at[ls_channel_axis(at, outputs->dims)]));
+}
+
+static int prelu_expand(ls_site at, ls_dims y) {
+    (void)y;
+    ls_graph *graph = at.graph;
+    int x = at.node->inputs[0];
+    int above = LS_EMIT(graph, activate, &(ls_activate_attributes){LS_RELU}, x);
+    int below = ls_emit(graph, &sub, NULL, (int[]){x, above}, 2);
+    return LS_EMIT(graph, add, NULL, LS_EMIT(graph, mul, NULL, below, at.node->inputs[1]), above);
+}
+
+static const char *prelu_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
+    ls_dims per_channel = ls_repeated(ls_out_dims(at).rank - 1, 1);
+    per_channel.at[0] = -1;
+    return LS_ONNX(onnx, "PRelu", inputs[0],
+                   LS_ONNX(onnx, "Reshape", inputs[1], ls_onnx_list(onnx, per_channel)));
+}
+
+const ls_op ls_op_prelu = {
+    "prelu",
+    ARITY(2, 2, 1),
+    .shape = prelu_shape,
+    .portable = true,
+    .order = LS_CHANNELS_LAST,
+    .onnx = prelu_onnx,
+    .expand = prelu_expand,
+};
+
 /* ---- All of them ---- */
 
 bool ls_formula_of(ls_formula *formula, const ls_node *node) {
@@ -385,6 +420,7 @@ const ls_op *const ls_elementwise_ops[] = {
     CURVE("log", LOG, .onnx_operator = "Log"),
     CURVE("sqrt", SQRT, .onnx_operator = "Sqrt"),
     CURVE("scale", SCALE, CONSTANT("factor", .required = true), .onnx = scale_onnx),
+    &ls_op_prelu,
     &ls_op_add,
     &sub,
     &ls_op_mul,

@@ -36,6 +36,7 @@ typedef struct {
 } ls_activate_attributes;
 
 extern const ls_op ls_op_add, ls_op_mul, ls_op_formula;
+extern const ls_op ls_op_prelu;    /* x, weight */
 extern const ls_op ls_op_activate; /* x, [residual] -> y, mask */
 extern const char *const ls_activation_names[];
 

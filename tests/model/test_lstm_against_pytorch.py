@@ -31,6 +31,7 @@ MODELS = {
         "layernorm",
         {"concat": {"layers": [LSTM, "tanh"]}},
         "hardswish",
+        "prelu",
         MAX,
         HEAD,
     ],
