@@ -21,7 +21,10 @@ typedef enum {
     F(MSE, "mse", LS_REAL_VALUES, gap * gap, 2 * gap)                                 \
     F(BCE, "bce", LS_YES_OR_NO,                                                       \
       (score > 0 ? score : 0) - score * target + log1p(exp(-fabs(score))),            \
-      1 / (1 + exp(-score)) - target)
+      1 / (1 + exp(-score)) - target)                                                 \
+    F(L1, "l1", LS_REAL_VALUES, fabs(gap), (gap > 0) - (gap < 0))                     \
+    F(HUBER, "huber", LS_REAL_VALUES, fabs(gap) < 1 ? gap * gap / 2 : fabs(gap) - 0.5, \
+      gap < -1 ? -1 : gap > 1 ? 1 : gap)
 
 #define LS_LOSS_KIND(kind, name, answer, loss, slope) LS_##kind,
 #define LS_LOSS_NAME(kind, name, answer, loss, slope) name,

@@ -43,6 +43,7 @@ def make_optimizer(model, settings):
 def loss_of(scores, targets, settings):
     if "loss" in settings:
         function = {"mse": F.mse_loss, "bce": F.binary_cross_entropy_with_logits}
+        function |= {"l1": F.l1_loss, "huber": F.huber_loss}
         return function[settings["loss"]](scores, targets.double())
     weights = settings.get("class_weights")
     return F.cross_entropy(
@@ -148,7 +149,7 @@ def test_optimizers_and_losses(tmp_path, settings):
     compare(tmp_path, LINEAR, **settings)
 
 
-@pytest.mark.parametrize("loss", ["mse", "bce"])
+@pytest.mark.parametrize("loss", ["mse", "bce", "l1", "huber"])
 def test_targets_that_are_values(tmp_path, loss):
     targets = np.random.default_rng(0).random((53, CLASSES)).round().astype(np.float32)
     compare(tmp_path, REORDERED, targets=targets, loss=loss)
