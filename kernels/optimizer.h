@@ -15,7 +15,8 @@
 #define LS_OPTIMIZERS(F)                                                   \
     F(SGD, "sgd", ls_sgd_step, momentum != 0, "momentum_buffer", "")       \
     F(ADAM, "adam", ls_adam_step, 2, "exp_avg", "exp_avg_sq")              \
-    F(ADAMW, "adamw", ls_adamw_step, 2, "exp_avg", "exp_avg_sq")
+    F(ADAMW, "adamw", ls_adamw_step, 2, "exp_avg", "exp_avg_sq")           \
+    F(RMSPROP, "rmsprop", ls_rmsprop_step, 1 + (momentum != 0), "square_avg", "momentum_buffer")
 
 #define LS_OPTIMIZER_KIND(kind, name, step, moments, first, second) LS_##kind,
 #define LS_OPTIMIZER_NAME(kind, name, step, moments, first, second) name,
@@ -29,6 +30,7 @@ typedef enum { LS_OPTIMIZERS(LS_OPTIMIZER_KIND) LS_OPTIMIZER_KINDS } ls_optimize
 
 #define LS_ADAM_BETA1 0.9
 #define LS_ADAM_BETA2 0.999
+#define LS_RMSPROP_ALPHA 0.99
 #define LS_OPTIMIZER_EPS 1e-8F
 
 /* It is part of a descriptor, and so must have no padding. */
@@ -79,6 +81,15 @@ LS_INLINE float ls_adam_step(ls_weight_state *at, const ls_step_terms *by) {
 LS_INLINE float ls_adamw_step(ls_weight_state *at, const ls_step_terms *by) {
     return at->weight * (1 - by->rate * by->optimizer.weight_decay) -
            ls_adam_move(at, by, at->gradient);
+}
+
+LS_INLINE float ls_rmsprop_step(ls_weight_state *at, const ls_step_terms *by) {
+    float gradient = ls_with_decay(at, by);
+    at->first =
+        (float)LS_RMSPROP_ALPHA * at->first + (float)(1 - LS_RMSPROP_ALPHA) * gradient * gradient;
+    at->second =
+        by->optimizer.momentum * at->second + gradient / (sqrtf(at->first) + LS_OPTIMIZER_EPS);
+    return at->weight - by->rate * at->second;
 }
 
 /* A kernel gives `kind` as a constant, so that its loop has no branch. */

@@ -1,5 +1,6 @@
 """Whole runs, compared with the same steps in PyTorch in double precision."""
 
+import functools
 import json
 import math
 
@@ -37,6 +38,7 @@ def make_optimizer(model, settings):
     if kind == "sgd":
         common |= {"momentum": settings["momentum"], "nesterov": settings.get("nesterov", False)}
     kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+    kinds["rmsprop"] = functools.partial(torch.optim.RMSprop, momentum=settings["momentum"])
     return kinds[kind](model.parameters(), **common)
 
 
@@ -140,6 +142,8 @@ def test_signals(tmp_path, layers):
         {"nesterov": True, "weight_decay": 0.1},
         {"optimizer": "adam", "weight_decay": 0.1},
         {"optimizer": "adamw", "weight_decay": 0.1},
+        {"optimizer": "rmsprop", "learning_rate": 1e-4, "weight_decay": 0.1},
+        {"optimizer": "rmsprop", "learning_rate": 1e-4, "momentum": 0},
         {"clip_norm": 0.5},
         {"label_smoothing": 0.2, "class_weights": [1, 2, 0.5, 0, 3], "clip_norm": 2},
     ],
