@@ -266,7 +266,12 @@ def test_the_tables_of_many_layers_are_counted():
 @measures_memory
 def test_a_search_keeps_few_of_the_kernels_that_it_tries():
     layers = [({"conv": {"out": 8 + i, "kernel": 1}}, "batchnorm") for i in range(50)]
-    needs_more(*deep([layer for pair in layers for layer in pair]), cap=42)
+    words = deep([layer for pair in layers for layer in pair])
+    done = capped(42, *words)  # whether this is enough depends on the processor
+    if done.returncode:
+        assert capped(named_cap(done), *words).returncode == 0
+    else:
+        assert "to save memory" in done.stderr
 
 
 @measures_memory
