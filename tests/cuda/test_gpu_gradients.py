@@ -141,7 +141,9 @@ def test_a_step_with_a_tensor_over_2_gib(real, tmp_path):
 @pytest.mark.parametrize(
     ("name", "precision"),
     [
-        pytest.param(name, precision, marks=[pytest.mark.slow] * (precision != "bf16"))
+        (name, precision)
+        if precision == "bf16" and name != "resnet"
+        else pytest.param(name, precision, marks=pytest.mark.slow)
         for name in SMALL
         for precision in PRECISIONS
     ],

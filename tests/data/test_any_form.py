@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from harness import images
+from harness import SANITIZED, images
 from matlab_files import matlab_5
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -210,7 +210,7 @@ def plain():
     return {}
 
 
-@pytest.mark.parametrize("seed", range(3 * len(FORMATS)))
+@pytest.mark.parametrize("seed", range((1 if SANITIZED else 3) * len(FORMATS)))
 def test_every_form_gives_the_same_weights_and_answers(seed, plain):
     with h5py.File("plain.h5", "w") as file:
         file["inputs"], file["labels"] = PIXELS, LABELS

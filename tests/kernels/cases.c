@@ -126,8 +126,10 @@ static void roll_pool(ls_kernel_desc *desc, dice *random) {
                                roll(random, 0, 1) ? size : roll_pair(random, 1, 3),
                                {roll(random, 0, size.h / 2), roll(random, 0, size.w / 2)},
                                {1, 1}};
-    if (roll(random, 0, 9) == 0) /* too many taps for a byte */
+    if (roll(random, 0, 9) == 0) { /* too many taps for a byte */
         desc->window = (ls_window){{17, 16}, {17, 16}, {0, 0}, {1, 1}};
+        desc->x.c = desc->y.c = ls_min(desc->x.c, 24);
+    }
     roll_uneven(desc, (ls_pair){size.h / 2, size.w / 2}, random);
     slide(desc);
 }

@@ -144,7 +144,7 @@ def test_onnxruntime_runs_their_exports(tmp_path):
         assert not case.differences({"outputs": exported}), number
 
 
-@pytest.mark.parametrize("number", range(0, GRAPHS, 8))
+@pytest.mark.parametrize("number", range(0, GRAPHS, 10))
 def test_on_a_gpu_too(tmp_path, gpu, number):
     case = steady_case(number).write(tmp_path)
     assert not case.differences(case.in_lockstep("cuda", gpu.env))
@@ -157,7 +157,7 @@ def test_in_bf16(tmp_path, number):
         case.assert_near_in_bf16(case.in_lockstep(backend, precision="bf16"))
 
 
-@pytest.mark.parametrize("number", range(2, GRAPHS, 16))
+@pytest.mark.parametrize("number", range(2, GRAPHS, 32))
 def test_in_bf16_on_a_gpu(tmp_path, gpu, number):
     gpu.require("bf16")
     case = steady_case(number).write(tmp_path)

@@ -90,12 +90,5 @@ def test_long_skips_and_concats_are_recomputed(tmp_path, body, share):
     assert lean["recompute"] and lean["flops_per_step"] < 1.34 * whole["flops_per_step"]
     few = {"train": write_h5(tmp_path / "few.h5", *images(5, (16, 16, 3)))}
     ways = {"whole": few, "lean": few | {"recompute": True}}
-    assert (
-        len(
-            {
-                train(config, tmp_path / name, **fixed | way)["weights_digest"]
-                for name, way in ways.items()
-            }
-        )
-        == 1
-    )
+    first, second = (train(config, tmp_path / name, **fixed | way) for name, way in ways.items())
+    assert first["weights_digest"] == second["weights_digest"]

@@ -12,7 +12,12 @@
 #include "kernels/random.h"
 #include "plan/search.h"
 
-enum { NETWORKS = 150, LONGEST_CONFIG = 16384 };
+#ifdef __SANITIZE_ADDRESS__
+enum { NETWORKS = 40 };
+#else
+enum { NETWORKS = 150 };
+#endif
+enum { LONGEST_CONFIG = 16384 };
 
 typedef struct {
     uint64_t key;

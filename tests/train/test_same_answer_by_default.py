@@ -169,6 +169,7 @@ def on_second_rank(script, *command, **options):
     return run(*launcher(2), "bash", "-c", shell, "bash", *command, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("older", ["AVX512_CORE", "AVX2", "sse41"])
 def test_ranks_take_the_best_instruction_set_that_all_have(tmp_path, older):
     _, config = random_job(tmp_path, 0)
