@@ -3,16 +3,12 @@
 
 enum { X, STATISTICS, WEIGHT, BIAS, RESIDUAL };
 
-static const ls_norm_attributes *norm_of(ls_site at) {
-    return at.node->attributes;
-}
-
 static void describe_norm(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     desc->x = desc->y = ls_as_images(ls_in_dims(at, 0), ls_samples(at));
-    desc->norm.group = norm_of(at)->groups;
-    desc->norm.eps = norm_of(at)->eps;
-    desc->activation = (ls_activation)norm_of(at)->activation;
+    desc->norm.group = ls_norm_of(at)->groups;
+    desc->norm.eps = ls_norm_of(at)->eps;
+    desc->activation = (ls_activation)ls_norm_of(at)->activation;
 }
 
 /* ---- Statistics ---- */
@@ -25,7 +21,7 @@ static int statistics_shape(ls_value *outputs, ls_site at) {
 static void describe_recall(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     desc->x = desc->y = (ls_shape){1, 1, 1, ls_in_dims(at, 0).at[0]};
-    desc->norm.eps = norm_of(at)->eps;
+    desc->norm.eps = ls_norm_of(at)->eps;
 }
 
 /* x, its tally */
@@ -73,9 +69,9 @@ const ls_op ls_op_norm_grad = {
 /* After a residual was added, the activation's input cannot be had from x, so a mask is kept. */
 static void norm_gradient(ls_tape *tape, ls_site at) {
     const int *in = at.node->inputs;
-    bool masked = ls_input_of(at.node, RESIDUAL) && norm_of(at)->activation != LS_IDENTITY;
+    bool masked = ls_input_of(at.node, RESIDUAL) && ls_norm_of(at)->activation != LS_IDENTITY;
     int dy = ls_dy(tape, at);
-    int dx = LS_EMIT(at.graph, norm_grad, norm_of(at), dy, in[X], in[STATISTICS], in[WEIGHT],
+    int dx = LS_EMIT(at.graph, norm_grad, ls_norm_of(at), dy, in[X], in[STATISTICS], in[WEIGHT],
                      in[BIAS], masked ? at.node->output + 1 : 0);
     ls_contribute(tape, at, BIAS, dx + 3);
     ls_contribute(tape, at, WEIGHT, dx + 2);
@@ -103,11 +99,6 @@ static int norm_pool_shape(ls_value *outputs, ls_site at) {
                            &((ls_norm_pool_attributes *)ls_own_attributes(at))->window, at);
 }
 
-static int norm_pool_grad_shape(ls_value *outputs, ls_site at) {
-    outputs[1].dims = outputs[2].dims = LS_DIMS(ls_last_size(ls_in_dims(at, 0)));
-    return 0;
-}
-
 static void describe_norm_pool(ls_kernel_desc *desc, ls_site at, int part) {
     ls_dims y = desc->kind == LS_NORM_POOL ? ls_out_dims(at) : ls_in_dims(at, 4);
     describe_norm(desc, at, part);
@@ -120,7 +111,7 @@ static const ls_op norm_pool_grad = {
     "norm_pool_grad",
     ARITY(6, 6, 3),
     .attribute_bytes = sizeof(ls_norm_pool_attributes),
-    .shape = norm_pool_grad_shape,
+    .shape = ls_affine_grad_shape,
     .kernel = {LS_NORM_POOL_GRAD, describe_norm_pool,
                .inputs = {LS_X, LS_STATS, LS_W, LS_B, LS_DY, LS_INDEX},
                .outputs = {LS_DX, LS_DW, LS_DB}, .optional = {1, 2, 2}},
@@ -155,12 +146,12 @@ static bool is_parameter(ls_site at, int k, ls_parameter_kind kind) {
 }
 
 static int batchnorm_shape(ls_value *outputs, ls_site at) {
+    (void)outputs;
     static const char *const names[] = {"", "a weight", "a bias", "a running mean",
                                         "a running variance"};
     LS_TRY(ls_check_samples(at, 0, 3));
     for (int k = 1; k < LS_COUNT(names); k++)
-        LS_TRY(ls_check_dims(at, k, names[k],
-                             LS_DIMS(outputs->dims.at[ls_channel_axis(at, outputs->dims)])));
+        LS_TRY(ls_check_dims(at, k, names[k], LS_DIMS(ls_in_channels(at))));
     if (is_parameter(at, 3, LS_RUNNING_MEAN) && is_parameter(at, 4, LS_RUNNING_VARIANCE) &&
         ls_in(at, 4)->parameter == ls_in(at, 3)->parameter + 1)
         return 0;
@@ -176,7 +167,7 @@ static int batchnorm_expand(ls_site at, ls_dims y) {
     const ls_parameter *mean = &graph->held->parameters[ls_in(at, 3)->parameter];
     bool measures = mode->training && (int)mean->norm.measured <= (int)mode->phase;
     ls_norm_attributes norm = {.groups = measures ? ls_size_for(y.at[0], mode->norm_group) : 0,
-                               .eps = norm_of(at)->eps};
+                               .eps = ls_norm_of(at)->eps};
     int statistics =
         measures ? ls_emit(graph, &norm_measure, &norm,
                            (int[]){in[0], ls_add_state(graph, LS_IN_TALLIES, mean->norm.tally)}, 2)
@@ -187,7 +178,7 @@ static int batchnorm_expand(ls_site at, ls_dims y) {
 static const char *batchnorm_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
     return ls_onnx_apply(
         onnx, (ls_onnx_operator){"BatchNormalization", .many = {inputs, at.node->input_count},
-                                 .attributes = {ls_onnx_float("epsilon", norm_of(at)->eps)}});
+                                 .attributes = {ls_onnx_float("epsilon", ls_norm_of(at)->eps)}});
 }
 
 const ls_op ls_op_batchnorm = {

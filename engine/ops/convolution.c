@@ -4,10 +4,6 @@
  */
 #include "ops/rule.h"
 
-static const ls_window_attributes *window_of(ls_site at) {
-    return at.node->attributes;
-}
-
 /* A weight is [outputs, inputs of a group, kernel...]. A transposed one has the inputs first. */
 static int read_weight(ls_window_attributes *window, ls_site at) {
     ls_dims weight = ls_in_dims(at, 1);
@@ -28,12 +24,11 @@ static int read_weight(ls_window_attributes *window, ls_site at) {
 }
 
 static int check_channels(ls_site at, int64_t wanted) {
-    ls_dims x = ls_in_dims(at, 0);
     const ls_node *source = ls_writer_of(at.graph, at.node->inputs[0]);
     bool padded = source && source->op == &ls_op_input;
-    if (x.at[ls_channel_axis(at, x)] == wanted || padded) return 0;
+    if (ls_in_channels(at) == wanted || padded) return 0;
     return ls_misfit(at, "has weights for %" PRId64 " channels, but gets %s", wanted,
-                     ls_dims_text(x).text);
+                     ls_dims_text(ls_in_dims(at, 0)).text);
 }
 
 static int conv_shape(ls_value *outputs, ls_site at) {
@@ -48,7 +43,7 @@ static int conv_shape(ls_value *outputs, ls_site at) {
 }
 
 static void describe_from(ls_kernel_desc *desc, ls_site at, ls_dims y) {
-    const ls_window_attributes *window = window_of(at);
+    const ls_window_attributes *window = ls_window_of(at);
     ls_describe_window(desc, window, y, ls_samples(at));
     desc->conv.groups = window->groups;
     desc->conv.channels = window->channels;
@@ -57,20 +52,21 @@ static void describe_from(ls_kernel_desc *desc, ls_site at, ls_dims y) {
 static void describe_conv(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     describe_from(desc, at, ls_out_dims(at));
-    desc->activation = (ls_activation)window_of(at)->activation;
+    desc->activation = (ls_activation)ls_window_of(at)->activation;
 }
 
 /* In this order x is dead before its gradient is born. */
 static void conv_gradient(ls_tape *tape, ls_site at) {
     int dy = ls_dy(tape, at);
-    int dweight = LS_EMIT(at.graph, conv_grad_weights, window_of(at), at.node->inputs[0], dy);
+    int dweight = LS_EMIT(at.graph, conv_grad_weights, ls_window_of(at), at.node->inputs[0], dy);
     ls_contribute(tape, at, 2, dweight + 1);
     ls_contribute(tape, at, 1, dweight);
-    ls_contribute(tape, at, 0, LS_EMIT(at.graph, conv_grad, window_of(at), dy, at.node->inputs[1]));
+    ls_contribute(tape, at, 0,
+                  LS_EMIT(at.graph, conv_grad, ls_window_of(at), dy, at.node->inputs[1]));
 }
 
 static const char *conv_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
-    const ls_window_attributes *window = window_of(at);
+    const ls_window_attributes *window = ls_window_of(at);
     bool transposed = at.node->op == &ls_op_conv_transpose;
     ls_onnx_operator operation = ls_onnx_window(transposed ? "ConvTranspose" : "Conv", window);
     operation.many = (lockstep_strings){inputs, at.node->input_count};
@@ -109,7 +105,7 @@ const ls_op ls_op_conv = {
 /* ---- The gradient of the input, which is also the transposed convolution ---- */
 
 static int conv_grad_shape(ls_value *outputs, ls_site at) {
-    outputs->dims = window_of(at)->input;
+    outputs->dims = ls_window_of(at)->input;
     return ls_check_dims(at, 2, "an addend", outputs->dims);
 }
 
@@ -122,8 +118,8 @@ static void describe_conv_grad(ls_kernel_desc *desc, ls_site at, int part) {
 static void conv_grad_gradient(ls_tape *tape, ls_site at) {
     int dy = ls_dy(tape, at);
     ls_contribute(tape, at, 1,
-                  LS_EMIT(at.graph, conv_grad_weights, window_of(at), dy, at.node->inputs[0]));
-    ls_contribute(tape, at, 0, LS_EMIT(at.graph, conv, window_of(at), dy, at.node->inputs[1]));
+                  LS_EMIT(at.graph, conv_grad_weights, ls_window_of(at), dy, at.node->inputs[0]));
+    ls_contribute(tape, at, 0, LS_EMIT(at.graph, conv, ls_window_of(at), dy, at.node->inputs[1]));
 }
 
 const ls_op ls_op_conv_grad = {
@@ -167,7 +163,8 @@ static int conv_transpose_shape(ls_value *outputs, ls_site at) {
 
 static int conv_transpose_expand(ls_site at, ls_dims y) {
     (void)y;
-    int sum = LS_EMIT(at.graph, conv_grad, window_of(at), at.node->inputs[0], at.node->inputs[1]);
+    int sum =
+        LS_EMIT(at.graph, conv_grad, ls_window_of(at), at.node->inputs[0], at.node->inputs[1]);
     return ls_input_of(at.node, 2) ? LS_EMIT(at.graph, add, NULL, sum, at.node->inputs[2]) : sum;
 }
 
@@ -195,14 +192,14 @@ static void give_weight_and_bias(ls_value *outputs, const ls_window_attributes *
 }
 
 static int conv_grad_weights_shape(ls_value *outputs, ls_site at) {
-    give_weight_and_bias(outputs, window_of(at), ls_last_size(ls_in_dims(at, 1)));
+    give_weight_and_bias(outputs, ls_window_of(at), ls_last_size(ls_in_dims(at, 1)));
     return 0;
 }
 
 static void describe_conv_grad_weights(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     describe_from(desc, at, ls_in_dims(at, 1));
-    desc->gradient.narrow_dw = (int32_t)window_of(at)->narrow_gradient;
+    desc->gradient.narrow_dw = (int32_t)ls_window_of(at)->narrow_gradient;
 }
 
 const ls_op ls_op_conv_grad_weights = {
@@ -215,14 +212,14 @@ const ls_op ls_op_conv_grad_weights = {
 };
 
 static int fold_shape(ls_value *outputs, ls_site at) {
-    give_weight_and_bias(outputs, window_of(at), outputs->dims.at[0]);
+    give_weight_and_bias(outputs, ls_window_of(at), outputs->dims.at[0]);
     return 0;
 }
 
 /* Only the weight's sizes matter to it. */
 static void describe_fold(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
-    ls_dims y = window_of(at)->input;
+    ls_dims y = ls_window_of(at)->input;
     y.at[y.rank - 1] = ls_in_dims(at, 0).at[0];
     describe_from(desc, at, y);
     desc->norm.eps = ((const ls_fold_attributes *)at.node->attributes)->eps;

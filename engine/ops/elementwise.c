@@ -10,11 +10,6 @@ typedef struct {
 
 /* ---- Shapes ---- */
 
-static int keeps_dims(ls_value *outputs, ls_site at) {
-    (void)outputs, (void)at;
-    return 0;
-}
-
 /* As in NumPy, but the batch axis matches only itself and 1. */
 static int broadcast_into(ls_dims *dims, ls_site at) {
     for (int k = 0; k < at.node->input_count; k++) {
@@ -187,7 +182,7 @@ static const char *scale_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
 
 // clang-format off
 #define CURVE(name, function, ...)                                                           \
-    &(const ls_op){name, ARITY(1, 1, 1), .variant = LS_FN_##function, .shape = keeps_dims,   \
+    &(const ls_op){name, ARITY(1, 1, 1), .variant = LS_FN_##function, .shape = ls_keeps_dims,   \
                    .portable = true, .order = LS_VALUE_BY_VALUE, .gradient = curve_gradient, \
                    FORMULA_KERNEL, __VA_ARGS__}
 // clang-format on
@@ -250,10 +245,6 @@ static int expand_shape(ls_value *outputs, ls_site at) {
                      ls_dims_text(ls_in_dims(at, 0)).text);
 }
 
-static int expand_nothing(ls_site at, ls_dims y) {
-    return ls_same_dims(y, ls_in_dims(at, 0)) ? at.node->inputs[0] : 0;
-}
-
 static void expand_gradient(ls_tape *tape, ls_site at) {
     contribute_summed(tape, at, 0, ls_dy(tape, at));
 }
@@ -271,7 +262,7 @@ static const ls_op expand = {
     .portable = true,
     .order = LS_ANY_ORDER,
     .onnx = expand_onnx,
-    .expand = expand_nothing,
+    .expand = ls_skip_if_same_dims,
     .gradient = expand_gradient,
     FORMULA_KERNEL,
 };
@@ -318,7 +309,7 @@ static const ls_op activate_grad = {
     "activate_grad",
     ARITY(1, 3, 1),
     ACTIVATE_ATTRIBUTES,
-    .shape = keeps_dims,
+    .shape = ls_keeps_dims,
     .kernel = {LS_ACTIVATION_GRAD, describe_activate, .inputs = {LS_DY, LS_X, LS_MASK},
                .outputs = {LS_DX}},
 };
@@ -346,10 +337,10 @@ const ls_op ls_op_activate = {
 /* ---- A leaky relu that learns its slope: one for each channel, or one for all ---- */
 
 static int prelu_shape(ls_value *outputs, ls_site at) {
+    (void)outputs;
     LS_TRY(ls_check_samples(at, 0, 3));
     if (ls_same_dims(ls_in_dims(at, 1), LS_DIMS(1))) return 0;
-    return ls_check_dims(at, 1, "a weight",
-                         LS_DIMS(outputs->dims.at[ls_channel_axis(at, outputs->dims)]));
+    return ls_check_dims(at, 1, "a weight", LS_DIMS(ls_in_channels(at)));
 }
 
 static int prelu_expand(ls_site at, ls_dims y) {

@@ -189,10 +189,6 @@ static int pad_shape(ls_value *outputs, ls_site at) {
     return 0;
 }
 
-static int unless_whole(ls_site at, ls_dims y) {
-    return ls_same_dims(y, ls_in_dims(at, 0)) ? at.node->inputs[0] : 0;
-}
-
 static void slice_or_pad_gradient(ls_tape *tape, ls_site at) {
     int dy = ls_dy(tape, at);
     ls_contribute(
@@ -242,7 +238,7 @@ static const ls_op slice = {
     .portable = true,
     .order = LS_ANY_ORDER,
     .onnx = slice_onnx,
-    .expand = unless_whole,
+    .expand = ls_skip_if_same_dims,
     .gradient = slice_or_pad_gradient,
     .kernel = {LS_COPY, describe_slice, .inputs = {LS_X}, .outputs = {LS_Y}},
 };
@@ -257,7 +253,7 @@ static const ls_op pad = {
     .portable = true,
     .order = LS_ANY_ORDER,
     .onnx = pad_onnx,
-    .expand = unless_whole,
+    .expand = ls_skip_if_same_dims,
     .gradient = slice_or_pad_gradient,
     .kernel = {LS_COPY, describe_pad, .inputs = {LS_X}, .outputs = {LS_Y}, .starts_as_zeros = true},
 };
@@ -321,7 +317,7 @@ const ls_op ls_op_concat = {
     .portable = true,
     .order = LS_ANY_ORDER,
     .onnx = concat_onnx,
-    .expand = unless_whole,
+    .expand = ls_skip_if_same_dims,
     .gradient = concat_gradient,
     .kernel = {LS_COPY, describe_concat, .inputs = {LS_X}, .outputs = {LS_Y},
                .launch_for_each_input = true},

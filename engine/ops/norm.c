@@ -1,10 +1,6 @@
 /* norm.c: ops that scale values by others of the same sample. */
 #include "ops/rule.h"
 
-static const ls_norm_attributes *norm_of(ls_site at) {
-    return at.node->attributes;
-}
-
 static int check_affine(ls_site at, int64_t channels) {
     LS_TRY(ls_check_dims(at, 1, "a weight", LS_DIMS(channels)));
     return ls_check_dims(at, 2, "a bias", LS_DIMS(channels));
@@ -32,7 +28,7 @@ static void describe_rows(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     ls_dims x = ls_in_dims(at, 0);
     desc->along = ls_along_axes(at, x, x.rank - 1, x.rank);
-    desc->norm.eps = norm_of(at)->eps;
+    desc->norm.eps = ls_norm_of(at)->eps;
 }
 
 #define NORM_FIELD(name, type, member) FIELD(name, type, ls_norm_attributes, member)
@@ -52,13 +48,13 @@ static const ls_op standardize_grad = ROW_GRADIENT("standardize_grad", LS_STANDA
 static void row_gradient(ls_tape *tape, ls_site at) {
     const ls_op *op = at.node->op->output_count == 1 ? &softmax_grad : &standardize_grad;
     int inputs[] = {ls_dy(tape, at), at.node->output, at.node->output + 1};
-    ls_contribute(tape, at, 0, ls_emit(at.graph, op, norm_of(at), inputs, op->most_inputs));
+    ls_contribute(tape, at, 0, ls_emit(at.graph, op, ls_norm_of(at), inputs, op->most_inputs));
 }
 
 static const char *softmax_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
     return ls_onnx_apply(
         onnx, (ls_onnx_operator){
-                  "Softmax", {*x}, .attributes = {ls_onnx_int("axis", norm_of(at)->axis)}});
+                  "Softmax", {*x}, .attributes = {ls_onnx_int("axis", ls_norm_of(at)->axis)}});
 }
 
 static const ls_op softmax = {
@@ -89,30 +85,30 @@ static const ls_op standardize = {
 
 static int layernorm_shape(ls_value *outputs, ls_site at) {
     LS_TRY(row_shape(outputs, at));
-    if (outputs->dims.at[norm_of(at)->axis] == 1)
+    if (outputs->dims.at[ls_norm_of(at)->axis] == 1)
         return ls_misfit(at,
                          "would erase %s, as it works along an axis of size 1; move it after a "
                          "layer with more channels",
                          ls_dims_text(outputs->dims).text);
-    return check_affine(at, outputs->dims.at[norm_of(at)->axis]);
+    return check_affine(at, outputs->dims.at[ls_norm_of(at)->axis]);
 }
 
 static int layernorm_expand(ls_site at, ls_dims dims) {
     (void)dims;
     int weight = ls_input_of(at.node, 1), bias = ls_input_of(at.node, 2);
-    int y = ls_emit(at.graph, &standardize, norm_of(at), at.node->inputs, 1);
+    int y = ls_emit(at.graph, &standardize, ls_norm_of(at), at.node->inputs, 1);
     if (weight) y = LS_EMIT(at.graph, mul, NULL, y, weight);
     return bias ? LS_EMIT(at.graph, add, NULL, y, bias) : y;
 }
 
 /* This opset has no such operator. */
 static const char *layernorm_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
-    ls_dims axis = LS_DIMS(norm_of(at)->axis);
+    ls_dims axis = LS_DIMS(ls_norm_of(at)->axis);
     const char *centred =
         LS_ONNX(onnx, "Sub", *inputs, ls_onnx_reduce(onnx, "ReduceMean", *inputs, axis, true));
     const char *variance =
         ls_onnx_reduce(onnx, "ReduceMean", LS_ONNX(onnx, "Mul", centred, centred), axis, true);
-    variance = LS_ONNX(onnx, "Add", variance, ls_onnx_scalar(onnx, norm_of(at)->eps));
+    variance = LS_ONNX(onnx, "Add", variance, ls_onnx_scalar(onnx, ls_norm_of(at)->eps));
     return affine_onnx(onnx, at, LS_ONNX(onnx, "Div", centred, LS_ONNX(onnx, "Sqrt", variance)),
                        inputs, axis.at[0]);
 }
@@ -130,17 +126,13 @@ const ls_op ls_op_layernorm = {
 
 /* ---- Over groups of channels ---- */
 
-static int64_t channels_of(ls_site at) {
-    ls_dims x = ls_in_dims(at, 0);
-    return x.at[ls_channel_axis(at, x)];
-}
-
 static int groupnorm_shape(ls_value *outputs, ls_site at) {
     LS_TRY(ls_check_samples(at, 0, 3));
     outputs[1] = ls_notes(LS_NOTES, true);
-    if (channels_of(at) % norm_of(at)->groups == 0) return check_affine(at, channels_of(at));
+    if (ls_in_channels(at) % ls_norm_of(at)->groups == 0)
+        return check_affine(at, ls_in_channels(at));
     return ls_misfit(at, "has %" PRId64 " groups, which must divide its %" PRId64 " channels",
-                     norm_of(at)->groups, channels_of(at));
+                     ls_norm_of(at)->groups, ls_in_channels(at));
 }
 
 /* The kernel always has a weight and a bias. */
@@ -149,19 +141,14 @@ static int groupnorm_expand(ls_site at, ls_dims y) {
     if (weight && bias && at.node->op == &ls_op_groupnorm) return 0;
     if (!weight) weight = ls_add_filled(at.graph, LS_DIMS(ls_last_size(y)), 1);
     if (!bias) bias = ls_add_filled(at.graph, LS_DIMS(ls_last_size(y)), 0);
-    return LS_EMIT(at.graph, groupnorm, norm_of(at), at.node->inputs[0], weight, bias);
+    return LS_EMIT(at.graph, groupnorm, ls_norm_of(at), at.node->inputs[0], weight, bias);
 }
 
 static void describe_groupnorm(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     desc->x = desc->y = ls_as_images(ls_in_dims(at, 0), ls_samples(at));
-    desc->count = norm_of(at)->groups;
-    desc->norm.eps = norm_of(at)->eps;
-}
-
-static int groupnorm_grad_shape(ls_value *outputs, ls_site at) {
-    outputs[1].dims = outputs[2].dims = LS_DIMS(channels_of(at));
-    return 0;
+    desc->count = ls_norm_of(at)->groups;
+    desc->norm.eps = ls_norm_of(at)->eps;
 }
 
 /* dy, x, statistics, weight -> dx, dweight, dbias */
@@ -169,14 +156,14 @@ static const ls_op groupnorm_grad = {
     "groupnorm_grad",
     ARITY(4, 4, 3),
     .attribute_bytes = sizeof(ls_norm_attributes),
-    .shape = groupnorm_grad_shape,
+    .shape = ls_affine_grad_shape,
     .kernel = {LS_GROUPNORM_GRAD, describe_groupnorm, .inputs = {LS_DY, LS_X, LS_STATS, LS_W},
                .outputs = {LS_DX, LS_DW, LS_DB}, .optional = {1, 2, 2}},
 };
 
 static void groupnorm_gradient(ls_tape *tape, ls_site at) {
     int inputs[] = {ls_dy(tape, at), at.node->inputs[0], at.node->output + 1, at.node->inputs[1]};
-    int dx = ls_emit(at.graph, &groupnorm_grad, norm_of(at), inputs, LS_COUNT(inputs));
+    int dx = ls_emit(at.graph, &groupnorm_grad, ls_norm_of(at), inputs, LS_COUNT(inputs));
     for (int k = 2; k >= 0; k--)
         ls_contribute(tape, at, k, dx + k);
 }
@@ -184,7 +171,7 @@ static void groupnorm_gradient(ls_tape *tape, ls_site at) {
 /* This opset has no group norm: it is an instance norm of each group as one channel. */
 static const char *groupnorm_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
     ls_dims x = ls_in_dims(at, 0);
-    int64_t groups = norm_of(at)->groups;
+    int64_t groups = ls_norm_of(at)->groups;
     const char *ones = ls_onnx_filled(onnx, LS_DIMS(groups), 1),
                *zeros = ls_onnx_filled(onnx, LS_DIMS(groups), 0);
     const char *y =
@@ -193,7 +180,7 @@ static const char *groupnorm_onnx(ls_onnx *onnx, ls_site at, const char *const *
     y = ls_onnx_apply(
         onnx, (ls_onnx_operator){"InstanceNormalization",
                                  {y, ones, zeros},
-                                 .attributes = {ls_onnx_float("epsilon", norm_of(at)->eps)}});
+                                 .attributes = {ls_onnx_float("epsilon", ls_norm_of(at)->eps)}});
     return affine_onnx(onnx, at, LS_ONNX(onnx, "Reshape", y, LS_ONNX(onnx, "Shape", *inputs)),
                        inputs, 1);
 }
@@ -216,9 +203,9 @@ const ls_op ls_op_groupnorm = {
 
 static int instancenorm_shape(ls_value *outputs, ls_site at) {
     LS_TRY(ls_check_samples(at, 1, 3));
-    ((ls_norm_attributes *)ls_own_attributes(at))->groups = channels_of(at);
-    if (ls_extent_of(outputs->dims, 1, outputs->dims.rank, 1) > channels_of(at))
-        return check_affine(at, channels_of(at));
+    ((ls_norm_attributes *)ls_own_attributes(at))->groups = ls_in_channels(at);
+    if (ls_extent_of(outputs->dims, 1, outputs->dims.rank, 1) > ls_in_channels(at))
+        return check_affine(at, ls_in_channels(at));
     return ls_misfit(
         at, "would erase %s, which has a single value of each channel; remove it, or use groupnorm",
         ls_dims_text(outputs->dims).text);

@@ -8,16 +8,17 @@
 #include "ir/op.h"
 
 /* Each family's file has a list of its rows, which ends with NULL. */
-extern const ls_op *const ls_elementwise_ops[],
-    *const ls_moving_ops[], *const ls_reducing_ops[],
-                                *const ls_gathering_ops[],
-                                    *const ls_product_ops[],
-                                        *const ls_convolution_ops[],
-                                            *const ls_pooling_ops[],
-                                                *const ls_norm_ops[],
-                                                    *const ls_batchnorm_ops[],
-                                                        *const ls_sequence_ops[],
-                                                            *const ls_training_ops[];
+extern const ls_op *const ls_elementwise_ops[];
+extern const ls_op *const ls_moving_ops[];
+extern const ls_op *const ls_reducing_ops[];
+extern const ls_op *const ls_gathering_ops[];
+extern const ls_op *const ls_product_ops[];
+extern const ls_op *const ls_convolution_ops[];
+extern const ls_op *const ls_pooling_ops[];
+extern const ls_op *const ls_norm_ops[];
+extern const ls_op *const ls_batchnorm_ops[];
+extern const ls_op *const ls_sequence_ops[];
+extern const ls_op *const ls_training_ops[];
 
 /* Counts through all of them from 0, and gives NULL at the end. */
 const ls_op *ls_op_at(int index);

@@ -1,10 +1,6 @@
 /* pooling.c: maxima and means of windows, along 1 to 3 axes. */
 #include "ops/rule.h"
 
-static const ls_window_attributes *window_of(ls_site at) {
-    return at.node->attributes;
-}
-
 static int pool_shape(ls_value *outputs, ls_site at) {
     ls_window_attributes *window = ls_own_attributes(at);
     int axes = window->kernel.rank;
@@ -27,7 +23,7 @@ static ls_dims part_of(ls_dims list, bool depth, int64_t fallback) {
 
 /* Pools images of these dims: along the height and width of a volume, or along its depth. */
 static int pool_part(ls_site at, int x, ls_dims images, bool depth) {
-    const ls_window_attributes *whole = window_of(at);
+    const ls_window_attributes *whole = ls_window_of(at);
     ls_window_attributes part = {part_of(whole->kernel, depth, 1), part_of(whole->stride, depth, 1),
                                  part_of(whole->padding, depth, 0),
                                  .end_padding = part_of(whole->end_padding, depth, 0)};
@@ -48,7 +44,7 @@ static int pool_volumes(ls_site at, ls_dims y) {
 
 /* Makes up, along each axis, for the places of a window that were padding. */
 static int without_padding(ls_site at, ls_dims y) {
-    ls_window_attributes window = *window_of(at);
+    ls_window_attributes window = *ls_window_of(at);
     window.skips_padding = false;
     int mean = LS_EMIT(at.graph, avgpool, &window, at.node->inputs[0]);
     for (int i = 0; i < window.kernel.rank; i++) {
@@ -68,23 +64,23 @@ static int without_padding(ls_site at, ls_dims y) {
 }
 
 static int pool_expand(ls_site at, ls_dims y) {
-    if (window_of(at)->skips_padding) return without_padding(at, y);
-    return window_of(at)->kernel.rank == 3 ? pool_volumes(at, y) : 0;
+    if (ls_window_of(at)->skips_padding) return without_padding(at, y);
+    return ls_window_of(at)->kernel.rank == 3 ? pool_volumes(at, y) : 0;
 }
 
 static void describe_pool(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
-    ls_describe_window(desc, window_of(at), ls_out_dims(at), ls_samples(at));
+    ls_describe_window(desc, ls_window_of(at), ls_out_dims(at), ls_samples(at));
 }
 
 static int pool_grad_shape(ls_value *outputs, ls_site at) {
-    outputs->dims = window_of(at)->input;
+    outputs->dims = ls_window_of(at)->input;
     return 0;
 }
 
 static void describe_pool_grad(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
-    ls_describe_window(desc, window_of(at), ls_in_dims(at, 0), ls_samples(at));
+    ls_describe_window(desc, ls_window_of(at), ls_in_dims(at, 0), ls_samples(at));
 }
 
 static const ls_op maxpool_grad = {
@@ -107,17 +103,17 @@ static const ls_op avgpool_grad = {
 static void pool_gradient(ls_tape *tape, ls_site at) {
     const ls_op *op = at.node->op == &ls_op_maxpool ? &maxpool_grad : &avgpool_grad;
     int inputs[] = {ls_dy(tape, at), at.node->output + 1};
-    ls_contribute(tape, at, 0, ls_emit(at.graph, op, window_of(at), inputs, op->most_inputs));
+    ls_contribute(tape, at, 0, ls_emit(at.graph, op, ls_window_of(at), inputs, op->most_inputs));
 }
 
 static const char *pool_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
     bool averages = at.node->op == &ls_op_avgpool;
     ls_onnx_operator operation =
-        ls_onnx_window(averages ? "AveragePool" : "MaxPool", window_of(at));
+        ls_onnx_window(averages ? "AveragePool" : "MaxPool", ls_window_of(at));
     operation.inputs[0] = *x;
     if (averages)
         operation.attributes[LS_AFTER_WINDOW] =
-            ls_onnx_int("count_include_pad", !window_of(at)->skips_padding);
+            ls_onnx_int("count_include_pad", !ls_window_of(at)->skips_padding);
     return ls_onnx_apply(onnx, operation);
 }
 

@@ -25,6 +25,20 @@ int ls_check_dims(ls_site at, int k, const char *what, ls_dims dims) {
                      ls_dims_text(ls_in_dims(at, k)).text);
 }
 
+int ls_keeps_dims(ls_value *outputs, ls_site at) {
+    (void)outputs, (void)at;
+    return 0;
+}
+
+int ls_affine_grad_shape(ls_value *outputs, ls_site at) {
+    outputs[1].dims = outputs[2].dims = LS_DIMS(ls_in_channels(at));
+    return 0;
+}
+
+int ls_skip_if_same_dims(ls_site at, ls_dims y) {
+    return ls_same_dims(y, ls_in_dims(at, 0)) ? at.node->inputs[0] : 0;
+}
+
 ls_shape ls_as_images(ls_dims dims, int64_t samples) {
     int rank = dims.rank;
     return (ls_shape){ls_extent_of(dims, 0, 1, samples), ls_extent_of(dims, 1, rank - 2, samples),

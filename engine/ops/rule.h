@@ -29,6 +29,19 @@ static inline int ls_channel_axis(ls_site at, ls_dims dims) {
     return at.graph->laid_out ? dims.rank - 1 : 1;
 }
 
+static inline int64_t ls_in_channels(ls_site at) {
+    ls_dims x = ls_in_dims(at, 0);
+    return x.at[ls_channel_axis(at, x)];
+}
+
+static inline const ls_window_attributes *ls_window_of(ls_site at) {
+    return at.node->attributes;
+}
+
+static inline const ls_norm_attributes *ls_norm_of(ls_site at) {
+    return at.node->attributes;
+}
+
 /* For an output in a kernel's own form. */
 static inline ls_value ls_notes(ls_type type, bool batched) {
     return (ls_value){.type = type, .dims = batched ? LS_DIMS(LS_BATCH) : (ls_dims){0}};
@@ -40,6 +53,11 @@ int ls_check_axis(int64_t *axis, ls_site at, ls_dims dims);
 int ls_check_samples(ls_site at, int least, int most);
 /* Input `k`, if it is given, must have these dims. */
 int ls_check_dims(ls_site at, int k, const char *what, ls_dims dims);
+
+/* Rules that rows of several families have. */
+int ls_keeps_dims(ls_value *outputs, ls_site at);
+int ls_affine_grad_shape(ls_value *outputs, ls_site at); /* dx, dweight, dbias */
+int ls_skip_if_same_dims(ls_site at, ls_dims y);
 
 /* A value with its channels last, as the tuned kernels see it. */
 ls_shape ls_as_images(ls_dims dims, int64_t samples);

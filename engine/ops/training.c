@@ -81,11 +81,6 @@ const ls_op ls_op_dropout = {
 
 /* ---- The two ends of the backward pass ---- */
 
-static int as_it_is(ls_value *outputs, ls_site at) {
-    (void)outputs, (void)at;
-    return 0;
-}
-
 static void describe_loss(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     const ls_loss_attributes *own = at.node->attributes;
@@ -98,7 +93,7 @@ const ls_op ls_op_loss = {
     "loss",
     ARITY(4, 5, 1),
     .attribute_bytes = sizeof(ls_loss_attributes),
-    .shape = as_it_is,
+    .shape = ls_keeps_dims,
     .kernel = {LS_LOSS, describe_loss, .inputs = {LS_X, LS_TARGETS, LS_CONTROL, LS_TALLY, LS_TABLE},
                .outputs = {LS_DX}},
     .has_effect = true,
@@ -120,7 +115,7 @@ const ls_op ls_op_accumulate = {
     "accumulate",
     ARITY(5, 5, 0),
     .attribute_bytes = sizeof(ls_accumulate_attributes),
-    .shape = as_it_is,
+    .shape = ls_keeps_dims,
     .remark = name_parameter,
     .kernel = {LS_ACCUMULATE, describe_accumulate,
                .inputs = {LS_DW, LS_CODES, LS_BOUNDS, LS_SUMS, LS_CONTROL}},

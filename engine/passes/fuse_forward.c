@@ -4,21 +4,17 @@
 
 enum { NORM_RESIDUAL = 4, CONV_RESIDUAL = 3 };
 
-static const ls_value *value_of(const ls_match *match, int id) {
-    return &match->graph->values[id];
-}
-
 static bool needs_gradient(const ls_match *match) {
-    return value_of(match, match->node.output)->needs_gradient;
+    return ls_value_of(match, match->node.output)->needs_gradient;
 }
 
 static int as_activate(const ls_match *match) {
     const ls_node *node = &match->node;
     ls_activate_attributes fused = {ls_fused_activation(node->op)};
-    ls_dims y = value_of(match, node->output)->dims;
+    ls_dims y = ls_value_of(match, node->output)->dims;
     if ((node->op != &ls_op_add && fused.activation == LS_IDENTITY) || !ls_is_batched(y)) return 0;
     for (int k = 0; k < node->input_count; k++)
-        if (!ls_same_dims(value_of(match, node->inputs[k])->dims, y)) return 0;
+        if (!ls_same_dims(ls_value_of(match, node->inputs[k])->dims, y)) return 0;
     return ls_emit(match->graph, &ls_op_activate, &fused, node->inputs, node->input_count);
 }
 

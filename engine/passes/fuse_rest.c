@@ -2,10 +2,6 @@
 #include "ops/ops.h"
 #include "passes/patterns.h"
 
-static const ls_value *value_of(const ls_match *match, int id) {
-    return &match->graph->values[id];
-}
-
 /* ---- Elementwise chains ---- */
 
 typedef struct {
@@ -28,7 +24,7 @@ static int add_input(chain *joined, int value) {
 static int add_steps(chain *joined, const ls_match *match, const ls_node *node, int fed, int feed) {
     ls_formula own, *all = &joined->attributes.formula;
     int registers[LS_MOST_INPUTS + LS_MOST_STEPS] = {0};
-    bool keeps_mask = node->op->output_count > 1 && value_of(match, node->output + 1)->readers;
+    bool keeps_mask = node->op->output_count > 1 && ls_value_of(match, node->output + 1)->readers;
     if (keeps_mask || !ls_formula_of(&own, node) ||
         all->step_count + own.step_count > LS_MOST_STEPS)
         return -1;
@@ -47,8 +43,8 @@ static int add_steps(chain *joined, const ls_match *match, const ls_node *node, 
 /* What is broadcast stays apart, as it would be worked out again for each place. */
 static int join_chain(const ls_match *match) {
     if (!match->node.op->output_count) return 0;
-    chain joined = {.attributes.dims = value_of(match, match->node.output)->dims};
-    if (!ls_same_dims(value_of(match, match->source.output)->dims, joined.attributes.dims))
+    chain joined = {.attributes.dims = ls_value_of(match, match->node.output)->dims};
+    if (!ls_same_dims(ls_value_of(match, match->source.output)->dims, joined.attributes.dims))
         return 0;
     int feed = add_steps(&joined, match, &match->source, -1, 0);
     if (feed < 0 || add_steps(&joined, match, &match->node, match->input, feed) < 0) return 0;
@@ -60,8 +56,8 @@ static int join_chain(const ls_match *match) {
 
 static bool adds_equals(const ls_match *match) {
     const int *in = match->node.inputs;
-    ls_dims dims = value_of(match, in[0])->dims;
-    return ls_is_batched(dims) && ls_same_dims(dims, value_of(match, in[1])->dims);
+    ls_dims dims = ls_value_of(match, in[0])->dims;
+    return ls_is_batched(dims) && ls_same_dims(dims, ls_value_of(match, in[1])->dims);
 }
 
 /* The later convolution adds to the gradient that the other branch left. */
@@ -98,7 +94,7 @@ static int pass_mask_on(const ls_match *match) {
     const ls_node *block = &match->source;
     const int *in = match->node.inputs;
     ls_norm_attributes own = *(const ls_norm_attributes *)match->node.attributes;
-    if (in[0] != block->output + 1 || !value_of(match, block->output)->readers ||
+    if (in[0] != block->output + 1 || !ls_value_of(match, block->output)->readers ||
         own.activation != LS_IDENTITY)
         return 0;
     own.activation = ((const ls_norm_attributes *)block->attributes)->activation;

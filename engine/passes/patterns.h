@@ -13,6 +13,10 @@ typedef struct {
     ls_savings savings;
 } ls_match;
 
+static inline const ls_value *ls_value_of(const ls_match *match, int id) {
+    return &match->graph->values[id];
+}
+
 enum { LS_ALONE = -1, LS_ANY_INPUT = -2 };
 
 typedef struct {

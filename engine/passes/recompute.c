@@ -8,8 +8,7 @@ enum { MOST_PIECES = 128 };
 typedef struct {
     ls_rewrite *rewrite;
     bool *kept;
-    int *
-        repeats; /* of each value that was dropped: the one that stands for it, once there is one */
+    int *repeats; /* of each dropped value: the one that stands for it, once there is one */
     int *pieces, piece_count; /* the inputs of one node */
     int64_t waiting_capacity;
     int *waiting, waiting_count; /* a stack of nodes, as a chain may be very long */
