@@ -7,7 +7,7 @@
 #include "comm/state.h"
 #include "comm/thread.h"
 
-/* An blocking_call counts as progress for this many timeouts. One more, and the job ends. */
+/* A blocking call counts as progress for this many timeouts. One more, and the job ends. */
 enum { TIMEOUTS_ALLOWED = 9 };
 
 struct ls_blocking_calls {

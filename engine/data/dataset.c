@@ -351,10 +351,6 @@ const char *ls_dataset_name(const ls_dataset *dataset) {
     return dataset->files.items[0];
 }
 
-void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample) {
-    ls_sample_place(place, size, ls_part_with_row(&dataset->catalog, sample), sample);
-}
-
 int64_t ls_dataset_bytes_read(const ls_dataset *dataset) {
     return dataset->bytes_read;
 }

@@ -118,8 +118,6 @@ bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *fo
 /* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 const char *ls_dataset_name(const ls_dataset *dataset); /* the first that it was given by */
-/* "FILE, row 12", for a message. */
-void ls_dataset_place(char *place, size_t size, const ls_dataset *dataset, int64_t sample);
 /* What a plan counts for its lists, which may keep more in memory if there is room. */
 int64_t ls_dataset_list_bytes(const ls_dataset *dataset);
 int64_t ls_dataset_bytes_read(const ls_dataset *dataset); /* by this rank */

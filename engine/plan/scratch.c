@@ -5,7 +5,7 @@
 #include "plan/arena.h"
 
 typedef struct {
-    int first_use, last_use;
+    int last_use;
     int lifetime; /* its index */
     bool is_workspace, is_weight_copy;
 } buffer_life;
