@@ -2,7 +2,7 @@
  *
  * Each is written once, for every back end. `a` and `b` are its operands and `k` its constant. `M`
  * is the prefix of the maths that it may call, which is for floats here and for vectors on a CPU.
- * NaN passes through all, so that the step's verdict sees it.
+ * NaN passes through all but comparisons, so that the step's verdict sees it.
  */
 #ifndef LS_KERNELS_FORMULA_H
 #define LS_KERNELS_FORMULA_H
@@ -14,6 +14,9 @@
 /* tanh(softplus(a)), in a form that neither overflows nor cancels. */
 #define LS_MISH_GATE(M) \
     (M##sigmoid(a) * (1 + M##sigmoid(-a)) / (1 + M##sigmoid(-a) * M##sigmoid(-a)))
+
+/* GELU's approximation is `a` times the sigmoid of this. */
+#define LS_GELU_CUBIC (1.5957691F * a * (1 + 0.044715F * a * a))
 
 /* Functions of `a`: the name, the value and the slope. */
 #define LS_CURVES(F, M)                                                                \
@@ -30,6 +33,14 @@
       M##where(a < -3, M##real(0), M##where(a > 3, M##real(1), a / 3 + 0.5F)))         \
     F(MISH, a * LS_MISH_GATE(M),                                                       \
       LS_MISH_GATE(M) + a * M##sigmoid(a) * (1 - LS_MISH_GATE(M) * LS_MISH_GATE(M)))   \
+    F(GELU_TANH, a * M##sigmoid(LS_GELU_CUBIC),                                        \
+      M##sigmoid(LS_GELU_CUBIC) *                                                      \
+          (1 + a * M##sigmoid(-LS_GELU_CUBIC) * 1.5957691F * (1 + 0.134145F * a * a))) \
+    F(ELU, M##where(a > 0, a, k * M##expm1(a)),                                        \
+      M##where(a > 0, M##real(1), k * M##exp(a)))                                      \
+    F(SOFTPLUS, M##where(a > 20, a, M##ln1p(M##exp(a))), M##sigmoid(a))                \
+    F(ABS, M##where(a < 0, -a, a),                                                     \
+      M##where(a < 0, M##real(-1), M##where(a > 0, M##real(1), a)))                    \
     F(ERF, 2 * M##normal_below(a / LS_ROOT_HALF) - 1,                                  \
       4 * LS_ROOT_HALF * LS_NORMAL_PEAK * M##exp(-a * a))                              \
     F(EXP, M##exp(a), M##exp(a))                                                       \
@@ -38,12 +49,21 @@
     F(SCALE, k * a, k)
 
 /* Functions of `a` and `b`. */
-#define LS_OPERATORS(F, M) \
-    F(ADD, a + b)          \
-    F(SUB, a - b)          \
-    F(MUL, a * b)          \
-    F(DIV, a / b)          \
-    F(EQUAL, M##where(a == b, M##real(1), M##real(0)))
+#define LS_OPERATORS(F, M)                                                      \
+    F(ADD, a + b)                                                               \
+    F(SUB, a - b)                                                               \
+    F(MUL, a * b)                                                               \
+    F(DIV, a / b)                                                               \
+    F(POW, M##pow(a, b))                                                        \
+    F(POW_BY_BASE, M##where(b == 0, b, b * M##pow(a, b - 1)))                   \
+    F(POW_BY_EXPONENT, M##where(a == 0, a, M##pow(a, b) * M##ln(a)))            \
+    F(MAXIMUM, M##where(a < b, b, M##where(a >= b, a, a + b)))                  \
+    F(MINIMUM, M##where(a > b, b, M##where(a <= b, a, a + b)))                  \
+    F(SHARE, M##where(a == b, M##real(0.5F), M##where(a > b, M##real(1), M##real(0)))) \
+    F(EQUAL, M##where(a == b, M##real(1), M##real(0)))                          \
+    F(GREATER, M##where(a > b, M##real(1), M##real(0)))                         \
+    F(KEEP, M##where(b == 0, M##real(0), a))                                    \
+    F(OMIT, M##where(b == 0, a, M##real(0)))
 
 /* A curve is followed by its gradient, which is `b` times its slope at `a`. */
 typedef enum {
@@ -72,7 +92,10 @@ LS_INLINE float ls_between(float x, float least, float most) {
 }
 
 #define ls_exp expf
+#define ls_expm1 expm1f
 #define ls_ln logf
+#define ls_ln1p log1pf
+#define ls_pow powf
 #define ls_sqrt sqrtf
 #define ls_tanh tanhf
 

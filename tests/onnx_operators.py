@@ -72,7 +72,7 @@ def reduction(function):
 
 OPERATORS = {
     **{name: getattr(torch, name.lower()) for name in "Add Sub Mul Div MatMul Where IsNaN".split()},
-    **{name: getattr(torch, name.lower()) for name in "Erf Exp Log Sqrt Sign Tanh".split()},
+    **{name: getattr(torch, name.lower()) for name in "Abs Erf Exp Log Pow Sqrt Sign Tanh".split()},
     "AveragePool": average_pool,
     "BatchNormalization": lambda x, weight, bias, mean, variance, epsilon: functional.batch_norm(
         x, mean, variance, weight, bias, eps=epsilon
@@ -83,17 +83,21 @@ OPERATORS = {
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "CumSum": lambda x, axis: x.cumsum(int(axis)),
+    "Elu": functional.elu,
     "Equal": torch.eq,
     "Expand": lambda x, shape: x * torch.ones(shape.tolist()),
     "Flatten": lambda x: x.flatten(1),
     "Gather": lambda x, indices, axis: x[(slice(None),) * axis + (indices,)],
     "Gemm": lambda x, weight, bias=0, transB=0: x @ (weight.T if transB else weight) + bias,
+    "Greater": torch.gt,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
     "Identity": lambda x: x,
     "InstanceNormalization": instance_norm,
     "LeakyRelu": lambda x, alpha: functional.leaky_relu(x, alpha),
     "LessOrEqual": torch.le,
     "LSTM": lstm,
+    "Max": torch.maximum,
+    "Min": torch.minimum,
     "MaxPool": lambda x, kernel_shape, strides, pads: of_rank("max_pool", x)(
         padded(x, pads, -math.inf), kernel_shape, strides
     ),

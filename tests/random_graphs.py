@@ -8,9 +8,8 @@ import torch
 from graph_in_pytorch import apply, constant_of, size_for
 
 OUTPUTS = 3
-ACTIVATIONS = (
-    "relu relu relu6 leaky_relu gelu silu sigmoid tanh hardsigmoid hardswish mish erf".split()
-)
+ACTIVATIONS = """relu relu relu relu6 leaky_relu gelu silu sigmoid tanh hardsigmoid hardswish mish
+    erf gelu_tanh elu softplus abs""".split()
 
 
 class DoesNotFit(Exception):
@@ -131,7 +130,9 @@ class Author:
 
     def activate(self, x):
         op = self.random.choice(ACTIVATIONS)
-        return self.node(op, x, **{"slope": 0.25} if op == "leaky_relu" else {})
+        return self.node(
+            op, x, **{"leaky_relu": {"slope": 0.25}, "elu": {"alpha": 0.5}}.get(op, {})
+        )
 
     def prelu(self, x):
         need(x.batch_axis == 0 and 2 <= x.rank <= 5)
@@ -160,8 +161,15 @@ class Author:
         return self.weight(shape[self.random.randint(0, x.rank) if self.chance(0.4) else 0 :])
 
     def combine(self, x):
-        op = self.random.choice(["add", "add", "sub", "mul", "mul", "div"])
+        op = self.random.choice("add add add sub mul mul mul div pow maximum minimum where".split())
         left, right = self.random.sample([x, self.partner(x)], 2)
+        if op == "pow":
+            return self.node(op, self.positive(left), self.node("tanh", right))
+        if op == "where":
+            condition = self.node("greater", x, self.constant([0.125], [1]))
+            if self.chance(0.5):
+                condition = self.node("equal", condition, self.constant([0.0], []))
+            return self.node(op, condition, left, right)
         return self.node(op, left, self.positive(right) if op == "div" else right)
 
     def reduce(self, x, keep=None):
@@ -268,7 +276,7 @@ class Author:
 
     def pool(self, x):
         kernel = self.for_each_axis(x, 1, 2, 3)
-        options = self.window(x, [size // 2 for size in kernel]) | {"kernel": kernel}
+        options = self.window(x, [size - 1 for size in kernel]) | {"kernel": kernel}
         if self.chance(0.5):
             return self.node("maxpool", x, **options)
         return self.node("avgpool", x, skips_padding=self.chance(0.5), **options)
@@ -308,7 +316,10 @@ class Author:
 
     def dropout(self, x):
         need(self.draws_dropout)
-        return self.node("dropout", x, p=0.25)
+        if self.chance(0.5):
+            return self.node("dropout", x, p=0.25)
+        axes = [axis for axis in x.plain_axes if self.chance(0.6)]
+        return self.node("shared_dropout", x, p=0.25, axes=axes, unscaled=self.chance(0.3))
 
     def as_volume(self, x):
         sizes = [x.examples[0].numel()]

@@ -127,7 +127,7 @@ int ls_infer_outputs(ls_site at, ls_value *outputs) {
     LS_TRY(check_inputs(at));
     bool needs_gradient = false;
     for (int k = 0; k < node->input_count; k++)
-        needs_gradient |= ls_in(at, k)->needs_gradient;
+        needs_gradient |= ls_in(at, k)->needs_gradient && !node->op->is_flat;
     for (int k = 0; k < node->op->output_count; k++)
         outputs[k] = (ls_value){.dims = ls_in_dims(at, 0)};
     LS_TRY(node->op->shape(outputs, at));

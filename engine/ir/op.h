@@ -99,6 +99,7 @@ struct ls_op {
     ls_op_kernel kernel; /* unless it is a view, or always expands */
     bool is_layer;       /* an activation, which is also the YAML layer of its name */
     bool is_view;        /* of its first input */
+    bool is_flat;        /* its slope is 0, so no gradient passes it */
     bool has_effect;     /* it runs although nothing reads its outputs */
     /* What recomputing it costs: a pass over memory, unless it is one of these. */
     enum { LS_ONE_PASS, LS_NEXT_TO_NOTHING, LS_MANY_PRODUCTS, LS_NEVER_REPEATED } cost;

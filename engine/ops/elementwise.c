@@ -30,7 +30,7 @@ static int broadcast_into(ls_dims *dims, ls_site at) {
     return 0;
 }
 
-static int broadcast_shape(ls_value *outputs, ls_site at) {
+int ls_broadcast_shape(ls_value *outputs, ls_site at) {
     return broadcast_into(&outputs->dims, at);
 }
 
@@ -73,7 +73,7 @@ void ls_describe_views(ls_elementwise *work, ls_dims dims, int64_t samples) {
     work->rank = last + 1;
 }
 
-static void describe_formula(ls_kernel_desc *desc, ls_site at, int part) {
+void ls_describe_formula(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     ls_elementwise *work = &desc->elementwise;
     ls_dims y = ls_out_dims(at);
@@ -83,10 +83,6 @@ static void describe_formula(ls_kernel_desc *desc, ls_site at, int part) {
         work->inputs[k] = ls_view_of(at.graph, ls_with_rank(ls_in_dims(at, k), y.rank));
     ls_describe_views(work, y, ls_samples(at));
 }
-
-#define FORMULA_KERNEL                                                                  \
-    .kernel = {LS_ELEMENTWISE, describe_formula, .inputs = {LS_X, LS_X2, LS_X3, LS_X4}, \
-               .outputs = {LS_Y}}
 
 static ls_phrase name_steps(const ls_node *node) {
 #define CURVE_NAMES(name, value, slope) #name, #name "_GRAD",
@@ -176,23 +172,41 @@ static const char *mish_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
     return LS_ONNX(onnx, "Mul", *x, LS_ONNX(onnx, "Tanh", LS_ONNX(onnx, "Softplus", *x)));
 }
 
+static const char *gelu_tanh_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
+    (void)at;
+    const char *y = LS_ONNX(onnx, "Mul", *x, *x);
+    y = LS_ONNX(onnx, "Mul", y, ls_onnx_scalar(onnx, 0.044715F * 1.5957691F));
+    y = LS_ONNX(onnx, "Mul", *x, LS_ONNX(onnx, "Add", y, ls_onnx_scalar(onnx, 1.5957691F)));
+    return LS_ONNX(onnx, "Mul", *x, LS_ONNX(onnx, "Sigmoid", y));
+}
+
+static const char *elu_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
+    return ls_onnx_apply(
+        onnx, (ls_onnx_operator){
+                  "Elu", {*x}, .attributes = {ls_onnx_float("alpha", constant_of(at.node))}});
+}
+
 static const char *scale_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
     return LS_ONNX(onnx, "Mul", *x, ls_onnx_scalar(onnx, constant_of(at.node)));
 }
 
 // clang-format off
-#define CURVE(name, function, ...)                                                           \
-    &(const ls_op){name, ARITY(1, 1, 1), .variant = LS_FN_##function, .shape = ls_keeps_dims,   \
-                   .portable = true, .order = LS_VALUE_BY_VALUE, .gradient = curve_gradient, \
-                   FORMULA_KERNEL, __VA_ARGS__}
+#define CURVE_ROW(name, function, ...)                                                       \
+    {name, ARITY(1, 1, 1), .variant = LS_FN_##function, .shape = ls_keeps_dims,              \
+     .portable = true, .order = LS_VALUE_BY_VALUE, .gradient = curve_gradient,               \
+     FORMULA_KERNEL, __VA_ARGS__}
 // clang-format on
+#define CURVE(...) &(const ls_op)CURVE_ROW(__VA_ARGS__)
 #define ACTIVATION(...) CURVE(__VA_ARGS__, .is_layer = true)
 #define CONSTANT(name, ...) \
     ATTRIBUTES(constant, {FIELD(name, NUMBER, constant, k), WITHIN(-1e38, 1e38), __VA_ARGS__})
 
+const ls_op ls_op_scale =
+    CURVE_ROW("scale", SCALE, CONSTANT("factor", .required = true), .onnx = scale_onnx);
+
 /* ---- Functions of two ---- */
 
-static void contribute_summed(ls_tape *tape, ls_site at, int k, int part) {
+void ls_contribute_summed(ls_tape *tape, ls_site at, int k, int part) {
     if (ls_wants(at, k))
         ls_contribute(tape, at, k, ls_sum_down_to(at.graph, part, ls_in_dims(at, k)));
 }
@@ -202,38 +216,47 @@ static int apply(ls_site at, ls_function function, int a, int b) {
 }
 
 static void add_gradient(ls_tape *tape, ls_site at) {
-    contribute_summed(tape, at, 1, ls_dy(tape, at));
-    contribute_summed(tape, at, 0, ls_dy(tape, at));
+    ls_contribute_summed(tape, at, 1, ls_dy(tape, at));
+    ls_contribute_summed(tape, at, 0, ls_dy(tape, at));
 }
 
 static void sub_gradient(ls_tape *tape, ls_site at) {
-    contribute_summed(tape, at, 1, apply(at, LS_FN_SCALE, ls_dy(tape, at), 0));
-    contribute_summed(tape, at, 0, ls_dy(tape, at));
+    ls_contribute_summed(tape, at, 1, apply(at, LS_FN_SCALE, ls_dy(tape, at), 0));
+    ls_contribute_summed(tape, at, 0, ls_dy(tape, at));
 }
 
 static void mul_gradient(ls_tape *tape, ls_site at) {
     for (int k = 1; k >= 0; k--)
-        contribute_summed(tape, at, k, apply(at, LS_FN_MUL, ls_dy(tape, at), at.node->inputs[!k]));
+        ls_contribute_summed(tape, at, k,
+                             apply(at, LS_FN_MUL, ls_dy(tape, at), at.node->inputs[!k]));
 }
 
 static void div_gradient(ls_tape *tape, ls_site at) {
     int dx = apply(at, LS_FN_DIV, ls_dy(tape, at), at.node->inputs[1]);
-    contribute_summed(tape, at, 1,
-                      apply(at, LS_FN_SCALE, apply(at, LS_FN_MUL, dx, at.node->output), 0));
-    contribute_summed(tape, at, 0, dx);
+    ls_contribute_summed(tape, at, 1,
+                         apply(at, LS_FN_SCALE, apply(at, LS_FN_MUL, dx, at.node->output), 0));
+    ls_contribute_summed(tape, at, 0, dx);
 }
 
-// clang-format off
-#define OPERATOR(name, function, onnx)                                             \
-    {#name, ARITY(2, 2, 1), .variant = LS_FN_##function, .shape = broadcast_shape, \
-     .portable = true, .order = LS_ANY_ORDER, .onnx_operator = (onnx),             \
-     .gradient = name##_gradient, FORMULA_KERNEL}
-// clang-format on
+static void pow_gradient(ls_tape *tape, ls_site at) {
+    const int *in = at.node->inputs;
+    for (int k = 1; k >= 0; k--) {
+        int slope = apply(at, k ? LS_FN_POW_BY_EXPONENT : LS_FN_POW_BY_BASE, in[0], in[1]);
+        ls_contribute_summed(tape, at, k, apply(at, LS_FN_MUL, ls_dy(tape, at), slope));
+    }
+}
 
-const ls_op ls_op_add = OPERATOR(add, ADD, "Add");
-const ls_op ls_op_mul = OPERATOR(mul, MUL, "Mul");
-static const ls_op sub = OPERATOR(sub, SUB, "Sub");
-static const ls_op divide = OPERATOR(div, DIV, "Div");
+#define ARITHMETIC(name, function, onnx)                                      \
+    {                                                                         \
+        OPERATOR(#name, function), .portable = true, .onnx_operator = (onnx), \
+                                   .gradient = name##_gradient                \
+    }
+
+const ls_op ls_op_add = ARITHMETIC(add, ADD, "Add");
+const ls_op ls_op_mul = ARITHMETIC(mul, MUL, "Mul");
+static const ls_op sub = ARITHMETIC(sub, SUB, "Sub");
+static const ls_op divide = ARITHMETIC(div, DIV, "Div");
+static const ls_op power = ARITHMETIC(pow, POW, "Pow");
 
 /* ---- Broadcasting ---- */
 
@@ -246,7 +269,7 @@ static int expand_shape(ls_value *outputs, ls_site at) {
 }
 
 static void expand_gradient(ls_tape *tape, ls_site at) {
-    contribute_summed(tape, at, 0, ls_dy(tape, at));
+    ls_contribute_summed(tape, at, 0, ls_dy(tape, at));
 }
 
 static const char *expand_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
@@ -386,7 +409,7 @@ bool ls_formula_of(ls_formula *formula, const ls_node *node) {
     } else if (op == &activate_grad && ls_is_smooth(activation_of(node))) {
         *formula =
             (ls_formula){2, 1, {{(uint16_t)(fused_functions[activation_of(node)] + 1), 1, 0, 0}}};
-    } else if (op->kernel.describe != describe_formula) {
+    } else if (op->kernel.describe != ls_describe_formula) {
         return false;
     } else if (op != &expand) {
         *formula = one_step(op->variant, constant_of(node), inputs);
@@ -406,16 +429,21 @@ const ls_op *const ls_elementwise_ops[] = {
     ACTIVATION("hardsigmoid", HARDSIGMOID, .onnx = hardsigmoid_onnx),
     ACTIVATION("hardswish", HARDSWISH, .onnx = hardswish_onnx),
     ACTIVATION("mish", MISH, .onnx = mish_onnx),
+    ACTIVATION("gelu_tanh", GELU_TANH, .onnx = gelu_tanh_onnx),
+    ACTIVATION("elu", ELU, CONSTANT("alpha", .fallback = 1), .onnx = elu_onnx),
+    ACTIVATION("softplus", SOFTPLUS, .onnx_operator = "Softplus"),
+    CURVE("abs", ABS, .onnx_operator = "Abs"),
     CURVE("erf", ERF, .onnx_operator = "Erf"),
     CURVE("exp", EXP, .onnx_operator = "Exp"),
     CURVE("log", LOG, .onnx_operator = "Log"),
     CURVE("sqrt", SQRT, .onnx_operator = "Sqrt"),
-    CURVE("scale", SCALE, CONSTANT("factor", .required = true), .onnx = scale_onnx),
+    &ls_op_scale,
     &ls_op_prelu,
     &ls_op_add,
     &sub,
     &ls_op_mul,
     &divide,
+    &power,
     &expand,
     &ls_op_formula,
     &ls_op_activate,

@@ -2,11 +2,12 @@
 
 #include <string.h>
 
+static const ls_op *const *const families[] = {
+    ls_elementwise_ops, ls_comparing_ops, ls_moving_ops,      ls_reducing_ops,
+    ls_gathering_ops,   ls_product_ops,   ls_convolution_ops, ls_pooling_ops,
+    ls_norm_ops,        ls_batchnorm_ops, ls_sequence_ops,    ls_training_ops};
+
 const ls_op *ls_op_at(int index) {
-    static const ls_op *const *const families[] = {
-        ls_elementwise_ops, ls_moving_ops,      ls_reducing_ops, ls_gathering_ops,
-        ls_product_ops,     ls_convolution_ops, ls_pooling_ops,  ls_norm_ops,
-        ls_batchnorm_ops,   ls_sequence_ops,    ls_training_ops};
     for (int family = 0; family < LS_COUNT(families); family++)
         for (const ls_op *const *op = families[family]; *op; op++)
             if (!index--) return *op;
@@ -15,8 +16,9 @@ const ls_op *ls_op_at(int index) {
 
 int ls_find_op(const ls_op **op, const char *name, ls_error *err) {
     ls_nearest nearest = {.word = name};
-    for (int i = 0; (*op = ls_op_at(i)); i++)
-        if ((*op)->portable && !strcmp((*op)->name, name)) return 0;
+    for (int family = 0; family < LS_COUNT(families); family++)
+        for (const ls_op *const *each = families[family]; (*op = *each); each++)
+            if ((*op)->portable && !strcmp((*op)->name, name)) return 0;
     for (int i = 0; (*op = ls_op_at(i)); i++)
         if ((*op)->portable) ls_nearest_offer(&nearest, (*op)->name);
     static const char *const habits[][2] = {

@@ -9,6 +9,7 @@
 
 /* Each family's file has a list of its rows, which ends with NULL. */
 extern const ls_op *const ls_elementwise_ops[];
+extern const ls_op *const ls_comparing_ops[];
 extern const ls_op *const ls_moving_ops[];
 extern const ls_op *const ls_reducing_ops[];
 extern const ls_op *const ls_gathering_ops[];
@@ -37,6 +38,7 @@ typedef struct {
 } ls_activate_attributes;
 
 extern const ls_op ls_op_add, ls_op_mul, ls_op_formula;
+extern const ls_op ls_op_scale;    /* its attribute is one float */
 extern const ls_op ls_op_prelu;    /* x, weight */
 extern const ls_op ls_op_activate; /* x, [residual] -> y, mask */
 extern const char *const ls_activation_names[];
@@ -50,6 +52,10 @@ int ls_emit_function(ls_graph *graph, int function, float k, ls_dims dims, int a
 /* Sets the axes of a launch whose inputs and output are all views, and joins those that it can. */
 void ls_describe_views(ls_elementwise *work, ls_dims dims, int64_t samples);
 ls_view ls_view_of(const ls_graph *graph, ls_dims dims);
+
+/* ---- comparing.c ---- */
+
+extern const ls_op ls_op_keep; /* x, condition -> x where that is not 0, and else 0 */
 
 /* ---- moving.c ---- */
 
@@ -173,6 +179,8 @@ enum { LS_DROPOUT_STREAMS = 1 << 20 };
 typedef struct {
     float p;
     int64_t stream; /* of random numbers; the layout pass gives each dropout its own */
+    ls_dims axes;   /* along which a shared one draws once */
+    int64_t unscaled;
 } ls_dropout_attributes;
 
 typedef struct {
@@ -186,9 +194,10 @@ typedef struct {
     bool narrow; /* the gradient is in the activations' type */
 } ls_accumulate_attributes;
 
-extern const ls_op ls_op_input;   /* samples, scaling, ids, control */
-extern const ls_op ls_op_dropout; /* x, [ids, control] */
-extern const ls_op ls_op_loss;    /* scores, targets, control, tally, [class weights] -> dscores */
+extern const ls_op ls_op_input;          /* samples, scaling, ids, control */
+extern const ls_op ls_op_dropout;        /* x, [ids, control] */
+extern const ls_op ls_op_shared_dropout; /* x, [the constant 1] */
+extern const ls_op ls_op_loss; /* scores, targets, control, tally, [class weights] -> dscores */
 extern const ls_op ls_op_accumulate; /* gradient, codes, bounds, sums, control */
 
 #endif

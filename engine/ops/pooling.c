@@ -9,8 +9,8 @@ static int pool_shape(ls_value *outputs, ls_site at) {
     if (!window->stride.rank) window->stride = window->kernel;
     LS_TRY(ls_slide_window(&outputs->dims, window, at));
     for (int i = 0; i < axes; i++)
-        if (2 * ls_max(window->padding.at[i], window->end_padding.at[i]) > window->kernel.at[i])
-            return ls_misfit(at, "may have a padding of at most half its kernel");
+        if (ls_max(window->padding.at[i], window->end_padding.at[i]) >= window->kernel.at[i])
+            return ls_misfit(at, "may have a padding only below the size of its kernel");
     if (ls_element_count(window->kernel, 1) > 1 << 24)
         return ls_misfit(at, "may have a kernel of at most 2^24 places");
     if (at.node->op == &ls_op_maxpool) outputs[1] = ls_notes(LS_NOTES, true);

@@ -64,6 +64,21 @@ ls_shape ls_as_images(ls_dims dims, int64_t samples);
 /* For a kernel that works along the axes from `first` up to `end` of `x`. */
 ls_along ls_along_axes(ls_site at, ls_dims x, int first, int end);
 
+/* ---- elementwise.c ---- */
+
+int ls_broadcast_shape(ls_value *outputs, ls_site at);
+void ls_describe_formula(ls_kernel_desc *desc, ls_site at, int part);
+/* Contributes a part that has the output's dims to an input that was broadcast. */
+void ls_contribute_summed(ls_tape *tape, ls_site at, int k, int part);
+
+#define FORMULA_KERNEL                                                                     \
+    .kernel = {LS_ELEMENTWISE, ls_describe_formula, .inputs = {LS_X, LS_X2, LS_X3, LS_X4}, \
+               .outputs = {LS_Y}}
+/* The start of the row of one of formula.h's operators. */
+#define OPERATOR(name, function)                                                    \
+    name, ARITY(2, 2, 1), .variant = LS_FN_##function, .shape = ls_broadcast_shape, \
+                          .order = LS_ANY_ORDER, FORMULA_KERNEL
+
 /* ---- window.c ---- */
 
 #define WINDOW_FIELD(name, type, member) FIELD(name, type, ls_window_attributes, member)

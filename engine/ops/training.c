@@ -62,12 +62,16 @@ static const char *dropout_onnx(ls_onnx *onnx, ls_site at, const char *const *x)
     return *x;
 }
 
+#define DROPOUT_FIELD(name, type, member) FIELD(name, type, ls_dropout_attributes, member)
+#define DROPOUT_FIELDS                                                     \
+    {DROPOUT_FIELD("p", NUMBER, p), WITHIN(0, 0.999), .required = true}, { \
+        DROPOUT_FIELD("stream", INTEGER, stream), .hidden = true           \
+    }
+
 const ls_op ls_op_dropout = {
     "dropout",
     ARITY(1, 3, 1),
-    ATTRIBUTES(ls_dropout_attributes,
-               {FIELD("p", NUMBER, ls_dropout_attributes, p), WITHIN(0, 0.999), .required = true},
-               {FIELD("stream", INTEGER, ls_dropout_attributes, stream), .hidden = true}),
+    ATTRIBUTES(ls_dropout_attributes, DROPOUT_FIELDS),
     .shape = dropout_shape,
     .portable = true,
     .hidden_inputs = 2,
@@ -77,6 +81,47 @@ const ls_op ls_op_dropout = {
     .gradient = dropout_gradient,
     .kernel = {LS_DROPOUT, describe_dropout, .inputs = {LS_X, LS_IDS, LS_CONTROL},
                .outputs = {LS_Y}},
+};
+
+/* ---- Dropout of whole channels, or as in stochastic depth of whole samples ---- */
+
+static int shared_dropout_shape(ls_value *outputs, ls_site at) {
+    ls_dims *axes = &((ls_dropout_attributes *)ls_own_attributes(at))->axes;
+    for (int i = 0; i < axes->rank; i++)
+        LS_TRY(ls_check_axis(&axes->at[i], at, outputs->dims));
+    return dropout_shape(outputs, at);
+}
+
+/* The mask is a dropout of ones. Their constant is added by the layout, as later passes add none.
+ */
+static int shared_dropout_expand(ls_site at, ls_dims y) {
+    const ls_dropout_attributes *own = at.node->attributes;
+    ls_graph *graph = at.graph;
+    int x = at.node->inputs[0], one = ls_input_of(at.node, 1);
+    if (!one) return LS_EMIT(graph, shared_dropout, own, x, ls_add_filled(graph, LS_DIMS(1), 1));
+    if (!graph->mode) return 0;
+    if (!graph->mode->training) return x;
+    ls_dims batch_first = ls_plain_order(y.rank);
+    for (int axis = 0; axis < ls_batch_axis(y); axis++)
+        batch_first = ls_with_axis_last(batch_first, axis);
+    for (int i = 0; i < own->axes.rank; i++)
+        y.at[own->axes.at[i]] = 1;
+    int mask = LS_EMIT(graph, dropout, own, ls_broadcast(graph, one, ls_permuted(y, batch_first)));
+    x = LS_EMIT(graph, keep, NULL, x, ls_transpose(graph, mask, ls_inverse_order(batch_first)));
+    return own->unscaled ? x : LS_EMIT(graph, scale, &(float){1 / (1 - own->p)}, x);
+}
+
+const ls_op ls_op_shared_dropout = {
+    "shared_dropout",
+    ARITY(1, 2, 1),
+    ATTRIBUTES(ls_dropout_attributes, DROPOUT_FIELDS, {DROPOUT_FIELD("axes", AXES, axes)},
+               {DROPOUT_FIELD("unscaled", FLAG, unscaled)}),
+    .shape = shared_dropout_shape,
+    .portable = true,
+    .hidden_inputs = 1,
+    .order = LS_ANY_ORDER,
+    .onnx = dropout_onnx,
+    .expand = shared_dropout_expand,
 };
 
 /* ---- The two ends of the backward pass ---- */
@@ -123,5 +168,5 @@ const ls_op ls_op_accumulate = {
 };
 
 const ls_op *const ls_training_ops[] = {
-    &ls_op_dropout, &ls_op_input, &ls_op_loss, &ls_op_accumulate, NULL,
+    &ls_op_dropout, &ls_op_shared_dropout, &ls_op_input, &ls_op_loss, &ls_op_accumulate, NULL,
 };

@@ -250,9 +250,9 @@ int ls_lay_out(ls_rewrite *rewrite) {
         ls_pool passing = {0};
         ls_node own = *node;
         ls_dropout_attributes dropout;
-        if (node->op == &ls_op_dropout) {
-            dropout = (ls_dropout_attributes){((const ls_dropout_attributes *)node->attributes)->p,
-                                              dropouts++};
+        if (node->op == &ls_op_dropout || node->op == &ls_op_shared_dropout) {
+            dropout = *(const ls_dropout_attributes *)node->attributes;
+            dropout.stream = dropouts++;
             own.attributes = &dropout;
         }
         to->layer = node->layer;

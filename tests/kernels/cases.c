@@ -124,13 +124,13 @@ static void roll_pool(ls_kernel_desc *desc, dice *random) {
     ls_pair size = roll_pair(random, 1, 4);
     desc->window = (ls_window){size,
                                roll(random, 0, 1) ? size : roll_pair(random, 1, 3),
-                               {roll(random, 0, size.h / 2), roll(random, 0, size.w / 2)},
+                               {roll(random, 0, size.h - 1), roll(random, 0, size.w - 1)},
                                {1, 1}};
     if (roll(random, 0, 9) == 0) { /* too many taps for a byte */
         desc->window = (ls_window){{17, 16}, {17, 16}, {0, 0}, {1, 1}};
         desc->x.c = desc->y.c = ls_min(desc->x.c, 24);
     }
-    roll_uneven(desc, (ls_pair){size.h / 2, size.w / 2}, random);
+    roll_uneven(desc, (ls_pair){size.h - 1, size.w - 1}, random);
     slide(desc);
 }
 

@@ -44,7 +44,7 @@ static void test_each_row_is_whole(void **state) {
         }
         if (!op->portable) continue;
         REQUIRE(op, op->order != LS_NO_ORDER && !op->onnx != !op->onnx_operator);
-        REQUIRE(op, op->gradient || !op->kernel.describe || op == &ls_op_lengths);
+        REQUIRE(op, op->gradient || op->is_flat || !op->kernel.describe || op == &ls_op_lengths);
     }
 }
 

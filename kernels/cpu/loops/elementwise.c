@@ -45,6 +45,23 @@ static vec vec_ln(vec x) {
     return x;
 }
 
+static vec vec_expm1(vec x) {
+    vec series = x * (1 + x * (0.5F + x * (1.0F / 6 + x * (1.0F / 24 + x * (1.0F / 120)))));
+    return choose(x * x < 0.01F, series, vec_exp(x) - 1);
+}
+
+static vec vec_ln1p(vec x) {
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = log1pf(x[lane]);
+    return x;
+}
+
+static vec vec_pow(vec x, vec exponent) {
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = powf(x[lane], exponent[lane]);
+    return x;
+}
+
 INLINE vec vec_sqrt(vec x) {
     for (int lane = 0; lane < LANES; lane++)
         x[lane] = sqrtf(x[lane]);
