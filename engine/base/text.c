@@ -87,3 +87,12 @@ void ls_nearest_offer(ls_nearest *nearest, const char *candidate) {
     nearest->best = candidate;
     nearest->distance = distance;
 }
+
+void ls_list_name(ls_name_list *list, const char *name, const char *remark) {
+    enum { MOST_LISTED = 6 };
+    if (list->count++ < MOST_LISTED)
+        ls_append(list->text, sizeof list->text, "%s%.64s%s", *list->text ? ", " : "", name,
+                  remark);
+    else if (list->count == MOST_LISTED + 1)
+        ls_append(list->text, sizeof list->text, ", ...");
+}

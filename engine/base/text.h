@@ -22,6 +22,14 @@ ls_phrase ls_loss_text(double loss); /* "0.6931", "1.2345e-06" */
 void ls_append(char *buffer, size_t size, const char *format, ...) LS_PRINTF(3);
 bool ls_ends_with(const char *text, const char *ending); /* in any letter case */
 
+/* The first few of many names. A zeroed one is empty. */
+typedef struct {
+    char text[768];
+    int count;
+} ls_name_list;
+
+void ls_list_name(ls_name_list *list, const char *name, const char *remark);
+
 /* Finds what a mistyped word meant: offer every candidate, then read `best`. */
 typedef struct {
     const char *word;

@@ -25,6 +25,8 @@ static int find_text(const char **text, int64_t *size, const char *name, const c
                      ls_pool *pool, ls_error *err) {
     struct stat file;
     bool is_file = !stat(name, &file) && !S_ISDIR(file.st_mode);
+    if (ls_ends_with(name, ".onnx"))
+        return LS_REFUSE(err, "%s is a model, not a config; write onnx=%s", name, name);
     if (is_file || strchr(name, '/')) {
         char *read;
         LS_TRY(ls_file_read(&read, size, name, LS_LARGEST_CONFIG, pool, err));

@@ -38,7 +38,10 @@ static int describe_model(ls_reply *reply, ls_tensor_file *file, ls_error *err) 
     LS_TRY(ls_metadata_read(&metadata, file, file->path, NULL, &file->pool, err));
     const ls_settings *settings = &metadata.settings;
     const char *preset = settings->model.preset;
-    (void)fprintf(reply->text, "%-10s %s\n", "model", preset ? preset : "its own layers");
+    (void)fprintf(reply->text, "%-10s %s\n", "model",
+                  preset                   ? preset
+                  : settings->model.layers ? "its own layers"
+                                           : "its own graph");
     json_object_set_new(reply->json, "preset", preset ? json_string(preset) : json_null());
     json_object_set_new(reply->json, "shape",
                         describe_numbers(reply->text, "shape", settings->data.shape, true));
@@ -72,19 +75,25 @@ static int describe_checkpoint(ls_reply *reply, const ls_tensor_file *file, ls_e
     return 0;
 }
 
+json_t *ls_tensor_json(const ls_stored_tensor *tensor) {
+    json_t *shape = json_array();
+    for (int axis = 0; axis < tensor->axes; axis++)
+        json_array_append_new(shape, json_integer(tensor->shape[axis]));
+    return json_pack("{ss so}", "dtype", tensor->dtype, "shape", shape);
+}
+
+void ls_describe_tensor(FILE *out, const ls_stored_tensor *tensor, const char *remark) {
+    (void)fprintf(out, "  %-44s %-4s %s%s\n", tensor->name, tensor->dtype,
+                  ls_shape_text(tensor->shape, tensor->axes).text, remark);
+}
+
 static void describe_tensors(ls_reply *reply, const ls_tensor_file *file) {
     json_t *tensors = json_object();
     (void)fprintf(reply->text, "%-10s %d, in %s\n", "tensors", file->tensor_count,
                   ls_bytes_text(file->size).text);
     for (int i = 0; i < file->tensor_count; i++) {
-        const ls_stored_tensor *tensor = &file->tensors[i];
-        json_t *shape = json_array();
-        for (int axis = 0; axis < tensor->axes; axis++)
-            json_array_append_new(shape, json_integer(tensor->shape[axis]));
-        json_object_set_new(tensors, tensor->name,
-                            json_pack("{ss so}", "dtype", tensor->dtype, "shape", shape));
-        (void)fprintf(reply->text, "  %-44s %-4s %s\n", tensor->name, tensor->dtype,
-                      ls_shape_text(tensor->shape, tensor->axes).text);
+        json_object_set_new(tensors, file->tensors[i].name, ls_tensor_json(&file->tensors[i]));
+        ls_describe_tensor(reply->text, &file->tensors[i], "");
     }
     json_object_set_new(reply->json, "tensors", tensors);
 }

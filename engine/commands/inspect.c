@@ -1,4 +1,4 @@
-/* inspect.c: the inspect command, for data and for weights. */
+/* inspect.c: the inspect command, for data, weights and ONNX files. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -45,8 +45,11 @@ int lockstep_inspect(lockstep_answer *answer, lockstep_job *job,
     *answer = (lockstep_answer){0};
     LS_TRY(ls_job_require_alone(job, "inspect", err));
     if (!request->files.count) return LS_REFUSE(err, "inspect needs a file");
-    if (!holds_weights(request->files.items[0])) return inspect_data(answer, job, request, err);
+    const char *path = request->files.items[0];
+    bool is_onnx = ls_ends_with(path, ".onnx");
+    if (!is_onnx && !holds_weights(path)) return inspect_data(answer, job, request, err);
     if (request->files.count > 1)
         return LS_REFUSE(err, "inspect takes one file of weights at a time");
-    return ls_describe_weights(answer, request->files.items[0], err);
+    return is_onnx ? ls_describe_onnx(answer, path, &job->log, err)
+                   : ls_describe_weights(answer, path, err);
 }

@@ -26,6 +26,7 @@ const char *const ls_backend_names[] = {"auto", "cuda", "cpu", "reference", NULL
 const ls_config_key ls_config_keys[] = {
     {KEY(model, layers, layers, "none")},
     {KEY(model, preset, text, "none")},
+    {KEY(model, onnx, text, "none")},
     {KEY(model, classes, integer, "auto"), COUNT},
     {KEY(model, weights, text, "none")},
     {KEY(model, freeze, texts, "none")},

@@ -61,10 +61,19 @@ static int read_section(ls_settings *settings, bool *given, const char *section,
             return LS_REFUSE_YAML(err, name, "'%s' is given twice; remove one", key->name);
         given[key - ls_config_keys] = true;
         LS_TRY(ls_key_read(settings, key, value, pool, err));
-        if (settings->model.layers && settings->model.preset)
-            return LS_REFUSE_YAML(err, name, "a model has either layers or a preset; remove one");
+        if (!!settings->model.layers + !!settings->model.preset + !!settings->model.onnx > 1)
+            return LS_REFUSE_YAML(err, name,
+                                  "a model has either layers or a preset or onnx; remove one");
     }
     return 0;
+}
+
+/* A model on the command line takes the place of the config's. */
+static void keep_newest_model(ls_model_settings *model, const ls_model_settings *before) {
+    if (!!model->layers + !!model->preset + !!model->onnx < 2) return;
+    if (before->layers) model->layers = NULL;
+    if (before->preset) model->preset = NULL;
+    if (before->onnx) model->onnx = NULL;
 }
 
 static int read_override(ls_settings *settings, const char *override, ls_pool *pool,
@@ -91,9 +100,9 @@ static int read_override(ls_settings *settings, const char *override, ls_pool *p
     } else {
         LS_TRY(status);
     }
+    ls_model_settings before = settings->model;
     LS_TRY(ls_key_read(settings, key, value, pool, err));
-    if (key->type == &ls_layers_key && settings->model.layers) settings->model.preset = NULL;
-    if (settings->model.preset) settings->model.layers = NULL;
+    keep_newest_model(&settings->model, &before);
     return 0;
 }
 

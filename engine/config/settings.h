@@ -33,13 +33,13 @@ typedef struct {
 
 typedef struct {
     const ls_yaml *layers;
-    const char *preset;
+    const char *preset, *onnx;
     int64_t classes;
     const char *weights;
     lockstep_strings freeze;
     int64_t unfreeze_epoch;
     int64_t norm_group;
-    /* No key sets this. It comes from a model's file, and goes before `layers` and `preset`. */
+    /* No key sets this. It comes from a model's file or from `onnx`, and goes before the others. */
     struct {
         const char *text, *path;
         bool takes_tokens;

@@ -8,8 +8,6 @@
 #include "model/head.h"
 #include "model/names.h"
 
-enum { MOST_NAMES_LISTED = 6 };
-
 const ls_stored_tensor *ls_find_match(const ls_tensor_file *file, const char *name,
                                       const ls_parameter *parameter) {
     const ls_stored_tensor *tensor = ls_tensor_file_find(file, name);
@@ -26,19 +24,6 @@ static bool is_loaded(const ls_tensor_file *file, const ls_parameter *parameter)
 }
 
 /* ---- What does not fit ---- */
-
-typedef struct {
-    char text[768];
-    int count;
-} name_list;
-
-static void list_name(name_list *list, const char *name, const char *remark) {
-    if (list->count++ < MOST_NAMES_LISTED)
-        ls_append(list->text, sizeof list->text, "%s%.64s%s", *list->text ? ", " : "", name,
-                  remark);
-    else if (list->count == MOST_NAMES_LISTED + 1)
-        ls_append(list->text, sizeof list->text, ", ...");
-}
 
 static bool is_unused(const char *name, const ls_network *network) {
     return !ls_ends_with(name, "num_batches_tracked") && strstr(name, "optimizer.") != name &&
@@ -65,25 +50,25 @@ static bool lies_within(const char *name, const ls_tensor_file *file, const ls_n
 }
 
 /* A last layer that is `fresh` needs no tensors. */
-static int compare(name_list *unused, const ls_tensor_file *file, const ls_network *network,
+static int compare(ls_name_list *unused, const ls_tensor_file *file, const ls_network *network,
                    bool fresh, ls_error *err) {
-    name_list wrong = {0}, within = {0};
+    ls_name_list wrong = {0}, within = {0};
     for (const ls_stored_tensor *tensor = file->tensors;
          tensor < file->tensors + file->tensor_count; tensor++) {
         if (!is_unused(tensor->name, network)) continue;
-        list_name(unused, tensor->name, "");
-        if (lies_within(tensor->name, file, network)) list_name(&within, tensor->name, "");
+        ls_list_name(unused, tensor->name, "");
+        if (lies_within(tensor->name, file, network)) ls_list_name(&within, tensor->name, "");
     }
     for (const ls_parameter *parameter = network->parameters;
          parameter < network->parameters + network->parameter_count; parameter++) {
         const ls_stored_tensor *tensor = ls_tensor_file_find(file, parameter->name);
         if (is_loaded(file, parameter) || (fresh && parameter->in_last_layer)) continue;
-        list_name(&wrong, parameter->name,
-                  !tensor ? " is missing"
-                          : ls_phrase_of(" is %.40s, not %.40s",
-                                         ls_shape_text(tensor->shape, tensor->axes).text,
-                                         ls_dims_text(parameter->shape).text)
-                                .text);
+        ls_list_name(&wrong, parameter->name,
+                     !tensor ? " is missing"
+                             : ls_phrase_of(" is %.40s, not %.40s",
+                                            ls_shape_text(tensor->shape, tensor->axes).text,
+                                            ls_dims_text(parameter->shape).text)
+                                   .text);
     }
     const char *remedy = network->from_file ? "Make its tensors and its graph agree"
                                             : "Use the layers or preset that it was trained with";
@@ -100,7 +85,7 @@ static int compare(name_list *unused, const ls_tensor_file *file, const ls_netwo
 }
 
 int ls_weights_check(const ls_tensor_file *file, const ls_network *network, ls_error *err) {
-    return compare(&(name_list){0}, file, network, false, err);
+    return compare(&(ls_name_list){0}, file, network, false, err);
 }
 
 /* ---- The first convolution ---- */
@@ -144,6 +129,9 @@ static int read_for_channels(float *values, const ls_tensor_file *file,
 
 int ls_read_adapted(float *values, const ls_tensor_file *file, const ls_stored_tensor *tensor,
                     const ls_parameter *parameter, ls_span span, ls_error *err) {
+    if (!strchr(tensor->dtype, 'F') && parameter->kind != LS_BUFFER)
+        return LS_REFUSE(err, "%s: '%.100s' is %.16s; save it as F32, F16 or BF16",
+                         (tensor->shard ? tensor->shard : file)->path, tensor->name, tensor->dtype);
     int64_t length = parameter->count / (tensor->rows ? parameter->shape.at[0] : 1);
     for (int64_t at = span.first, count; at < span.end; at += count) {
         int64_t row = tensor->rows ? tensor->rows[at / length] : 0;
@@ -170,12 +158,12 @@ static int check_whole(const ls_tensor_file *file, ls_error *err) {
 int ls_weights_adapt(ls_tensor_file *file, const ls_network *network, const ls_classes *classes,
                      const ls_log *log, ls_error *err) {
     LS_TRY(check_whole(file, err));
-    if (network->from_file) LS_TRY(ls_weights_check(file, network, err));
+    if (network->from_file && !network->resized) LS_TRY(ls_weights_check(file, network, err));
     LS_TRY(ls_rename_tensors(file, network, err));
     fit_channels(file, network);
     ls_head head;
     LS_TRY(ls_fit_head(&head, file, network, classes, err));
-    name_list unused = {0};
+    ls_name_list unused = {0};
     LS_TRY(compare(&unused, file, network, head.fresh, err));
     file->adapted = true;
     const ls_parameter *first = network->parameters;

@@ -1,5 +1,8 @@
 #include "model/last_layer.h"
 
+#include <inttypes.h>
+
+#include "ir/rewrite.h"
 #include "ops/ops.h"
 
 enum { MIXED = -1 }; /* as an axis: the classes have no place of their own */
@@ -26,6 +29,20 @@ static bool is_elementwise(const ls_node *node) {
     return ls_formula_of(&unused, node);
 }
 
+static int axis_before_reshaping(ls_dims x, ls_dims y, int axis) {
+    for (int own = 0; own < x.rank; own++)
+        if (x.at[own] == y.at[axis] && ls_extent_of(x, 0, own, 2) == ls_extent_of(y, 0, axis, 2))
+            return own;
+    return MIXED;
+}
+
+static int axis_before_reducing(const ls_reduce_attributes *reduction, int axis) {
+    for (int own = 0; own <= axis; own++)
+        for (int i = 0; !reduction->keep && i < reduction->axes.rank; i++)
+            axis += reduction->axes.at[i] == own;
+    return axis;
+}
+
 /* Where the node's input `k` has what its output has along `axis`. */
 static int axis_before(const walk *self, const ls_node *node, int k, int axis) {
     const ls_op *op = node->op;
@@ -43,10 +60,13 @@ static int axis_before(const walk *self, const ls_node *node, int k, int axis) {
     const ls_norm_attributes *norm = node->attributes;
     if (op == &ls_op_layernorm && norm->axis != axis) return MIXED;
     if (op == &ls_op_groupnorm && norm->groups > 1 && norm->groups < y.at[1]) return MIXED;
+    if (op->kernel.kind == LS_MATMUL) return k && axis == y.rank - 1 ? x.rank - 1 : MIXED;
     if (is_product(op) || op->integer_inputs || (op->order == LS_CHANNELS_LAST && axis != 1))
         return MIXED;
-    if (k && op != &ls_op_concat) return 0; /* a vector with a value for each channel */
-    return ls_extent_of(x, 0, axis, 2) == ls_extent_of(y, 0, axis, 2) ? axis : MIXED;
+    if (op->is_view) return axis_before_reshaping(x, y, axis);
+    if (op->kernel.kind == LS_REDUCE) return axis_before_reducing(node->attributes, axis);
+    if (op->order == LS_ANY_ORDER) return axis + x.rank - y.rank;
+    return k ? 0 : axis; /* the others are vectors with a value for each channel */
 }
 
 /* Of a product value by value, or a norm's weight or variance. */
@@ -79,18 +99,25 @@ static void step_back(walk *self, const ls_node *node, int k) {
         start_from_one(&self->graph->held->parameters[input->parameter].initial);
 }
 
+static int walk_back(walk *self, const ls_graph *graph, ls_error *err) {
+    int scores = graph->outputs->value;
+    *self = (walk){graph, graph->values[scores].dims.at[1], .by_class = true};
+    LS_TRY(LS_NEW(self->traces, graph->value_count, graph->pool, err));
+    self->traces[scores] = (trace){1, 1};
+    for (const ls_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
+        for (int k = 0; self->traces[node->output].readers && k < node->input_count; k++)
+            step_back(self, node, k);
+        /* Of the products, only these two have a row of weights for each output. */
+        if (self->traces[node->output].readers && is_product(node->op))
+            self->by_class &= node->op == &ls_op_linear || node->op == &ls_op_conv;
+    }
+    return 0;
+}
+
 int ls_find_last_layer(ls_network *network, ls_error *err) {
     const ls_graph *graph = &network->graph;
-    walk self = {graph, network->outputs, .by_class = true};
-    LS_TRY(LS_NEW(self.traces, graph->value_count, graph->pool, err));
-    self.traces[graph->outputs->value] = (trace){1, 1};
-    for (const ls_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
-        for (int k = 0; self.traces[node->output].readers && k < node->input_count; k++)
-            step_back(&self, node, k);
-        /* Of the products, only these two have a row of weights for each output. */
-        if (self.traces[node->output].readers && is_product(node->op))
-            self.by_class &= node->op == &ls_op_linear || node->op == &ls_op_conv;
-    }
+    walk self;
+    LS_TRY(walk_back(&self, graph, err));
     for (int id = 1; id < graph->value_count; id++) {
         const ls_value *value = &graph->values[id];
         const trace *found = &self.traces[id];
@@ -103,4 +130,38 @@ int ls_find_last_layer(ls_network *network, ls_error *err) {
     }
     network->has_row_for_each_class = self.by_class;
     return 0;
+}
+
+/* Changes the sizes that are written out: those of parameters, and the shapes among attributes. */
+static void write_size(ls_graph *graph, int id, int axis, int64_t size) {
+    ls_value *value = &graph->values[id];
+    const ls_node *writer = ls_writer_of(graph, id);
+    if (writer && writer->op->attributes && writer->op->attributes->type == LS_SHAPE_ATTRIBUTE)
+        ((ls_dims_attributes *)writer->attributes)->dims.at[axis] = size;
+    if (value->region != LS_IN_WEIGHTS) return;
+    ls_parameter *parameter = &graph->held->parameters[value->parameter];
+    value->dims.at[axis] = parameter->shape.at[axis] = size;
+    parameter->count = ls_element_count(parameter->shape, 1);
+}
+
+/* Each op's rule then runs again, and finds whatever else depended on the old size. */
+int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err) {
+    ls_graph written = *graph;
+    walk self;
+    ls_rewrite rewrite;
+    LS_TRY(walk_back(&self, &written, err));
+    for (int id = 1; id < written.value_count; id++)
+        if (self.traces[id].readers && self.traces[id].axis != MIXED)
+            write_size(&written, id, self.traces[id].axis, outputs);
+    LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
+    int status = ls_copy_rest(&rewrite);
+    if (status != LOCKSTEP_BAD_INPUT &&
+        (status ||
+         ls_same_dims(graph->values[graph->outputs->value].dims, LS_DIMS(LS_BATCH, outputs))))
+        return status;
+    return LS_REFUSE(err,
+                     "its first output is [N, %" PRId64 "], but the targets need [N, %" PRId64
+                     "], and it has no last layer whose size can be changed; give the model one of "
+                     "that size, or if the data lacks some of its classes, set classes=%" PRId64,
+                     self.classes, outputs, self.classes);
 }

@@ -1,4 +1,4 @@
-/* last_layer.h: finds the parameters that make a model's scores. */
+/* last_layer.h: finds the parameters that make a model's scores, and changes their number. */
 #ifndef LS_MODEL_LAST_LAYER_H
 #define LS_MODEL_LAST_LAYER_H
 
@@ -7,5 +7,7 @@
 /* On each path back from the scores, those are the ones up to the first product. It sets their
  * `in_last_layer`, and the network's `has_row_for_each_class`. */
 int ls_find_last_layer(ls_network *network, ls_error *err);
+/* Gives a graph whose scores are [N, K] so many outputs instead. */
+int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err);
 
 #endif

@@ -7,6 +7,7 @@
 #include "ir/serialize.h"
 #include "ir/verify.h"
 #include "model/builder.h"
+#include "model/last_layer.h"
 #include "model/parameters.h"
 #include "passes/passes.h"
 
@@ -26,8 +27,9 @@ int ls_network_layers(const ls_yaml **layers, const ls_model_settings *model, ls
     ls_embedded_names(known, sizeof known, ls_presets);
     if (model->preset)
         return LS_REFUSE(err, "unknown preset '%.64s'; the presets are %s", model->preset, known);
-    return LS_REFUSE(err, "the config has no model; give model.layers, or a model.preset: %s",
-                     known);
+    return LS_REFUSE(
+        err, "the config has no model; give model.layers, model.onnx, or a model.preset: %s",
+        known);
 }
 
 int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
@@ -48,8 +50,7 @@ int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model
     return 0;
 }
 
-/* In PyTorch's order. */
-static ls_dims input_dims(const ls_sample_form *form) {
+ls_dims ls_input_dims(const ls_sample_form *form) {
     ls_shape shape = form->shape;
     if (form->stored == LS_I32) return LS_DIMS(LS_BATCH, shape.w);
     return (ls_dims){2 + form->axes,
@@ -58,7 +59,7 @@ static ls_dims input_dims(const ls_sample_form *form) {
 
 static int add_input(ls_graph *graph, const char *name, const ls_sample_form *form) {
     return ls_add_input(graph, name, form->stored == LS_I32 ? LS_INTEGER : LS_REAL,
-                        input_dims(form));
+                        ls_input_dims(form));
 }
 
 /* Each op's rule runs again, so a graph that does not name its sizes takes any. */
@@ -67,20 +68,20 @@ static int fit_to_samples(ls_graph *graph, const ls_sample_form *form, ls_error 
     const ls_value *input = &written.values[written.inputs->value];
     if (written.input_count > 1)
         return LS_REFUSE(err, "it has %d inputs, and the data gives one", written.input_count);
-    if (input->dims.rank != input_dims(form).rank ||
+    if (input->dims.rank != ls_input_dims(form).rank ||
         (input->type == LS_INTEGER) != (form->stored == LS_I32))
         return LS_REFUSE(
             err, "it takes %s of %s, and the data gives %s of %s; check data.shape",
             input->type == LS_INTEGER ? "tokens" : "samples", ls_dims_text(input->dims).text,
-            form->stored == LS_I32 ? "tokens" : "samples", ls_dims_text(input_dims(form)).text);
-    if (ls_same_dims(input->dims, input_dims(form))) return 0;
+            form->stored == LS_I32 ? "tokens" : "samples", ls_dims_text(ls_input_dims(form)).text);
+    if (ls_same_dims(input->dims, ls_input_dims(form))) return 0;
     ls_rewrite rewrite;
     LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
     rewrite.map[written.inputs->value] = add_input(graph, written.inputs->name, form);
     int status = ls_copy_rest(&rewrite);
     if (status)
         ls_error_place(err, "for samples of %s, in place of its %s",
-                       ls_dims_text(input_dims(form)).text, ls_dims_text(input->dims).text);
+                       ls_dims_text(ls_input_dims(form)).text, ls_dims_text(input->dims).text);
     return status;
 }
 
@@ -93,11 +94,13 @@ static int read_graph(ls_network *network, const char *text, ls_error *err) {
     if (!ls_writer_of(graph, ls_root_of(graph, graph->outputs->value)))
         return LS_REFUSE(err, "its first output is not computed by any node");
     if (ls_same_dims(scores, wanted)) return 0;
-    return LS_REFUSE(
-        err,
-        "its first output is %s, but the targets need %s. A file's graph keeps its size; a model "
-        "of layers or a preset takes other classes if the config gives those",
-        ls_dims_text(scores).text, ls_dims_text(wanted).text);
+    if (scores.rank != 2 || scores.at[0] != LS_BATCH)
+        return LS_REFUSE(err,
+                         "its first output is %s, but the targets need %s; end the model with a "
+                         "score for each class",
+                         ls_dims_text(scores).text, ls_dims_text(wanted).text);
+    network->resized = true;
+    return ls_resize_last_layer(graph, network->outputs, err);
 }
 
 static int make_graph(ls_network *network, const ls_model_settings *model, ls_error *err) {
@@ -134,7 +137,8 @@ static int lay_out(ls_network *network, ls_error *err) {
 
 int ls_network_build(ls_network *network, const ls_model_settings *model,
                      const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err) {
-    *network = (ls_network){.input = *input, .outputs = outputs, .from_file = model->graph.text};
+    *network = (ls_network){
+        .input = *input, .outputs = outputs, .from_file = model->graph.text && !model->onnx};
     if (ls_sample_elements(input->shape) > INT32_MAX)
         return LS_REFUSE(err, "a sample may have at most 2^31 values; check data.shape");
     LS_TRY(ls_graph_begin(&network->graph, pool, err));

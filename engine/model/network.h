@@ -10,7 +10,8 @@ typedef struct {
     ls_graph graph;            /* as its file has it */
     ls_graph laid_out;         /* what programs are made from */
     int64_t written_constants; /* of their values; the layout adds the rest */
-    bool from_file;            /* and not from layers */
+    bool from_file;            /* that of its weights, and not from layers or ONNX */
+    bool resized;              /* its last layer has another size than it was written with */
     ls_sample_form input;
     lockstep_strings words; /* that its tokens stand for, if they are known */
     int64_t outputs;
@@ -39,6 +40,7 @@ int64_t ls_network_declared_vocabulary(const ls_yaml *layers);
 /* What `classes` or a numeric last `out` says, or 0 if it is left to the data. */
 int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
                                 ls_error *err);
+ls_dims ls_input_dims(const ls_sample_form *form); /* in PyTorch's order */
 int ls_network_build(ls_network *network, const ls_model_settings *model,
                      const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err);
 

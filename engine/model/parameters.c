@@ -31,7 +31,7 @@ static void list_weighted_layers(char *list, size_t size, const ls_network *netw
 static int check_frozen_name(const ls_network *network, const char *name, ls_error *err) {
     ls_nearest nearest = {.word = name};
     for (int i = 0; i < network->parameter_count; i++) {
-        if (covers(name, network->parameters[i].layer)) return 0;
+        if (covers(name, network->parameters[i].name)) return 0;
         ls_nearest_offer(&nearest, network->parameters[i].layer);
     }
     if (strchr(name, ','))
@@ -80,7 +80,7 @@ static int freeze(ls_network *network, const ls_model_settings *model, ls_error 
     for (int f = 0; f < model->freeze.count; f++) {
         LS_TRY(check_frozen_name(network, model->freeze.items[f], err));
         for (int i = 0; i < network->parameter_count; i++)
-            if (covers(model->freeze.items[f], network->parameters[i].layer))
+            if (covers(model->freeze.items[f], network->parameters[i].name))
                 network->parameters[i].learning = frozen;
     }
     LS_TRY(find_uses(network, err));

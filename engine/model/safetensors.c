@@ -13,13 +13,13 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors is little-endian");
 
-/* 0 for a type that is not known here. */
-static int64_t element_bytes(const char *dtype) {
+int64_t ls_element_bytes(const char *dtype) {
     static const struct {
         const char *name;
         int bytes;
-    } dtypes[] = {{"F64", 8}, {"I64", 8}, {"F32", 4},  {"I32", 4},
-                  {"I16", 2}, {"F16", 2}, {"BF16", 2}, {"U8", 1}};
+    } dtypes[] = {{"F64", 8}, {"I64", 8}, {"U64", 8}, {"F32", 4}, {"I32", 4},
+                  {"U32", 4}, {"I16", 2}, {"U16", 2}, {"F16", 2}, {"BF16", 2},
+                  {"I8", 1},  {"U8", 1},  {"BOOL", 1}};
     for (int i = 0; i < LS_COUNT(dtypes); i++)
         if (!strcmp(dtype, dtypes[i].name)) return dtypes[i].bytes;
     return 0;
@@ -49,7 +49,7 @@ static int read_entry(ls_stored_tensor *tensor, const ls_tensor_file *file, json
         valid = json_is_integer(extent) && json_integer_value(extent) >= 0;
         if (valid) tensor->count = ls_times(tensor->count, json_integer_value(extent));
     }
-    int64_t element = valid ? element_bytes(tensor->dtype) : 0;
+    int64_t element = valid ? ls_element_bytes(tensor->dtype) : 0;
     if (!valid || (element && ls_times(tensor->count, element) != end - first))
         return LS_REFUSE(err, "%s is damaged: its header is wrong about '%.100s'; copy it again",
                          file->path, tensor->name);
@@ -66,6 +66,11 @@ static int read_header(ls_tensor_file *file, int64_t *data_start, ls_error *err)
         char first;
     } start = {0};
     if (file->size > 8) LS_TRY(ls_tensor_file_read(&start, file, (ls_span){0, 9}, err));
+    if (start.first != '{' && ls_ends_with(file->path, ".onnx"))
+        return LS_REFUSE(err,
+                         "%s is an ONNX file; train it with onnx=%s, and use that run's "
+                         "model.safetensors",
+                         file->path, file->path);
     if (start.first != '{' || start.length >= (uint64_t)LS_TOO_LARGE)
         return LS_REFUSE(err,
                          "%s is not a safetensors file; give a run's model.safetensors, or convert "
@@ -87,16 +92,23 @@ static int read_header(ls_tensor_file *file, int64_t *data_start, ls_error *err)
                      fault.text);
 }
 
-int ls_tensor_file_open(ls_tensor_file *file, const char *path, ls_error *err) {
-    *file = (ls_tensor_file){.path = path, .fd = open(path, O_RDONLY | O_CLOEXEC)};
+int ls_tensor_file_open_bytes(ls_tensor_file *file, const char *path, const char *example,
+                              ls_error *err) {
+    /* Without the last flag, a pipe would be waited for. */
+    *file = (ls_tensor_file){.path = path, .fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     struct stat facts;
     if (file->fd < 0 || fstat(file->fd, &facts))
         return LS_REFUSE(err, "cannot open %s: %s; check the path", path, strerror(errno));
     if (S_ISDIR(facts.st_mode))
-        return LS_REFUSE(err, "%s is a folder; name a file, such as %s/model.safetensors", path,
-                         path);
+        return LS_REFUSE(err, "%s is a folder; name a file, such as %s/%s", path, path, example);
+    if (!S_ISREG(facts.st_mode))
+        return LS_REFUSE(err, "%s is a pipe or a device; save it as a file first", path);
     file->size = facts.st_size;
-    LS_TRY(LS_PRINT(file->path, &file->pool, err, "%s", path));
+    return LS_PRINT(file->path, &file->pool, err, "%s", path);
+}
+
+int ls_tensor_file_open(ls_tensor_file *file, const char *path, ls_error *err) {
+    LS_TRY(ls_tensor_file_open_bytes(file, path, "model.safetensors", err));
     if (ls_ends_with(path, ".json")) return ls_open_shards(file, err);
     int64_t data_start;
     LS_TRY(read_header(file, &data_start, err));
@@ -132,25 +144,54 @@ ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const char *na
     return NULL;
 }
 
-int ls_tensor_file_read_floats(float *values, const ls_tensor_file *file,
-                               const ls_stored_tensor *tensor, ls_span span, ls_error *err) {
+enum { PIECE = 4096 };
+
+static double number_in(const char *raw, const char *dtype, int64_t size) {
+    union {
+        uint64_t bits;
+        double wide;
+        float real;
+        uint16_t half;
+    } as = {0};
+    memcpy(&as, raw, (size_t)size);
+    int64_t unused_bits = 64 - 8 * size;
+    if (*dtype == 'I') return (double)((int64_t)(as.bits << unused_bits) >> unused_bits);
+    if (*dtype == 'U' || size == 1) return (double)as.bits;
+    if (size == 2) return ls_load(&as.half, 0, *dtype == 'B' ? LS_BF16 : LS_F16);
+    return size == 8 ? as.wide : as.real;
+}
+
+int ls_tensor_file_read_doubles(double *values, const ls_tensor_file *file,
+                                const ls_stored_tensor *tensor, ls_span span, ls_error *err) {
     if (tensor->shard) file = tensor->shard;
-    int64_t size = element_bytes(tensor->dtype);
-    if (!size || !strchr(tensor->dtype, 'F'))
+    int64_t size = ls_element_bytes(tensor->dtype);
+    if (!size)
         return LS_REFUSE(err, "%s: '%.100s' is %.16s; save it as F32, F16 or BF16", file->path,
                          tensor->name, tensor->dtype);
-    ls_dtype dtype = size == 4 ? LS_F32 : *tensor->dtype == 'B' ? LS_BF16 : LS_F16;
-    enum { PIECE = 4096 };
-    union {
-        double doubles[PIECE];
-        float floats[PIECE];
-        uint16_t halves[PIECE];
-    } raw;
+    char raw[8 * PIECE];
+    bool zeros = tensor->bytes.first == tensor->bytes.end;
     for (int64_t first = span.first; first < span.end; first += PIECE) {
         int64_t count = ls_min(PIECE, span.end - first), start = tensor->bytes.first + first * size;
-        LS_TRY(ls_tensor_file_read(&raw, file, (ls_span){start, start + count * size}, err));
+        if (!zeros)
+            LS_TRY(ls_tensor_file_read(raw, file, (ls_span){start, start + count * size}, err));
         for (int64_t i = 0; i < count; i++)
-            *values++ = size == 8 ? (float)raw.doubles[i] : ls_load(&raw, i, dtype);
+            *values++ = zeros ? 0 : number_in(raw + i * size, tensor->dtype, size);
+    }
+    return 0;
+}
+
+int ls_tensor_file_read_floats(float *values, const ls_tensor_file *file,
+                               const ls_stored_tensor *tensor, ls_span span, ls_error *err) {
+    ls_span bytes = {tensor->bytes.first + 4 * span.first, tensor->bytes.first + 4 * span.end};
+    if (!strcmp(tensor->dtype, "F32") && bytes.end <= tensor->bytes.end)
+        return ls_tensor_file_read(values, tensor->shard ? tensor->shard : file, bytes, err);
+    double wide[PIECE];
+    for (int64_t first = span.first; first < span.end; first += PIECE) {
+        int64_t count = ls_min(PIECE, span.end - first);
+        LS_TRY(
+            ls_tensor_file_read_doubles(wide, file, tensor, (ls_span){first, first + count}, err));
+        for (int64_t i = 0; i < count; i++)
+            *values++ = (float)wide[i];
     }
     return 0;
 }
@@ -182,7 +223,7 @@ static void add_text(ls_header *header, const char *text) {
 void ls_header_add(ls_header *header, const char *name, const char *dtype, const int64_t *shape,
                    int axes) {
     json_t *extents = json_array();
-    int64_t bytes = element_bytes(dtype), first = header->data_bytes;
+    int64_t bytes = ls_element_bytes(dtype), first = header->data_bytes;
     for (int axis = 0; axis < axes; axis++) {
         header->failed |= json_array_append_new(extents, json_integer(shape[axis]));
         bytes *= shape[axis];

@@ -19,7 +19,7 @@ typedef struct {
     const char *name, *dtype;
     int axes;
     int64_t shape[LS_MOST_AXES], count;
-    ls_span bytes;               /* in the file */
+    ls_span bytes;               /* in the file; with none, it is zeros */
     const ls_tensor_file *shard; /* that holds it, if the file is an index */
 
     /* Adapting starting weights to a network sets these. */
@@ -44,6 +44,10 @@ struct ls_tensor_file {
 /* Checks the whole header. A path that ends in .json is an index of shards. Close the file even if
  * this fails. */
 int ls_tensor_file_open(ls_tensor_file *file, const char *path, ls_error *err);
+/* Opens a file of another format, whose tensors are for the caller to list. `example` is a name
+ * to suggest in the place of a folder. */
+int ls_tensor_file_open_bytes(ls_tensor_file *file, const char *path, const char *example,
+                              ls_error *err);
 void ls_tensor_file_close(ls_tensor_file *file);
 
 /* Each gives NULL for what is not there. */
@@ -51,10 +55,13 @@ const char *ls_tensor_file_metadata(const ls_tensor_file *file, const char *key)
 ls_stored_tensor *ls_tensor_file_find(const ls_tensor_file *file, const char *name);
 
 int ls_tensor_file_read(void *bytes, const ls_tensor_file *file, ls_span span, ls_error *err);
-/* The elements in `span` of a tensor of F64, F32, F16 or BF16. */
+/* The elements in `span`, of any type that has a size. */
 int ls_tensor_file_read_floats(float *values, const ls_tensor_file *file,
                                const ls_stored_tensor *tensor, ls_span span, ls_error *err);
+int ls_tensor_file_read_doubles(double *values, const ls_tensor_file *file,
+                                const ls_stored_tensor *tensor, ls_span span, ls_error *err);
 
+int64_t ls_element_bytes(const char *dtype);             /* 0 for a type that is not known here */
 ls_phrase ls_shape_text(const int64_t *shape, int axes); /* "[64, 3, 7, 7]" */
 
 /* A header being made. Tensors lie in the file in the order that they are added. */

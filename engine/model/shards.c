@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { MOST_SHARDS = 512 }; /* each stays open */
-
 static int read_map(json_t **map, ls_tensor_file *index, ls_error *err) {
     if (index->size > LS_LARGEST_HEADER)
         return LS_REFUSE(err, "%s is over %s, which is the limit for an index of shards",
@@ -30,9 +28,9 @@ static int find_shard(ls_tensor_file **shard, ls_tensor_file *index, const char 
                       ls_error *err) {
     for (*shard = index->shards; *shard < index->shards + index->shard_count; ++*shard)
         if (!strcmp(basename((*shard)->path), name)) return 0;
-    if (index->shard_count == MOST_SHARDS)
+    if (index->shard_count == LS_MOST_SHARDS)
         return LS_REFUSE(err, "%s lists over %d shards, which is the limit; save fewer",
-                         index->path, MOST_SHARDS);
+                         index->path, LS_MOST_SHARDS);
     const char *path;
     LS_TRY(LS_PRINT(path, &index->pool, err, "%.*s%s", (int)(basename(index->path) - index->path),
                     index->path, name));
@@ -80,7 +78,7 @@ int ls_open_shards(ls_tensor_file *index, ls_error *err) {
     LS_TRY(read_map(&map, index, err));
     int64_t count = (int64_t)json_object_size(map);
     LS_TRY(LS_NEW(index->tensors, count, &index->pool, err));
-    LS_TRY(LS_NEW(index->shards, ls_min(count, MOST_SHARDS), &index->pool, err));
+    LS_TRY(LS_NEW(index->shards, ls_min(count, LS_MOST_SHARDS), &index->pool, err));
     json_object_foreach(map, name, where) {
         LS_TRY(add_tensor(index, name, json_string_value(where), err));
     }

@@ -4,6 +4,8 @@
 
 #include "model/safetensors.h"
 
+enum { LS_MOST_SHARDS = 512 }; /* each stays open */
+
 /* For ls_tensor_file_open, which has opened the index itself. */
 int ls_open_shards(ls_tensor_file *index, ls_error *err);
 

@@ -24,6 +24,9 @@ static int override(ls_settings *asked, ls_session *session, lockstep_strings ov
     if (settings->model.classes != trained->model.classes || !settings->data.shape.count ||
         settings->training.loss != trained->training.loss)
         return LS_REFUSE(err, "classes, shape and loss come with the model; remove that override");
+    if (asked->model.onnx)
+        return LS_REFUSE(
+            err, "onnx is for train and plan, and a trained model has its own graph; remove it");
     if (asked->model.layers || asked->model.preset) settings->model.graph.text = NULL;
     if (asked->data.resize) session->record.whole = false;
     if (asked->data.mean.count || asked->data.std.count) return 0; /* for data in other units */

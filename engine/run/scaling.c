@@ -156,11 +156,11 @@ static int choose(ls_spread *chosen, ls_session *session, const ls_spread *measu
     if (!how && session->has_parent) return take_inherited(chosen, session, measured, true, err);
     if (how == LS_IMAGENET || (!how && model->weights && ls_is_for_imagenet(model->preset)))
         return take_inherited(chosen, session, measured, false, err);
-    if (!how && model->weights)
+    if (!how && (model->weights || model->onnx))
         return LS_REFUSE(err,
                          "%s does not say how its inputs were scaled; set normalize to imagenet, "
                          "none (as read: 0 to 1 for pixels) or measured, or give mean and std",
-                         model->weights);
+                         model->weights ? model->weights : model->onnx);
     *chosen = (ls_spread){.mean = {&zero, 1}, .std = {&one, 1}};
     if (how == LS_UNSCALED) return 0;
     *chosen = *measured;

@@ -164,6 +164,7 @@ void ls_session_close(ls_session *session) {
     ls_dataset_close(session->inference);
     ls_dataset_close(session->training);
     ls_tensor_file_close(&session->weights);
+    ls_document_close(&session->onnx.document);
     ls_pool_free(&session->pool);
     if (!session->bare_bytes) return;
     ls_room_clear();

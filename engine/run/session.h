@@ -6,6 +6,7 @@
 #ifndef LS_RUN_SESSION_H
 #define LS_RUN_SESSION_H
 
+#include "import/document.h"
 #include "model/metadata.h"
 #include "plan/explain.h"
 #include "run/runner.h"
@@ -18,6 +19,11 @@ typedef struct {
     ls_tensor_file weights; /* to start from; open on rank 0 only */
     bool has_parent;        /* those are a Lockstep model or checkpoint, which says this: */
     ls_metadata parent;
+    struct {
+        ls_document document; /* open on rank 0, until it is imported */
+        ls_dims input;        /* with 0 for an axis of any size */
+        uint64_t fingerprint;
+    } onnx;
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */
     ls_classes classes;
@@ -49,7 +55,7 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
 int ls_session_for_model(ls_session *session, const lockstep_model_request *request,
                          bool needs_targets, ls_error *err);
 
-/* Opens `weights` on rank 0 and checks it against the network. */
+/* Opens `weights` on rank 0, or takes those of `onnx`, and fits them to the network. */
 int ls_session_open_weights(ls_session *session, ls_error *err);
 
 /* ---- Scaling (scaling.c) ---- */

@@ -7,6 +7,7 @@
 #include "data/pack/stage.h"
 #include "data/room.h"
 #include "run/host_cap.h"
+#include "run/onnx_model.h"
 #include "run/tokens.h"
 #include "run/weights.h"
 
@@ -132,6 +133,21 @@ static void inherit_axes(ls_dataset_request *request, const ls_sample_form *form
     request->expected = form;
 }
 
+/* And so are photos, and rows that can be, for a model that takes just one shape. */
+static void follow_onnx_model(ls_dataset_request *request, ls_sample_form *form,
+                              const ls_session *session) {
+    const ls_data_settings *data = &session->settings.data;
+    request->wants_colour = session->onnx.input.at[1] == 3;
+    if (request->expected || data->shape.count || !ls_onnx_model_form(form, session)) return;
+    bool photos = ls_dataset_holds_images(session->training, false);
+    bool same_size = !data->image_size ||
+                     (data->image_size == form->shape.h && data->image_size == form->shape.w);
+    if (photos
+            ? form->axes == 2 && same_size && (form->shape.c == 1 || form->shape.c == 3)
+            : !data->image_size && ls_dataset_has_rows_for(session->training, form, data->layout))
+        request->expected = form;
+}
+
 static int open_training_files(ls_session *session, bool classes_given, ls_error *err) {
     ls_data_settings *data = &session->settings.data;
     const ls_data_record *record = &session->parent.record;
@@ -156,6 +172,7 @@ static int open_training_files(ls_session *session, bool classes_given, ls_error
         inherit_geometry(&request, &inherited, session);
         if (!request.tokens) inherit_axes(&request, &inherited, session);
     }
+    if (ls_imports_model(session)) follow_onnx_model(&request, &inherited, session);
     return ls_dataset_settle(session->training, &request, err);
 }
 
@@ -245,8 +262,13 @@ static int assume_training(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
     LS_TRY(assume_presets_data(session, err));
     bool tokens = ls_network_takes_tokens(&settings->model);
+    bool imports = ls_imports_model(session);
+    ls_sample_form form;
+    if (imports && !settings->data.shape.count && !settings->data.train.count &&
+        ls_onnx_model_form(&form, session))
+        LS_TRY(ls_set_shape(session, &form, err));
     if (!(settings->data.shape.count || (tokens && settings->data.max_length)) ||
-        !settings->model.classes) {
+        !(settings->model.classes || (imports && !settings->data.train.count))) {
         ls_append(err->message, sizeof err->message,
                   ". To plan without data, give %s and classes=N",
                   tokens ? "max_length=L" : "shape=[C,H,W]");
@@ -283,12 +305,14 @@ static int settle_validation(ls_session *session, ls_error *err) {
     return 0;
 }
 
-/* A config that names weights and no model trains the model in that file. */
+/* A config that names weights and no model trains the model in that file. One that was imported
+ * is resumed likewise, from its checkpoint. */
 static int adopt_parents_model(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
     ls_model_settings *model = &settings->model;
     const ls_settings *parent = &session->parent.settings;
-    if (model->layers || model->preset || !model->weights) return 0;
+    if (ls_imports_model(session)) return ls_onnx_model_open(session, err);
+    if (model->layers || model->preset || !(model->weights || model->onnx)) return 0;
     if (!session->resumes) {
         LS_TRY(ls_open_weights(session, model->weights, err));
         ls_tensor_file_close(&session->weights);
@@ -305,7 +329,7 @@ static int adopt_parents_model(ls_session *session, ls_error *err) {
             LS_REFUSE(err,
                       "the config has no model, and %s has none in its metadata (lockstep.format "
                       "and lockstep.graph); give model.layers or model.preset",
-                      model->weights),
+                      session->resumes ? "the checkpoint" : model->weights),
             err);
     if (settings->data.train.count) return 0;
     if (!settings->data.shape.count) settings->data.shape = parent->data.shape;
@@ -320,7 +344,8 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     int status = ls_check_recipe(settings, err);
     int64_t declared =
         settings->model.classes ? settings->model.classes : session->parent.settings.model.classes;
-    if (!status && !settings->model.graph.text)
+    if (settings->model.onnx) declared = settings->model.classes;
+    if (!status && !settings->model.graph.text && !settings->model.onnx)
         status = ls_network_declared_outputs(&declared, &settings->model, &session->pool, err);
     LS_TRY(agree(session, status, err));
     bool classes_given = settings->model.classes > 0;
@@ -329,6 +354,9 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     status = open_training(session, classes_given, err);
     if (status == LOCKSTEP_BAD_INPUT && only_planning) status = assume_training(session, err);
     LS_TRY(status);
+    if (ls_imports_model(session))
+        LS_TRY(ls_onnx_model_import(session, &problem->training.form, err));
+    if (!session->training) problem->training.form = ls_form_of(settings);
     status = ls_network_build(&session->network, &settings->model, &problem->training.form,
                               settings->model.classes, &session->pool, err);
     LS_TRY(agree(session, status, err));
@@ -352,7 +380,8 @@ int ls_open_weights(ls_session *session, const char *path, ls_error *err) {
 
 int ls_session_open_weights(ls_session *session, ls_error *err) {
     ls_tensor_file *file = &session->weights;
-    LS_TRY(ls_open_weights(session, session->settings.model.weights, err));
+    const char *path = session->settings.model.weights;
+    if (path) LS_TRY(ls_open_weights(session, path, err));
     return agree(session,
                  file->path ? ls_weights_adapt(file, &session->network, &session->classes,
                                                &session->job->log, err)

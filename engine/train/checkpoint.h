@@ -30,6 +30,7 @@ typedef struct {
     } epoch; /* sums over this one so far */
     int64_t events_bytes;
     uint64_t training_details, validation_details; /* digests of every label, and of any packing */
+    uint64_t onnx_fingerprint;
 } ls_run_state;
 
 typedef struct {

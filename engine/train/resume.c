@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "run/onnx_model.h"
 #include "train/trainer.h"
 
 static int open_checkpoint(ls_trainer *trainer, ls_error *err) {
@@ -111,6 +112,22 @@ static int check_data(ls_trainer *trainer, ls_error *err) {
                      trainer->folder);
 }
 
+/* The file is no longer needed, but if it now holds another model, that is the one that is meant.
+ */
+static int check_onnx_file(ls_trainer *trainer, ls_error *err) {
+    const ls_session *session = &trainer->session;
+    const char *path = session->settings.model.onnx;
+    if (!trainer->resumed) trainer->state.onnx_fingerprint = session->onnx.fingerprint;
+    if (!trainer->resumed || !path || ls_comm_rank(session->job->comm)) return 0;
+    uint64_t now = ls_onnx_model_fingerprint(path);
+    if (!now || now == trainer->state.onnx_fingerprint) return 0;
+    return LS_REFUSE(
+        err,
+        "%s holds a run of another model: %s changed. Use --restart to start over, set "
+        "another output, or move that file away to go on with the earlier model",
+        trainer->folder, path);
+}
+
 /* The summary is ahead of the checkpoint if the last of those was lost. */
 static int check_length(ls_trainer *trainer, ls_error *err) {
     int64_t taken = trainer->state.step;
@@ -133,6 +150,7 @@ static int check_length(ls_trainer *trainer, ls_error *err) {
 
 int ls_check_resumption(ls_trainer *trainer, ls_error *err) {
     int status = check_data(trainer, err);
+    if (!status) status = check_onnx_file(trainer, err);
     if (!status && trainer->resumed) status = check_length(trainer, err);
     return ls_comm_agree(trainer->session.job->comm, status, err);
 }

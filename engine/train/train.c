@@ -71,7 +71,7 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
     trainer->schedule = ls_schedule_make(
         &session->settings, ls_subset_samples(session->training, session->problem.training.subset));
     LS_TRY(ls_check_resumption(trainer, err));
-    if (!trainer->resumed && session->settings.model.weights)
+    if (!trainer->resumed && (session->settings.model.weights || session->settings.model.onnx))
         LS_TRY(ls_session_open_weights(session, err));
 
     ls_choices earlier = {.micro_batch = trainer->earlier.resolved.training.micro_batch,

@@ -1,0 +1,64 @@
+#include "import/exporters.h"
+
+#define NEWER_CALL                                                                          \
+    "torch.onnx.export(model.train(), (x,), \"model.onnx\", dynamo=True, optimize=False,\n" \
+    "                    dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))"
+#define OLDER_CALL                                                                                \
+    "torch.onnx.export(model.train(), (x,), \"model.onnx\", dynamo=False, opset_version=17,\n"    \
+    "                    training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False,\n" \
+    "                    input_names=[\"x\"], dynamic_axes={\"x\": {0: \"N\"}})"
+
+bool ls_may_stand_for_weight(const ls_file_tensor *tensor, const ls_file_node *reader) {
+    bool per_channel = tensor->stored.count == 1;
+    for (int axis = 0; axis < tensor->stored.axes; axis++)
+        per_channel |= tensor->stored.shape[axis] == tensor->stored.count;
+    return ls_is_of_type(reader, "MatMul") ||
+           (per_channel && (ls_is_of_type(reader, "Mul") || ls_is_of_type(reader, "Add") ||
+                            ls_is_of_type(reader, "PRelu")));
+}
+
+static void tell(const ls_findings *found, const char *path, const ls_log *log) {
+    if (found->in_evaluation)
+        ls_say(log, LOCKSTEP_WARNING,
+               "%s was exported in evaluation mode, which leaves out any dropout and stochastic "
+               "depth; if the model has those, export it as the manual's onnx.md says",
+               path);
+    if (found->renamed.count)
+        ls_say(log, LOCKSTEP_WARNING,
+               "%s has %s under other names than the model's, which load_state_dict will not find "
+               "unless it is exported as the manual's onnx.md says: %s",
+               path, ls_counted(found->renamed.count, "weight").text, found->renamed.text);
+    if (found->missing.count)
+        ls_say(log, LOCKSTEP_NOTICE,
+               "%s lacks %s of the state_dict, which the model does not use or has under another "
+               "name too: %s",
+               path, ls_counted(found->missing.count, "tensor").text, found->missing.text);
+    if (found->taken_for_buffers.count)
+        ls_say(log, LOCKSTEP_NOTICE,
+               "%s does not mark its buffers; these are taken for such, and are "
+               "not trained: %s",
+               path, found->taken_for_buffers.text);
+    if (found->taken_for_weights.count)
+        ls_say(log, LOCKSTEP_NOTICE,
+               "%s does not mark its buffers; if one of these is such, name it in "
+               "freeze: %s",
+               path, found->taken_for_weights.text);
+}
+
+int ls_import_sort_tensors(ls_document *self, const ls_log *log) {
+    ls_findings found = {0};
+    bool is_newer = ls_sort_by_signature(&found, self);
+    if (!is_newer) ls_sort_by_names(&found, self);
+    if (found.lost.count)
+        ls_wire_refuse(
+            &self->wire,
+            "would train to something else than its model, as the exporter has folded %s "
+            "(%s). With a batch of 2 as x, export it so:\n  %s%s",
+            found.lost_norms ? "its batch norms into the convolutions"
+                             : "parameters into constants",
+            found.lost.text, is_newer ? NEWER_CALL : OLDER_CALL,
+            is_newer ? "" : "\nBefore PyTorch 2.5, leave out dynamo=False");
+    LS_TRY(self->wire.status);
+    if (log) tell(&found, self->file.path, log);
+    return 0;
+}

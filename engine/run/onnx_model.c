@@ -1,0 +1,91 @@
+#include "run/onnx_model.h"
+
+#include <inttypes.h>
+
+#include "import/import.h"
+
+static int open_document(ls_session *session, ls_error *err) {
+    ls_document *document = &session->onnx.document;
+    LS_TRY(ls_import_open(document, session->settings.model.onnx, &session->job->log, err));
+    session->onnx.input = ls_import_input(document);
+    session->onnx.fingerprint = document->fingerprint;
+    if (session->onnx.input.rank <= 4) return 0;
+    return LS_REFUSE(err,
+                     "%s takes volumes, and the data can give only vectors, signals and images",
+                     document->file.path);
+}
+
+int ls_onnx_model_open(ls_session *session, ls_error *err) {
+    ls_comm *comm = session->job->comm;
+    LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : open_document(session, err), err));
+    LS_TRY(ls_comm_broadcast(comm, &session->onnx.fingerprint, sizeof session->onnx.fingerprint, 0,
+                             err));
+    return ls_comm_broadcast(comm, &session->onnx.input, sizeof session->onnx.input, 0, err);
+}
+
+bool ls_onnx_model_form(ls_sample_form *form, const ls_session *session) {
+    ls_dims input = session->onnx.input;
+    int axes = input.rank - 2;
+    *form = (ls_sample_form){
+        .shape = {1, axes == 2 ? input.at[2] : 1, axes ? ls_last_size(input) : 1, input.at[1]},
+        .axes = axes,
+        .stored = LS_U8};
+    return ls_element_count(input, 1) > 0;
+}
+
+/* The exporter may have written any size that it was told is fixed into the graph. */
+static int check_input(const ls_session *session, ls_dims given, ls_error *err) {
+    ls_dims taken = session->onnx.input;
+    bool fits = taken.rank == given.rank;
+    char sizes[128] = "N";
+    for (int axis = 1; axis < taken.rank; axis++) {
+        fits &= !taken.at[axis] || taken.at[axis] == given.at[axis];
+        ls_append(sizes, sizeof sizes, ", %s",
+                  taken.at[axis] ? ls_phrase_of("%" PRId64, taken.at[axis]).text : "any");
+    }
+    if (fits) return 0;
+    bool can_resize = taken.rank == 4 && given.rank == 4 && taken.at[1] == given.at[1] &&
+                      taken.at[2] == taken.at[3];
+    return LS_REFUSE(
+        err,
+        "%s takes samples of [%s], and the data gives %s; export it with an example "
+        "of the data's shape, or %s",
+        session->settings.model.onnx, sizes, ls_dims_text(given).text,
+        can_resize
+            ? ls_phrase_of("for photos and uint8 images, set image_size=%" PRId64, taken.at[2]).text
+            : "check data.shape");
+}
+
+static int import(ls_imported *imported, ls_session *session, const ls_sample_form *form,
+                  ls_error *err) {
+    ls_document *document = &session->onnx.document;
+    if (form->stored == LS_I32)
+        return LS_REFUSE(
+            err, "%s takes real numbers, and the data holds tokens; write a text model as layers",
+            document->file.path);
+    LS_TRY(check_input(session, ls_input_dims(form), err));
+    LS_TRY(ls_import_graph(imported, document, ls_input_dims(form), &session->pool));
+    return session->settings.model.weights ? 0 : ls_import_weights(&session->weights, document);
+}
+
+int ls_onnx_model_import(ls_session *session, const ls_sample_form *form, ls_error *err) {
+    ls_comm *comm = session->job->comm;
+    ls_model_settings *model = &session->settings.model;
+    ls_imported imported = {0};
+    int status = ls_comm_rank(comm) ? 0 : import(&imported, session, form, err);
+    ls_document_close(&session->onnx.document);
+    LS_TRY(ls_comm_agree(comm, status, err));
+    LS_TRY(ls_comm_broadcast(comm, &imported.scores, sizeof imported.scores, 0, err));
+    if (!model->classes) model->classes = ls_max(imported.scores.at[1], 1);
+    model->graph.text = imported.graph;
+    model->graph.path = model->onnx;
+    return ls_comm_share_text(comm, &model->graph.text, &session->pool, err);
+}
+
+uint64_t ls_onnx_model_fingerprint(const char *path) {
+    ls_document document;
+    ls_error ignored;
+    uint64_t fingerprint = ls_document_open(&document, path, &ignored) ? 0 : document.fingerprint;
+    ls_document_close(&document);
+    return fingerprint;
+}

@@ -1,0 +1,23 @@
+/* onnx_model.h: a session's model from the file that `onnx` names. Only rank 0 reads that. */
+#ifndef LS_RUN_ONNX_MODEL_H
+#define LS_RUN_ONNX_MODEL_H
+
+#include "run/session.h"
+
+/* A resumed run has its graph in its checkpoint. */
+static inline bool ls_imports_model(const ls_session *session) {
+    return session->settings.model.onnx && !session->resumes;
+}
+
+/* Collective: refuses what can be refused before the data is opened. */
+int ls_onnx_model_open(ls_session *session, ls_error *err);
+/* The form of the samples that it takes, if it fixes all their sizes. */
+bool ls_onnx_model_form(ls_sample_form *form, const ls_session *session);
+/* Collective: makes the settings' graph for samples of this form, and leaves the starting weights
+ * open unless `weights` names others. Without data, it also settles `classes`. */
+int ls_onnx_model_import(ls_session *session, const ls_sample_form *form, ls_error *err);
+
+/* Of the architecture in the file that a resumed run began with, or 0 if that cannot be read. */
+uint64_t ls_onnx_model_fingerprint(const char *path);
+
+#endif
