@@ -10,6 +10,8 @@ static int load_config(lockstep_config **config, lockstep_job *job, const cli_ar
 static int train(lockstep_answer *answer, lockstep_job *job, const cli_arguments *arguments,
                  lockstep_error *err) {
     (void)answer;
+    if (!arguments->operands.count && !arguments->overrides.count)
+        return cli_bad_usage(err, "too few arguments; usage: lockstep train CONFIG [KEY=VALUE...]");
     lockstep_config *config;
     int status = load_config(&config, job, arguments, err);
     lockstep_train_request request = {config, .restart = arguments->options[OPTION_RESTART]};
@@ -87,7 +89,7 @@ static int doctor(lockstep_answer *answer, lockstep_job *job, const cli_argument
 const cli_command cli_commands[] = {
     {
         .name = "train",
-        .usage = "CONFIG [KEY=VALUE...] [--restart] [--overwrite]",
+        .usage = "[CONFIG] [KEY=VALUE...] [--restart] [--overwrite]",
         .summary = "Trains a model, or resumes its run",
         .details =
             "CONFIG is a YAML file, or the name of a shipped config. Each KEY=VALUE overrides it.\n"
@@ -99,8 +101,8 @@ const cli_command cli_commands[] = {
             "  --overwrite  replace files there that have a run's names but are not this run's\n\n"
             "Examples:\n"
             "  lockstep train fashion-mnist train=train.h5 validation=test.h5\n"
+            "  lockstep train onnx=model.onnx train=photos normalize=imagenet epochs=10\n"
             "  mpirun -np 4 lockstep train my.yaml epochs=30 memory.host=2GiB\n",
-        .least_operands = 1,
         .most_operands = 1,
         .options = TAKES(RESTART) | TAKES(OVERWRITE),
         .takes_overrides = true,
@@ -113,7 +115,7 @@ const cli_command cli_commands[] = {
         .summary = "Shows the memory and work that training would take, and takes none of it",
         .details =
             "It exits with 3 if the run cannot fit. With shape and classes it needs no data,\n"
-            "and with preset=NAME not even those, or a config.\n\n"
+            "and with preset=NAME or onnx=FILE not even those, or a config.\n\n"
             "  --ranks N   plan for N ranks, each with this process's caps\n"
             "  --gpu NAME  plan for a t4, v100, l4, a10g, a100, h100 or h200; none is needed\n"
             "  --graph     also list the model's ops with their shapes, and what a step runs\n"
@@ -193,13 +195,15 @@ const cli_command cli_commands[] = {
     {
         .name = "inspect",
         .usage = "FILE... [KEY=VALUE...] [--json]",
-        .summary = "Says what data, a model or a checkpoint holds, and how it would be read",
-        .details = "For data it counts the classes, and says whether the layout will be slow or\n"
-                   "poorly mixed. It takes the keys of a config's data section.\n\n"
-                   "  --json  print JSON\n\n"
-                   "Examples:\n"
-                   "  lockstep inspect usps.h5:train shuffle_buffer=8MiB\n"
-                   "  lockstep inspect runs/fashion-mnist/model.safetensors\n",
+        .summary = "Says what data, a model, a checkpoint or an ONNX file holds",
+        .details =
+            "For data it counts the classes, and says whether the layout will be slow or\n"
+            "poorly mixed. It takes the keys of a config's data section.\n"
+            "For FILE.onnx it lists parameters and operators, and says if it can be trained.\n\n"
+            "  --json  print JSON\n\n"
+            "Examples:\n"
+            "  lockstep inspect usps.h5:train shuffle_buffer=8MiB\n"
+            "  lockstep inspect runs/fashion-mnist/model.safetensors\n",
         .least_operands = 1,
         .most_operands = -1,
         .options = TAKES(JSON),

@@ -51,7 +51,7 @@ static int load(lockstep_config *config, ls_comm *comm, const char *name,
     ls_pool *pool = &config->pool;
     const char *stem, *found = NULL;
     int64_t size = 0;
-    bool reads = name && !ls_comm_rank(comm);
+    bool named = name, reads = named && !ls_comm_rank(comm);
     LS_TRY(ls_check_builds(comm, err));
     LS_TRY(LS_PRINT(name, pool, err, "%s", name ? name : "default"));
     LS_TRY(stem_of(&stem, name, pool, err));
@@ -66,7 +66,8 @@ static int load(lockstep_config *config, ls_comm *comm, const char *name,
     int status = ls_settings_parse(&config->settings, text, size, name, pool, err);
     if (!status) status = ls_settings_override(&config->settings, overrides, pool, err);
     LS_TRY(ls_comm_agree(comm, status, err));
-    const char **output = &config->settings.run.output;
+    const char **output = &config->settings.run.output, *onnx = config->settings.model.onnx;
+    if (!named && onnx) LS_TRY(stem_of(&stem, onnx, pool, err));
     return *output ? 0 : LS_PRINT(*output, pool, err, "runs/%s", stem);
 }
 

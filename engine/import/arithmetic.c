@@ -87,13 +87,15 @@ static ls_term hard_sigmoid(ls_importer *self, ls_operands of) {
     return clipped(self, ls_with_number(self, "add", times(self, alpha, of.in[0]), beta), 0, 1);
 }
 
-/* Attention's exporters guard against rows that a mask hides whole. Masks are finite here. */
+/* After a softmax, exporters look for the rows that a mask hides whole. */
 static ls_term is_nan(ls_importer *self, ls_operands of) {
     ls_term x = of.in[0];
     const ls_node *writer = ls_writer_of(self->graph, x.value);
-    if (writer && writer->op->kernel.kind == LS_SOFTMAX)
-        return ls_filled(self, LS_TRUTHS, x.dims, 0);
-    return negated(self, ls_binary(self, "equal", x, x));
+    if (!writer || writer->op->kernel.kind != LS_SOFTMAX)
+        return negated(self, ls_binary(self, "equal", x, x));
+    int64_t axis = ((const ls_norm_attributes *)writer->attributes)->axis;
+    ls_term shown = ls_shows_any(self, ls_term_of_value(self, writer->inputs[0]), axis);
+    return ls_expanded(self, negated(self, shown), x.dims);
 }
 
 static ls_term logical_not(ls_importer *self, ls_operands of) {

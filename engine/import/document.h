@@ -10,7 +10,7 @@
 #include "import/wire.h"
 #include "ir/dims.h"
 
-enum { LS_OLDEST_OPSET = 13, LS_MOST_FILE_NODES = 1 << 18 };
+enum { LS_OLDEST_OPSET = 13, LS_MOST_FILE_NODES = 1 << 18, LS_LONGEST_CALL = 8192 };
 
 typedef enum { LS_REALS, LS_WHOLES, LS_TRUTHS, LS_OTHER_THAN_NUMBERS } ls_number_kind;
 typedef enum { LS_AS_CONSTANT, LS_AS_WEIGHT, LS_AS_BUFFER } ls_tensor_use;

@@ -41,6 +41,8 @@ const ls_operator *ls_operator_called(const char *type);
 
 /* reducing.c. `op` is sum, mean or amax. */
 ls_term ls_reduced(ls_importer *self, const char *op, ls_term x, ls_dims axes, bool keep);
+/* Whether a line of scores has one that no mask has made minus infinity, which is finite here. */
+ls_term ls_shows_any(ls_importer *self, ls_term scores, int64_t axis);
 /* The axes from `first` on. */
 ls_dims ls_axes_from(int first, int rank);
 

@@ -159,6 +159,8 @@ static const struct {
     int (*replace)(ls_importer *self, const bindings *found);
 } patterns[] = {
     {"mul(sigmoid(x) x)", .curve = "silu"},
+    {"relu6(relu(x))", .curve = "relu6"},
+    {"minimum(relu(x) 6)", .curve = "relu6"},
     {"mul(hardsigmoid(x) x)", .curve = "hardswish"},
     {"scale(0.16666667 relu6(add(x 3)))", .curve = "hardsigmoid"},
     {"scale(0.16666667 mul(relu6(add(x 3)) x))", .curve = "hardswish"},

@@ -32,9 +32,6 @@ static ls_term matmul(ls_importer *self, ls_operands of) {
 static ls_term gemm(ls_importer *self, ls_operands of) {
     ls_term a = of.in[0], b = of.in[1];
     double alpha = ls_real_attribute(self, "alpha", 1), beta = ls_real_attribute(self, "beta", 1);
-    if (a.dims.rank != 2 || b.dims.rank != 2)
-        return ls_decline(self, "needs two matrices, but gets %s and %s", ls_dims_text(a.dims).text,
-                          ls_dims_text(b.dims).text);
     if (ls_whole_attribute(self, "transA", 0)) a = ls_with_last_two_swapped(self, a);
     if (ls_whole_attribute(self, "transB", 0)) b = ls_with_last_two_swapped(self, b);
     bool interleaved = a.interleaved && of.in[2].dims.rank <= 1;
@@ -187,10 +184,11 @@ static ls_term for_each_head(ls_importer *self, ls_term x, int64_t heads) {
     return ls_taken(self, x, 1, places);
 }
 
-static ls_term hiding(ls_importer *self, ls_term scores, ls_term shown) {
+/* What is added to the scores. */
+static ls_term as_offsets(ls_importer *self, ls_term mask) {
     ls_term zero = ls_scalar(self, 0);
-    return ls_binary(self, "add", scores,
-                     ls_where_true(self, shown, zero, ls_scalar(self, -INFINITY)));
+    if (mask.type != LS_TRUTHS) return mask.kind ? mask : zero;
+    return ls_where_true(self, mask, zero, ls_scalar(self, -INFINITY));
 }
 
 static ls_term causal_mask(ls_importer *self, int64_t queries, int64_t keys) {
@@ -206,7 +204,7 @@ static ls_term attention(ls_importer *self, ls_operands of) {
     int64_t query_heads = ls_whole_attribute(self, "q_num_heads", 0),
             key_heads = ls_whole_attribute(self, "kv_num_heads", 0);
     ls_term q = by_head(self, of.in[0], query_heads), k = by_head(self, of.in[1], key_heads);
-    ls_term v = by_head(self, of.in[2], key_heads), mask = of.in[3];
+    ls_term v = by_head(self, of.in[2], key_heads), mask = as_offsets(self, of.in[3]);
     const int64_t *size = q.dims.at;
     double scale = ls_real_attribute(self, "scale", 1 / sqrt((double)size[3])),
            cap = ls_real_attribute(self, "softcap", 0);
@@ -216,12 +214,12 @@ static ls_term attention(ls_importer *self, ls_operands of) {
     if (cap > 0)
         y = ls_curve(self, "scale", cap,
                      ls_curve(self, "tanh", 0, ls_curve(self, "scale", 1 / cap, y)));
-    if (mask.kind)
-        y = mask.type == LS_TRUTHS ? hiding(self, y, mask) : ls_binary(self, "add", y, mask);
     if (ls_whole_attribute(self, "is_causal", 0))
-        y = hiding(self, y, causal_mask(self, size[2], k.dims.at[2]));
-    y = LS_COMPUTE(self, "softmax", NULL, y);
+        mask = ls_where_true(self, causal_mask(self, size[2], k.dims.at[2]), mask,
+                             ls_scalar(self, -INFINITY));
+    y = LS_COMPUTE(self, "softmax", NULL, ls_binary(self, "add", y, mask));
     y = ls_product(self, y, for_each_head(self, v, size[1]));
+    if (mask.dims.rank) y = ls_binary(self, "mul", y, ls_shows_any(self, mask, mask.dims.rank - 1));
     if (of.in[0].dims.rank == 4) return y;
     return ls_reshaped(self, ls_transposed(self, y, LS_DIMS(0, 2, 1, 3)),
                        LS_DIMS(size[0], size[2], ls_times(size[1], ls_last_size(v.dims))));

@@ -40,6 +40,11 @@ ls_term ls_reduced(ls_importer *self, const char *op, ls_term x, ls_dims axes, b
                           (double)ls_count_of(x) / (double)ls_max(ls_count_of(y), 1));
 }
 
+ls_term ls_shows_any(ls_importer *self, ls_term scores, int64_t axis) {
+    return ls_with_number(self, "greater", ls_reduced(self, "amax", scores, LS_DIMS(axis), true),
+                          -1e38);
+}
+
 typedef struct {
     ls_dims axes;
     bool keep;

@@ -21,7 +21,7 @@ static double source_of(const resizing *own, int axis, int64_t result) {
     double place = (double)result, centred = (place + 0.5) / scale - 0.5;
     switch (own->mapping) {
     case PYTORCH_HALF_PIXEL: return results > 1 ? centred : 0;
-    case ALIGN_CORNERS: return scale * length > 1 ? place * (length - 1) / (scale * length - 1) : 0;
+    case ALIGN_CORNERS: return place * (length - 1) / fmax(results - 1, 1);
     case ASYMMETRIC: return place / scale;
     case HALF_PIXEL_SYMMETRIC: return centred + (length - results / scale) / 2;
     default: return centred;

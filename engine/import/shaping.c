@@ -84,8 +84,8 @@ static int find_fixed_batch(const ls_importer *self, ls_dims x, ls_dims sizes) {
 static bool interleaves(const ls_importer *self, ls_dims x, ls_dims sizes) {
     int batch = ls_batch_axis(x);
     int64_t rows = ls_element_count(x, 1) / ls_max(ls_last_size(sizes), 1);
-    return sizes.rank == 2 && batch == 1 && x.at[0] > 1 && x.at[1] == LS_BATCH && rows == x.at[0] &&
-           sizes.at[1] > 0 && (sizes.at[0] == -rows || sizes.at[0] == rows * self->fixed_batch);
+    return sizes.rank == 2 && batch == 1 && x.at[0] > 1 && rows == x.at[0] && sizes.at[1] > 0 &&
+           (sizes.at[0] == -rows || sizes.at[0] == rows * self->fixed_batch);
 }
 
 static ls_dims with_inferred_size(ls_importer *self, ls_dims x, ls_dims sizes, int inferred) {

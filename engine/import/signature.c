@@ -6,7 +6,7 @@
  */
 #include "import/exporters.h"
 
-enum { LONGEST_CALL = 8192, MOST_MENTIONS = 16 };
+enum { MOST_MENTIONS = 16 };
 
 typedef struct {
     ls_findings *findings;
@@ -41,7 +41,7 @@ typedef struct {
 } mentions;
 
 static mentions mentions_of(const sorter *self, const ls_file_node *node) {
-    char call[LONGEST_CALL];
+    char call[LS_LONGEST_CALL];
     mentions found = {0};
     ls_take_text(call, sizeof call, &self->document->wire,
                  &(ls_span){node->source.first, node->source.end});
@@ -94,7 +94,7 @@ static void restore_bias(sorter *self, ls_file_node *node, const mentions *named
 
 /* An initializer that was computed from one parameter takes its place, if it can. */
 static void follow_folding(sorter *self, const ls_file_node *node, int name) {
-    char origins[LONGEST_CALL], *rest = origins;
+    char origins[LS_LONGEST_CALL], *rest = origins;
     ls_span text = entry_of(self, name)->folded_from;
     ls_file_tensor *tensor = entry_of(self, name)->tensor;
     if (!tensor || tensor->use == LS_AS_WEIGHT) return;

@@ -13,6 +13,43 @@ static void refuse_undefined(ls_document *self, const char *reader, int name) {
         reader, ls_name_text(self, name));
 }
 
+static bool mentions(ls_document *self, const ls_file_node *node, const char *prefix, int name) {
+    char call[LS_LONGEST_CALL], word[LS_LONGEST_CALL] = "";
+    ls_take_text(call, sizeof call, &self->wire, &(ls_span){node->source.first, node->source.end});
+    ls_append(word, sizeof word, "%%%s%s", prefix, ls_name_text(self, name));
+    for (const char *at = call; (at = strstr(at, word)); at++)
+        if (strchr(",)] ", at[strlen(word)])) return true;
+    return false;
+}
+
+/* PyTorch's newer exporter may give a result the name of a buffer, such as "mean". The call that a
+ * node came from says which of the two it reads. */
+static void separate_namesakes(ls_document *self) {
+    int *results;
+    if (!self->signature.end || !LS_TAKE(results, self->lexicon.count, self)) return;
+    for (int i = 0; i < self->graph.node_count; i++) {
+        ls_file_node *node = &self->graph.nodes[i];
+        for (int *name = node->inputs; name < node->inputs + node->input_count; name++) {
+            if (!results[*name]) continue;
+            if (!mentions(self, node, "b_", *name) && !mentions(self, node, "p_", *name))
+                *name = results[*name];
+            else if (mentions(self, node, "", *name))
+                ls_wire_refuse(&self->wire,
+                               "has two values called %.100s; rename the model's tensor",
+                               ls_name_text(self, *name));
+        }
+        for (int *name = node->outputs; name < node->outputs + node->output_count; name++) {
+            if (!self->names[*name].tensor) continue;
+            int own =
+                ls_name_number(self, ls_phrase_of("%.64s/%d", ls_name_text(self, *name), i).text);
+            results[*name] = own;
+            *name = own;
+        }
+    }
+    int *output = &self->graph.outputs->name;
+    if (results[*output]) *output = results[*output];
+}
+
 /* The two branches of a node may use the same names. */
 static void check_order(ls_document *self, const ls_file_graph *graph, unsigned char *marks) {
     for (int k = 0; k < graph->input_count; k++)
@@ -58,6 +95,7 @@ static void mark_live(ls_file_graph *graph, int outputs, unsigned char *marks) {
 
 int ls_import_survey(ls_document *self) {
     unsigned char *marks;
+    separate_namesakes(self);
     if (!LS_TAKE(marks, self->lexicon.count, self)) return self->wire.status;
     check_order(self, &self->graph, marks);
     mark_live(&self->graph, 1, marks);

@@ -180,7 +180,8 @@ static ls_term pool(ls_importer *self, ls_operands of) {
     for (int i = 0; averages && i < own.kernel.rank && !ls_failed(self); i++) {
         ls_span counted = {0, x.dims.at[2 + i]};
         if (counts_padding) counted = (ls_span){-given.start.at[i], counted.end + given.end.at[i]};
-        y = counting(self, y, &own, i, counted);
+        /* PyTorch never counts what rounding up adds. It has no dilation, and ONNX's case does. */
+        if (!counts_padding || own.dilation.at[i] == 1) y = counting(self, y, &own, i, counted);
     }
     return y;
 }

@@ -1,0 +1,3 @@
+add_executable(try_imports try_imports.c)
+target_link_libraries(try_imports PRIVATE lockstep_engine)
+set_target_properties(try_imports PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
