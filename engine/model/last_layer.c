@@ -145,20 +145,27 @@ static void write_size(ls_graph *graph, int id, int axis, int64_t size) {
 }
 
 /* Each op's rule then runs again, and finds whatever else depended on the old size. */
-int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err) {
+static int resize(ls_graph *graph, const walk *self, int64_t outputs, ls_error *err) {
     ls_graph written = *graph;
-    walk self;
     ls_rewrite rewrite;
-    LS_TRY(walk_back(&self, &written, err));
-    for (int id = 1; id < written.value_count; id++)
-        if (self.traces[id].readers && self.traces[id].axis != MIXED)
-            write_size(&written, id, self.traces[id].axis, outputs);
+    for (int id = 1; id < written.value_count; id++) {
+        const ls_node *writer = ls_writer_of(&written, id);
+        if (!self->traces[id].readers || self->traces[id].axis == MIXED) continue;
+        /* A network that ends so has had its head removed, and those are features. */
+        if (writer && writer->op == &ls_op_batchnorm) return LOCKSTEP_BAD_INPUT;
+        write_size(&written, id, self->traces[id].axis, outputs);
+    }
     LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
-    int status = ls_copy_rest(&rewrite);
-    if (status != LOCKSTEP_BAD_INPUT &&
-        (status ||
-         ls_same_dims(graph->values[graph->outputs->value].dims, LS_DIMS(LS_BATCH, outputs))))
-        return status;
+    LS_TRY(ls_copy_rest(&rewrite));
+    ls_dims scores = graph->values[graph->outputs->value].dims;
+    return ls_same_dims(scores, LS_DIMS(LS_BATCH, outputs)) ? 0 : LOCKSTEP_BAD_INPUT;
+}
+
+int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err) {
+    walk self;
+    LS_TRY(walk_back(&self, graph, err));
+    int status = resize(graph, &self, outputs, err);
+    if (status != LOCKSTEP_BAD_INPUT) return status;
     return LS_REFUSE(err,
                      "its first output is [N, %" PRId64 "], but the targets need [N, %" PRId64
                      "], and it has no last layer whose size can be changed; give the model one of "

@@ -85,16 +85,17 @@ static int fit_to_samples(ls_graph *graph, const ls_sample_form *form, ls_error 
     return status;
 }
 
-static int read_graph(ls_network *network, const char *text, ls_error *err) {
+static int read_graph(ls_network *network, const ls_model_settings *model, ls_error *err) {
     ls_graph *graph = &network->graph;
-    LS_TRY(ls_graph_from_json(graph, text, ls_find_op, err));
+    LS_TRY(ls_graph_from_json(graph, model->graph.text, ls_find_op, err));
     LS_TRY(fit_to_samples(graph, &network->input, err));
     ls_dims scores = graph->values[graph->outputs->value].dims,
             wanted = LS_DIMS(LS_BATCH, network->outputs);
     if (!ls_writer_of(graph, ls_root_of(graph, graph->outputs->value)))
         return LS_REFUSE(err, "its first output is not computed by any node");
     if (ls_same_dims(scores, wanted)) return 0;
-    if (scores.rank != 2 || scores.at[0] != LS_BATCH)
+    bool starts_training = model->weights || model->onnx;
+    if (scores.rank != 2 || scores.at[0] != LS_BATCH || !starts_training)
         return LS_REFUSE(err,
                          "its first output is %s, but the targets need %s; end the model with a "
                          "score for each class",
@@ -106,7 +107,7 @@ static int read_graph(ls_network *network, const char *text, ls_error *err) {
 static int make_graph(ls_network *network, const ls_model_settings *model, ls_error *err) {
     ls_graph *graph = &network->graph;
     if (model->graph.text) {
-        int status = read_graph(network, model->graph.text, err);
+        int status = read_graph(network, model, err);
         if (status) ls_error_place(err, "%s: its graph", model->graph.path);
         return status;
     }

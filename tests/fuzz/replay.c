@@ -12,7 +12,7 @@ int main(int count, char **paths) {
         ls_error err;
         char *bytes;
         int64_t size;
-        if (ls_file_read(&bytes, &size, paths[i], 64 * LS_KIB, &pool, &err)) abort();
+        if (ls_file_read(&bytes, &size, paths[i], LS_MIB, &pool, &err)) abort();
         uint8_t *exact = malloc((size_t)size + !size); /* so that reading past it is caught */
         if (!exact) abort();
         memcpy(exact, bytes, (size_t)size);

@@ -196,6 +196,7 @@ SEEDS = {
         npy(np.array([[1, 2, 3]])),
         npy(np.float32(1)),
     ],
+    "onnx": [path.read_bytes() for path in sorted(ROOT.glob("tests/import/dynamo/*.onnx"))],
     "photo": [
         photo("RGB", "JPEG", 6),
         photo("CMYK", "JPEG", 3),
@@ -215,6 +216,11 @@ SEEDS = {
 }
 
 if __name__ == "__main__":
+    from onnx_cases import WAYS, cases_of
+    from onnx_files import claimed_operators
+
+    small = (case.alone(way) for case in cases_of(claimed_operators()) for way in WAYS)
+    SEEDS["onnx"] += [model.SerializeToString() for model in small if model.ByteSize() < 4096]
     for target, files in SEEDS.items():
         Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
         for index, data in enumerate(files):

@@ -152,8 +152,9 @@ def test_a_model_s_file_alone_trains_on_and_resumes(tmp_path, model, config, fil
         aside.rename(model)
     other = write_h5(tmp_path / "other.h5", *images(20, classes=7))
     words = ["train", bare, f"weights={model}", f"train={other}", f"output={tmp_path}/other"]
-    assert "graph keeps its size" in refusal(*words, "classes=7")
     assert "missing.safetensors" in refusal(*words, "weights=missing.safetensors")
+    assert "starts fresh" in lockstep(*words, "classes=7").stderr
+    assert "classes    7" in lockstep("inspect", tmp_path / "other/model.safetensors").stdout
 
 
 def test_so_does_a_released_one():
