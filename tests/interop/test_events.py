@@ -67,7 +67,7 @@ def read_records(folder):
 def tensorboard_reader(folder):
     """Each call reads what is new, as a TensorBoard that is left running does."""
     name = "tensorboard.backend.event_processing.event_accumulator"
-    module = pytest.importorskip(name, reason="scripts/interop installs TensorBoard")
+    module = pytest.importorskip(name, reason="scripts/test installs TensorBoard")
     accumulator = module.EventAccumulator(str(folder))
 
     def read():

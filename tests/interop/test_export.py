@@ -23,11 +23,9 @@ TABLE = [{"linear": {"out": 8}}, "batchnorm", "relu6", {"linear": {"out": "class
 IMAGE = (12, 14, 3)
 
 
-@pytest.fixture(params=["operators", "onnxruntime"])
-def runtime(request):
-    if request.param == "operators":
-        return pytest.importorskip("onnx_operators").run
-    onnxruntime = pytest.importorskip("onnxruntime", reason="scripts/interop installs onnxruntime")
+@pytest.fixture
+def runtime():
+    onnxruntime = pytest.importorskip("onnxruntime", reason="scripts/test installs onnxruntime")
     return lambda path, inputs: onnxruntime.InferenceSession(path).run(None, {"input": inputs})
 
 

@@ -125,23 +125,15 @@ def test_outputs_and_gradients_are_pytorch_s(tmp_path, number):
     recomputed = case.train("recomputed", backend="cpu", recompute=True, threads=1)
     assert recomputed.read_bytes() == (tmp_path / "cpu" / "model.safetensors").read_bytes()
 
-    import onnx  # here, as a GPU's host need not have it
-    import onnx_operators
+    # Here, as a GPU's host need not have them.
+    onnxruntime = pytest.importorskip("onnxruntime", reason="scripts/test installs onnxruntime")
+    import onnx
 
-    lockstep("export", case.model, "--out", tmp_path / "model.onnx")
-    onnx.checker.check_model(str(tmp_path / "model.onnx"), full_check=True)
-    exported = onnx_operators.run(tmp_path / "model.onnx", case.x.float().numpy())[0]
+    path = str(tmp_path / "model.onnx")
+    lockstep("export", case.model, "--out", path)
+    onnx.checker.check_model(path, full_check=True)
+    exported = onnxruntime.InferenceSession(path).run(None, {"input": case.x.float().numpy()})[0]
     assert not case.differences({"outputs": exported})
-
-
-def test_onnxruntime_runs_their_exports(tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime", reason="scripts/interop installs onnxruntime")
-    for number in range(GRAPHS):
-        case = steady_case(number).write(tmp_path)
-        lockstep("export", case.model, "--out", tmp_path / "model.onnx", "--overwrite")
-        session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-        exported = session.run(None, {"input": case.x.float().numpy()})[0]
-        assert not case.differences({"outputs": exported}), number
 
 
 @pytest.mark.parametrize("number", range(0, GRAPHS, 10))
