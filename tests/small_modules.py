@@ -91,6 +91,7 @@ class Neighbours(nn.Module):
             nn.GroupNorm(2, 8), nn.PReLU(8), nn.InstanceNorm2d(8, affine=True), nn.ELU(0.5)
         )
         self.up = nn.ConvTranspose2d(8, 2, 3, 2, 1, 1)
+        self.place = nn.Conv2d(4, 2, 1)
         self.mixing = nn.Parameter(torch.randn(4, 6))
         self.power = nn.Parameter(torch.tensor([2.5]))
         self.fc = nn.Linear(18, 5)
@@ -99,6 +100,7 @@ class Neighbours(nn.Module):
         x = self.norms(self.first(x))
         y = torch.tanh(x) * 2
         y[:, :3] += F.softplus(x[:, 5:])
+        y[:, 7] = x[:, 0].cumsum(-1) + self.place(self.mixing.view(1, 4, 6, 1))[0, 0]
         larger = F.interpolate(y[:, :2], scale_factor=2.0, mode="bilinear") + F.mish(self.up(y))
         x = torch.cat([larger, F.pixel_shuffle(F.leaky_relu(y, 0.2), 2)], 1)
         x = F.interpolate(x, (5, 9)) + F.interpolate(x, (5, 9), mode="bicubic")

@@ -74,9 +74,9 @@ static void sort_input(ls_findings *findings, ls_document *self, const ls_file_n
     bool certain = tensor->kind != LS_REALS ||
                    (ls_is_of_type(node, "BatchNormalization") && k > 2) ||
                    is_of_frozen_norm(self, node, name);
-    bool likely =
-        (scales_input && !plain) || ENDS_IN(name, "mean", "std", "var", "variance", "eps", "mask",
-                                            "grid", "filt", "freq", "freqs", "pe");
+    bool likely = (scales_input && !plain) || ls_ends_with(name, "coords_table") ||
+                  ENDS_IN(name, "mean", "std", "var", "variance", "eps", "mask", "grid", "coords",
+                          "filt", "freq", "freqs", "pe");
     tensor->use = certain || likely ? LS_AS_BUFFER : LS_AS_WEIGHT;
     tensor->in_state_dict = from_pytorch && !tensor->in_varints;
     if (!certain && (likely || (from_pytorch && !plain)))

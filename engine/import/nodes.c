@@ -5,9 +5,9 @@
 enum { MOST_OPTIONAL_INPUTS = 8 };
 
 static const ls_operator *const families[] = {
-    ls_arithmetic_operators, ls_shaping_operators, ls_indexing_operators, ls_reducing_operators,
-    ls_product_operators,    ls_window_operators,  ls_norm_operators,     ls_resizing_operators,
-    ls_random_operators,     ls_control_operators};
+    ls_arithmetic_operators, ls_shaping_operators, ls_slicing_operators, ls_indexing_operators,
+    ls_reducing_operators,   ls_product_operators, ls_window_operators,  ls_norm_operators,
+    ls_resizing_operators,   ls_random_operators,  ls_control_operators};
 
 const ls_operator *ls_operator_at(int index) {
     for (int family = 0; family < LS_COUNT(families); family++)

@@ -28,9 +28,9 @@ struct ls_operator {
 #define LS_OPERATOR(type_, read_, least, most) \
     .type = (type_), .read = (read_), .least_inputs = (least), .most_inputs = (most)
 
-extern const ls_operator ls_arithmetic_operators[], ls_shaping_operators[], ls_indexing_operators[],
-    ls_reducing_operators[], ls_product_operators[], ls_window_operators[], ls_norm_operators[],
-    ls_resizing_operators[], ls_random_operators[], ls_control_operators[];
+extern const ls_operator ls_arithmetic_operators[], ls_shaping_operators[], ls_slicing_operators[],
+    ls_indexing_operators[], ls_reducing_operators[], ls_product_operators[], ls_window_operators[],
+    ls_norm_operators[], ls_resizing_operators[], ls_random_operators[], ls_control_operators[];
 
 /* Counts through all of them from 0, and gives NULL at the end. */
 const ls_operator *ls_operator_at(int index);
@@ -51,6 +51,9 @@ ls_term ls_product(ls_importer *self, ls_term a, ls_term b);
 
 /* shaping.c: the size that the axes from `first` up to `end` have as one. */
 int64_t ls_merged_size(ls_dims dims, int first, int end);
+
+/* True on and below a diagonal, which starts in that column. */
+ls_term ls_triangle(ls_importer *self, int64_t rows, int64_t columns, double diagonal);
 
 /* nodes.c */
 void ls_import_nodes(ls_importer *self, const ls_file_graph *graph);

@@ -191,15 +191,6 @@ static ls_term as_offsets(ls_importer *self, ls_term mask) {
     return ls_where_true(self, mask, zero, ls_scalar(self, -INFINITY));
 }
 
-static ls_term causal_mask(ls_importer *self, int64_t queries, int64_t keys) {
-    ls_term mask;
-    double *lanes[LS_LANES];
-    if (!ls_new_known(&mask, lanes, self, LS_TRUTHS, LS_DIMS(queries, keys), false)) return mask;
-    for (int64_t i = 0; i < queries * keys; i++)
-        lanes[0][i] = i % keys <= i / keys;
-    return ls_settled(mask);
-}
-
 static ls_term attention(ls_importer *self, ls_operands of) {
     int64_t query_heads = ls_whole_attribute(self, "q_num_heads", 0),
             key_heads = ls_whole_attribute(self, "kv_num_heads", 0);
@@ -215,7 +206,7 @@ static ls_term attention(ls_importer *self, ls_operands of) {
         y = ls_curve(self, "scale", cap,
                      ls_curve(self, "tanh", 0, ls_curve(self, "scale", 1 / cap, y)));
     if (ls_whole_attribute(self, "is_causal", 0))
-        mask = ls_where_true(self, causal_mask(self, size[2], k.dims.at[2]), mask,
+        mask = ls_where_true(self, ls_triangle(self, size[2], k.dims.at[2], 0), mask,
                              ls_scalar(self, -INFINITY));
     y = LS_COMPUTE(self, "softmax", NULL, ls_binary(self, "add", y, mask));
     y = ls_product(self, y, for_each_head(self, v, size[1]));

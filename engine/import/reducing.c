@@ -143,6 +143,24 @@ static ls_term unit_length(ls_importer *self, ls_operands of) {
     return ls_binary(self, "div", x, p == 1 ? sum : ls_curve(self, "sqrt", 0, sum));
 }
 
+/* By doubling: each place adds what lies 1, 2, 4... places before it. */
+static ls_term running_sum(ls_importer *self, ls_operands of) {
+    ls_term x = of.in[0];
+    ls_dims axes = ls_axes_of(self, of.in[1], x.dims.rank);
+    bool exclusive = ls_whole_attribute(self, "exclusive", 0),
+         reverse = ls_whole_attribute(self, "reverse", 0);
+    if (axes.rank != 1) return ls_decline(self, "needs one axis");
+    int axis = (int)axes.at[0];
+    int64_t length = x.dims.at[axis];
+    if (length < 0) return ls_decline_mixing(self);
+    for (int64_t gap = 1; gap < length; gap *= 2) {
+        ls_term earlier = ls_sliced(self, x, axis, reverse ? gap : 0, length - gap, 1);
+        x = ls_binary(self, "add", x,
+                      ls_padded(self, earlier, axis, reverse ? 0 : gap, reverse ? gap : 0, 0));
+    }
+    return exclusive ? ls_binary(self, "sub", x, of.in[0]) : x;
+}
+
 static ls_term global_pool(ls_importer *self, ls_operands of) {
     return ls_reduced(self, of.row->op, of.in[0], ls_axes_from(2, of.in[0].dims.rank), true);
 }
@@ -161,6 +179,7 @@ const ls_operator ls_reducing_operators[] = {
     REDUCTION("ReduceProd", product, NULL),
     REDUCTION("ReduceSum", reduce, "sum"),
     REDUCTION("ReduceSumSquare", sum_of_squares, "sum"),
+    {LS_OPERATOR("CumSum", running_sum, 2, 2)},
     {LS_OPERATOR("GlobalAveragePool", global_pool, 1, 1), .op = "mean"},
     {LS_OPERATOR("GlobalMaxPool", global_pool, 1, 1), .op = "amax"},
     {LS_OPERATOR("LogSoftmax", log_softmax, 1, 1)},

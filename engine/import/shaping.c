@@ -68,6 +68,27 @@ static ls_term range(ls_importer *self, ls_operands of) {
     return ls_settled(made);
 }
 
+ls_term ls_triangle(ls_importer *self, int64_t rows, int64_t columns, double diagonal) {
+    ls_term mask;
+    double *lanes[LS_LANES];
+    if (rows < 0 || columns < 0) return ls_decline_mixing(self);
+    if (!ls_new_known(&mask, lanes, self, LS_TRUTHS, LS_DIMS(rows, columns), false)) return mask;
+    for (int64_t i = 0; i < rows * columns; i++) {
+        int64_t beyond = i % columns - i / columns;
+        lanes[0][i] = (double)beyond <= diagonal;
+    }
+    return ls_settled(mask);
+}
+
+static ls_term triangular_part(ls_importer *self, ls_operands of) {
+    ls_term x = of.in[0], zero = ls_filled(self, x.type, (ls_dims){0}, 0);
+    ls_dims dims = ls_with_rank(x.dims, LS_MOST_DIMS);
+    bool upper = ls_whole_attribute(self, "upper", 1);
+    ls_term below = ls_triangle(self, dims.at[LS_MOST_DIMS - 2], ls_last_size(dims),
+                                ls_number_of(self, of.in[1], "its diagonal", 0) - upper);
+    return ls_where_true(self, below, upper ? zero : x, upper ? x : zero);
+}
+
 /* ---- Reshaping ---- */
 
 /* The axis of `sizes` that a batch of a fixed size was written into: that which has as many values
@@ -253,6 +274,7 @@ const ls_operator ls_shaping_operators[] = {
     {LS_OPERATOR("Squeeze", squeeze, 1, 2)},
     {LS_OPERATOR("Tile", tile, 2, 2)},
     {LS_OPERATOR("Transpose", transpose, 1, 1)},
+    {LS_OPERATOR("Trilu", triangular_part, 1, 2)},
     {LS_OPERATOR("Unsqueeze", unsqueeze, 2, 2)},
     {0},
 };

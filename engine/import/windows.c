@@ -81,8 +81,23 @@ static ls_term bias_of(ls_operands of) {
     return ls_is_filled_with(&number, of.in[2]) && number == 0 ? (ls_term){0} : of.in[2];
 }
 
+/* The kernels need samples. Without any, as for a table of positions, one of 1×1 is a product. */
+static ls_term pointwise_conv(ls_importer *self, ls_operands of) {
+    ls_dims order = ls_with_axis_last(ls_plain_order(of.in[0].dims.rank), 1),
+            filters = of.in[1].dims;
+    ls_term x = ls_transposed(self, of.in[0], order);
+    x = LS_COMPUTE(self, "linear", NULL, x,
+                   ls_reshaped(self, of.in[1], LS_DIMS(filters.at[0], filters.at[1])), bias_of(of));
+    return ls_transposed(self, x, ls_inverse_order(order));
+}
+
 static ls_term conv(ls_importer *self, ls_operands of) {
     window own = read_sliding_window(self, of.in[0].dims, of.in[1]);
+    bool pointwise = ls_whole_attribute(self, "group", 1) == 1;
+    for (int i = 0; i < own.kernel.rank; i++)
+        pointwise &= own.kernel.at[i] * own.stride.at[i] == 1 && !own.start.at[i] && !own.end.at[i];
+    if (pointwise && !ls_failed(self) && !ls_is_batched(of.in[0].dims))
+        return pointwise_conv(self, of);
     const ls_option *options =
         LS_OPTIONS(WINDOW_OPTIONS(own), {"dilation", .list = own.dilation},
                    {"groups", .number = ls_real_attribute(self, "group", 1)});

@@ -15,7 +15,7 @@ from onnx_files import Sketch, claimed_operators, verdicts
 # The forms that the manual says are refused, and what the refusal says.
 REFUSED = {
     r"string|STRING|FLOAT8|FLOAT4|INT4|INT2|FLOAT6": "text",
-    r"resize_tf_crop|scatternd_mean": "those that can be trained are",
+    r"resize_tf_crop|scatter.*mean": "those that can be trained are",
     r"einsum_batch_diagonal": "diagonal",
     r"empty": "empty",
     r"constant_pad_negative": "leaves nothing",
@@ -77,8 +77,8 @@ def test_they_pass(cases, tried, tmp_path):
     unexplained = {}
     for case in cases:
         said = [tried[case.name, way] for way in WAYS]
-        cause = next((text for forms, text in REFUSED.items() if re.search(forms, case.name)), None)
-        if "ok" not in said and not (cause and any(cause in each for each in said)):
+        causes = [text for forms, text in REFUSED.items() if re.search(forms, case.name)]
+        if "ok" not in said and not any(cause in each for cause in causes for each in said):
             unexplained[case.name] = [each.split(".onnx")[1][:150] for each in said]
     assert not unexplained, "\n".join(map(str, unexplained.items()))
     passed = {case.name for case in cases if any(tried[case.name, way] == "ok" for way in WAYS)}
