@@ -110,7 +110,7 @@ OPS = {
     "groupnorm": groupnorm,
     "instancenorm": groupnorm,
     "leaky_relu": lambda x, slope=0.01: F.leaky_relu(x, slope),
-    **{name: getattr(torch, name) for name in ("abs", "pow", "maximum", "minimum")},
+    **{name: getattr(torch, name) for name in ("abs", "detach", "pow", "maximum", "minimum")},
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "elu": F.elu,
     "softplus": F.softplus,

@@ -142,6 +142,8 @@ class Author:
         return self.node("exp", self.node("tanh", x))
 
     def curve(self, x):
+        if self.chance(0.2):
+            return self.node("mul", x, self.node("detach", self.partner(x)))
         if self.chance(0.3):
             return self.node("scale", x, factor=self.random.choice([-0.5, 0.25, 2]))
         return self.node(self.random.choice(["log", "sqrt"]), self.positive(x))

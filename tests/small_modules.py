@@ -33,6 +33,10 @@ class Convolutional(nn.Module):
             nn.Flatten(),
         )
 
+    def train(self, mode=True):
+        super().train(mode).branch[0].eval()
+        return self
+
     def forward(self, x):
         x = self.stem(x - self.mean)
         y = self.depthwise(x)
@@ -74,7 +78,8 @@ class Transformer(nn.Module):
 
     def forward(self, x):
         x = self.attend_in_windows(self.norm(self.patches(x).permute(0, 2, 3, 1)))
-        x = torch.cat([self.token.expand(x.shape[0], -1, -1), x], 1)
+        token = self.token.expand(x.shape[0], -1, -1)
+        x = torch.cat([token, x], 1) + token.flatten(1).tanh().unsqueeze(2).transpose(1, 2)
         x = x + self.attention(x, x, x, need_weights=False)[0]
         return self.head((x + self.layer_scale * self.mlp(x))[:, 0])
 
@@ -172,6 +177,20 @@ class Plain(nn.Module):
 
     def forward(self, x):
         return self.fc(self.norms(self.second(self.first(x).relu()).flatten(1)))
+
+
+class Detaching(nn.Module):
+    """Rounds with a straight-through gradient, and has a gate that gets none."""
+
+    shape = (6,)
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.gate, self.fc = nn.Linear(6, 8), nn.Linear(6, 8), nn.Linear(8, 5)
+
+    def forward(self, x):
+        y = self.first(x)
+        return self.fc((y + (y.sign() - y).detach()) * self.gate(x).detach())
 
 
 MODULES = [Convolutional, Transformer, Neighbours, Signal]

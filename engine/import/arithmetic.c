@@ -16,7 +16,9 @@ static ls_term clipped(ls_importer *self, ls_term x, double least, double most) 
 /* ---- Of one value ---- */
 
 static ls_term identity(ls_importer *self, ls_operands of) {
-    (void)self;
+    bool learns = of.in[0].kind == LS_COMPUTED || of.in[0].kind == LS_STORED;
+    if (learns && ls_came_from(self->document, self->node, "aten.detach."))
+        return LS_COMPUTE(self, "detach", NULL, of.in[0]);
     return of.in[0];
 }
 

@@ -169,6 +169,13 @@ ls_file_attribute *ls_find_attribute(const ls_file_node *node, const char *name)
     return NULL;
 }
 
+ls_call_text ls_source_of(ls_document *self, const ls_file_node *node) {
+    ls_call_text call;
+    ls_span bytes = node->source;
+    ls_take_text(call.text, sizeof call.text, &self->wire, &bytes);
+    return call;
+}
+
 static const char *read_type(ls_document *self, ls_span type, ls_span domain) {
     const char *own = read_text(self, type, NAME_MARKS), *whole = NULL;
     mix_in_bytes(self, type);

@@ -6,11 +6,13 @@
 #ifndef LS_IMPORT_DOCUMENT_H
 #define LS_IMPORT_DOCUMENT_H
 
+#include <string.h>
+
 #include "data/text/lexicon.h"
 #include "import/wire.h"
 #include "ir/dims.h"
 
-enum { LS_OLDEST_OPSET = 13, LS_MOST_FILE_NODES = 1 << 18, LS_LONGEST_CALL = 8192 };
+enum { LS_OLDEST_OPSET = 13, LS_MOST_FILE_NODES = 1 << 18 };
 
 typedef enum { LS_REALS, LS_WHOLES, LS_TRUTHS, LS_OTHER_THAN_NUMBERS } ls_number_kind;
 typedef enum { LS_AS_CONSTANT, LS_AS_WEIGHT, LS_AS_BUFFER } ls_tensor_use;
@@ -43,6 +45,7 @@ typedef struct {
     ls_span source; /* the text of the call that PyTorch made it from */
     bool live;      /* the first output depends on it */
     bool unsupported;
+    bool keeps_statistics; /* a batch norm that the model has frozen */
 } ls_file_node;
 
 typedef struct {
@@ -64,6 +67,7 @@ typedef struct {
     ls_span folded_from;    /* the text that lists what PyTorch's optimizer computed it from */
     ls_tensor_use declared; /* by the signature */
     bool replaced;          /* a parameter that the optimizer made something else of */
+    bool updated;           /* a buffer that the model changes in training */
 } ls_file_name;
 
 /* A zeroed one is closed. */
@@ -105,6 +109,16 @@ static inline const char *ls_name_text(const ls_document *document, int name) {
 
 static inline int ls_node_input(const ls_file_node *node, int k) {
     return k < node->input_count ? node->inputs[k] : 0;
+}
+
+/* The text of a node's source, which is empty unless PyTorch's newer exporter wrote it. */
+typedef struct {
+    char text[8192];
+} ls_call_text;
+ls_call_text ls_source_of(ls_document *document, const ls_file_node *node);
+
+static inline bool ls_came_from(ls_document *document, const ls_file_node *node, const char *part) {
+    return strstr(ls_source_of(document, node).text, part);
 }
 
 /* NULL if it has none of that name. */

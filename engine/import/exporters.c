@@ -17,11 +17,36 @@ bool ls_may_stand_for_weight(const ls_file_tensor *tensor, const ls_file_node *r
                             ls_is_of_type(reader, "PRelu")));
 }
 
+/* The newer exporter always writes a training_mode of 0, and before opset 14 there is none. */
+static bool was_in_training(ls_document *self, const ls_file_node *norm) {
+    const ls_file_attribute *mode = ls_find_attribute(norm, "training_mode");
+    if (norm->source.end) return !ls_came_from(self, norm, "no_training");
+    return norm->output_count > 1 || (mode && mode->count && *mode->numbers != 0);
+}
+
+/* If all batch norms were in evaluation, so was the model. If some were, those are meant to be. */
+static void find_frozen_norms(ls_findings *found, ls_document *self) {
+    ls_file_node *nodes = self->graph.nodes, *end = nodes + self->graph.node_count;
+    int norms = 0, in_training = 0;
+    for (ls_file_node *node = nodes; node < end; node++) {
+        if (!node->live || !ls_is_of_type(node, "BatchNormalization") ||
+            !ls_input_tensor(self, node, 3))
+            continue;
+        node->keeps_statistics = !was_in_training(self, node);
+        in_training += !node->keeps_statistics;
+        norms++;
+    }
+    for (ls_file_node *node = nodes; node < end && !in_training; node++)
+        node->keeps_statistics = false;
+    found->in_evaluation |= norms && !in_training && !strcmp(self->producer, "pytorch");
+}
+
 static void tell(const ls_findings *found, const char *path, const ls_log *log) {
     if (found->in_evaluation)
         ls_say(log, LOCKSTEP_WARNING,
                "%s was exported in evaluation mode, which leaves out any dropout and stochastic "
-               "depth; if the model has those, export it as the manual's onnx.md says",
+               "depth, and hides which batch norms are frozen; if that matters, export it as the "
+               "manual's onnx.md says",
                path);
     if (found->renamed.count)
         ls_say(log, LOCKSTEP_WARNING,
@@ -49,6 +74,7 @@ int ls_import_sort_tensors(ls_document *self, const ls_log *log) {
     ls_findings found = {0};
     bool is_newer = ls_sort_by_signature(&found, self);
     if (!is_newer) ls_sort_by_names(&found, self);
+    find_frozen_norms(&found, self);
     if (found.lost.count)
         ls_wire_refuse(
             &self->wire,

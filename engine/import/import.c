@@ -98,7 +98,12 @@ int ls_import_graph(ls_imported *imported, ls_document *document, ls_dims input,
     ls_importer self = {document, &graph,
                         .fixed_batch = ls_min(document->graph.inputs->shape[0], INT32_MAX)};
     int status = import_graph(imported, &self, input, pool);
-    if (status) ls_error_place(document->wire.err, "%s", document->file.path);
+    ls_error *err = document->wire.err;
+    if (status) ls_error_place(err, "%s", document->file.path);
+    if (status && self.fixed_batch && strstr(err->message, "cannot "))
+        ls_append(err->message, sizeof err->message,
+                  ". If %" PRId64 " is its fixed batch there, export it with a dynamic one",
+                  self.fixed_batch);
     ls_pool_free(&self.pool);
     return status;
 }

@@ -190,11 +190,14 @@ ls_term ls_padded(ls_importer *self, ls_term x, int axis, int64_t before, int64_
                   double number);
 
 ls_dims ls_broadcast_dims(ls_importer *self, ls_dims one, ls_dims other);
-/* Where a fixed batch was written out for a term that meets one of `dims`, takes it out again. */
-ls_term ls_without_fixed_batch(ls_importer *self, ls_term x, ls_dims dims);
 /* Both refuse what a graph cannot have. */
 ls_dims ls_with_size(ls_importer *self, ls_dims dims, int64_t size);
 ls_dims ls_with_sizes(ls_importer *self, ls_dims dims, ls_dims from, int first, int end);
+
+/* ---- fixed_batch.c ---- */
+
+/* Where a fixed batch was written out for a term that meets one of `dims`, takes it out again. */
+ls_term ls_without_fixed_batch(ls_importer *self, ls_term x, ls_dims dims);
 
 /* ---- patterns.c ---- */
 

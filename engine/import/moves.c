@@ -244,28 +244,3 @@ ls_term ls_padded(ls_importer *self, ls_term x, int axis, int64_t before, int64_
     parts[2].dims.at[axis] = after;
     return ls_joined(self, parts, LS_COUNT(parts), axis);
 }
-
-/* ---- A batch of a fixed size ---- */
-
-static bool repeats_along(const ls_term *x, int axis, int64_t period) {
-    int64_t inner = ls_extent_of(x->dims, axis + 1, x->dims.rank, 1),
-            all = x->dims.at[axis] * inner;
-    for (int64_t i = 0, count = x->uniform ? 0 : ls_count_of(*x); i < count; i++)
-        if (x->lanes[0][i] != x->lanes[0][i - i % all + i % (period * inner)]) return false;
-    return !ls_follows_batch(x);
-}
-
-ls_term ls_without_fixed_batch(ls_importer *self, ls_term x, ls_dims dims) {
-    int batch = ls_batch_axis(dims), axis = batch + x.dims.rank - dims.rank;
-    if (!self->fixed_batch || batch < 0 || axis < 0 || ls_is_batched(x.dims) || !ls_count_of(x) ||
-        x.dims.at[axis] == 1 || x.dims.at[axis] != ls_size_for(dims.at[batch], self->fixed_batch))
-        return x;
-    ls_dims each = x.dims;
-    each.at[axis] = dims.at[batch];
-    if (x.kind == LS_KNOWN && repeats_along(&x, axis, -dims.at[batch]))
-        return with_dims(self, ls_sliced(self, x, axis, 0, -dims.at[batch], 1), each);
-    const ls_node *writer = ls_writer_of(self->graph, x.kind == LS_COMPUTED ? x.value : 0);
-    if (!writer || strcmp(writer->op->name, "expand") != 0) return x;
-    ls_term source = ls_term_of_value(self, writer->inputs[0]);
-    return ls_with_rank(source.dims, each.rank).at[axis] == 1 ? ls_expanded(self, source, each) : x;
-}

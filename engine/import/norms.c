@@ -37,7 +37,7 @@ static ls_term standardized(ls_importer *self, ls_term x, ls_dims axes) {
 }
 
 /* Networks that standardize their filters do it with a batch norm, which has no running statistics.
- * In others, those may be constants. */
+ * In others, those may be frozen. */
 static ls_term batch_norm_in_pieces(ls_importer *self, ls_operands of, bool measures) {
     ls_term x = of.in[0];
     ls_dims others = ls_axes_from(1, x.dims.rank);
@@ -54,11 +54,11 @@ static ls_term batch_norm_in_pieces(ls_importer *self, ls_operands of, bool meas
     return channel_affine(self, x, of.in[1], of.in[2]);
 }
 
-/* PyTorch's newer exporter writes a training_mode of 0 in training too. */
 static ls_term batch_norm(ls_importer *self, ls_operands of) {
     bool measures = ls_whole_attribute(self, "training_mode", 0);
     double momentum = round((1 - ls_real_attribute(self, "momentum", 0.9)) * 1e6) / 1e6;
-    if (!ls_is_batched(of.in[0].dims) || of.in[3].kind != LS_STORED || of.in[4].kind != LS_STORED)
+    if (self->node->keeps_statistics || !ls_is_batched(of.in[0].dims) ||
+        of.in[3].kind != LS_STORED || of.in[4].kind != LS_STORED)
         return batch_norm_in_pieces(self, of, measures);
     int inputs[5];
     for (int k = 0; k < LS_COUNT(inputs); k++)

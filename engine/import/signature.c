@@ -24,13 +24,12 @@ static void read_line(sorter *self, char *line) {
     char *end = target ? strchr(target += strlen(" target='"), '\'') : NULL;
     if (!kind || !end || kind > target) return;
     bool is_weight = !strncmp(kind, ": PARAMETER ", 12), is_buffer = !strncmp(kind, ": BUFFER ", 9);
-    if (!strncmp(kind, ": BUFFER_MUTATION ", 18)) self->findings->in_evaluation = false;
-    if (!is_weight && !(is_buffer && strstr(end, "persistent=True"))) return;
+    bool is_update = !strncmp(kind, ": BUFFER_MUTATION ", 18);
+    if (!is_weight && !is_update && !(is_buffer && strstr(end, "persistent=True"))) return;
     *kind = *end = 0;
-    if (ls_ends_with(target, "num_batches_tracked")) return;
-    if (ls_ends_with(target, ".running_var")) self->findings->in_evaluation = true;
-    int name = ls_name_number(document, target);
-    if (!name || document->wire.status) return;
+    int name = ls_ends_with(target, "num_batches_tracked") ? 0 : ls_name_number(document, target);
+    if (name && is_update) entry_of(self, name)->updated = true;
+    if (!name || is_update || document->wire.status) return;
     entry_of(self, name)->declared = is_weight ? LS_AS_WEIGHT : LS_AS_BUFFER;
     document->wire.status = ls_lexicon_add(&self->arguments, (ls_word){line, .first = name},
                                            &document->pool, document->wire.err);
@@ -41,11 +40,9 @@ typedef struct {
 } mentions;
 
 static mentions mentions_of(const sorter *self, const ls_file_node *node) {
-    char call[LS_LONGEST_CALL];
+    ls_call_text call = ls_source_of(self->document, node);
     mentions found = {0};
-    ls_take_text(call, sizeof call, &self->document->wire,
-                 &(ls_span){node->source.first, node->source.end});
-    for (char *word = call; (word = strchr(word, '%')) && found.count < MOST_MENTIONS;) {
+    for (char *word = call.text; (word = strchr(word, '%')) && found.count < MOST_MENTIONS;) {
         char *end = word + strcspn(word, ",)]} "), after = *end;
         *end = 0;
         int64_t argument = ls_lexicon_find(&self->arguments, word + 1);
@@ -94,7 +91,7 @@ static void restore_bias(sorter *self, ls_file_node *node, const mentions *named
 
 /* An initializer that was computed from one parameter takes its place, if it can. */
 static void follow_folding(sorter *self, const ls_file_node *node, int name) {
-    char origins[LS_LONGEST_CALL], *rest = origins;
+    char origins[sizeof(ls_call_text)], *rest = origins;
     ls_span text = entry_of(self, name)->folded_from;
     ls_file_tensor *tensor = entry_of(self, name)->tensor;
     if (!tensor || tensor->use == LS_AS_WEIGHT) return;
@@ -144,6 +141,16 @@ static void find_lost(sorter *self, const ls_file_node *node) {
     }
 }
 
+static void refuse_updates(const sorter *self, const ls_file_node *node) {
+    for (int k = 0; k < node->input_count && !ls_is_of_type(node, "BatchNormalization"); k++)
+        if (entry_of(self, node->inputs[k])->updated)
+            ls_wire_refuse(
+                &self->document->wire,
+                "reads its buffer %.200s and changes it in training, as only a batch norm may; "
+                "take that update, or the spectral norm, out of the model",
+                ls_name_text(self->document, node->inputs[k]));
+}
+
 bool ls_sort_by_signature(ls_findings *findings, ls_document *document) {
     sorter self = {findings, document, {0}};
     ls_span bytes = document->signature;
@@ -158,8 +165,10 @@ bool ls_sort_by_signature(ls_findings *findings, ls_document *document) {
     ls_file_graph *graph = &document->graph;
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].live) mend(&self, &graph->nodes[i]);
-    for (int i = 0; i < graph->node_count; i++)
+    for (int i = 0; i < graph->node_count; i++) {
         if (graph->nodes[i].live) find_lost(&self, &graph->nodes[i]);
+        if (graph->nodes[i].live) refuse_updates(&self, &graph->nodes[i]);
+    }
     for (int name = 1; name < document->lexicon.count; name++) {
         ls_file_name *entry = entry_of(&self, name);
         if (!entry->declared) continue;

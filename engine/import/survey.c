@@ -14,10 +14,10 @@ static void refuse_undefined(ls_document *self, const char *reader, int name) {
 }
 
 static bool mentions(ls_document *self, const ls_file_node *node, const char *prefix, int name) {
-    char call[LS_LONGEST_CALL], word[LS_LONGEST_CALL] = "";
-    ls_take_text(call, sizeof call, &self->wire, &(ls_span){node->source.first, node->source.end});
+    ls_call_text call = ls_source_of(self, node);
+    char word[sizeof call.text] = "";
     ls_append(word, sizeof word, "%%%s%s", prefix, ls_name_text(self, name));
-    for (const char *at = call; (at = strstr(at, word)); at++)
+    for (const char *at = call.text; (at = strstr(at, word)); at++)
         if (strchr(",)] ", at[strlen(word)])) return true;
     return false;
 }

@@ -48,16 +48,30 @@ static int check_frozen_name(const ls_network *network, const char *name, ls_err
                      known);
 }
 
-/* As in PyTorch, a weight that the output does not depend on is left alone, even by weight decay.
- */
+/* As in PyTorch, a weight that no gradient reaches is left alone, even by weight decay. */
+static int find_reached(bool *parameters, const ls_graph *graph, ls_error *err) {
+    bool *reached;
+    LS_TRY(LS_NEW(reached, graph->value_count, graph->pool, err));
+    reached[graph->outputs->value] = true;
+    for (const ls_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
+        bool passes = false;
+        for (int k = 0; k < node->op->output_count; k++)
+            passes |= reached[node->output + k] && !node->op->is_flat;
+        for (int k = 0; passes && k < node->input_count; k++) {
+            const ls_value *input = &graph->values[node->inputs[k]];
+            reached[node->inputs[k]] = true;
+            if (input->region == LS_IN_WEIGHTS) parameters[input->parameter] = true;
+        }
+    }
+    return 0;
+}
+
 static int find_uses(ls_network *network, ls_error *err) {
     const ls_graph *graph = &network->laid_out;
     bool *used;
     LS_TRY(LS_NEW(used, network->parameter_count, graph->pool, err));
+    LS_TRY(find_reached(used, graph, err));
     LS_EACH_LIVE_NODE(node, graph) {
-        for (int k = 0; k < node->input_count; k++)
-            if (graph->values[node->inputs[k]].region == LS_IN_WEIGHTS)
-                used[graph->values[node->inputs[k]].parameter] = true;
         if (node->op != &ls_op_batchnorm) continue;
         ls_parameter *mean = &network->parameters[graph->values[node->inputs[3]].parameter];
         mean->norm.measured = mean->learning;

@@ -258,7 +258,7 @@ static const ls_op sub = ARITHMETIC(sub, SUB, "Sub");
 static const ls_op divide = ARITHMETIC(div, DIV, "Div");
 static const ls_op power = ARITHMETIC(pow, POW, "Pow");
 
-/* ---- Broadcasting ---- */
+/* ---- Copies: broadcast, or cut off from the gradient ---- */
 
 static int expand_shape(ls_value *outputs, ls_site at) {
     ls_dims wanted = outputs->dims = ((const ls_dims_attributes *)at.node->attributes)->dims;
@@ -293,6 +293,17 @@ static const ls_op expand = {
 int ls_broadcast(ls_graph *graph, int x, ls_dims dims) {
     return ls_emit(graph, &expand, &(ls_dims_attributes){dims}, &x, 1);
 }
+
+static const ls_op detach = {
+    "detach",
+    ARITY(1, 1, 1),
+    .shape = ls_keeps_dims,
+    .portable = true,
+    .order = LS_VALUE_BY_VALUE,
+    .onnx_operator = "Identity",
+    FORMULA_KERNEL,
+    .is_flat = true,
+};
 
 /* ---- The tuned kernel for a sum and an activation, whose gradient may need only a bit ---- */
 
@@ -411,7 +422,7 @@ bool ls_formula_of(ls_formula *formula, const ls_node *node) {
             (ls_formula){2, 1, {{(uint16_t)(fused_functions[activation_of(node)] + 1), 1, 0, 0}}};
     } else if (op->kernel.describe != ls_describe_formula) {
         return false;
-    } else if (op != &expand) {
+    } else if (op != &expand && op != &detach) {
         *formula = one_step(op->variant, constant_of(node), inputs);
     }
     return true;
@@ -445,6 +456,7 @@ const ls_op *const ls_elementwise_ops[] = {
     &divide,
     &power,
     &expand,
+    &detach,
     &ls_op_formula,
     &ls_op_activate,
     &activate_grad,

@@ -14,7 +14,7 @@ import torch
 from harness import lockstep, overrides, read_safetensors, refusal
 from onnx import numpy_helper
 from onnx_exports import HAS_DYNAMO, Job, disturbed
-from small_modules import MODULES, Convolutional, Dropping, Plain, Signal, Transformer
+from small_modules import MODULES, Convolutional, Detaching, Dropping, Plain, Signal, Transformer
 
 KEPT = Path(__file__).parent / "dynamo"
 EXPORTERS = ["legacy", "dynamo"]
@@ -79,6 +79,21 @@ def test_pieces_are_put_together(tmp_path, exporter):
     for module in MODULES:
         ops = set(ops_of(job_for(tmp_path, module, exporter)))
         assert wanted[module.__name__] <= ops and not ops & {"sigmoid", "erf"}
+
+
+def test_no_gradient_passes_a_detach(tmp_path):
+    job = job_for(tmp_path, Detaching, "dynamo")
+    assert not job.wrong_tensors(job.train())
+    decayed = job.step_of(job.train("decayed", learning_rate=0.1, weight_decay=0.1))
+    assert not decayed["gate.weight"].any()
+
+
+def test_a_buffer_that_changes_is_refused(tmp_path):
+    path = tmp_path / "model.onnx"
+    exported = (KEPT / "convolutional.onnx").read_bytes()
+    line = b"BUFFER_MUTATION target='stem.1.running_mean'"
+    path.write_bytes(exported.replace(line, b"BUFFER_MUTATION target='mean'".ljust(len(line))))
+    assert "reads its buffer mean and changes it" in refusal("plan", f"onnx={path}")
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 import torch
 from onnx_exports import disturbed, export
-from small_modules import MODULES, Convolutional, Dropping, Plain
+from small_modules import MODULES, Convolutional, Detaching, Dropping, Plain
 
 READ = ("fx_node", "graph_signature", "folded_from")
 
@@ -29,7 +29,7 @@ def write(model, name, **options):
 
 
 torch.manual_seed(0)
-for module in MODULES:
+for module in [*MODULES, Detaching]:
     write(disturbed(module()), module.__name__.lower())
 write(disturbed(Dropping(with_bernoulli=True)), "dropping")
 write(Convolutional(), "convolutional_default", as_advised=False)
