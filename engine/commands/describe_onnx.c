@@ -94,7 +94,12 @@ static bool try_importing(ls_error *verdict, ls_document *document, const ls_log
     ls_dims input = ls_import_input(document);
     if (!ls_element_count(input, 1)) return false;
     ls_imported imported;
-    if (!ls_import_graph(&imported, document, input, &document->pool) && imported.scores.rank != 2)
+    if (ls_import_graph(&imported, document, input, &document->pool)) return true;
+    if (imported.gives_probabilities)
+        ls_say(log, LOCKSTEP_WARNING,
+               "it ends in a softmax or a sigmoid, which cross_entropy and bce refuse, as they "
+               "apply their own");
+    if (imported.scores.rank != 2)
         ls_error_set(verdict, LOCKSTEP_BAD_INPUT,
                      "its first output is %s, and training needs [N, classes]",
                      ls_dims_text(imported.scores).text);

@@ -33,6 +33,10 @@ static int find_key(const ls_config_key **key, const char *section, const ls_yam
                                             {"test", "validation"},  {"out", "output"}};
     for (int i = 0; i < LS_COUNT(habits); i++)
         if (!strcasecmp(nearest.word, habits[i][0])) nearest.best = habits[i][1];
+    if (!section && ls_yaml_is(name, "model"))
+        return LS_REFUSE_YAML(
+            err, name,
+            "'model' is a section, not a key; name a model with preset=, onnx= or weights=");
     if (is_section(name->text))
         return LS_REFUSE_YAML(
             err, name, "'%s' is a section, not a key; sections go at the top level of a config",

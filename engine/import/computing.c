@@ -1,5 +1,6 @@
 /* computing.c: applies the graph's ops to terms, at once if those are known. */
 #include "import/importer.h"
+#include "ir/serialize.h"
 #include "kernels/formula.h"
 
 enum { MOST_OPERANDS = 3, MOST_INPUTS = 5 };
@@ -36,6 +37,8 @@ static void set_option(void *attributes, ls_importer *self, const ls_op *op, ls_
 int ls_emit_op(ls_importer *self, const char *name, const ls_option *options, const int *inputs,
                int count) {
     const ls_op *op = op_called(self, name);
+    if (self->graph->node_count > 4 * LS_MOST_NODES) /* with those that patterns replace */
+        ls_decline(self, "makes the model over %d ops, which is the limit", LS_MOST_NODES);
     void *attributes = ls_scratch(self, 1, (int64_t)op->attribute_bytes);
     if (!attributes) return 0;
     ls_default_attributes(attributes, op);

@@ -312,6 +312,15 @@ static void read_model(ls_document *self) {
                        "is cut off, or is not an ONNX model, as it has no %s; copy or export "
                        "it again",
                        self->graph.output_count ? "opset" : "output");
+    /* Our own exports give the probabilities first, and then the scores. */
+    ls_file_port *outputs = self->graph.outputs;
+    if (!wire->status && !strcmp(self->producer, "lockstep") && self->graph.output_count > 1 &&
+        !strcmp(ls_name_text(self, outputs->name), "probabilities")) {
+        ls_file_port probabilities = outputs[0];
+        outputs[0] = outputs[1];
+        outputs[1] = probabilities;
+    }
+    ls_check_side_files(self);
     int given = 0;
     for (int k = 0; !wire->status && k < self->graph.input_count; k++)
         if (!self->names[self->graph.inputs[k].name].tensor)
@@ -345,6 +354,9 @@ int ls_document_open(ls_document *self, const char *path, ls_error *err) {
     LS_TRY(self->wire.status);
     check_start(self);
     read_model(self);
+    if (self->wire.status && ls_ends_with(path, ".data"))
+        ls_append(err->message, sizeof err->message,
+                  ". If it is a model's side file, name the .onnx file beside it");
     return self->wire.status;
 }
 

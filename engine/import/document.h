@@ -11,6 +11,7 @@
 #include "data/text/lexicon.h"
 #include "import/wire.h"
 #include "ir/dims.h"
+#include "model/shards.h"
 
 enum { LS_OLDEST_OPSET = 13, LS_MOST_FILE_NODES = 1 << 18 };
 
@@ -72,7 +73,8 @@ typedef struct {
 
 /* A zeroed one is closed. */
 typedef struct {
-    ls_tensor_file file; /* side files are its shards */
+    ls_tensor_file file;               /* side files are its shards */
+    int64_t side_ends[LS_MOST_SHARDS]; /* of the last tensor in each */
     ls_wire wire;
     ls_pool pool;
     ls_lexicon lexicon;
@@ -83,8 +85,9 @@ typedef struct {
     int node_count;      /* with those in branches */
     int64_t opset;
     const char *producer, *producer_version;
-    ls_span signature;    /* the text in which PyTorch's newer exporter lists the state_dict */
-    uint64_t fingerprint; /* of the architecture, whatever the weights */
+    ls_span signature;     /* the text in which PyTorch's newer exporter lists the state_dict */
+    bool moved_statistics; /* by the example that it was traced with */
+    uint64_t fingerprint;  /* of the architecture, whatever the weights */
 } ls_document;
 
 /* ---- document.c ---- */
@@ -130,6 +133,8 @@ ls_number_kind ls_kind_of_type(int64_t data_type);
 const char *ls_dtype_of_type(int64_t data_type);
 /* Reads a TensorProto, and checks that its bytes are all there. `name` is for messages. */
 ls_file_tensor ls_read_tensor(ls_document *document, ls_span message, const char *name);
+/* Refuses one that goes on long after its last tensor, as it is then another export's. */
+void ls_check_side_files(ls_document *document);
 int ls_read_tensor_numbers(double *numbers, ls_document *document, const ls_file_tensor *tensor);
 
 #endif

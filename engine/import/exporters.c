@@ -38,7 +38,9 @@ static void find_frozen_norms(ls_findings *found, ls_document *self) {
     }
     for (ls_file_node *node = nodes; node < end && !in_training; node++)
         node->keeps_statistics = false;
-    found->in_evaluation |= norms && !in_training && !strcmp(self->producer, "pytorch");
+    bool from_pytorch = !strcmp(self->producer, "pytorch");
+    found->in_evaluation |= norms && !in_training && from_pytorch;
+    self->moved_statistics = in_training && from_pytorch && !self->signature.end;
 }
 
 static void tell(const ls_findings *found, const char *path, const ls_log *log) {
@@ -61,7 +63,7 @@ static void tell(const ls_findings *found, const char *path, const ls_log *log) 
     if (found->taken_for_buffers.count)
         ls_say(log, LOCKSTEP_NOTICE,
                "%s does not mark its buffers; these are taken for such, and are "
-               "not trained: %s",
+               "not trained: %s. If one is a parameter, rename it or export with dynamo=True",
                path, found->taken_for_buffers.text);
     if (found->taken_for_weights.count)
         ls_say(log, LOCKSTEP_NOTICE,

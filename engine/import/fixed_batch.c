@@ -16,8 +16,10 @@ static int axis_before(const ls_graph *graph, const ls_node *node, int k, int ax
     if (ls_formula_of(&unused, node)) return axis + x.rank - y.rank;
     if (node->op == &ls_op_transpose)
         return (int)((const ls_dims_attributes *)node->attributes)->dims.at[axis];
-    if (node->op->order == LS_AXIS_LAST)
-        return ((const ls_norm_attributes *)node->attributes)->axis == axis ? -1 : axis;
+    const ls_attribute *first = node->op->attributes;
+    if (first && first->type == LS_AXIS_ATTRIBUTE && node->op != &ls_op_concat)
+        return *(const int64_t *)((const char *)node->attributes + first->offset) == axis ? -1
+                                                                                          : axis;
     for (int own = 0; node->op == &ls_op_reshape && own < x.rank; own++)
         if (x.at[own] == y.at[axis] && ls_extent_of(x, 0, own, 1) == ls_extent_of(y, 0, axis, 1))
             return own;
@@ -25,7 +27,7 @@ static int axis_before(const ls_graph *graph, const ls_node *node, int k, int ax
 }
 
 /* Whether all places of the axis hold the same, as far as a few steps back can show. */
-static bool was_repeated(const ls_graph *graph, int value, int axis, int steps) {
+static bool was_repeated(const ls_graph *graph, int value, int axis, int *steps_left) {
     const ls_node *node = ls_writer_of(graph, value);
     ls_formula unused;
     if (graph->values[value].dims.at[axis] == 1) return true;
@@ -36,11 +38,11 @@ static bool was_repeated(const ls_graph *graph, int value, int axis, int steps) 
         return !axis &&
                !memcmp(words, words + each, ((size_t)dims.at[0] - 1) * each * sizeof *words);
     }
-    if (!node || !steps) return false;
+    if (!node || --*steps_left < 0) return false;
     bool broadcasts = ls_formula_of(&unused, node);
     for (int k = 0; k < (broadcasts ? node->input_count : 1); k++) {
         int before = axis_before(graph, node, k, axis);
-        if (before < 0 ? !broadcasts : !was_repeated(graph, node->inputs[k], before, steps - 1))
+        if (before < 0 ? !broadcasts : !was_repeated(graph, node->inputs[k], before, steps_left))
             return false;
     }
     return true;
@@ -53,14 +55,15 @@ ls_term ls_without_fixed_batch(ls_importer *self, ls_term x, ls_dims dims) {
         return x;
     ls_dims each = x.dims;
     each.at[axis] = dims.at[batch];
-    if (x.kind == LS_KNOWN && repeats_along(&x, axis, -dims.at[batch])) {
+    if (x.kind == LS_KNOWN && ls_afford(self, x.uniform ? 1 : ls_count_of(x), 1) &&
+        repeats_along(&x, axis, -dims.at[batch])) {
         x = ls_sliced(self, x, axis, 0, -dims.at[batch], 1);
         if (x.kind) x.dims = each;
         return x;
     }
-    enum { MOST_STEPS = 10 };
+    int steps_left = 32;
     if (x.kind != LS_COMPUTED || ls_failed(self) ||
-        !was_repeated(self->graph, x.value, axis, MOST_STEPS))
+        !was_repeated(self->graph, x.value, axis, &steps_left))
         return x;
     const ls_node *writer = ls_writer_of(self->graph, x.value);
     if (writer && !strcmp(writer->op->name, "expand"))

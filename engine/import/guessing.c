@@ -16,6 +16,14 @@ static bool ends_in_word(const char *name, const char *const *words) {
 
 #define ENDS_IN(name, ...) ends_in_word(name, (const char *const[]){__VA_ARGS__, NULL})
 
+static bool sounds_learned(const char *name) {
+    static const char *const parts[] = {"weight", "bias", "token", "embed", "gamma", "layer_scale"};
+    const char *dot = strrchr(name, '.');
+    for (int i = 0; i < LS_COUNT(parts); i++)
+        if (strstr(dot ? dot : name, parts[i])) return true;
+    return false;
+}
+
 static bool is_made_up(const char *name) {
     return !strncmp(name, "onnx::", 6) || !name[strspn(name, "0123456789")];
 }
@@ -79,7 +87,7 @@ static void sort_input(ls_findings *findings, ls_document *self, const ls_file_n
                           "filt", "freq", "freqs", "pe");
     tensor->use = certain || likely ? LS_AS_BUFFER : LS_AS_WEIGHT;
     tensor->in_state_dict = from_pytorch && !tensor->in_varints;
-    if (!certain && (likely || (from_pytorch && !plain)))
+    if (!certain && (likely || (from_pytorch && !sounds_learned(name))))
         ls_list_name(likely ? &findings->taken_for_buffers : &findings->taken_for_weights, name,
                      "");
 }

@@ -3,6 +3,7 @@
 #include "import/operators.h"
 #include "ir/rewrite.h"
 #include "ir/serialize.h"
+#include "model/last_layer.h"
 
 int ls_import_open(ls_document *document, const char *path, const ls_log *log, ls_error *err) {
     LS_TRY(ls_document_open(document, path, err));
@@ -67,6 +68,7 @@ static int write_live_part(ls_imported *imported, ls_graph *graph, ls_pool *pool
     if (ls_max(live.node_count, live.held->parameter_count) > LS_MOST_NODES)
         return LS_REFUSE(graph->err, "a model may have at most %d ops, and as many parameters",
                          LS_MOST_NODES);
+    imported->gives_probabilities = ls_final_squashing(&live);
     imported->scores = live.values[live.outputs->value].dims;
     return ls_graph_to_json(&imported->graph, &live, pool, graph->err);
 }

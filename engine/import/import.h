@@ -32,6 +32,7 @@ ls_dims ls_import_input(const ls_document *document);
 typedef struct {
     const char *graph; /* as JSON */
     ls_dims scores;
+    bool gives_probabilities;
 } ls_imported;
 
 /* For an input of these dims. The text belongs to `pool`. */

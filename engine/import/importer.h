@@ -76,6 +76,8 @@ static inline bool ls_failed(const ls_importer *self) {
 /* Refuses the node: "node NAME (TYPE) ...". */
 ls_term ls_decline(ls_importer *self, const char *format, ...) LS_PRINTF(2);
 ls_term ls_decline_mixing(ls_importer *self);
+/* Counts so many things of that size against the limits, which bound time as well as memory. */
+bool ls_afford(ls_importer *self, int64_t count, int64_t size);
 /* Zeroed memory for the import's duration, or NULL after a failure. */
 void *ls_scratch(ls_importer *self, int64_t count, int64_t size);
 #define LS_SCRATCH(pointer, count, self) \

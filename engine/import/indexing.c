@@ -54,10 +54,11 @@ typedef struct {
 } index_rows;
 
 /* Whether each row starts with its own sample's number, and all samples have the same rest. */
-static bool counts_samples(const ls_importer *self, const ls_term *indices) {
+static bool counts_samples(ls_importer *self, const ls_term *indices) {
     int64_t samples = indices->dims.at[0], width = ls_last_size(indices->dims);
     if (indices->dims.rank < 2 || !samples || (samples != LS_BATCH && samples != self->fixed_batch))
         return false;
+    if (!ls_afford(self, ls_count_of(*indices), 1)) return false;
     int64_t each = ls_extent_of(indices->dims, 1, indices->dims.rank, 1);
     for (int64_t i = 0, count = ls_count_of(*indices); i < count; i++) {
         int64_t sample = i / each;
@@ -130,7 +131,7 @@ static index_rows read_elements(ls_importer *self, ls_dims x, ls_term indices) {
             (given.at[own] < 0) != (x.at[own] < 0) || (own != axis && given.at[own] > x.at[own]))
             ls_decline(self, "has indices of %s for %s", ls_dims_text(given).text,
                        ls_dims_text(x).text);
-    if (ls_failed(self)) return (index_rows){0};
+    if (!ls_afford(self, indices.uniform ? 1 : ls_count_of(indices), 1)) return (index_rows){0};
     bool by_line =
         x.at[axis] > 0 && ls_same_dims(given, whole_lines) && varies_only_along(&indices, axis);
     index_rows found = {by_line ? axis : x.at[0] == LS_BATCH, .end = by_line ? axis + 1 : x.rank};

@@ -1,6 +1,5 @@
 /* nodes.c: imports a graph's nodes in turn, each by its operator's row. */
 #include "import/operators.h"
-#include "ir/serialize.h"
 
 enum { MOST_OPTIONAL_INPUTS = 8 };
 
@@ -92,8 +91,6 @@ static void import_node(ls_importer *self, ls_file_node *node) {
     if (row->spreads && made.dims.at[0] != node->output_count)
         ls_decline(self, "has %s for %" PRId64 " results",
                    ls_counted(node->output_count, "output").text, made.dims.at[0]);
-    if (graph->node_count > 4 * LS_MOST_NODES)
-        ls_decline(self, "makes the model over %d ops, which is the limit", LS_MOST_NODES);
     for (int k = 0; k < (row->spreads ? node->output_count : 1) && !ls_failed(self); k++)
         if (node->outputs[k]) self->terms[node->outputs[k]] = row->spreads ? made.items[k] : made;
 }

@@ -43,8 +43,10 @@ static ls_term batch_norm_in_pieces(ls_importer *self, ls_operands of, bool meas
     ls_dims others = ls_axes_from(1, x.dims.rank);
     others.at[0] = 0;
     if (measures && ls_is_batched(x.dims))
-        return ls_decline(self, "has no running statistics, so it would mix samples in evaluation; "
-                                "give it track_running_stats=True");
+        return ls_decline(
+            self,
+            "has no running statistics of its own, so it would mix samples in evaluation; "
+            "set track_running_stats to True in a batch norm, and to False in an instance norm");
     if (measures) {
         x = standardized(self, x, others);
     } else {
@@ -55,10 +57,12 @@ static ls_term batch_norm_in_pieces(ls_importer *self, ls_operands of, bool meas
 }
 
 static ls_term batch_norm(ls_importer *self, ls_operands of) {
-    bool measures = ls_whole_attribute(self, "training_mode", 0);
+    bool measures = ls_whole_attribute(self, "training_mode", 0) || self->node->output_count > 1;
     double momentum = round((1 - ls_real_attribute(self, "momentum", 0.9)) * 1e6) / 1e6;
-    if (self->node->keeps_statistics || !ls_is_batched(of.in[0].dims) ||
-        of.in[3].kind != LS_STORED || of.in[4].kind != LS_STORED)
+    /* The older exporter writes an instance norm as one whose statistics are tiled. */
+    bool has_own = of.in[3].kind == LS_STORED && of.in[4].kind == LS_STORED &&
+                   (!measures || self->document->names[self->node->inputs[3]].tensor);
+    if (self->node->keeps_statistics || !ls_is_batched(of.in[0].dims) || !has_own)
         return batch_norm_in_pieces(self, of, measures);
     int inputs[5];
     for (int k = 0; k < LS_COUNT(inputs); k++)

@@ -142,6 +142,12 @@ static void find_lost(sorter *self, const ls_file_node *node) {
 }
 
 static void refuse_updates(const sorter *self, const ls_file_node *node) {
+    if (ls_is_of_type(node, "InstanceNormalization") &&
+        ls_came_from(self->document, node, "running_var"))
+        ls_wire_refuse(&self->document->wire,
+                       "lacks the running statistics of its instance norm %.200s; give that "
+                       "track_running_stats=False",
+                       node->name);
     for (int k = 0; k < node->input_count && !ls_is_of_type(node, "BatchNormalization"); k++)
         if (entry_of(self, node->inputs[k])->updated)
             ls_wire_refuse(

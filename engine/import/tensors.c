@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "import/document.h"
 #include "kernels/convert.h"
-#include "model/shards.h"
 
 /* The fields' numbers in onnx.proto. */
 enum { AXIS = 1, DATA_TYPE = 2, FLOATS = 4, INT32S = 5, INT64S = 7, RAW = 9, DOUBLES = 10 };
@@ -103,11 +102,25 @@ static void find_in_side_file(ls_stored_tensor *stored, ls_document *self, ls_sp
         if ((unsigned char)*each < ' ') *each = '?'; /* it goes into messages */
     stored->bytes = (ls_span){offset, offset + length};
     stored->shard = open_side_file(self, location.text);
-    if (!wire->status && stored->bytes.end > stored->shard->size)
+    if (wire->status) return;
+    int64_t *end = &self->side_ends[stored->shard - self->file.shards];
+    *end = ls_max(*end, stored->bytes.end);
+    if (*end > stored->shard->size)
         ls_wire_refuse(wire,
                        "has %.100s past the end of %s, which is cut off or another export's; "
                        "copy both again",
                        stored->name, stored->shard->path);
+}
+
+void ls_check_side_files(ls_document *self) {
+    for (int i = 0; i < self->file.shard_count; i++) {
+        const ls_tensor_file *side = &self->file.shards[i];
+        if (side->size - self->side_ends[i] > 64 * LS_KIB) /* which alignment may add */
+            ls_wire_refuse(
+                &self->wire,
+                "uses only %s of the %s in %s, which is another export's; copy both again",
+                ls_bytes_text(self->side_ends[i]).text, ls_bytes_text(side->size).text, side->path);
+    }
 }
 
 /* ---- Tensors ---- */
@@ -144,8 +157,8 @@ ls_file_tensor ls_read_tensor(ls_document *self, ls_span message, const char *na
     }
     stored->dtype = ls_dtype_of_type(type);
     tensor.kind = ls_kind_of_type(type);
-    if (tensor.kind == LS_OTHER_THAN_NUMBERS) return tensor; /* which is refused if it is read */
     if (external) find_in_side_file(stored, self, message);
+    if (tensor.kind == LS_OTHER_THAN_NUMBERS) return tensor; /* which is refused if it is read */
     int64_t length = stored->bytes.end - stored->bytes.first;
     bool whole = tensor.in_varints
                      ? length >= stored->count

@@ -26,12 +26,16 @@ ls_term ls_decline_mixing(ls_importer *self) {
                             "is cut; of such ops, only batch norm can be trained");
 }
 
-void *ls_scratch(ls_importer *self, int64_t count, int64_t size) {
+bool ls_afford(ls_importer *self, int64_t count, int64_t size) {
     int64_t numbers = ls_times(count, size) / LS_SIZEOF(double);
     if (count > LS_MOST_KNOWN || (self->known_count += numbers) > MOST_KNOWN_IN_ALL)
         ls_decline(self, "computes too much from constants: the limits are 2^22 numbers for a "
                          "tensor, and 2^25 in all; register such tensors as buffers");
-    if (ls_failed(self)) return NULL;
+    return !ls_failed(self);
+}
+
+void *ls_scratch(ls_importer *self, int64_t count, int64_t size) {
+    if (!ls_afford(self, count, size)) return NULL;
     void *taken = ls_pool_take(&self->pool, count, size, self->graph->err);
     if (!taken) self->graph->status = LOCKSTEP_NO_FIT;
     return taken;
@@ -135,6 +139,7 @@ static bool holds_the_same(const ls_graph *graph, int value, const ls_term *x, l
 static int add_constant(ls_importer *self, const ls_term *x, ls_dims dims) {
     ls_graph *graph = self->graph;
     int64_t count = ls_element_count(dims, 1);
+    if (!ls_afford(self, count, 1)) return 0;
     for (int i = 0; count >= LARGE_CONSTANT && i < self->large_constant_count; i++)
         if (holds_the_same(graph, self->large_constants[i], x, dims))
             return self->large_constants[i];

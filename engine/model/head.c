@@ -114,7 +114,7 @@ int ls_fit_head(ls_head *head, ls_tensor_file *file, const ls_network *network,
                     known == classes->count && known == stored.count
                         ? "has the classes in another order"
                         : "is for other classes");
-    } else if (!self.fits && self.count < network->parameter_count) {
+    } else if (!self.fits && (self.count < network->parameter_count || network->resized)) {
         start_fresh(head, &self, "has none of its size");
     }
     return 0;

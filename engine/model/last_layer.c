@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ir/rewrite.h"
+#include "kernels/formula.h"
 #include "ops/ops.h"
 
 enum { MIXED = -1 }; /* as an axis: the classes have no place of their own */
@@ -130,6 +131,24 @@ int ls_find_last_layer(ls_network *network, ls_error *err) {
     }
     network->has_row_for_each_class = self.by_class;
     return 0;
+}
+
+static const ls_node *squashing_of(const ls_graph *graph, int value, int steps) {
+    const ls_node *node = ls_writer_of(graph, value);
+    if (!node || !steps) return NULL;
+    const ls_op *op = node->op;
+    if (op->kernel.kind == LS_SOFTMAX || (op->is_layer && op->variant == LS_FN_SIGMOID))
+        return node;
+    bool averages = op->order == LS_ONLY_MOVES || op == &ls_op_add || op == &ls_op_mean ||
+                    op == &ls_op_concat ||
+                    (op == &ls_op_scale && fabsf(*(const float *)node->attributes) <= 1);
+    const ls_node *found = averages ? squashing_of(graph, node->inputs[0], steps - 1) : NULL;
+    return found && node->input_count > 1 ? squashing_of(graph, node->inputs[1], steps - 1) : found;
+}
+
+const ls_node *ls_final_squashing(const ls_graph *graph) {
+    enum { MOST_STEPS = 12 };
+    return squashing_of(graph, graph->outputs->value, MOST_STEPS);
 }
 
 /* Changes the sizes that are written out: those of parameters, and the shapes among attributes. */

@@ -7,6 +7,8 @@
 /* On each path back from the scores, those are the ones up to the first product. It sets their
  * `in_last_layer`, and the network's `has_row_for_each_class`. */
 int ls_find_last_layer(ls_network *network, ls_error *err);
+/* The softmax or sigmoid that the scores come from, if they are its results or a mean of such. */
+const ls_node *ls_final_squashing(const ls_graph *graph);
 /* Gives a graph whose scores are [N, K] so many outputs instead. */
 int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err);
 

@@ -75,7 +75,9 @@ static int find_uses(ls_network *network, ls_error *err) {
         if (node->op != &ls_op_batchnorm) continue;
         ls_parameter *mean = &network->parameters[graph->values[node->inputs[3]].parameter];
         mean->norm.measured = mean->learning;
-        mean->norm.momentum = ((const ls_norm_attributes *)node->attributes)->momentum;
+        /* One that is used twice moves as far as two moves would take it. */
+        mean->norm.momentum +=
+            (1 - mean->norm.momentum) * ((const ls_norm_attributes *)node->attributes)->momentum;
         network->measures_norms |= mean->learning != LS_NEVER_LEARNS;
     }
     for (int i = 0; i < network->parameter_count; i++) {

@@ -7,6 +7,12 @@
 static int open_document(ls_session *session, ls_error *err) {
     ls_document *document = &session->onnx.document;
     LS_TRY(ls_import_open(document, session->settings.model.onnx, &session->job->log, err));
+    if (document->moved_statistics && !session->settings.model.weights)
+        ls_say(
+            &session->job->log, LOCKSTEP_NOTICE,
+            "PyTorch's older exporter has moved the running statistics in %s toward its example's; "
+            "if the model is pretrained, add its state_dict as weights=FILE.safetensors",
+            document->file.path);
     session->onnx.input = ls_import_input(document);
     session->onnx.fingerprint = document->fingerprint;
     if (session->onnx.input.rank <= 4) return 0;
@@ -46,14 +52,15 @@ static int check_input(const ls_session *session, ls_dims given, ls_error *err) 
     if (fits) return 0;
     bool can_resize = taken.rank == 4 && given.rank == 4 && taken.at[1] == given.at[1] &&
                       taken.at[2] == taken.at[3];
-    return LS_REFUSE(
-        err,
-        "%s takes samples of [%s], and the data gives %s; export it with an example "
-        "of the data's shape, or %s",
-        session->settings.model.onnx, sizes, ls_dims_text(given).text,
-        can_resize
-            ? ls_phrase_of("for photos and uint8 images, set image_size=%" PRId64, taken.at[2]).text
-            : "check data.shape");
+    ls_phrase remedy = ls_phrase_of("check data.shape and data.layout");
+    if (session->settings.data.image_size)
+        remedy = ls_phrase_of("remove image_size");
+    else if (can_resize)
+        remedy = ls_phrase_of("for photos and uint8 images, set image_size=%" PRId64, taken.at[2]);
+    return LS_REFUSE(err,
+                     "%s takes samples of [%s], and the data gives %s; export it with an example "
+                     "of the data's shape, or %s",
+                     session->settings.model.onnx, sizes, ls_dims_text(given).text, remedy.text);
 }
 
 static int import(ls_imported *imported, ls_session *session, const ls_sample_form *form,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "ir/rewrite.h"
-#include "kernels/formula.h"
+#include "model/last_layer.h"
 #include "ops/ops.h"
 #include "run/sources.h"
 
@@ -70,11 +70,8 @@ static int check_norm_groups(const ls_session *session, int64_t samples, ls_erro
 
 /* Applied twice, either would keep the model from ever being sure. */
 static int check_last_op(const ls_session *session, ls_error *err) {
-    const ls_graph *graph = &session->network.graph;
-    const ls_node *last = ls_writer_of(graph, ls_root_of(graph, graph->outputs->value));
-    bool squashes = last->op->kernel.kind == LS_SOFTMAX ||
-                    (last->op->is_layer && last->op->variant == LS_FN_SIGMOID);
-    if (!squashes || ls_answer_of(session->settings.training.loss) == LS_REAL_VALUES) return 0;
+    const ls_node *last = ls_final_squashing(&session->network.graph);
+    if (!last || ls_answer_of(session->settings.training.loss) == LS_REAL_VALUES) return 0;
     return LS_REFUSE(err,
                      "layer %s (%s) is the last, but the loss and predict already apply softmax "
                      "(for bce, sigmoid) to the model's outputs; remove it",

@@ -45,6 +45,8 @@ def test_a_step_is_pytorch_s(tmp_path, module, exporter):
     for backend in ("reference", "cpu"):
         assert not job.wrong_tensors(job.train(backend, backend=backend))
     assert "warning" not in job.said
+    moved = exporter == "legacy" and module in (Convolutional, Signal)
+    assert ("has moved the running statistics" in job.said) == moved
 
 
 @pytest.mark.parametrize("module", MODULES)

@@ -81,6 +81,34 @@ def test_one_that_cannot_change_is_refused(settings):
     assert "has no last layer whose size" in refusal("train", *overrides(**settings))
 
 
+def test_a_lone_layer_changes_too(settings):
+    s = Sketch((3, 12, 12))
+    s.save(settings["onnx"], s.LogSoftmax(s.scores("x", 432, classes=3)))
+    assert train(settings)[0]["fc.weight"].shape == (5, 432)
+
+
+def test_a_mean_of_probabilities_is_no_score(settings):
+    def ensemble(s, x):
+        scores = s.scores(s.GlobalAveragePool(x), 4)
+        return s.Div(s.Add(s.Softmax(scores), s.Softmax(s.Neg(scores))), 2.0)
+
+    write_model(settings["onnx"], ensemble)
+    assert "(softmax) is the last" in refusal("train", *overrides(**settings))
+    assert "ends in a softmax" in lockstep("inspect", settings["onnx"]).stderr
+
+
+def test_a_norm_that_is_used_twice_moves_twice_as_far(settings, tmp_path):
+    s = Sketch([2])
+    norm = [s.weight(f"norm.{key}", [1, 1]) for key in ("weight", "bias", "mean", "var")]
+    both = s.Add(s.BatchNormalization("x", *norm), s.BatchNormalization("x", *norm))
+    s.save(settings["onnx"], s.scores(both, 2))
+    x = np.float32(RANDOM.normal(3, 1, (10, 2)))
+    tensors, _ = train(
+        settings, train=write_h5(tmp_path / "x.h5", x, np.arange(10) % 5), validation=None
+    )
+    np.testing.assert_allclose(tensors["norm.mean"], 0.81 + 0.19 * x.mean(0), rtol=1e-5)
+
+
 def test_what_learns(settings):
     tensors, _ = train(settings, classes=9, freeze=["stem", "fc.bias"], weight_decay=0.1)
     start = {
@@ -114,6 +142,10 @@ def test_nothing_later_needs_the_file(settings, tmp_path, files):
     lockstep("eval", model, files["validation"])
     lockstep("export", model, "--out", tmp_path / "again.onnx")
     assert "It fits." in lockstep("plan", f"weights={model}").stdout
+    again, _ = train(
+        settings, onnx=tmp_path / "again.onnx", output=tmp_path / "again", learning_rate=0
+    )
+    np.testing.assert_array_equal(again["fc.weight"], read_safetensors(model)[0]["fc.weight"])
 
 
 def test_only_the_first_rank_reads_it(settings, tmp_path):

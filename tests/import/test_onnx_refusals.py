@@ -179,6 +179,8 @@ def test_a_side_file_must_lie_in_the_model_s_folder(tmp_path):
         assert "outside its own folder" in verdict(outside)
     assert "copy that file along with it" in verdict("missing")
     assert "past the end of" in verdict("within/weights", offset=4)
+    (folder / "longer").write_bytes(bytes(2**17))
+    assert "uses only 640 B" in verdict("longer")
     assert "is a pipe" in verdict("pipe") and "is a folder" in verdict("within")
 
 

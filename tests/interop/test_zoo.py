@@ -85,6 +85,19 @@ def test_the_plan_is_the_peak_and_recomputing_saves(tmp_path, name):
     assert activations[1] <= activations[0] / 3
 
 
+@each_exporter
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
+def test_a_preset_s_twin_gets_its_program(tmp_path, name, exporter):
+    job = job_for(tmp_path, name).export(exporter)
+    ours, imported = (
+        json.loads(lockstep("plan", model, "classes=10", "batch_size=32", "--json").stdout)
+        for model in (f"preset={name}", f"onnx={job.settings['onnx']}")
+    )
+    for key in ("arena_bytes", "flops_per_step", "traffic_bytes_per_step", "kernels_per_step"):
+        assert imported[key] == ours[key]
+    assert imported["engines"] == ours["engines"]
+
+
 class Logits(torch.nn.Module):
     def __init__(self, model):
         super().__init__()
