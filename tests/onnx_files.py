@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 
 class Sketch:
-    """`sketch.Relu(x)` adds a node and gives its output's name. Other inputs than names are constants."""
+    """`sketch.Relu(x)` adds a node and gives its output's name. Numbers become constants."""
 
     def __init__(self, shape, batch="N"):
         self.shape, self.nodes, self.initializers = [batch, *shape], [], []

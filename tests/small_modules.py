@@ -138,7 +138,7 @@ class Signal(nn.Module):
 
 
 class Dropping(nn.Module):
-    """Dropout of values and of channels, and stochastic depth as torchvision and timm have had it."""
+    """Dropout of values and of channels, and both forms of stochastic depth."""
 
     shape = (3, 6, 6)
 

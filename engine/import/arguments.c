@@ -51,8 +51,8 @@ ls_term ls_known(ls_importer *self, ls_term x, const char *what) {
     if (x.kind == LS_ABSENT || x.kind == LS_KNOWN) return x;
     if (x.kind != LS_STORED)
         return ls_decline(self,
-                          "takes %s from the samples or the weights, and can be trained only "
-                          "if that follows from shapes and constants",
+                          "takes %s from the samples or the weights, and can be trained only if "
+                          "that follows from shapes and constants",
                           what);
     ls_term made;
     double *lanes[LS_LANES];

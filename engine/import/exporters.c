@@ -18,29 +18,29 @@ bool ls_may_stand_for_weight(const ls_file_tensor *tensor, const ls_file_node *r
 }
 
 /* The newer exporter always writes a training_mode of 0, and before opset 14 there is none. */
-static bool was_in_training(ls_document *self, const ls_file_node *norm) {
+static bool was_in_training(ls_document *document, const ls_file_node *norm) {
     const ls_file_attribute *mode = ls_find_attribute(norm, "training_mode");
-    if (norm->source.end) return !ls_came_from(self, norm, "no_training");
+    if (norm->source.end) return !ls_came_from(document, norm, "no_training");
     return norm->output_count > 1 || (mode && mode->count && *mode->numbers != 0);
 }
 
 /* If all batch norms were in evaluation, so was the model. If some were, those are meant to be. */
-static void find_frozen_norms(ls_findings *found, ls_document *self) {
-    ls_file_node *nodes = self->graph.nodes, *end = nodes + self->graph.node_count;
+static void find_frozen_norms(ls_findings *found, ls_document *document) {
+    ls_file_node *nodes = document->graph.nodes, *end = nodes + document->graph.node_count;
     int norms = 0, in_training = 0;
     for (ls_file_node *node = nodes; node < end; node++) {
         if (!node->live || !ls_is_of_type(node, "BatchNormalization") ||
-            !ls_input_tensor(self, node, 3))
+            !ls_input_tensor(document, node, 3))
             continue;
-        node->keeps_statistics = !was_in_training(self, node);
+        node->keeps_statistics = !was_in_training(document, node);
         in_training += !node->keeps_statistics;
         norms++;
     }
     for (ls_file_node *node = nodes; node < end && !in_training; node++)
         node->keeps_statistics = false;
-    bool from_pytorch = !strcmp(self->producer, "pytorch");
+    bool from_pytorch = !strcmp(document->producer, "pytorch");
     found->in_evaluation |= norms && !in_training && from_pytorch;
-    self->moved_statistics = in_training && from_pytorch && !self->signature.end;
+    document->moved_statistics = in_training && from_pytorch && !document->signature.end;
 }
 
 static void tell(const ls_findings *found, const char *path, const ls_log *log) {
@@ -62,31 +62,29 @@ static void tell(const ls_findings *found, const char *path, const ls_log *log) 
                path, ls_counted(found->missing.count, "tensor").text, found->missing.text);
     if (found->taken_for_buffers.count)
         ls_say(log, LOCKSTEP_NOTICE,
-               "%s does not mark its buffers; these are taken for such, and are "
-               "not trained: %s. If one is a parameter, rename it or export with dynamo=True",
+               "%s does not mark its buffers; these are taken for such, and are not trained: %s. "
+               "If one is a parameter, rename it or export with dynamo=True",
                path, found->taken_for_buffers.text);
     if (found->taken_for_weights.count)
         ls_say(log, LOCKSTEP_NOTICE,
-               "%s does not mark its buffers; if one of these is such, name it in "
-               "freeze: %s",
-               path, found->taken_for_weights.text);
+               "%s does not mark its buffers; if one of these is such, name it in freeze: %s", path,
+               found->taken_for_weights.text);
 }
 
-int ls_import_sort_tensors(ls_document *self, const ls_log *log) {
+int ls_import_sort_tensors(ls_document *document, const ls_log *log) {
     ls_findings found = {0};
-    bool is_newer = ls_sort_by_signature(&found, self);
-    if (!is_newer) ls_sort_by_names(&found, self);
-    find_frozen_norms(&found, self);
+    bool is_newer = ls_sort_by_signature(&found, document);
+    if (!is_newer) ls_sort_by_names(&found, document);
+    find_frozen_norms(&found, document);
     if (found.lost.count)
-        ls_wire_refuse(
-            &self->wire,
-            "would train to something else than its model, as the exporter has folded %s "
-            "(%s). With a batch of 2 as x, export it so:\n  %s%s",
-            found.lost_norms ? "its batch norms into the convolutions"
-                             : "parameters into constants",
-            found.lost.text, is_newer ? NEWER_CALL : OLDER_CALL,
-            is_newer ? "" : "\nBefore PyTorch 2.5, leave out dynamo=False");
-    LS_TRY(self->wire.status);
-    if (log) tell(&found, self->file.path, log);
+        ls_wire_refuse(&document->wire,
+                       "would train to something else than its model, as the exporter has folded "
+                       "%s (%s). With a batch of 2 as x, export it so:\n  %s%s",
+                       found.lost_norms ? "its batch norms into the convolutions"
+                                        : "parameters into constants",
+                       found.lost.text, is_newer ? NEWER_CALL : OLDER_CALL,
+                       is_newer ? "" : "\nBefore PyTorch 2.5, leave out dynamo=False");
+    LS_TRY(document->wire.status);
+    if (log) tell(&found, document->file.path, log);
     return 0;
 }

@@ -30,13 +30,13 @@ static bool is_made_up(const char *name) {
 
 /* Outside training it makes one of initializers that are equal, and starts with nodes that give
  * the others their names back. */
-static void untie(ls_findings *findings, ls_document *self) {
-    for (int i = 0; i < self->graph.node_count; i++) {
-        ls_file_node *node = &self->graph.nodes[i];
-        const ls_file_tensor *tensor = ls_input_tensor(self, node, 0);
+static void untie(ls_findings *findings, ls_document *document) {
+    for (int i = 0; i < document->graph.node_count; i++) {
+        ls_file_node *node = &document->graph.nodes[i];
+        const ls_file_tensor *tensor = ls_input_tensor(document, node, 0);
         if (!ls_is_of_type(node, "Identity") || !tensor || node->output_count != 1) return;
-        if (*ls_name_text(self, node->outputs[0]) == '/') return;
-        ls_add_initializer(self, node->outputs[0], *tensor);
+        if (*ls_name_text(document, node->outputs[0]) == '/') return;
+        ls_add_initializer(document, node->outputs[0], *tensor);
         node->live = false;
         findings->in_evaluation = true;
     }
@@ -57,19 +57,21 @@ static void sort_made_up(ls_findings *findings, ls_file_tensor *tensor, const ls
 }
 
 /* Such as torchvision's FrozenBatchNorm2d, which is written out as arithmetic. */
-static bool is_of_frozen_norm(const ls_document *self, const ls_file_node *node, const char *name) {
+static bool is_of_frozen_norm(const ls_document *document, const ls_file_node *node,
+                              const char *name) {
     const char *dot = strrchr(name, '.');
     char sibling[4096] = "";
     ls_append(sibling, sizeof sibling, "%.*s.running_var", dot ? (int)(dot - name) : 0, name);
-    return !strstr(node->type, "Normalization") && ls_lexicon_find(&self->lexicon, sibling) > 0;
+    return !strstr(node->type, "Normalization") && ls_lexicon_find(&document->lexicon, sibling) > 0;
 }
 
-static void sort_input(ls_findings *findings, ls_document *self, const ls_file_node *node, int k,
-                       bool scales_input) {
-    ls_file_tensor *tensor = ls_input_tensor(self, node, k);
+static void sort_input(ls_findings *findings, ls_document *document, const ls_file_node *node,
+                       int k, bool scales_input) {
+    ls_file_tensor *tensor = ls_input_tensor(document, node, k);
     if (!tensor || tensor->use != LS_AS_CONSTANT) return;
     const char *name = tensor->stored.name;
-    bool from_pytorch = !strcmp(self->producer, "pytorch"), plain = ENDS_IN(name, "weight", "bias");
+    bool from_pytorch = !strcmp(document->producer, "pytorch"),
+         plain = ENDS_IN(name, "weight", "bias");
     if (from_pytorch && is_made_up(name)) {
         sort_made_up(findings, tensor, node);
         return;
@@ -81,7 +83,7 @@ static void sort_input(ls_findings *findings, ls_document *self, const ls_file_n
         return;
     bool certain = tensor->kind != LS_REALS ||
                    (ls_is_of_type(node, "BatchNormalization") && k > 2) ||
-                   is_of_frozen_norm(self, node, name);
+                   is_of_frozen_norm(document, node, name);
     bool likely = (scales_input && !plain) || ls_ends_with(name, "coords_table") ||
                   ENDS_IN(name, "mean", "std", "var", "variance", "eps", "mask", "grid", "coords",
                           "filt", "freq", "freqs", "pe");
@@ -92,21 +94,22 @@ static void sort_input(ls_findings *findings, ls_document *self, const ls_file_n
                      "");
 }
 
-static void sort_graph(ls_findings *findings, ls_document *self, const ls_file_graph *graph) {
-    int scaled = self->graph.input_count ? self->graph.inputs->name : 0;
+static void sort_graph(ls_findings *findings, ls_document *document, const ls_file_graph *graph) {
+    int scaled = document->graph.input_count ? document->graph.inputs->name : 0;
     for (int i = 0; i < graph->node_count; i++) {
         const ls_file_node *node = &graph->nodes[i];
         bool scales_input = (ls_is_of_type(node, "Sub") || ls_is_of_type(node, "Div")) &&
                             node->output_count && ls_node_input(node, 0) == scaled;
         if (scales_input) scaled = node->outputs[0];
         for (int k = 0; k < node->input_count; k++)
-            sort_input(findings, self, node, k, scales_input);
+            sort_input(findings, document, node, k, scales_input);
         for (int k = 0; k < node->attribute_count; k++)
-            if (node->attributes[k].graph) sort_graph(findings, self, node->attributes[k].graph);
+            if (node->attributes[k].graph)
+                sort_graph(findings, document, node->attributes[k].graph);
     }
 }
 
-void ls_sort_by_names(ls_findings *findings, ls_document *self) {
-    if (!strcmp(self->producer, "pytorch")) untie(findings, self);
-    sort_graph(findings, self, &self->graph);
+void ls_sort_by_names(ls_findings *findings, ls_document *document) {
+    if (!strcmp(document->producer, "pytorch")) untie(findings, document);
+    sort_graph(findings, document, &document->graph);
 }

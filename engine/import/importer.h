@@ -99,7 +99,7 @@ static inline bool ls_follows_batch(const ls_term *x) {
 int ls_new_known(ls_term *made, double *lanes[LS_LANES], ls_importer *self, ls_number_kind type,
                  ls_dims dims, bool follows_batch);
 /* Call it once they are filled. */
-ls_term ls_settled(ls_term known);
+ls_term ls_settled(ls_term x);
 ls_term ls_filled(ls_importer *self, ls_number_kind type, ls_dims dims, double number);
 ls_term ls_scalar(ls_importer *self, double number);
 /* A list of sizes, with the batch in it. */
@@ -156,7 +156,7 @@ typedef struct {
 } ls_option;
 #define LS_OPTIONS(...) ((const ls_option[]){__VA_ARGS__, {0}})
 
-int ls_emit_op(ls_importer *self, const char *op, const ls_option *options, const int *inputs,
+int ls_emit_op(ls_importer *self, const char *name, const ls_option *options, const int *inputs,
                int count);
 ls_term ls_compute(ls_importer *self, const char *op, const ls_option *options,
                    const ls_term *inputs, int count);
@@ -165,8 +165,8 @@ ls_term ls_compute(ls_importer *self, const char *op, const ls_option *options,
                LS_COUNT(((ls_term[]){__VA_ARGS__})))
 
 /* These work on known terms too. `k` is the curve's constant, if it has one. */
-ls_term ls_curve(ls_importer *self, const char *op, double k, ls_term x);
-ls_term ls_binary(ls_importer *self, const char *op, ls_term a, ls_term b);
+ls_term ls_curve(ls_importer *self, const char *name, double k, ls_term x);
+ls_term ls_binary(ls_importer *self, const char *name, ls_term a, ls_term b);
 ls_term ls_where_true(ls_importer *self, ls_term condition, ls_term yes, ls_term no);
 /* With a number in the place of `b`. */
 ls_term ls_with_number(ls_importer *self, const char *op, ls_term a, double b);

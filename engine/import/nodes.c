@@ -6,17 +6,17 @@ enum { MOST_OPTIONAL_INPUTS = 8 };
 static const ls_operator *const families[] = {
     ls_arithmetic_operators, ls_shaping_operators, ls_slicing_operators, ls_indexing_operators,
     ls_reducing_operators,   ls_product_operators, ls_window_operators,  ls_norm_operators,
-    ls_resizing_operators,   ls_random_operators,  ls_control_operators};
+    ls_resizing_operators,   ls_random_operators,  ls_control_operators, NULL};
 
 const ls_operator *ls_operator_at(int index) {
-    for (int family = 0; family < LS_COUNT(families); family++)
+    for (int family = 0; families[family]; family++)
         for (const ls_operator *row = families[family]; row->type; row++)
             if (!index--) return row;
     return NULL;
 }
 
 const ls_operator *ls_operator_called(const char *type) {
-    for (int family = 0; family < LS_COUNT(families); family++)
+    for (int family = 0; families[family]; family++)
         for (const ls_operator *row = families[family]; row->type; row++)
             if (!strcmp(row->type, type)) return row;
     return NULL;
@@ -28,8 +28,8 @@ ls_term ls_term_called(ls_importer *self, int name) {
     if (!term->kind && tensor) *term = ls_term_of_tensor(self, tensor);
     if (term->kind) return *term;
     return ls_decline(self,
-                      "reads %.200s, which is one of a node's further outputs, such as a "
-                      "pool's indices or a norm's statistics; those cannot be trained through",
+                      "reads %.200s, which is one of a node's further outputs, such as a pool's "
+                      "indices or a norm's statistics; those cannot be trained through",
                       ls_name_text(self->document, name));
 }
 
@@ -91,8 +91,9 @@ static void import_node(ls_importer *self, ls_file_node *node) {
     if (row->spreads && made.dims.at[0] != node->output_count)
         ls_decline(self, "has %s for %" PRId64 " results",
                    ls_counted(node->output_count, "output").text, made.dims.at[0]);
-    for (int k = 0; k < (row->spreads ? node->output_count : 1) && !ls_failed(self); k++)
-        if (node->outputs[k]) self->terms[node->outputs[k]] = row->spreads ? made.items[k] : made;
+    const ls_term *results = row->spreads ? made.items : &made;
+    for (int k = 0; results && k < (row->spreads ? node->output_count : 1) && !ls_failed(self); k++)
+        if (node->outputs[k]) self->terms[node->outputs[k]] = results[k];
 }
 
 void ls_import_nodes(ls_importer *self, const ls_file_graph *graph) {

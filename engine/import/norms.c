@@ -45,8 +45,8 @@ static ls_term batch_norm_in_pieces(ls_importer *self, ls_operands of, bool meas
     if (measures && ls_is_batched(x.dims))
         return ls_decline(
             self,
-            "has no running statistics of its own, so it would mix samples in evaluation; "
-            "set track_running_stats to True in a batch norm, and to False in an instance norm");
+            "has no running statistics of its own, so it would mix samples in evaluation; set "
+            "track_running_stats to True in a batch norm, and to False in an instance norm");
     if (measures) {
         x = standardized(self, x, others);
     } else {

@@ -5,9 +5,9 @@
 #include "import/operators.h"
 
 ls_term ls_decline_random(ls_importer *self) {
-    return ls_decline(self, "uses random numbers for something else than dropout or stochastic "
-                            "depth, so it is not known what evaluation should do; take it out of "
-                            "the model");
+    return ls_decline(self,
+                      "uses random numbers for something else than dropout or stochastic depth, so "
+                      "it is not known what evaluation should do; take it out of the model");
 }
 
 static ls_term mask_of(ls_importer *self, ls_term noise, double kept) {

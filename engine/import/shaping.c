@@ -141,8 +141,8 @@ static ls_term reshape(ls_importer *self, ls_operands of) {
     if (!ls_is_batched(x.dims) || ls_is_batched(sizes)) return ls_reshaped(self, x, sizes);
     if (!self->fixed_batch)
         return ls_decline(self,
-                          "makes %s of %s, whatever the batch's size; in the model, take that "
-                          "size from x.shape[0], or write -1 for it",
+                          "makes %s of %s, whatever the batch's size; in the model, take that size "
+                          "from x.shape[0], or write -1 for it",
                           ls_dims_text(sizes).text, ls_dims_text(x.dims).text);
     int batch = find_fixed_batch(self, x.dims, sizes);
     if (batch >= 0)

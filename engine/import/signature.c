@@ -150,11 +150,10 @@ static void refuse_updates(const sorter *self, const ls_file_node *node) {
                        node->name);
     for (int k = 0; k < node->input_count && !ls_is_of_type(node, "BatchNormalization"); k++)
         if (entry_of(self, node->inputs[k])->updated)
-            ls_wire_refuse(
-                &self->document->wire,
-                "reads its buffer %.200s and changes it in training, as only a batch norm may; "
-                "take that update, or the spectral norm, out of the model",
-                ls_name_text(self->document, node->inputs[k]));
+            ls_wire_refuse(&self->document->wire,
+                           "reads its buffer %.200s and changes it in training, as only a batch "
+                           "norm may; take that update, or the spectral norm, out of the model",
+                           ls_name_text(self->document, node->inputs[k]));
 }
 
 bool ls_sort_by_signature(ls_findings *findings, ls_document *document) {

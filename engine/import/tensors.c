@@ -47,9 +47,9 @@ static bool is_in_models_folder(const char *real, const char *model) {
            (realpath(model, real_model.text) && lies_beside(real, real_model.text));
 }
 
-static const ls_tensor_file *open_side_file(ls_document *self, const char *location) {
-    ls_tensor_file *model = &self->file;
-    ls_wire *wire = &self->wire;
+static const ls_tensor_file *open_side_file(ls_document *document, const char *location) {
+    ls_tensor_file *model = &document->file;
+    ls_wire *wire = &document->wire;
     ls_path path = {""}, real;
     const char *slash = strrchr(model->path, '/');
     ls_append(path.text, sizeof path.text, "%.*s%s", slash ? (int)(slash + 1 - model->path) : 0,
@@ -59,13 +59,13 @@ static const ls_tensor_file *open_side_file(ls_document *self, const char *locat
     bool leaves = *location == '/' || !strncmp(location, "../", 3) || strstr(location, "/../");
     if (!leaves && !realpath(path.text, real.text))
         ls_wire_refuse(wire,
-                       "keeps its weights in %.200s, which cannot be opened (%s); copy that "
-                       "file along with it",
+                       "keeps its weights in %.200s, which cannot be opened (%s); copy that file "
+                       "along with it",
                        path.text, strerror(errno));
     else if (leaves || !is_in_models_folder(real.text, model->path))
         ls_wire_refuse(wire,
-                       "keeps its weights in %.200s, which is outside its own folder; put "
-                       "them beside it, or export it again",
+                       "keeps its weights in %.200s, which is outside its own folder; put them "
+                       "beside it, or export it again",
                        location);
     if (model->shard_count == LS_MOST_SHARDS)
         ls_wire_refuse(wire, "has over %d side files, which is the limit; save its weights in one",
@@ -83,8 +83,8 @@ static int64_t size_in(const char *text) {
     return !digits || digits > 12 || text[digits] ? LS_TOO_LARGE : strtoll(text, NULL, 10);
 }
 
-static void find_in_side_file(ls_stored_tensor *stored, ls_document *self, ls_span message) {
-    ls_wire *wire = &self->wire;
+static void find_in_side_file(ls_stored_tensor *stored, ls_document *document, ls_span message) {
+    ls_wire *wire = &document->wire;
     ls_path location = {""};
     int64_t offset = 0, length = ls_times(stored->count, ls_element_bytes(stored->dtype));
     LS_EACH_FIELD(entry, wire, message) {
@@ -101,25 +101,26 @@ static void find_in_side_file(ls_stored_tensor *stored, ls_document *self, ls_sp
     for (char *each = location.text; *each; each++)
         if ((unsigned char)*each < ' ') *each = '?'; /* it goes into messages */
     stored->bytes = (ls_span){offset, offset + length};
-    stored->shard = open_side_file(self, location.text);
+    stored->shard = open_side_file(document, location.text);
     if (wire->status) return;
-    int64_t *end = &self->side_ends[stored->shard - self->file.shards];
+    int64_t *end = &document->side_ends[stored->shard - document->file.shards];
     *end = ls_max(*end, stored->bytes.end);
     if (*end > stored->shard->size)
-        ls_wire_refuse(wire,
-                       "has %.100s past the end of %s, which is cut off or another export's; "
-                       "copy both again",
-                       stored->name, stored->shard->path);
+        ls_wire_refuse(
+            wire,
+            "has %.100s past the end of %s, which is cut off or another export's; copy both again",
+            stored->name, stored->shard->path);
 }
 
-void ls_check_side_files(ls_document *self) {
-    for (int i = 0; i < self->file.shard_count; i++) {
-        const ls_tensor_file *side = &self->file.shards[i];
-        if (side->size - self->side_ends[i] > 64 * LS_KIB) /* which alignment may add */
+void ls_check_side_files(ls_document *document) {
+    for (int i = 0; i < document->file.shard_count; i++) {
+        const ls_tensor_file *side = &document->file.shards[i];
+        if (side->size - document->side_ends[i] > 64 * LS_KIB) /* which alignment may add */
             ls_wire_refuse(
-                &self->wire,
+                &document->wire,
                 "uses only %s of the %s in %s, which is another export's; copy both again",
-                ls_bytes_text(self->side_ends[i]).text, ls_bytes_text(side->size).text, side->path);
+                ls_bytes_text(document->side_ends[i]).text, ls_bytes_text(side->size).text,
+                side->path);
     }
 }
 
@@ -137,8 +138,8 @@ static void read_axes(ls_stored_tensor *stored, ls_wire *wire, ls_span sizes) {
     }
 }
 
-ls_file_tensor ls_read_tensor(ls_document *self, ls_span message, const char *name) {
-    ls_wire *wire = &self->wire;
+ls_file_tensor ls_read_tensor(ls_document *document, ls_span message, const char *name) {
+    ls_wire *wire = &document->wire;
     ls_file_tensor tensor = {.stored = {name, .count = 1}};
     ls_stored_tensor *stored = &tensor.stored;
     int64_t type = 0, parts = 0;
@@ -157,7 +158,7 @@ ls_file_tensor ls_read_tensor(ls_document *self, ls_span message, const char *na
     }
     stored->dtype = ls_dtype_of_type(type);
     tensor.kind = ls_kind_of_type(type);
-    if (external) find_in_side_file(stored, self, message);
+    if (external) find_in_side_file(stored, document, message);
     if (tensor.kind == LS_OTHER_THAN_NUMBERS) return tensor; /* which is refused if it is read */
     int64_t length = stored->bytes.end - stored->bytes.first;
     bool whole = tensor.in_varints
@@ -170,17 +171,17 @@ ls_file_tensor ls_read_tensor(ls_document *self, ls_span message, const char *na
     return tensor;
 }
 
-int ls_read_tensor_numbers(double *numbers, ls_document *self, const ls_file_tensor *tensor) {
+int ls_read_tensor_numbers(double *numbers, ls_document *document, const ls_file_tensor *tensor) {
     const ls_stored_tensor *stored = &tensor->stored;
     if (!tensor->in_varints)
-        return ls_tensor_file_read_doubles(numbers, &self->file, stored,
-                                           (ls_span){0, stored->count}, self->wire.err);
+        return ls_tensor_file_read_doubles(numbers, &document->file, stored,
+                                           (ls_span){0, stored->count}, document->wire.err);
     ls_span bytes = stored->bytes;
     for (int64_t i = 0; i < stored->count; i++) {
-        int64_t bits = ls_take_varint(&self->wire, &bytes);
+        int64_t bits = ls_take_varint(&document->wire, &bytes);
         numbers[i] = tensor->kind != LS_REALS ? (double)bits
                                               : ls_load(&(uint16_t){(uint16_t)bits}, 0,
                                                         *stored->dtype == 'B' ? LS_BF16 : LS_F16);
     }
-    return self->wire.status;
+    return document->wire.status;
 }

@@ -17,7 +17,8 @@ void fuzz_check(int status, const ls_error *err);
 void fuzz_source(const char *path);
 /* Reads it as inputs and labels, for a model of which this much is known. */
 void fuzz_request(const char *path, const ls_data_settings *settings, ls_model_hints model);
-int fuzz_compile(const char *graph, size_t size, ls_pool *pool, ls_error *err);
+/* Takes a graph as JSON through every pass. */
+int fuzz_compile(const char *text, size_t size, ls_pool *pool, ls_error *err);
 lockstep_job *fuzz_job(void);
 
 #endif

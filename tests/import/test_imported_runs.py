@@ -72,7 +72,7 @@ def test_a_last_layer_of_another_size_starts_fresh(settings, head):
     tensors, said = train(settings, freeze=["stem.weight"], learning_rate=0)
     assert "the last layer (fc) starts fresh" in said
     assert sorted(tensors["fc.weight"].shape)[-2:] == [4, 5]
-    assert 0.1 < tensors["fc.weight"].std() and np.abs(tensors["fc.weight"]).max() <= 0.5
+    assert tensors["fc.weight"].std() > 0.1 and np.abs(tensors["fc.weight"]).max() <= 0.5
     np.testing.assert_array_equal(tensors["stem.weight"], np.float32(FILTERS))
 
 
