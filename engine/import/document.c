@@ -233,15 +233,10 @@ static ls_file_port read_port(ls_document *document, ls_span message) {
     ls_field shape = ls_find_field(wire, type, TYPE_SHAPE);
     ls_file_port port = {.dtype = ls_dtype_of_type(element), .kind = ls_kind_of_type(element)};
     port.name = read_name(document, ls_find_field(wire, message, VALUE_NAME).bytes);
-    port.axes = shape.number ? 0 : -1;
-    LS_EACH_FIELD(axis, wire, shape.bytes) {
-        if (axis.number != SHAPE_AXIS) continue;
-        if (port.axes == LS_MOST_AXES) {
-            port.axes = -1;
-            break;
-        }
-        port.shape[port.axes++] = ls_max(ls_find_field(wire, axis.bytes, AXIS_SIZE).value, 0);
-    }
+    LS_EACH_FIELD(axis, wire, shape.bytes)
+        if (axis.number == SHAPE_AXIS && port.axes++ < LS_MOST_AXES)
+            port.shape[port.axes - 1] = ls_max(ls_find_field(wire, axis.bytes, AXIS_SIZE).value, 0);
+    if (!shape.number || port.axes > LS_MOST_AXES) port.axes = -1;
     return port;
 }
 
