@@ -34,7 +34,9 @@ target_compile_options(lockstep_flags INTERFACE
 target_link_options(lockstep_flags INTERFACE $<HOST_LINK:LINKER:--build-id>) # ranks compare it
 if(LOCKSTEP_SANITIZE)
   set(sanitize -fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  target_compile_options(lockstep_flags INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize}>")
+  set(instrumented "$<NOT:$<BOOL:$<TARGET_PROPERTY:LOCKSTEP_UNINSTRUMENTED>>>")
+  target_compile_options(lockstep_flags INTERFACE
+    "$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,${instrumented}>:${sanitize}>")
   target_link_options(lockstep_flags INTERFACE ${sanitize})
 endif()
 

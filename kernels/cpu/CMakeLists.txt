@@ -47,3 +47,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Only this variant has those files, so the linter must find them here.
   set_target_properties(lockstep_loops_amx PROPERTIES EXPORT_COMPILE_COMMANDS ON)
 endif()
+
+# Instrumenting the loops is a third of a sanitized build, and is wasted on those that cannot run here.
+if(LOCKSTEP_SANITIZE AND TARGET lockstep_loops_amx)
+  file(READ /proc/cpuinfo processor LIMIT 8192)
+  set(variants avx512 avx512_bf16 amx)
+  set(features avx512bw avx512bw amx_bf16)
+  foreach(variant feature IN ZIP_LISTS variants features)
+    if(NOT processor MATCHES " ${feature}")
+      set_property(TARGET lockstep_loops_${variant} PROPERTY LOCKSTEP_UNINSTRUMENTED ON)
+    endif()
+  endforeach()
+endif()

@@ -19,6 +19,7 @@ typedef struct {
     ls_precision precision;
     int threads;
     bool (*prefers_direct)(const ls_kernel_desc *desc); /* NULL for the variant's own choice */
+    ls_isa stands_in_for;                               /* and so is left out where that is there */
 } variant;
 
 static bool always(const ls_kernel_desc *desc) {
@@ -36,6 +37,7 @@ static int run_suites(const char *name, rig *bench, uint64_t seed) {
 
 static int run_variant(const variant *subject, uint64_t seed) {
     if (ls_isa_in_use() < subject->needs) return run_suites(subject->name, NULL, seed);
+    if (subject->stands_in_for && ls_isa_in_use() >= subject->stands_in_for) return 0;
     rig bench;
     ls_error err;
     ls_device_request request = {.threads = subject->threads, .local_ranks = 1};
@@ -85,19 +87,26 @@ static void test_fp16_is_refused(void **state) {
 
 int main(int argc, char **argv) {
     static const variant variants[] = {
-        {"portable, with oneDNN", &ls_portable_loops, LS_ISA_OTHER, LS_FP32, 3, never},
+        {"portable, with oneDNN", &ls_portable_loops, LS_ISA_OTHER, LS_FP32, 3,
+         .prefers_direct = never},
 #ifdef __x86_64__
-        {"AVX2", &ls_avx2_loops, LS_ISA_AVX2, LS_FP32, 1, NULL},
-        {"AVX2, without oneDNN", &ls_avx2_loops, LS_ISA_AVX2, LS_FP32, 3, always},
-        {"AVX-512", &ls_avx512_loops, LS_ISA_AVX512, LS_FP32, 3, NULL},
-        {"AVX-512, bf16", &ls_avx512_bf16_loops, LS_ISA_AVX512, LS_MIXED_BF16, 3, NULL},
-        {"AMX", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 1, NULL},
-        {"AMX, on threads", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 5, NULL},
+        {"AVX2", &ls_avx2_loops, LS_ISA_AVX2, LS_FP32, 1, .prefers_direct = NULL},
+        {"AVX2, without oneDNN", &ls_avx2_loops, LS_ISA_AVX2, LS_FP32, 3, .prefers_direct = always},
+        {"AVX-512", &ls_avx512_loops, LS_ISA_AVX512, LS_FP32, 3, .prefers_direct = NULL},
+        {"AVX-512, without oneDNN", &ls_avx512_loops, LS_ISA_AVX512, LS_FP32, 1,
+         .prefers_direct = always},
+        {"AVX-512, bf16", &ls_avx512_bf16_loops, LS_ISA_AVX512, LS_MIXED_BF16, 3,
+         .prefers_direct = NULL},
+        {"AMX", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 1, .prefers_direct = NULL},
+        {"AMX, on threads", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 5, .prefers_direct = NULL},
 #endif
 #ifdef WITH_WIDE_LOOPS
-        {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, always},
-        {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always},
-        {"AMX's stand-in", &ls_wide_amx_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always},
+        {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, always,
+         .stands_in_for = LS_ISA_AVX512},
+        {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3,
+         .prefers_direct = always},
+        {"AMX's stand-in", &ls_wide_amx_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always,
+         .stands_in_for = LS_ISA_AMX},
 #endif
     };
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_bf16_runs_warns_or_is_refused),

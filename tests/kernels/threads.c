@@ -38,17 +38,19 @@ static bool compare_threads(trial *alone, setting *test, const trial *start, int
     return fits;
 }
 
-static void check(setting *test, ls_kernel_desc desc, bool against_reference) {
+/* `expected` may be NULL. The reference's result is put there, unless it has one already. */
+static void check(setting *test, ls_kernel_desc desc, dice *data, trial *expected) {
     desc.precision = test->bench->precision;
-    trial start = make_trial(&desc, &test->random), alone;
+    trial start = make_trial(&desc, data), alone;
     if (desc.kind == LS_LSTM_GRAD) note_gates(&start, test->bench);
     compare_threads(&alone, test, &start, (16 * LS_KIB) << roll(&test->random, 0, 6));
     free_trial(&alone);
     assert_true(compare_threads(&alone, test, &start, AMPLE_WORKSPACE));
-    if (against_reference) {
-        run_reference(&start);
-        expect_close(&alone, &start);
+    if (expected && !expected->desc.roles) {
+        *expected = copy_trial(&start);
+        run_reference(expected);
     }
+    if (expected) expect_close(&alone, expected);
     free_trial(&alone);
     free_trial(&start);
 }
@@ -57,7 +59,7 @@ static void test_threads_on_every_kind(void **state) {
     setting *test = begin(state);
     for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++)
         for (int i = 0; ls_kernel_table[kind].writes != ROLE(REORDERED) && i < 2; i++)
-            check(test, random_desc(kind, true, &test->random), false);
+            check(test, random_desc(kind, true, &test->random), &test->random, NULL);
 }
 
 /* Each has pixels enough for some method to cut it into several pieces. */
@@ -69,10 +71,16 @@ static void test_threads_on_convolutions_in_pieces(void **state) {
         {5, 20, 20, 48, 48, 3, 1, 1, 48}, {3, 34, 32, 64, 64, 3, 1, 1, 4},
     };
     static const ls_kernel_kind passes[] = {LS_CONV, LS_CONV_GRAD, LS_CONV_GRAD_WEIGHTS};
+    /* The reference takes longer than all the rest, so every variant gets the same data. */
+    static trial expected[2][LS_COUNT(layers)][LS_COUNT(passes)];
     setting *test = begin(state);
+    bool narrow = test->bench->precision != LS_FP32;
     for (int i = 0; i < LS_COUNT(layers); i++)
-        for (int pass = 0; pass < LS_COUNT(passes); pass++)
-            check(test, conv_desc(passes[pass], &layers[i], &test->random), true);
+        for (int pass = 0; pass < LS_COUNT(passes); pass++) {
+            dice data = {.key = ls_random((uint64_t)i, pass)};
+            check(test, conv_desc(passes[pass], &layers[i], &data), &data,
+                  &expected[narrow][i][pass]);
+        }
 }
 
 int run_thread_suite(const char *name, rig *bench, uint64_t seed) {
