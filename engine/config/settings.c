@@ -67,7 +67,7 @@ static int read_section(ls_settings *settings, bool *given, const char *section,
         LS_TRY(ls_key_read(settings, key, value, pool, err));
         if (!!settings->model.layers + !!settings->model.preset + !!settings->model.onnx > 1)
             return LS_REFUSE_YAML(err, name,
-                                  "a model has either layers or a preset or onnx; remove one");
+                                  "a model has only one of layers, preset and onnx; remove one");
     }
     return 0;
 }

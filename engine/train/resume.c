@@ -112,8 +112,7 @@ static int check_data(ls_trainer *trainer, ls_error *err) {
                      trainer->folder);
 }
 
-/* The file is no longer needed, but if it now holds another model, that is the one that is meant.
- */
+/* The file is no longer needed, but if it now holds another model, that one is meant. */
 static int check_onnx_file(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
     const char *path = session->settings.model.onnx;
