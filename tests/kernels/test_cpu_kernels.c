@@ -18,8 +18,8 @@ typedef struct {
     ls_isa needs;
     ls_precision precision;
     int threads;
-    bool (*prefers_direct)(const ls_kernel_desc *desc); /* NULL for the variant's own choice */
     ls_isa stands_in_for;                               /* and so is left out where that is there */
+    bool (*prefers_direct)(const ls_kernel_desc *desc); /* NULL for the variant's own choice */
 } variant;
 
 static bool always(const ls_kernel_desc *desc) {
@@ -101,12 +101,12 @@ int main(int argc, char **argv) {
         {"AMX, on threads", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 5, .prefers_direct = NULL},
 #endif
 #ifdef WITH_WIDE_LOOPS
-        {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, always,
+        {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, .prefers_direct = always,
          .stands_in_for = LS_ISA_AVX512},
         {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3,
          .prefers_direct = always},
-        {"AMX's stand-in", &ls_wide_amx_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3, always,
-         .stands_in_for = LS_ISA_AMX},
+        {"AMX's stand-in", &ls_wide_amx_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3,
+         .prefers_direct = always, .stands_in_for = LS_ISA_AMX},
 #endif
     };
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_bf16_runs_warns_or_is_refused),
