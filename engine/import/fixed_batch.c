@@ -20,9 +20,7 @@ static int axis_before(const ls_graph *graph, const ls_node *node, int k, int ax
     if (first && first->type == LS_AXIS_ATTRIBUTE && node->op != &ls_op_concat)
         return *(const int64_t *)((const char *)node->attributes + first->offset) == axis ? -1
                                                                                           : axis;
-    for (int own = 0; node->op == &ls_op_reshape && own < x.rank; own++)
-        if (x.at[own] == y.at[axis] && ls_extent_of(x, 0, own, 1) == ls_extent_of(y, 0, axis, 1))
-            return own;
+    if (node->op == &ls_op_reshape) return ls_axis_before_reshaping(x, y, axis);
     return axis < y.rank - 1 && node->op == &ls_op_linear ? axis : -1;
 }
 

@@ -192,9 +192,12 @@ ls_term ls_padded(ls_importer *self, ls_term x, int axis, int64_t before, int64_
                   double number);
 
 ls_dims ls_broadcast_dims(ls_importer *self, ls_dims one, ls_dims other);
-/* Both refuse what a graph cannot have. */
+/* These refuse what a graph cannot have. */
 ls_dims ls_with_size(ls_importer *self, ls_dims dims, int64_t size);
 ls_dims ls_with_sizes(ls_importer *self, ls_dims dims, ls_dims from, int first, int end);
+/* `dims`, with the sizes of `middle` in the place of those from `first` up to `end`. */
+ls_dims ls_replacing_axes(ls_importer *self, ls_dims dims, int first, int end, ls_dims middle);
+ls_dims ls_without_axis(ls_importer *self, ls_dims dims, int axis);
 
 /* ---- fixed_batch.c ---- */
 

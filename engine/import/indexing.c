@@ -3,13 +3,6 @@
 
 /* ---- Gathering ---- */
 
-/* `dims`, with the sizes of `middle` in the place of those from `first` up to `end`. */
-static ls_dims replacing(ls_importer *self, ls_dims dims, int first, int end, ls_dims middle) {
-    ls_dims start = ls_with_sizes(self, (ls_dims){0}, dims, 0, first);
-    return ls_with_sizes(self, ls_with_sizes(self, start, middle, 0, middle.rank), dims, end,
-                         dims.rank);
-}
-
 /* Indices into an axis that has `each` places for a sample, by which each picks the same of its
  * own. PyTorch writes as_strided so. */
 static ls_term gather_from_own_sample(ls_importer *self, ls_term x, int axis, ls_term indices) {
@@ -28,10 +21,10 @@ static ls_term gather_from_own_sample(ls_importer *self, ls_term x, int axis, ls
             *own = (int64_t)place;
         }
     indices.dims.at[0] = LS_BATCH;
-    ls_term y =
-        ls_reshaped(self, x, replacing(self, x.dims, axis, axis + 1, LS_DIMS(LS_BATCH, each)));
+    ls_term y = ls_reshaped(
+        self, x, ls_replacing_axes(self, x.dims, axis, axis + 1, LS_DIMS(LS_BATCH, each)));
     return ls_reshaped(self, ls_taken(self, y, axis + 1, places),
-                       replacing(self, x.dims, axis, axis + 1, indices.dims));
+                       ls_replacing_axes(self, x.dims, axis, axis + 1, indices.dims));
 }
 
 static ls_term gather(ls_importer *self, ls_operands of) {
@@ -43,7 +36,7 @@ static ls_term gather(ls_importer *self, ls_operands of) {
     for (int64_t i = 0; i < places.count; i++)
         places.at[i] += places.at[i] < 0 ? x.dims.at[axis] : 0;
     x = ls_taken(self, x, axis, places);
-    return ls_reshaped(self, x, replacing(self, x.dims, axis, axis + 1, of.in[1].dims));
+    return ls_reshaped(self, x, ls_replacing_axes(self, x.dims, axis, axis + 1, of.in[1].dims));
 }
 
 /* Rows of indices, into the axes of a tensor from `first` up to `end`. */
@@ -109,7 +102,7 @@ static index_rows read_rows(ls_importer *self, ls_dims x, ls_term indices, int s
 
 static ls_term with_rows_as_one_axis(ls_importer *self, ls_term x, const index_rows *found) {
     ls_dims one = LS_DIMS(ls_extent_of(x.dims, found->first, found->end, 1));
-    return ls_reshaped(self, x, replacing(self, x.dims, found->first, found->end, one));
+    return ls_reshaped(self, x, ls_replacing_axes(self, x.dims, found->first, found->end, one));
 }
 
 static bool varies_only_along(const ls_term *indices, int axis) {
@@ -158,7 +151,8 @@ static index_rows read_elements(ls_importer *self, ls_dims x, ls_term indices) {
 
 static ls_term gather_rows(ls_importer *self, ls_term x, index_rows found) {
     ls_term y = ls_taken(self, with_rows_as_one_axis(self, x, &found), found.first, found.places);
-    return ls_reshaped(self, y, replacing(self, x.dims, found.first, found.end, found.rows));
+    return ls_reshaped(self, y,
+                       ls_replacing_axes(self, x.dims, found.first, found.end, found.rows));
 }
 
 static ls_term gather_nd(ls_importer *self, ls_operands of) {
@@ -204,8 +198,9 @@ static ls_term scatter(ls_importer *self, ls_operands of) {
     ls_dims whole = x.dims;
     index_rows found = strcmp(of.row->type, "ScatterND") ? read_elements(self, whole, of.in[1])
                                                          : read_rows(self, whole, of.in[1], 0);
-    ls_dims rows = replacing(self, whole, found.first, found.end, LS_DIMS(found.places.count));
-    ls_dims given = replacing(self, whole, found.first, found.end, found.rows);
+    ls_dims rows =
+        ls_replacing_axes(self, whole, found.first, found.end, LS_DIMS(found.places.count));
+    ls_dims given = ls_replacing_axes(self, whole, found.first, found.end, found.rows);
     ls_term updates = ls_without_fixed_batch(self, of.in[2], given);
     updates =
         ls_reshaped(self, self->fixed_batch ? ls_expanded(self, updates, given) : updates, rows);

@@ -19,6 +19,16 @@ ls_dims ls_with_sizes(ls_importer *self, ls_dims dims, ls_dims from, int first, 
     return dims;
 }
 
+ls_dims ls_replacing_axes(ls_importer *self, ls_dims dims, int first, int end, ls_dims middle) {
+    ls_dims start = ls_with_sizes(self, (ls_dims){0}, dims, 0, first);
+    return ls_with_sizes(self, ls_with_sizes(self, start, middle, 0, middle.rank), dims, end,
+                         dims.rank);
+}
+
+ls_dims ls_without_axis(ls_importer *self, ls_dims dims, int axis) {
+    return ls_replacing_axes(self, dims, axis, axis + 1, (ls_dims){0});
+}
+
 ls_dims ls_broadcast_dims(ls_importer *self, ls_dims one, ls_dims other) {
     int rank = (int)ls_max(one.rank, other.rank);
     ls_dims a = ls_with_rank(one, rank), b = ls_with_rank(other, rank), both = {0};

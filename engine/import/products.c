@@ -3,11 +3,6 @@
 
 #include "import/operators.h"
 
-static ls_dims without_axis(ls_importer *self, ls_dims dims, int axis) {
-    return ls_with_sizes(self, ls_with_sizes(self, (ls_dims){0}, dims, 0, axis), dims, axis + 1,
-                         dims.rank);
-}
-
 /* As in NumPy, a vector is a matrix for the while. */
 ls_term ls_product(ls_importer *self, ls_term a, ls_term b) {
     bool row = a.dims.rank == 1, column = b.dims.rank == 1;
@@ -21,8 +16,9 @@ ls_term ls_product(ls_importer *self, ls_term a, ls_term b) {
     if (ls_batch_axis(a.dims) == a.dims.rank - 2 && ls_last_size(b.dims) < 0)
         return ls_decline_mixing(self);
     ls_term y = LS_COMPUTE(self, "matmul", NULL, a, b);
-    if (row && y.kind) y = ls_reshaped(self, y, without_axis(self, y.dims, y.dims.rank - 2));
-    return column && y.kind ? ls_reshaped(self, y, without_axis(self, y.dims, y.dims.rank - 1)) : y;
+    if (row && y.kind) y = ls_reshaped(self, y, ls_without_axis(self, y.dims, y.dims.rank - 2));
+    return column && y.kind ? ls_reshaped(self, y, ls_without_axis(self, y.dims, y.dims.rank - 1))
+                            : y;
 }
 
 static ls_term matmul(ls_importer *self, ls_operands of) {

@@ -75,8 +75,7 @@ static ls_term split_to_sequence(ls_importer *self, ls_operands of) {
     int64_t even = ls_max(lengths.count ? *lengths.at : 1, 1);
     ls_term parts =
         split_into(self, x, axis, (ls_list){0}, even, ls_ceil_div(x.dims.at[axis], even));
-    ls_dims without = ls_with_sizes(self, ls_with_sizes(self, (ls_dims){0}, x.dims, 0, axis),
-                                    x.dims, axis + 1, x.dims.rank);
+    ls_dims without = ls_without_axis(self, x.dims, axis);
     for (int64_t k = 0; !keeps_axis && k < parts.dims.at[0]; k++)
         ((ls_term *)parts.items)[k] = ls_reshaped(self, parts.items[k], without);
     return parts;

@@ -86,13 +86,6 @@ bool ls_next_field(ls_wire *wire, ls_field *field) {
     return !wire->status;
 }
 
-int64_t ls_count_fields(ls_wire *wire, ls_span message, int number) {
-    int64_t count = 0;
-    LS_EACH_FIELD(field, wire, message)
-        count += field.number == number;
-    return count;
-}
-
 ls_field ls_find_field(ls_wire *wire, ls_span message, int number) {
     ls_field found = {0};
     LS_EACH_FIELD(field, wire, message)

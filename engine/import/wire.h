@@ -30,7 +30,6 @@ bool ls_next_field(ls_wire *wire, ls_field *field);
     for (ls_field field = {.rest = (message)}; ls_next_field(wire, &field);)
 // NOLINTEND(bugprone-macro-parentheses)
 
-int64_t ls_count_fields(ls_wire *wire, ls_span message, int number);
 /* The last with that number, or a zeroed one. */
 ls_field ls_find_field(ls_wire *wire, ls_span message, int number);
 

@@ -16,6 +16,13 @@ int64_t ls_extent_of(ls_dims dims, int first, int end, int64_t samples) {
     return product;
 }
 
+int ls_axis_before_reshaping(ls_dims x, ls_dims y, int axis) {
+    for (int own = 0; own < x.rank; own++) /* two samples tell N from 1 */
+        if (x.at[own] == y.at[axis] && ls_extent_of(x, 0, own, 2) == ls_extent_of(y, 0, axis, 2))
+            return own;
+    return -1;
+}
+
 bool ls_same_dims(ls_dims one, ls_dims other) {
     bool same = one.rank == other.rank;
     for (int axis = 0; same && axis < one.rank; axis++)
@@ -49,6 +56,13 @@ ls_dims ls_with_axis_last(ls_dims order, int64_t axis) {
     for (int from = 0, to = 0; from < order.rank; from++)
         if (order.at[from] != axis) moved.at[to++] = order.at[from];
     return moved;
+}
+
+ls_dims ls_batch_first_order(ls_dims dims) {
+    ls_dims order = ls_plain_order(dims.rank);
+    for (int axis = 0; axis < ls_batch_axis(dims); axis++)
+        order = ls_with_axis_last(order, axis);
+    return order;
 }
 
 ls_dims ls_inverse_order(ls_dims order) {

@@ -36,6 +36,9 @@ static inline int64_t ls_element_count(ls_dims dims, int64_t samples) {
     return ls_extent_of(dims, 0, dims.rank, samples);
 }
 
+/* The axis of x that is `axis` of y, place for place, once x is reshaped to y; or -1. */
+int ls_axis_before_reshaping(ls_dims x, ls_dims y, int axis);
+
 bool ls_same_dims(ls_dims one, ls_dims other);
 ls_dims ls_repeated(int rank, int64_t value);
 /* With axes of size 1 in front. */
@@ -44,6 +47,7 @@ ls_dims ls_with_rank(ls_dims dims, int rank);
 /* An order lists axes: axis i of the result is axis order.at[i] of the original. */
 ls_dims ls_plain_order(int rank);
 ls_dims ls_with_axis_last(ls_dims order, int64_t axis);
+ls_dims ls_batch_first_order(ls_dims dims);
 ls_dims ls_inverse_order(ls_dims order);
 ls_dims ls_permuted(ls_dims dims, ls_dims order);
 

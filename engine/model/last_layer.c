@@ -30,13 +30,6 @@ static bool is_elementwise(const ls_node *node) {
     return ls_formula_of(&unused, node);
 }
 
-static int axis_before_reshaping(ls_dims x, ls_dims y, int axis) {
-    for (int own = 0; own < x.rank; own++)
-        if (x.at[own] == y.at[axis] && ls_extent_of(x, 0, own, 2) == ls_extent_of(y, 0, axis, 2))
-            return own;
-    return MIXED;
-}
-
 static int axis_before_reducing(const ls_reduce_attributes *reduction, int axis) {
     for (int own = 0; own <= axis; own++)
         for (int i = 0; !reduction->keep && i < reduction->axes.rank; i++)
@@ -64,7 +57,7 @@ static int axis_before(const walk *self, const ls_node *node, int k, int axis) {
     if (op->kernel.kind == LS_MATMUL) return k && axis == y.rank - 1 ? x.rank - 1 : MIXED;
     if (is_product(op) || op->integer_inputs || (op->order == LS_CHANNELS_LAST && axis != 1))
         return MIXED;
-    if (op->is_view) return axis_before_reshaping(x, y, axis);
+    if (op->is_view) return ls_axis_before_reshaping(x, y, axis);
     if (op->kernel.kind == LS_REDUCE) return axis_before_reducing(node->attributes, axis);
     if (op->order == LS_ANY_ORDER) return axis + x.rank - y.rank;
     return k ? 0 : axis; /* the others are vectors with a value for each channel */

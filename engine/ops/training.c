@@ -101,9 +101,7 @@ static int shared_dropout_expand(ls_site at, ls_dims y) {
     if (!one) return LS_EMIT(graph, shared_dropout, own, x, ls_add_filled(graph, LS_DIMS(1), 1));
     if (!graph->mode) return 0;
     if (!graph->mode->training) return x;
-    ls_dims batch_first = ls_plain_order(y.rank);
-    for (int axis = 0; axis < ls_batch_axis(y); axis++)
-        batch_first = ls_with_axis_last(batch_first, axis);
+    ls_dims batch_first = ls_batch_first_order(y);
     for (int i = 0; i < own->axes.rank; i++)
         y.at[own->axes.at[i]] = 1;
     int mask = LS_EMIT(graph, dropout, own, ls_broadcast(graph, one, ls_permuted(y, batch_first)));

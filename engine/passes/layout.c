@@ -158,12 +158,7 @@ static ls_dims wanted_order(layout *self, const ls_node *node) {
             *(const int64_t *)((const char *)node->attributes + op->attributes->offset));
     case LS_CHANNELS_LAST:
     case LS_FILTER_TOO: return channels_last(x.rank);
-    case LS_SAMPLE_BY_SAMPLE: { /* the batch goes first */
-        ls_dims order = ls_plain_order(x.rank);
-        for (int axis = 0; axis < ls_batch_axis(x); axis++)
-            order = ls_with_axis_last(order, axis);
-        return order;
-    }
+    case LS_SAMPLE_BY_SAMPLE: return ls_batch_first_order(x);
     default: return ls_plain_order(x.rank);
     }
 }
