@@ -157,6 +157,8 @@ typedef struct {
     int64_t height, width, channels; /* of one sample */
     int64_t outputs;                 /* for each sample */
     const char *const *class_names;  /* `outputs` of them, or NULL if classes are indexes */
+    int64_t depth;   /* 1, or a volume's planes, all of whose rows `height` counts */
+    int64_t answers; /* 1, or for masks the pixels, among which `outputs` are divided in turn */
 } lockstep_predictor_facts;
 
 int lockstep_predictor_open(lockstep_predictor **predictor, lockstep_job *job, const char *model,

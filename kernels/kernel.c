@@ -1,5 +1,6 @@
 #include "kernels/kernel.h"
 
+#include "kernels/pixel_loss.h"
 #include "kernels/quanta.h"
 #include "kernels/sequence.h"
 #include "kernels/tally.h"
@@ -57,6 +58,7 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_STANDARDIZE_GRAD] = {"standardize_grad", R(DX), 2,
                              .overlays = {{LS_DX, LS_DY}, {LS_DX, LS_X}}},
     [LS_LOSS] = {.name = "loss", .writes = R(DX) | R(TALLY)},
+    [LS_PIXEL_LOSS] = {.name = "pixel_loss", .writes = R(DX) | R(TALLY) | R(OVERLAPS)},
     [LS_ACCUMULATE] = {.name = "accumulate", .writes = R(SUMS) | R(BOUNDS), .small = true},
     [LS_CLEAR] = {.name = "clear", .writes = R(SUMS)},
     [LS_FIND_PLACES] = {.name = "find_places", .writes = R(PLACES)},
@@ -94,7 +96,7 @@ static int64_t weight_count(const ls_kernel_desc *desc) {
 
 static int64_t tally_bytes(const ls_kernel_desc *desc) {
     if (desc->kind == LS_CHECK_STEP) return sizeof(ls_totals);
-    if (desc->kind == LS_LOSS) return 2 * LS_SIZEOF(ls_exact_sum);
+    if (ls_is_loss(desc->kind)) return 2 * LS_SIZEOF(ls_exact_sum);
     return (ls_has_role(desc, LS_PLACES) ? desc->count : 2 * desc->x.c + 1) * LS_SIZEOF(ls_tally);
 }
 
@@ -151,9 +153,10 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_RUNNING: return 8 * desc->y.c;
     case LS_TALLY: return tally_bytes(desc);
     case LS_IDS: return 8 * desc->x.n;
-    case LS_TARGETS: return 4 * desc->x.n * (desc->loss.kind == LS_CROSS_ENTROPY ? 1 : desc->x.c);
+    case LS_TARGETS: return ls_times(4 * desc->x.n, ls_terms_of_sample(desc));
+    case LS_OVERLAPS: return ls_times(desc->x.n * desc->x.c, LS_SIZEOF(ls_overlap));
     case LS_TABLE:
-        if (kind == LS_INPUT || kind == LS_LOSS) return (kind == LS_INPUT ? 8 : 4) * desc->x.c;
+        if (kind == LS_INPUT || ls_is_loss(kind)) return (kind == LS_INPUT ? 8 : 4) * desc->x.c;
         return desc->count * LS_SIZEOF(ls_block);
     case LS_BYTES: return desc->count;
     case LS_HASH: return sizeof(uint64_t);

@@ -92,6 +92,10 @@ typedef enum {
      * a sample's loss is the mean over its x.c values. A target of NaN adds nothing to that, and
      * takes its share off the sample's weight. */
     LS_LOSS,
+    /* The same -> DX, TALLY, OVERLAPS, for any sum of losses and for samples of many pixels. A
+     * sample's loss and weight are means over those, and its Dice counts for CONTROL's
+     * sample_weight. See pixel_loss.h. */
+    LS_PIXEL_LOSS,
     /* DW (a sums.grid of values), CODES, CONTROL -> SUMS, BOUNDS: adds whole quanta. */
     LS_ACCUMULATE,
 
@@ -138,8 +142,9 @@ typedef enum {
     LS_MASK,
     LS_RUNNING,
     LS_TALLY,
-    LS_IDS,     /* int64: each sample's row in the data set, which keys its random numbers */
-    LS_TARGETS, /* each sample's class as int32, or else its x.c floats */
+    LS_IDS,      /* int64: each sample's row in the data set, which keys its random numbers */
+    LS_TARGETS,  /* each pixel's class as int32, or else its x.c floats */
+    LS_OVERLAPS, /* room for an ls_overlap for each class of each sample */
     LS_TABLE,
     LS_CONTROL,
     LS_SCALES,
@@ -255,7 +260,8 @@ typedef struct {
         int32_t layer;
     } dropout;
     struct {
-        ls_loss_kind kind;
+        ls_loss_kind kind; /* in LS_LOSS */
+        ls_loss sum;       /* in LS_PIXEL_LOSS */
         float smoothing;
     } loss;
     ls_activation activation;
@@ -379,6 +385,17 @@ static inline int64_t ls_sample_elements(ls_shape shape) {
 
 static inline int64_t ls_elements(ls_shape shape) {
     return ls_times(shape.n, ls_sample_elements(shape));
+}
+
+static inline bool ls_is_loss(ls_kernel_kind kind) {
+    return kind == LS_LOSS || kind == LS_PIXEL_LOSS;
+}
+
+/* The targets of one sample, over which its loss is a mean. */
+LS_INLINE int64_t ls_terms_of_sample(const ls_kernel_desc *desc) {
+    bool classes = desc->kind == LS_LOSS ? desc->loss.kind == LS_CROSS_ENTROPY
+                                         : desc->loss.sum.answer == LS_ONE_CLASS;
+    return desc->x.h * desc->x.w * (classes ? 1 : desc->x.c);
 }
 
 /* Samples per set of statistics, of which the last may have fewer. */

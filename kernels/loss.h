@@ -3,6 +3,8 @@
 #define LS_KERNELS_LOSS_H
 
 #include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #include "kernels/inline.h"
 
@@ -32,13 +34,35 @@ typedef enum {
 #define LS_LOSS_CASE(kind, name, answer, loss, slope) case LS_##kind: return loss;
 #define LS_SLOPE_CASE(kind, name, answer, loss, slope) case LS_##kind: return slope;
 
-typedef enum { LS_CROSS_ENTROPY, LS_SCORE_LOSSES(LS_LOSS_KIND) LS_LOSS_KINDS } ls_loss_kind;
-#define LS_LOSS_NAMES "cross_entropy", LS_SCORE_LOSSES(LS_LOSS_NAME) NULL
+typedef enum {
+    LS_CROSS_ENTROPY, LS_SCORE_LOSSES(LS_LOSS_KIND)
+    LS_FOCAL, LS_DICE, /* these two serve one class and yes or no alike: see pixel_loss.h */
+    LS_LOSS_KINDS
+} ls_loss_kind;
+#define LS_LOSS_NAMES "cross_entropy", LS_SCORE_LOSSES(LS_LOSS_NAME) "focal", "dice", NULL
 // clang-format on
 
+enum { LS_MOST_MASK_CLASSES = 256 };
+
 static inline ls_answer_kind ls_answer_of(ls_loss_kind kind) {
-    const ls_answer_kind answers[] = {LS_ONE_CLASS, LS_SCORE_LOSSES(LS_LOSS_ANSWER)};
+    const ls_answer_kind answers[] = {LS_ONE_CLASS, LS_SCORE_LOSSES(LS_LOSS_ANSWER) LS_ONE_CLASS,
+                                      LS_ONE_CLASS};
     return answers[kind];
+}
+
+/* A sum of losses. */
+typedef struct {
+    uint32_t terms; /* a bit for each kind */
+    ls_answer_kind answer;
+} ls_loss;
+
+LS_INLINE bool ls_has_term(ls_loss loss, ls_loss_kind kind) {
+    return loss.terms >> kind & 1;
+}
+
+/* Whether it is left to the targets to say what the answers are. */
+static inline bool ls_serves_either_answer(ls_loss loss) {
+    return !(loss.terms & ((1U << LS_FOCAL) - 1));
 }
 
 /* A target of NaN is one that is ignored. */

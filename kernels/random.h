@@ -18,6 +18,8 @@ typedef enum {
     LS_FOR_AUGMENTATION,
     LS_FOR_DROPOUT,
     LS_FOR_RESIZED_CROP,
+    LS_FOR_PATCHES,
+    LS_FOR_POSE,
 } ls_purpose;
 
 LS_INLINE uint64_t ls_random(uint64_t key, int64_t counter) {

@@ -14,6 +14,9 @@ typedef struct {
      * and the verdict's factor makes up for it. */
     double assumed_weight;
     double loss_factor; /* on each sample's loss gradient: the loss scale over that weight */
+    /* The batch's true weight over its samples. Only Dice needs it, which is a mean over samples
+     * and so must undo the division by that weight. */
+    double sample_weight;
     float learning_rate;
     float unscale;       /* 1 / the loss scale, a power of two */
     int32_t level_shift; /* bits that unscaling, and adding up all micro-batches, add to a bound */

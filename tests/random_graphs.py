@@ -285,7 +285,11 @@ class Author:
 
     def resize(self, x):
         sizes = self.for_each_axis(x, *self.sizes)
-        options = {"size": sizes} if self.chance(0.5) else {"scale": self.random.choice([2, 3])}
+        options = (
+            {"size": sizes}
+            if self.chance(0.5)
+            else {"scale": [self.random.choice([1, 2, 3]) for _ in sizes]}
+        )
         if self.chance(0.6):
             options |= {"mode": "linear", "align_corners": self.chance(0.3)}
         return self.node("resize", x, **options)

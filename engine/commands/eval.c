@@ -84,6 +84,25 @@ static void describe_classes(ls_reply *reply, const ls_classes *classes,
     json_object_set_new(reply->json, "confusion", matrix);
 }
 
+static void describe_masks(ls_reply *reply, const ls_classes *classes,
+                           const ls_measurement *measured) {
+    if (!measured->mask_classes) return;
+    json_t *names = ls_class_names_json(
+        classes->count ? classes : &(ls_classes){.count = measured->mask_classes});
+    (void)fprintf(reply->text, "\n%-6s %7s %7s\n", "class", "dice", "iou");
+    for (int64_t c = 0; c < measured->mask_classes; c++) {
+        print_name(reply->text, name_in(names, c), WIDEST_HEADING, false);
+        for (int metric = 0; metric < LS_CLASS_METRICS; metric++) {
+            double value = measured->by_class[metric][c];
+            (void)fprintf(reply->text, " %7s",
+                          isnan(value) ? "-" : ls_phrase_of("%.4f", value).text);
+        }
+        (void)fputs("\n", reply->text);
+    }
+    json_object_set_new(reply->json, "classes", names);
+    ls_put_class_metrics(reply->json, measured);
+}
+
 /* A name is in two trees and in the JSON, which is copied. The text pads it, and grows by halves.
  */
 static int64_t printed_name_bytes(const ls_classes *classes) {
@@ -102,7 +121,7 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
         return ls_comm_agree(session->job->comm, LS_REFUSE(err, "eval needs data; name a file"),
                              err);
     LS_TRY(ls_session_for_model(session, request, true, err));
-    int64_t classes = session->classes.count;
+    int64_t classes = session->network.input.masked ? 0 : session->classes.count;
     int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
     session->problem.result_bytes +=
         (8 * classes + cells) * BYTES_PER_COUNT + printed_name_bytes(&session->classes);
@@ -119,6 +138,7 @@ static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_r
                              LS_REFUSE(err, "%s: " LS_NOT_FINITE_TEXT, request->model), err);
 
     describe_metrics(reply, &result.measured);
+    describe_masks(reply, &session->classes, &result.measured);
     if (classes) describe_classes(reply, &session->classes, &result);
     return 0;
 }

@@ -57,7 +57,7 @@ static int add_metadata(ls_onnx *onnx, ls_session *session, ls_error *err) {
     LS_TRY(add_columns(onnx, session, err));
     if (session->classes.count)
         LS_TRY(add_json(onnx, "classes", ls_class_names_json(&session->classes), err));
-    if (session->network.input.axes != 2) return 0;
+    if (session->network.input.axes != 2 || session->network.input.masked) return 0;
     ls_framing framing = {session->network.input.shape, .resize = session->settings.data.resize,
                           .whole = session->record.whole};
     if (framing.whole) LS_TRY(add_json(onnx, "whole", json_true(), err));

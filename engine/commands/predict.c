@@ -6,6 +6,7 @@
 
 #include "base/locale.h"
 #include "commands/own_answers.h"
+#include "commands/predict_masks.h"
 #include "data/output.h"
 #include "data/predictions.h"
 #include "eval/answers.h"
@@ -22,7 +23,7 @@ static int write_batch(void *file, ls_runner *runner, const ls_batch *batch, int
     ls_comm *comm = runner->comm;
     float *scores = runner->transfers[LS_FOR_SCORES];
     int64_t outputs = problem->network->outputs;
-    ls_scores_to_answers(scores, mine, outputs, problem->settings->training.loss);
+    ls_scores_to_answers(scores, mine, outputs, problem->settings->training.loss.answer);
     if (problem->rank) {
         LS_TRY(ls_comm_exchange(comm, &(ls_piece){0, scores, 4 * mine * outputs}, 1, NULL, 0, err));
         return ls_comm_agree(comm, 0, err);
@@ -46,11 +47,12 @@ static int check_owner(const ls_session *session, const char *path, ls_error *er
     return ls_refuse_output(path, "answers in the form that predict writes", err);
 }
 
-/* Before the model or the data is opened. */
+/* Before the data is opened. A model for masks has other files, and checks them itself. */
 static int check_output(const ls_session *session, const lockstep_model_request *request,
                         const char *path, ls_error *err) {
     LS_TRY(ls_spare_inputs(path, (lockstep_strings){&request->model, 1}, err));
     LS_TRY(ls_spare_inputs(path, request->files, err));
+    if (ls_is_model_for_masks(request->model)) return 0;
     if (!ls_ends_with(path, ".csv") && !ls_predictions_are_hdf5(path) && !ls_is_stream(path))
         return LS_REFUSE(err, "%s: cannot tell which format to write; end the name in .csv or .h5",
                          path);
@@ -88,6 +90,7 @@ static int predict(ls_predictions **file, ls_session *session,
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : check_output(session, request, path, err),
                          err));
     LS_TRY(ls_session_for_model(session, request, false, err));
+    if (session->network.input.masked) return ls_predict_masks(session, path, err);
     LS_TRY(prepare_output(file, session, path, err));
     LS_TRY(ls_session_start(session, NULL, err));
     LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
@@ -129,9 +132,14 @@ static int open_predictor(lockstep_predictor *predictor, const lockstep_model_re
     LS_TRY(ls_session_start(session, NULL, err));
     LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
     ls_tensor_file_close(&session->weights);
-    ls_shape shape = session->network.input.shape;
-    predictor->facts = (lockstep_predictor_facts){shape.h, shape.w, shape.c,
-                                                  session->network.outputs, session->classes.names};
+    const ls_sample_form *form = &session->network.input;
+    predictor->facts = (lockstep_predictor_facts){form->shape.h,
+                                                  form->shape.w,
+                                                  form->shape.c,
+                                                  ls_score_count(&session->network, form),
+                                                  form->masked ? NULL : session->classes.names,
+                                                  ls_size_of(form).at[LS_DEPTH],
+                                                  form->masked ? ls_pixel_count(form) : 1};
     return LS_NEW(predictor->sizes, session->units.mean.count, &session->pool, err);
 }
 
@@ -217,7 +225,7 @@ int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const 
     LS_USE_C_LOCALE;
     ls_session *session = &predictor->session;
     ls_runner *runner = &session->runner;
-    int64_t out = session->network.outputs;
+    int64_t out = predictor->facts.outputs;
     if (session->network.input.stored != LS_I32) LS_TRY(check_units(predictor, inputs, count, err));
     for (int64_t first = 0; first < count; first += session->plan.rank_samples) {
         int64_t rows = ls_min(session->plan.rank_samples, count - first);
@@ -230,7 +238,8 @@ int lockstep_predictor_run(float *outputs, lockstep_predictor *predictor, const 
         LS_TRY(ls_infer(runner, &runner->batches[0], rows, err));
         float *answers = outputs + first * out;
         memcpy(answers, runner->transfers[LS_FOR_SCORES], (size_t)(rows * out) * sizeof *answers);
-        ls_scores_to_answers(answers, rows, out, session->settings.training.loss);
+        ls_scores_to_answers(answers, rows * predictor->facts.answers, session->network.outputs,
+                             session->settings.training.loss.answer);
     }
     return 0;
 }

@@ -3,12 +3,15 @@
 #define ROW(name_, type_) \
     .name = #name_, .offset = offsetof(ls_augment_settings, name_), .type = &ls_##type_##_key
 
-/* kernels/augment.h draws the first three, and the loader the last. */
+/* kernels/augment.h draws the first three, and the loader the others (data/loader/warp.h). */
 const ls_config_key ls_augmentations[] = {
     {ROW(flip, flag)},
     {ROW(crop_padding, integer), .range.most = 65536},
     {ROW(cutout, integer), .range.most = 65536},
     {ROW(resized_crop, flag)},
+    {ROW(vertical_flip, flag)},
+    {ROW(rotate90, flag)},
+    {ROW(rotate, number), .range.most = 180},
 };
 
 const int ls_augmentation_count = LS_COUNT(ls_augmentations);

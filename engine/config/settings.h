@@ -16,7 +16,7 @@ typedef struct {
 } ls_numbers;
 
 typedef enum { LS_AUTO, LS_OFF, LS_ON } ls_switch;
-typedef enum { LS_ANY_LAYOUT, LS_NHWC, LS_NCHW, LS_NLC, LS_NCL } ls_layout;
+typedef enum { LS_ANY_LAYOUT, LS_NHWC, LS_NCHW, LS_NLC, LS_NCL, LS_NDHWC, LS_NCDHW } ls_layout;
 typedef enum { LS_BAD_FILES_ERROR, LS_BAD_FILES_SKIP } ls_bad_files;
 typedef enum { LS_UNWRITTEN_ERROR, LS_UNWRITTEN_FILL } ls_unwritten;
 typedef enum { LS_ANY_SCALING, LS_MEASURED, LS_IMAGENET, LS_UNSCALED } ls_normalize;
@@ -44,11 +44,13 @@ typedef struct {
         const char *text, *path;
         bool takes_tokens;
     } graph;
+    bool dense; /* nor this: it gives an answer for each pixel */
 } ls_model_settings;
 
 typedef struct {
-    bool flip, resized_crop;
+    bool flip, vertical_flip, rotate90, resized_crop;
     int64_t crop_padding, cutout;
+    double rotate;
 } ls_augment_settings;
 
 typedef struct {
@@ -58,9 +60,12 @@ typedef struct {
     ls_switch header; /* whether a table has one */
     ls_switch pixels; /* a table is divided by 255 */
     double validation_split;
-    ls_numbers shape; /* whole and positive: [C, H, W], [C, L] or [C] */
+    ls_numbers shape; /* whole and positive: [C, D, H, W], [C, H, W], [C, L] or [C] */
     ls_layout layout;
     int64_t image_size, resize;
+    ls_numbers patch, tile; /* whole and positive; a single number is for every axis */
+    int64_t patches_per_epoch;
+    double foreground, tile_overlap;
     int64_t max_length;
     const char *vocabulary; /* a size, or a packed file */
     ls_bad_files bad_files;
@@ -85,7 +90,7 @@ typedef struct {
     ls_schedule_kind schedule;
     double warmup_epochs;
     ls_numbers decay_epochs;
-    ls_loss_kind loss;
+    ls_loss loss;
     double label_smoothing, clip_norm;
     ls_class_weights class_weights;
     int64_t bptt, seed;
@@ -115,6 +120,10 @@ typedef struct {
     ls_memory_settings memory;
     ls_run_settings run;
 } ls_settings;
+
+static inline bool ls_weighs_classes(const ls_training_settings *training) {
+    return training->class_weights.balanced || training->class_weights.given.count;
+}
 
 /* The defaults, then `text` (YAML from `origin`, or NULL), then each KEY=VALUE. What the settings
  * point at belongs to `pool`. */

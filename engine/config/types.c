@@ -189,10 +189,51 @@ READER(shape) {
     void *whole;
     int count;
     LS_TRY(read_list(&whole, &count, &ls_integer_key, key, value, pool, err));
-    if (count > 3)
+    if (count > 4)
         return LS_REFUSE_YAML(
-            err, value, "shape must be [C, H, W], [C, L] or [C], without the number of samples");
+            err, value,
+            "shape must be [C, D, H, W], [C, H, W], [C, L] or [C], without the number of samples");
     return read_numbers(field, key, value, pool, err);
+}
+
+READER(window) {
+    void *whole;
+    int count;
+    LS_TRY(read_list(&whole, &count, &ls_integer_key, key, value, pool, err));
+    if (count > 3) return ls_expected(value, key->name, "[L], [H, W] or [D, H, W]", err);
+    return read_numbers(field, key, value, pool, err);
+}
+
+READER(loss) {
+    ls_loss *loss = field;
+    void *items;
+    int count, lead = -1;
+    LS_TRY(read_list(&items, &count, &ls_choice_key, key, value, pool, err));
+    if (!count) return ls_expected(value, key->name, "a loss, or a list of them to add up", err);
+    for (const int *kind = items; kind < (const int *)items + count; kind++) {
+        if (ls_has_term(*loss, *kind))
+            return LS_REFUSE_YAML(err, value, "loss lists %s twice; remove one", key->words[*kind]);
+        loss->terms |= 1U << *kind;
+        if (*kind < LS_FOCAL && lead < 0) loss->answer = ls_answer_of(lead = *kind);
+    }
+    for (int kind = 0; kind < LS_LOSS_KINDS; kind++)
+        if (ls_has_term(*loss, kind) &&
+            (kind < LS_FOCAL ? ls_answer_of(kind) != loss->answer : loss->answer == LS_REAL_VALUES))
+            return LS_REFUSE_YAML(err, value,
+                                  "the losses %s and %s are for different kinds of target, and "
+                                  "cannot be added; remove one",
+                                  key->words[lead], key->words[kind]);
+    return 0;
+}
+
+WRITER(loss) {
+    const ls_loss *loss = field;
+    for (int kind = 0; kind < LS_LOSS_KINDS; kind++) {
+        if (loss->terms == 1U << kind) return write_choice(value, key, &kind, pool, err);
+        if (ls_has_term(*loss, kind))
+            LS_TRY(ls_write_entry(value, NULL, &ls_text_key, &key->words[kind], pool, err));
+    }
+    return 0;
 }
 
 READER(layers) {
@@ -238,6 +279,8 @@ const ls_key_type ls_texts_key = {sizeof(lockstep_strings), read_texts, write_te
 const ls_key_type ls_engines_key = {sizeof(lockstep_strings), read_engines, write_texts};
 const ls_key_type ls_numbers_key = {sizeof(ls_numbers), read_numbers, write_numbers};
 const ls_key_type ls_shape_key = {sizeof(ls_numbers), read_shape, write_numbers};
+const ls_key_type ls_window_key = {sizeof(ls_numbers), read_window, write_numbers};
+const ls_key_type ls_loss_key = {sizeof(ls_loss), read_loss, write_loss};
 const ls_key_type ls_layers_key = {sizeof(void *), read_layers, write_layers};
 const ls_key_type ls_class_weights_key = {sizeof(ls_class_weights), read_class_weights,
                                           write_class_weights};

@@ -10,7 +10,7 @@ target_link_libraries(lockstep_engine PRIVATE PkgConfig::FORMATS)
 target_sources(lockstep_engine PRIVATE
   blank_watch.c buffer.c catalog.c census.c classes.c dataset.c element.c files.c footprint.c form.c
   label.c libraries.c measure.c output.c overview.c predictions.c quote.c record.c room.c
-  serialize.c sides.c split.c split_check.c spread.c stamps.c walk.c)
+  serialize.c shape.c sides.c split.c split_check.c spread.c stamps.c walk.c)
 
 add_subdirectory(hdf5)
 add_subdirectory(image)
@@ -18,3 +18,4 @@ add_subdirectory(loader)
 add_subdirectory(pack)
 add_subdirectory(table)
 add_subdirectory(text)
+add_subdirectory(volume)

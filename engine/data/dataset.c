@@ -11,6 +11,7 @@
 #include "data/internals.h"
 #include "data/sides.h"
 #include "data/table/record.h"
+#include "data/volume/window.h"
 #include "kernels/convert.h"
 #include "kernels/random.h"
 
@@ -41,9 +42,10 @@ static int fit_row(ls_sample_form *form, const ls_dataset *self, const ls_row_fo
 static int refuse_order(const ls_row_form *row, const ls_sample_form *form, ls_error *err) {
     return LS_REFUSE(err,
                      "samples stored as %s may have the channels of the shape %s first or last; "
-                     "set data.layout to %s",
+                     "set data.layout to %s or %s",
                      ls_sizes_text(row->dims, row->rank).text, ls_form_shape_text(form).text,
-                     form->axes == 2 ? "nchw or nhwc" : "ncl or nlc");
+                     ls_layout_name(ls_layout_with(form->axes, true)),
+                     ls_layout_name(ls_layout_with(form->axes, false)));
 }
 
 static int form_of_array(ls_sample_form *form, const ls_dataset *self, const ls_array_facts *inputs,
@@ -51,6 +53,7 @@ static int form_of_array(ls_sample_form *form, const ls_dataset *self, const ls_
                          ls_error *err) {
     ls_row_form row = ls_array_row_form(inputs);
     ls_layout set = self->settings->layout, guide = request->guide.layout;
+    if (request->axes == 3 && row.rank == 3 && !set && !wanted) set = LS_NDHWC;
     bool from_setting = wanted && !request->expected && !request->resumes;
     if (from_setting && !inputs->layout) LS_TRY(ls_check_shape_order(wanted, &row, set, err));
     /* What pack recorded is a fact, and a model's setting may be about other files. */
@@ -75,7 +78,8 @@ static int form_of_part(ls_sample_form *form, const ls_dataset *self, const ls_p
 
 static bool same_form(const ls_sample_form *a, const ls_sample_form *b) {
     return ls_same_size(a->shape, b->shape) && a->shape.c == b->shape.c && a->axes == b->axes &&
-           a->stored == b->stored && a->planar == b->planar;
+           ls_equal_sizes(ls_size_of(a), ls_size_of(b)) && a->stored == b->stored &&
+           a->planar == b->planar;
 }
 
 static int frame_arrays(ls_dataset *self, bool for_model, ls_error *err) {
@@ -203,10 +207,6 @@ static void note_guide(ls_dataset *self) {
 }
 
 static int settle_rest(ls_dataset *self, const ls_dataset_request *request, ls_error *err) {
-    const char *ignored = self->settings->ignore_label;
-    char *end = NULL;
-    if (ignored) self->ignored_number = strtod(ignored, &end);
-    self->ignores_number = ignored && *ignored && !*end;
     self->framing.whole = request->whole;
     self->facts.whole |= request->whole;
     note_packing(self);
@@ -255,14 +255,32 @@ static int list_staged(ls_dataset *self, ls_label_need labels, ls_error *err) {
         err);
 }
 
-int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
-                    ls_error *err) {
+int ls_dataset_begin(ls_dataset **dataset, lockstep_job *job, const ls_data_settings *settings,
+                     lockstep_strings files, ls_error *err) {
     ls_dataset *self = *dataset = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to open the data");
     self->job = job;
     self->pool.spills = true;
-    self->settings = request->settings;
-    LS_TRY(copy_names(&self->files, request->files, &self->pool, err));
+    self->settings = settings;
+    return copy_names(&self->files, files, &self->pool, err);
+}
+
+void ls_dataset_take_request(ls_dataset *dataset, const ls_dataset_request *request) {
+    const char *ignored = dataset->settings->ignore_label;
+    char *end = NULL;
+    if (ignored) dataset->ignored_number = strtod(ignored, &end);
+    dataset->ignores_number = ignored && *ignored && !*end;
+    dataset->targets = request->targets;
+    dataset->trains = request->trains;
+    dataset->wants_colour = request->wants_colour;
+    dataset->needs_classes = request->needs_classes;
+    dataset->earlier_classes = request->earlier_classes;
+}
+
+int ls_dataset_list(ls_dataset **dataset, lockstep_job *job, const ls_catalog_request *request,
+                    ls_error *err) {
+    LS_TRY(ls_dataset_begin(dataset, job, request->settings, request->files, err));
+    ls_dataset *self = *dataset;
     LS_TRY(copy_names(&self->label_files, request->label_files, &self->pool, err));
     if (!request->staged)
         return ls_catalog_with_tables(&self->catalog, job, request, &self->pool, err);
@@ -293,11 +311,7 @@ int ls_dataset_settle(ls_dataset *dataset, const ls_dataset_request *request, ls
     ls_sample_form set = {0};
     const ls_sample_form *wanted = request->expected;
     if (!wanted && ls_form_of_setting(&set, dataset->settings->shape)) wanted = &set;
-    dataset->targets = request->targets;
-    dataset->trains = request->trains;
-    dataset->wants_colour = request->wants_colour;
-    dataset->needs_classes = request->needs_classes;
-    dataset->earlier_classes = request->earlier_classes;
+    ls_dataset_take_request(dataset, request);
     if (holds_tokens(dataset, request))
         LS_TRY(ls_survey_tokens(dataset, wanted, request->vocabulary, err));
     else
@@ -311,6 +325,8 @@ void ls_dataset_close(ls_dataset *dataset) {
     if (!dataset) return;
     if (dataset->staged && lockstep_job_rank(dataset->job) == 0 && !unlink(dataset->staged))
         rmdir(dirname((char *)dataset->staged));
+    if (dataset->volumes) ls_window_reader_close(dataset->volumes->reader);
+    ls_pool_free(&dataset->own_pool);
     ls_pool_free(&dataset->pool);
     free(dataset);
 }

@@ -10,25 +10,44 @@
 
 #include "comm/job.h"
 #include "data/record.h"
+#include "data/space.h"
 
 typedef struct ls_dataset ls_dataset;
 
 /* A sample as a loader delivers it. */
 typedef struct {
-    ls_shape shape;     /* n is 1; a signal has h = 1, and a vector w = 1 too */
-    int axes;           /* besides channels: 2 for an image, 1 for a signal, 0 for a vector */
+    /* n is 1. A signal has h = 1, and a vector w = 1 too. A volume's planes all lie in h. */
+    ls_shape shape;
+    int axes; /* besides channels: 3 for a volume, 2 for an image, 1 for a signal, 0 for a vector */
     ls_dtype stored;    /* LS_U8, LS_U16 or LS_F32; LS_I32 for a signal of tokens, padded with 0 */
     bool planar;        /* channels first */
     int64_t values;     /* floats in a target of values; 0 if it is an int32 class */
     int64_t vocabulary; /* every token is below it; 0 if that is left to the model */
+    int64_t depth;      /* of a volume */
+    bool masked;        /* it has a target for each pixel */
 } ls_sample_form;
+
+static inline ls_size ls_size_of(const ls_sample_form *form) {
+    int64_t depth = form->axes == 3 ? form->depth : 1;
+    return (ls_size){{depth, form->shape.h / depth, form->shape.w}};
+}
+
+static inline void ls_set_size(ls_sample_form *form, ls_size size) {
+    form->depth = size.at[LS_DEPTH];
+    form->shape.h = ls_times(size.at[LS_DEPTH], size.at[LS_HEIGHT]);
+    form->shape.w = size.at[LS_WIDTH];
+}
+
+static inline int64_t ls_pixel_count(const ls_sample_form *form) {
+    return ls_times(form->shape.h, form->shape.w);
+}
 
 static inline int64_t ls_sample_bytes(const ls_sample_form *form) {
     return ls_times(ls_sample_elements(form->shape), ls_dtype_bytes(form->stored));
 }
 
 static inline int64_t ls_target_bytes(const ls_sample_form *form) {
-    return 4 * ls_max(form->values, 1);
+    return ls_times(4 * ls_max(form->values, 1), form->masked ? ls_pixel_count(form) : 1);
 }
 
 typedef struct {
@@ -49,6 +68,7 @@ typedef struct {
     const ls_sample_form *expected;
     /* The model takes tokens. That also follows from `expected`, or from rows of varying length. */
     bool tokens;
+    int axes, least_axes;        /* of space, that the model takes; 0 if that is left to the data */
     lockstep_strings vocabulary; /* the words that the model's tokens stand for, if it has any */
     bool wants_colour;           /* photos get three channels even if all are grey */
     const char *columns;         /* as in the facts of the data that the model was trained on */

@@ -3,42 +3,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char *ls_layout_name(ls_layout layout) {
-    static const char *const names[] = {"auto", "nhwc", "nchw", "nlc", "ncl"};
-    return names[layout];
-}
-
-ls_layout ls_layout_named(const char *name) {
-    for (ls_layout layout = LS_NHWC; layout <= LS_NCL; layout++)
-        if (!strcmp(name, ls_layout_name(layout))) return layout;
-    return LS_ANY_LAYOUT;
-}
-
-ls_layout ls_layout_of(const ls_sample_form *form) {
-    if (form->shape.c == 1 || form->shape.h * form->shape.w == 1) return LS_ANY_LAYOUT;
-    if (form->axes == 2) return form->planar ? LS_NCHW : LS_NHWC;
-    return form->planar ? LS_NCL : LS_NLC;
-}
-
-ls_phrase ls_form_shape_text(const ls_sample_form *form) {
-    ls_phrase phrase = ls_phrase_of("[%" PRId64, form->shape.c);
-    if (form->axes > 1) ls_append(phrase.text, sizeof phrase.text, ", %" PRId64, form->shape.h);
-    if (form->axes > 0) ls_append(phrase.text, sizeof phrase.text, ", %" PRId64, form->shape.w);
-    ls_append(phrase.text, sizeof phrase.text, "]");
-    return phrase;
-}
-
 static void set_shape(ls_sample_form *form, int axes, int64_t c, int64_t h, int64_t w) {
     form->axes = axes;
     form->shape = (ls_shape){.n = 1, .h = h, .w = w, .c = c};
 }
 
-bool ls_form_of_setting(ls_sample_form *form, ls_numbers shape) {
-    if (!shape.count) return false;
-    set_shape(form, shape.count - 1, (int64_t)shape.items[0],
-              shape.count > 2 ? (int64_t)shape.items[1] : 1,
-              shape.count > 1 ? (int64_t)shape.items[shape.count - 1] : 1);
-    return true;
+ls_row_form ls_row_of_form(const ls_sample_form *form, bool planar) {
+    ls_row_form row = {0};
+    if (planar) row.dims[row.rank++] = form->shape.c;
+    for (int k = LS_SPACE_AXES - form->axes; k < LS_SPACE_AXES; k++)
+        row.dims[row.rank++] = ls_size_of(form).at[k];
+    if (!planar) row.dims[row.rank++] = form->shape.c;
+    return row;
 }
 
 /* Leaves out axes of length 1, last first, until no more than `rank` remain. */
@@ -52,30 +28,35 @@ static ls_row_form squeezed(ls_row_form row, int rank) {
     return row;
 }
 
-static bool has_dims(const ls_row_form *row, int64_t a, int64_t b, int64_t c) {
+static bool is_like(const ls_row_form *row, ls_row_form other) {
     ls_row_form mine = squeezed(*row, 0);
-    ls_row_form other = squeezed((ls_row_form){row->element, 3, .dims = {a, b, c}}, 0);
+    other = squeezed(other, 0);
+    other.element = row->element;
     return ls_same_row_form(&mine, &other);
 }
 
+static bool holds(const ls_row_form *row, const ls_sample_form *form, bool planar) {
+    return is_like(row, ls_row_of_form(form, planar));
+}
+
+static bool holds_flat(const ls_row_form *row, const ls_sample_form *form) {
+    return is_like(row, (ls_row_form){.rank = 1, .dims = {ls_sample_elements(form->shape)}});
+}
+
 bool ls_row_is_flat(const ls_row_form *row, const ls_sample_form *form) {
-    return ls_layout_of(form) && has_dims(row, ls_sample_elements(form->shape), 1, 1);
+    return ls_layout_of(form) && holds_flat(row, form);
 }
 
 bool ls_row_fits_both_ways(const ls_row_form *row, const ls_sample_form *form) {
-    ls_shape shape = form->shape;
-    return ls_layout_of(form) && has_dims(row, shape.h, shape.w, shape.c) &&
-           has_dims(row, shape.c, shape.h, shape.w);
+    return ls_layout_of(form) && holds(row, form, false) && holds(row, form, true);
 }
 
 static int match(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
                  const ls_sample_form *wanted, ls_error *err) {
     ls_shape shape = wanted->shape;
-    bool flat = has_dims(row, ls_sample_elements(shape), 1, 1);
-    bool last = layout != LS_NCHW && layout != LS_NCL &&
-                (flat ? layout != LS_ANY_LAYOUT : has_dims(row, shape.h, shape.w, shape.c));
-    bool first =
-        layout != LS_NHWC && layout != LS_NLC && (flat || has_dims(row, shape.c, shape.h, shape.w));
+    bool flat = holds_flat(row, wanted), planar = ls_is_planar(layout);
+    bool last = !planar && (flat ? layout != LS_ANY_LAYOUT : holds(row, wanted, false));
+    bool first = (planar || !layout) && (flat || holds(row, wanted, true));
     /* A vector takes any row of its size, as flatten would. */
     bool as_vector = !wanted->axes && ls_row_elements(row) == shape.c;
     if (!first && !last && !as_vector)
@@ -85,6 +66,7 @@ static int match(ls_sample_form *form, const ls_row_form *row, ls_layout layout,
                          ls_sizes_text(row->dims, row->rank).text, ls_layout_name(layout),
                          ls_form_shape_text(wanted).text);
     set_shape(form, wanted->axes, shape.c, shape.h, shape.w);
+    form->depth = wanted->depth;
     form->planar = !last;
     return 0;
 }
@@ -114,12 +96,12 @@ static ls_layout guess_for_three(const int64_t *dims) {
 int ls_check_shape_order(const ls_sample_form *set, const ls_row_form *row, ls_layout layout,
                          ls_error *err) {
     ls_shape shape = set->shape;
-    bool image = set->axes == 2, said_last = layout == LS_NHWC || layout == LS_NLC;
+    if (set->axes == 3) return 0;
+    bool image = set->axes == 2, said_last = layout && !ls_is_planar(layout);
     bool seems_last = image ? guess_for_three((int64_t[]){shape.c, shape.h, shape.w}) == LS_NHWC
                             : set->axes && guess_for_two((int64_t[]){shape.c, shape.w}) == LS_NLC;
     /* With channels last, only the rows' own axes can confirm so many of them. */
-    bool confirmed = said_last ? row->rank > 1 && has_dims(row, shape.h, shape.w, shape.c) &&
-                                     !has_dims(row, shape.c, shape.h, shape.w)
+    bool confirmed = said_last ? row->rank > 1 && holds(row, set, false) && !holds(row, set, true)
                                : layout != LS_ANY_LAYOUT;
     if (!seems_last || confirmed || shape.c <= 4) return 0;
     ls_sample_form meant = {0};
@@ -136,25 +118,39 @@ static int refuse_axes(const ls_row_form *stored, const char *cause, ls_error *e
                      ls_sizes_text(stored->dims, stored->rank).text, cause);
 }
 
+static int infer_volume(ls_sample_form *form, const ls_row_form *stored, ls_layout layout,
+                        ls_error *err) {
+    ls_row_form row = squeezed(*stored, 4);
+    const int64_t *dims = row.dims;
+    if (row.rank < 3 || row.rank > 4)
+        return refuse_axes(stored, "is not a volume; check data.layout and data.inputs", err);
+    if (!layout && (dims[0] <= 4) == (dims[3] <= 4))
+        return refuse_axes(stored,
+                           "may have the channels first or last; set data.layout to "
+                           "ncdhw or ndhwc",
+                           err);
+    bool has_channels = row.rank == 4;
+    form->planar = has_channels && (layout ? ls_is_planar(layout) : dims[0] <= 4);
+    set_shape(form, 3, has_channels ? dims[form->planar ? 0 : 3] : 1, 1, 1);
+    dims += form->planar;
+    ls_set_size(form, (ls_size){{dims[0], dims[1], dims[2]}});
+    return 0;
+}
+
 static int infer(ls_sample_form *form, const ls_row_form *stored, ls_layout layout, ls_error *err) {
-    bool signal = layout == LS_NLC || layout == LS_NCL;
+    bool signal = ls_layout_axes(layout) == 1;
     ls_row_form row = squeezed(*stored, signal ? 2 : 3);
     const int64_t *dims = row.dims;
+    bool deep = row.rank > 3 || (stored->rank > 3 && ls_min(dims[0], dims[2]) > 4);
+    if (layout ? ls_layout_axes(layout) == 3 : deep) return infer_volume(form, stored, layout, err);
     if (row.rank > (signal ? 2 : 3))
         return refuse_axes(stored,
                            signal
                                ? "is too many axes for a signal; check data.layout and data.inputs"
-                               : "is too many axes for an image: the layers are 2-D, so store "
-                                 "a volume's slices as samples, or check data.inputs",
+                               : "is too many axes for an image; check data.layout and data.inputs",
                            err);
     bool guessed = !layout && row.rank > 1;
     if (guessed) layout = (row.rank == 2 ? guess_for_two : guess_for_three)(dims);
-    if (guessed && stored->rank > 3 && ls_min(dims[0], dims[2]) > 4)
-        return refuse_axes(
-            stored,
-            "is a volume with one channel, and the layers are 2-D; store its slices "
-            "as samples, or to take them as channels, set data.layout to nchw or nhwc",
-            err);
     if (guessed && !layout)
         return LS_REFUSE(err,
                          "cannot tell which axis of samples stored as %s holds the channels; set "

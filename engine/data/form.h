@@ -2,17 +2,11 @@
 #ifndef LS_DATA_FORM_H
 #define LS_DATA_FORM_H
 
-#include "data/dataset.h"
 #include "data/element.h"
+#include "data/shape.h"
 
-const char *ls_layout_name(ls_layout layout);
-ls_layout ls_layout_named(const char *name); /* LS_ANY_LAYOUT if there is none such */
-/* Where its channels lie, or LS_ANY_LAYOUT if that makes no difference. */
-ls_layout ls_layout_of(const ls_sample_form *form);
-/* "[3, 32, 32]", as `shape` is written. */
-ls_phrase ls_form_shape_text(const ls_sample_form *form);
-/* Sets the shape and axes that the setting `shape` gives, or returns false if it is not set. */
-bool ls_form_of_setting(ls_sample_form *form, ls_numbers shape);
+/* The axes of a row that holds such a sample, with one for the channels. */
+ls_row_form ls_row_of_form(const ls_sample_form *form, bool planar);
 
 /* Sets all but `values`. `wanted` gives a shape and axes to match, or is NULL. The caller puts the
  * place before an error. */

@@ -18,7 +18,9 @@ struct ls_dataset {
     bool named_by_origin;                /* on every rank, if so */
     ls_targets targets;
     ls_pool pool;
+    ls_pool own_pool; /* for what is too busy to spill */
     ls_catalog catalog;
+    struct ls_volumes *volumes; /* in place of that, for images with masks */
     ls_classes earlier_classes;
     ls_dataset_facts facts;
 
@@ -45,6 +47,11 @@ struct ls_dataset {
 static inline bool ls_is_ignored(const ls_dataset *dataset, int64_t sample) {
     return dataset->ignored && dataset->ignored[sample / 64] >> sample % 64 & 1;
 }
+
+/* What all ways of opening start with. Sets `dataset` even if it fails, for closing. */
+int ls_dataset_begin(ls_dataset **dataset, lockstep_job *job, const ls_data_settings *settings,
+                     lockstep_strings files, ls_error *err);
+void ls_dataset_take_request(ls_dataset *dataset, const ls_dataset_request *request);
 
 /* The first part of opening, after which rows can be read as they are stored. Sets `dataset` even
  * if it fails, for closing. */

@@ -1,4 +1,5 @@
-/* measure.c: each channel's mean and deviation, over runs of samples spread through the dataset.
+/* measure.c: each channel's mean and deviation, over runs of samples spread through the dataset,
+ * or over windows of them.
  *
  * Neither the choice of samples nor the order of the additions depends on the ranks, or on how the
  * files store their values.
@@ -7,7 +8,11 @@
 #include <string.h>
 
 #include "data/loader/reader.h"
+#include "data/volume/window.h"
 #include "kernels/convert.h"
+#include "kernels/random.h"
+
+enum { WINDOWS = 128, WINDOW_SIDE = 128, WINDOW_VALUES = 1 << 18 };
 
 /* Of one channel. Welford's form does not lose a small spread about a large mean. */
 typedef struct {
@@ -105,14 +110,60 @@ static int measure_run(measurement *self, int64_t index, ls_error *err) {
     return 0;
 }
 
+/* A part of one plane, around a pixel from the `index`th share of all. */
+static int add_window(measurement *self, int64_t index, ls_error *err) {
+    const ls_volumes *volumes = self->dataset->volumes;
+    ls_span span = ls_share(volumes->pixels, index, self->runs);
+    int64_t pixel = span.first + ls_below(0, index, span.end - span.first);
+    const ls_stack *stack = ls_stack_with_pixel(volumes, pixel);
+    int64_t room =
+        ls_max(ls_min(WINDOW_VALUES / volumes->channels, (int64_t)WINDOW_SIDE * WINDOW_SIDE), 1);
+    ls_box box;
+    pixel -= stack->first_pixel;
+    for (int k = LS_WIDTH; k >= 0; room /= box.size.at[k], pixel /= stack->size.at[k--]) {
+        int64_t whole = stack->size.at[k], side = k == LS_DEPTH        ? 1
+                                                  : volumes->axes == 1 ? room
+                                                                       : WINDOW_SIDE;
+        side = box.size.at[k] = ls_min(ls_min(side, room), whole);
+        box.start.at[k] = ls_min(pixel % whole / side * side, whole - side);
+    }
+    ls_sample_form form = self->dataset->facts.form;
+    ls_set_size(&form, box.size);
+    LS_TRY(ls_read_inputs(self->input, self->dataset, stack->first + pixel, box, err));
+    ls_comm_pulse(self->dataset->job->comm);
+    if (self->dataset->facts.gaps)
+        add_sample_with_gaps(self->run, self->input, &form);
+    else
+        add_sample(self->run, self->input, &form);
+    return 0;
+}
+
+static int measure_window(measurement *self, int64_t index, ls_error *err) {
+    ls_comm *comm = self->dataset->job->comm;
+    int64_t channels = self->dataset->facts.form.shape.c, size = channels * LS_SIZEOF(moments);
+    int reader = (int)(index % ls_comm_ranks(comm));
+    memset(self->run, 0, (size_t)size);
+    LS_TRY(
+        ls_comm_agree(comm, reader == ls_comm_rank(comm) ? add_window(self, index, err) : 0, err));
+    LS_TRY(ls_comm_broadcast(comm, self->run, size, reader, err));
+    for (int64_t c = 0; c < channels; c++)
+        merge(&self->total[c], self->run[c]);
+    return 0;
+}
+
 static int prepare(measurement *self, ls_error *err) {
     const ls_sample_form *form = &self->dataset->facts.form;
+    LS_TRY(LS_NEW(self->run, form->shape.c, &self->pool, err));
+    LS_TRY(LS_NEW(self->total, form->shape.c, &self->pool, err));
+    if (self->dataset->volumes) {
+        self->runs = ls_min(WINDOWS, self->dataset->volumes->pixels);
+        self->input = ls_pool_take(&self->pool, ls_max(WINDOW_VALUES, form->shape.c), 4, err);
+        return self->input ? 0 : LOCKSTEP_NO_FIT;
+    }
     int64_t elements = ls_sample_elements(form->shape);
     /* Each run may cost a compressed block, so there are few unless samples are blocks anyway. */
     self->runs = elements < 64 * LS_KIB ? 16 : 64;
     self->run_length = ls_min(256, ls_ceil_div(2 * LS_MIB / self->runs, elements));
-    LS_TRY(LS_NEW(self->run, form->shape.c, &self->pool, err));
-    LS_TRY(LS_NEW(self->total, form->shape.c, &self->pool, err));
     if (!(self->input = ls_pool_take(&self->pool, 1, ls_sample_bytes(form), err)))
         return LOCKSTEP_NO_FIT;
     return ls_reader_open(&self->reader, self->dataset, (ls_run_limits){.inputs = self->run_length},
@@ -120,9 +171,11 @@ static int prepare(measurement *self, ls_error *err) {
 }
 
 static double divisor_of(const ls_dataset *dataset) {
-    const ls_contents *contents = dataset->catalog.parts->contents;
-    bool unpacked = contents && contents->inputs.packing.bytes;
-    return unpacked ? contents->inputs.packing.divisor : ls_full_scale(dataset->facts.form.stored);
+    const ls_raster *raster = dataset->volumes ? &dataset->volumes->stacks->inputs : NULL;
+    const ls_contents *contents = raster ? NULL : dataset->catalog.parts->contents;
+    const ls_array_facts *array = raster ? raster->array : contents ? &contents->inputs : NULL;
+    if (array && array->packing.bytes) return array->packing.divisor;
+    return raster ? ls_raster_divisor(raster) : ls_full_scale(dataset->facts.form.stored);
 }
 
 static int sum_up(ls_spread *spread, const measurement *self, ls_error *err) {
@@ -145,6 +198,11 @@ static int sum_up(ls_spread *spread, const measurement *self, ls_error *err) {
                           facts->samples,
                           ls_times(facts->samples, ls_sample_elements(facts->form.shape)),
                           .beyond = beyond / fmax(counted, 1)};
+    if (dataset->volumes) { /* one large volume tells as much as many samples */
+        spread->values = ls_times(dataset->volumes->pixels, channels);
+        spread->samples =
+            ls_max(facts->samples, dataset->volumes->pixels / WINDOW_SIDE / WINDOW_SIDE);
+    }
     if (counted > 0) return 0;
     return LS_REFUSE(
         err, "%s: all its inputs seem to be missing; check their fill value and valid range",
@@ -155,7 +213,7 @@ int ls_dataset_measure(ls_spread *spread, ls_dataset *dataset, ls_error *err) {
     measurement self = {.dataset = dataset};
     int status = ls_comm_agree(dataset->job->comm, prepare(&self, err), err);
     for (int64_t run = 0; run < self.runs && !status; run++)
-        status = measure_run(&self, run, err);
+        status = (dataset->volumes ? measure_window : measure_run)(&self, run, err);
     if (!status) status = ls_comm_agree(dataset->job->comm, sum_up(spread, &self, err), err);
     ls_reader_close(self.reader);
     ls_pool_free(&self.pool);

@@ -51,7 +51,7 @@ static void describe_storage(ls_reply *reply, const ls_dataset *dataset) {
 }
 
 static void describe_form(ls_reply *reply, const ls_dataset *dataset) {
-    static const char *const kinds[] = {"vectors", "signals", "images"};
+    static const char *const kinds[] = {"vectors", "signals", "images", "volumes"};
     const ls_dataset_facts *facts = &dataset->facts;
     const ls_sample_form *form = &facts->form;
     ls_phrase shape = ls_form_shape_text(form);
@@ -153,7 +153,7 @@ static void describe_layout(ls_reply *reply, const ls_dataset *dataset,
 
 int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *settings,
                      ls_error *err) {
-    ls_dataset_request request = {.targets = ls_answer_of(settings->training.loss) == LS_ONE_CLASS
+    ls_dataset_request request = {.targets = settings->training.loss.answer == LS_ONE_CLASS
                                                  ? LS_CLASS_TARGETS
                                                  : LS_VALUE_TARGETS};
     for (int64_t i = 0; i < dataset->catalog.count; i++)

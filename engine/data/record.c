@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/form.h"
+#include "data/shape.h"
 
 static json_t *numbers_json(ls_numbers numbers) {
     json_t *list = json_array();
@@ -29,6 +29,13 @@ static json_t *split_json(const ls_data_record *record) {
                      (json_int_t)record->label_digest);
 }
 
+static const char *const channel_places[] = {"none", "first", "last"};
+
+static json_t *masks_json(const ls_mask_record *masks) {
+    if (!masks->used) return json_null();
+    return json_pack("{ss si}", "channels", channel_places[masks->channels], "yes", masks->yes);
+}
+
 /* HDF5 allows names that are not UTF-8, which JSON does not. Those are found again by guessing. */
 static json_t *name_json(const char *name) {
     json_t *text = name ? json_string(name) : NULL;
@@ -38,12 +45,12 @@ static json_t *name_json(const char *name) {
 int ls_record_write(const char **text, const ls_data_record *record, ls_pool *pool, ls_error *err) {
     const ls_guide *guide = &record->guide;
     const ls_spread *spread = &record->spread;
-    json_t *all =
-        json_pack("{so so so ss sb sb sf so so so}", "inputs", name_json(guide->inputs), "labels",
-                  name_json(guide->labels), "axes", name_json(guide->axes), "layout",
-                  ls_layout_name(guide->layout), "whole", record->whole, "gaps", record->gaps,
-                  "divisor", spread->divisor, "mean", numbers_json(spread->mean), "std",
-                  numbers_json(spread->std), "split", split_json(record));
+    json_t *all = json_pack(
+        "{so so so ss sb sb sf so so so so}", "inputs", name_json(guide->inputs), "labels",
+        name_json(guide->labels), "axes", name_json(guide->axes), "layout",
+        ls_layout_name(guide->layout), "whole", record->whole, "gaps", record->gaps, "divisor",
+        spread->divisor, "mean", numbers_json(spread->mean), "std", numbers_json(spread->std),
+        "split", split_json(record), "masks", masks_json(&record->masks));
     char *dumped = json_dumps(all, JSON_COMPACT);
     int status = dumped ? LS_PRINT(*text, pool, err, "%s", dumped)
                         : LS_FAIL(err, "no memory left for the model's metadata");
@@ -104,6 +111,16 @@ static int read_split(ls_data_record *record, json_t *described, const parser *s
     return 0;
 }
 
+static int read_masks(ls_mask_record *masks, json_t *described, const parser *self) {
+    if (!described || json_is_null(described)) return 0;
+    const char *place;
+    LS_TRY(
+        require(self, !json_unpack(described, "{ss si}", "channels", &place, "yes", &masks->yes)));
+    for (int i = 0; i < LS_COUNT(channel_places); i++)
+        if (!strcmp(place, channel_places[i])) *masks = (ls_mask_record){true, i, masks->yes};
+    return require(self, masks->used && masks->yes >= 0 && masks->yes <= UINT8_MAX);
+}
+
 static int read_all(ls_data_record *record, json_t *all, const parser *self) {
     json_t *inputs, *labels, *mean, *std, *split;
     const char *layout;
@@ -121,6 +138,7 @@ static int read_all(ls_data_record *record, json_t *all, const parser *self) {
     LS_TRY(read_numbers(&record->spread.mean, mean, self));
     LS_TRY(read_numbers(&record->spread.std, std, self));
     LS_TRY(require(self, record->spread.mean.count == record->spread.std.count));
+    LS_TRY(read_masks(&record->masks, json_object_get(all, "masks"), self));
     return read_split(record, split, self);
 }
 

@@ -7,6 +7,15 @@
 #include "data/split.h"
 #include "data/spread.h"
 
+typedef enum { LS_NO_CHANNELS, LS_CHANNELS_FIRST, LS_CHANNELS_AT_END } ls_channel_place;
+
+/* How the masks were stored, which is how they are predicted. */
+typedef struct {
+    bool used;
+    ls_channel_place channels;
+    int yes; /* what stands for it, where the answers are yes or no: 1 or 255. Otherwise 0 */
+} ls_mask_record;
+
 typedef struct {
     bool known; /* false for a model of format 1, whose other fields are zero */
     ls_guide guide;
@@ -15,6 +24,7 @@ typedef struct {
     ls_spread spread; /* measured, whatever `mean` and `std` were; empty for tokens */
     ls_split split;
     uint64_t label_digest; /* if there was a split */
+    ls_mask_record masks;
 } ls_data_record;
 
 /* As JSON. */

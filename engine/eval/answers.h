@@ -10,6 +10,6 @@
 int64_t ls_highest_score(const float *scores, int64_t count);
 double ls_log_probability(const float *scores, int64_t count, int64_t label);
 /* Scores into probabilities, in place. Real values stay as they are. */
-void ls_scores_to_answers(float *scores, int64_t rows, int64_t outputs, ls_loss_kind loss);
+void ls_scores_to_answers(float *scores, int64_t rows, int64_t outputs, ls_answer_kind kind);
 
 #endif

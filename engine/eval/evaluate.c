@@ -1,6 +1,7 @@
 #include "eval/evaluate.h"
 
 #include "eval/answers.h"
+#include "eval/masks.h"
 #include "run/inference.h"
 
 typedef struct {
@@ -28,7 +29,7 @@ static int measure_batch(void *context, ls_runner *runner, const ls_batch *batch
     for (int64_t n = 0; n < mine; n++) {
         ls_scored_sample sample = {(const float *)runner->transfers[LS_FOR_SCORES] + n * outputs,
                                    outputs, .loss = runner->problem->settings->training.loss};
-        if (ls_answer_of(sample.loss) == LS_ONE_CLASS) {
+        if (sample.loss.answer == LS_ONE_CLASS) {
             sample.label = ((const int32_t *)batch->targets)[n];
             count_class(state->evaluation, &sample);
         } else {
@@ -46,6 +47,8 @@ static int measure_batch(void *context, ls_runner *runner, const ls_batch *batch
 
 int ls_evaluate(ls_evaluation *evaluation, ls_runner *runner, ls_loader *loader, ls_log *log,
                 const char *task, ls_error *err) {
+    ls_tiler *tiler = ls_loader_tiler(loader);
+    if (tiler) return ls_evaluate_masks(evaluation, runner, tiler, log, task, err);
     tally state = {.evaluation = evaluation};
     int64_t outputs = runner->problem->network->outputs;
     ls_comm *comm = runner->comm;

@@ -5,11 +5,14 @@
 #include "eval/metrics.h"
 #include "run/runner.h"
 
+typedef struct ls_previews ls_previews;
+
 typedef struct {
     ls_measurement measured;
     /* The caller's, zeroed, or NULL. For each class its samples and then its right answers; and
      * for each class, how often it was taken for each. */
     int64_t *per_class, *confusion;
+    ls_previews *previews; /* the caller's, or NULL: for masks, in place of those two */
 } ls_evaluation;
 
 static inline double ls_loss_of(const ls_evaluation *evaluation) {

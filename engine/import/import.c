@@ -12,12 +12,19 @@ int ls_import_open(ls_document *document, const char *path, const ls_log *log, l
     return ls_import_sort_tensors(document, log);
 }
 
-ls_dims ls_import_input(const ls_document *document) {
-    const ls_file_port *input = document->graph.inputs;
-    ls_dims dims = {input->axes, {LS_BATCH}};
+static ls_dims dims_of(const ls_file_port *port) {
+    ls_dims dims = {(int)ls_min(port->axes, LS_MOST_DIMS), {LS_BATCH}};
     for (int axis = 1; axis < dims.rank; axis++)
-        dims.at[axis] = ls_min(input->shape[axis], INT32_MAX);
+        dims.at[axis] = ls_min(port->shape[axis], INT32_MAX);
     return dims;
+}
+
+ls_dims ls_import_input(const ls_document *document) {
+    return dims_of(document->graph.inputs);
+}
+
+ls_dims ls_import_output(const ls_document *document) {
+    return dims_of(document->graph.outputs);
 }
 
 /* [N] and [N, classes, 1, 1] are scores too. */

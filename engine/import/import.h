@@ -28,6 +28,7 @@ int ls_import_sort_tensors(ls_document *document, const ls_log *log);
 int ls_import_open(ls_document *document, const char *path, const ls_log *log, ls_error *err);
 /* The dims of its input, with 0 for an axis of any size. */
 ls_dims ls_import_input(const ls_document *document);
+ls_dims ls_import_output(const ls_document *document); /* its rank is -1 if the file does not say */
 
 typedef struct {
     const char *graph; /* as JSON */

@@ -178,6 +178,21 @@ int ls_build_layers(ls_builder *builder, const ls_yaml *layers, const char *pare
     return 0;
 }
 
+static int end_with_pixels(ls_builder *builder, const ls_yaml *last, ls_error *err) {
+    ls_graph *graph = builder->graph;
+    ls_dims wanted = graph->values[graph->inputs->value].dims;
+    wanted.at[1] = builder->outputs;
+    if (!ls_same_dims(ls_flow_dims(builder, builder->flow), wanted))
+        return LS_REFUSE_YAML(err, last,
+                              "the last layer gives %s, but the masks need %s; bring the size back "
+                              "with upsample or conv_transpose, keep it with padding: same, and "
+                              "end with '- conv: {out: classes, kernel: 1}'",
+                              ls_dims_text(ls_flow_dims(builder, builder->flow)).text,
+                              ls_dims_text(wanted).text);
+    ls_add_output(graph, "scores", builder->flow.value);
+    return graph->status;
+}
+
 int ls_build_model(ls_builder *builder, const ls_yaml *layers, ls_error *err) {
     ls_graph *graph = builder->graph;
     LS_TRY(graph->status);
@@ -185,6 +200,8 @@ int ls_build_model(ls_builder *builder, const ls_yaml *layers, ls_error *err) {
     if (!graph->held->parameter_count)
         return LS_REFUSE_YAML(err, layers,
                               "the model has no weights; end it with '- linear: {out: classes}'");
+    if (builder->dense)
+        return end_with_pixels(builder, layers->entries[layers->count - 1].value, err);
     ls_dims y = ls_flow_dims(builder, builder->flow);
     if (y.at[1] != builder->outputs || ls_extent_of(y, 2, y.rank, 1) > 1)
         return LS_REFUSE_YAML(err, layers->entries[layers->count - 1].value,

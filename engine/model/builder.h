@@ -18,6 +18,7 @@ typedef struct {
     ls_graph *graph;
     int64_t outputs;
     int64_t vocabulary; /* of the data, or 0 */
+    bool dense;         /* the targets are masks */
     ls_flow flow;
     int lengths; /* of each sample, in a model that takes tokens */
     ls_lexicon names;

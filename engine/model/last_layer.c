@@ -170,7 +170,7 @@ static int resize(ls_graph *graph, const walk *self, int64_t outputs, ls_error *
     LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
     LS_TRY(ls_copy_rest(&rewrite));
     ls_dims scores = graph->values[graph->outputs->value].dims;
-    return ls_same_dims(scores, LS_DIMS(LS_BATCH, outputs)) ? 0 : LOCKSTEP_BAD_INPUT;
+    return scores.at[1] == outputs ? 0 : LOCKSTEP_BAD_INPUT;
 }
 
 int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err) {

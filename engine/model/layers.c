@@ -24,7 +24,10 @@ static int read_for_each_axis(ls_dims *list, const ls_layer *layer, const char *
     if (!value) return 0;
     bool listed = value->kind == LS_LIST;
     if (listed && value->count != axes)
-        return ls_expected(value, key, axes == 2 ? "a number or a pair" : "one number on a signal",
+        return ls_expected(value, key,
+                           axes == 3   ? "one number or three on a volume"
+                           : axes == 2 ? "a number or a pair"
+                                       : "one number on a signal",
                            err);
     ls_range range = {.least = (double)least, .most = LS_LARGEST_WINDOW};
     for (list->rank = 0; list->rank < axes; list->rank++)
@@ -65,16 +68,17 @@ static int build_pool(ls_builder *builder, const ls_layer *layer, ls_error *err)
 
 static int build_global_avgpool(ls_builder *builder, const ls_layer *layer, ls_error *err) {
     LS_TRY(require_pixels(builder, layer, err));
-    ls_reduce_attributes over = {.axes = {dims_of(builder).rank - 2, {2, 3}}};
+    ls_reduce_attributes over = {.axes = {dims_of(builder).rank - 2, {2, 3, 4}}};
     int x = ls_channels_first(builder);
     return ls_builder_pass_on(builder, layer, LS_EMIT(builder->graph, mean, &over, x), err);
 }
 
 static int build_upsample(ls_builder *builder, const ls_layer *layer, ls_error *err) {
-    ls_resize_attributes resize = {.scale = 2};
-    int mode = 0;
+    ls_resize_attributes resize = {0};
+    int mode = 0, axes = dims_of(builder).rank - 2;
     LS_TRY(require_pixels(builder, layer, err));
-    LS_TRY(ls_layer_count(&resize.scale, layer, "scale", err));
+    resize.scale = ls_repeated(axes, 2);
+    LS_TRY(read_for_each_axis(&resize.scale, layer, "scale", axes, 1, err));
     LS_TRY(ls_layer_choice(&mode, layer, "mode", ls_resize_modes, err));
     resize.linear = mode;
     int x = ls_channels_first(builder);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/shape.h"
 #include "data/text/unicode.h"
 #include "ir/serialize.h"
 
@@ -83,6 +84,9 @@ int ls_metadata_write(json_t **metadata, const ls_settings *settings, const ls_n
     kept.data.layout = settings->data.layout;
     kept.data.image_size = settings->data.image_size;
     kept.data.resize = settings->data.resize;
+    kept.data.patch = settings->data.patch;
+    kept.data.tile = settings->data.tile;
+    kept.data.tile_overlap = settings->data.tile_overlap;
     kept.data.max_length = settings->data.max_length;
     if (network->input.stored == LS_I32)
         LS_TRY(LS_PRINT(kept.data.vocabulary, pool, err, "%" PRId64, network->input.vocabulary));
@@ -137,6 +141,19 @@ bool ls_has_metadata(const ls_tensor_file *file) {
     return ls_tensor_file_metadata(file, FORMAT_KEY);
 }
 
+bool ls_is_model_for_masks(const char *path) {
+    ls_tensor_file file = {0};
+    ls_data_record record = {0};
+    ls_error unused;
+    const char *text = ls_tensor_file_open(&file, path, &unused)
+                           ? NULL
+                           : ls_tensor_file_metadata(&file, RECORD_KEY);
+    bool masks =
+        text && !ls_record_read(&record, text, path, &file.pool, &unused) && record.masks.used;
+    ls_tensor_file_close(&file);
+    return masks;
+}
+
 static int damaged(const char *path, const char *part, ls_error *err) {
     return LS_REFUSE(err,
                      "%s is damaged: its metadata lacks a sound %s; copy it again, or if you wrote "
@@ -150,7 +167,7 @@ static int copy_classes(ls_metadata *metadata, json_t *described, const char *pa
     int numeric;
     if (json_unpack(described, "{so sb}", "names", &list, "numeric", &numeric))
         return damaged(path, CLASSES_KEY, err);
-    if (ls_answer_of(metadata->settings.training.loss) != LS_ONE_CLASS) return 0;
+    if (metadata->settings.training.loss.answer != LS_ONE_CLASS) return 0;
     metadata->classes = (ls_classes){.count = metadata->settings.model.classes, .numeric = numeric};
     if (json_is_null(list)) return 0;
     if ((int64_t)json_array_size(list) != metadata->classes.count)
@@ -197,6 +214,11 @@ static int parse(ls_metadata *metadata, const char *format, const char *model, c
     if (!settings->model.classes || !settings->data.shape.count || !settings->data.mean.count ||
         !settings->data.std.count)
         return damaged(path, MODEL_KEY ", with classes, shape, mean and std", err);
+    const ls_mask_record *masks = &metadata->record.masks;
+    if (masks->used && settings->data.shape.count < 2) return damaged(path, MODEL_KEY, err);
+    metadata->settings.model.dense = masks->used;
+    if (masks->yes && ls_serves_either_answer(settings->training.loss))
+        metadata->settings.training.loss.answer = LS_YES_OR_NO;
     json_t *described = json_loads(classes, 0, NULL);
     int status = copy_classes(metadata, described, path, pool, err);
     json_decref(described);
@@ -220,12 +242,14 @@ int ls_metadata_read(ls_metadata *metadata, const ls_tensor_file *file, const ch
         texts[i] = ls_tensor_file_metadata(file, texts[i]);
         if (comm) LS_TRY(ls_comm_share_text(comm, &texts[i], pool, err));
     }
-    int status = parse(metadata, texts[0], texts[1], texts[2], path, pool, err);
+    bool readable = texts[0] && strtol(texts[0], NULL, 10) <= LS_MODEL_FORMAT;
+    int status =
+        readable && texts[5] ? ls_record_read(&metadata->record, texts[5], path, pool, err) : 0;
+    if (!status) status = parse(metadata, texts[0], texts[1], texts[2], path, pool, err);
     /* Format 1 notes nothing of a table without a header, which is the digest 1 (table/record.h).
      */
     if (!status && !texts[3] && !strcmp(texts[0], "1")) texts[3] = "1";
     if (!status && texts[3]) status = LS_PRINT(metadata->columns, pool, err, "%s", texts[3]);
-    if (!status && texts[5]) status = ls_record_read(&metadata->record, texts[5], path, pool, err);
     if (!status) status = adopt_graph(&metadata->settings, texts[6], path, pool, err);
     if (!status && texts[4]) {
         json_t *words = json_loads(texts[4], 0, NULL);
@@ -247,16 +271,11 @@ static ls_sample_form form_of_tokens(const ls_data_settings *data, int64_t value
 }
 
 ls_sample_form ls_form_of(const ls_settings *settings) {
-    int64_t values =
-        ls_answer_of(settings->training.loss) == LS_ONE_CLASS ? 0 : settings->model.classes;
+    int64_t values = settings->training.loss.answer == LS_ONE_CLASS ? 0 : settings->model.classes;
     if (ls_network_takes_tokens(&settings->model)) return form_of_tokens(&settings->data, values);
-    ls_numbers shape = settings->data.shape;
-    int axes = shape.count - 1;
-    return (ls_sample_form){.shape = {.n = 1,
-                                      .h = axes == 2 ? (int64_t)shape.items[1] : 1,
-                                      .w = axes ? (int64_t)shape.items[axes] : 1,
-                                      .c = (int64_t)shape.items[0]},
-                            .axes = axes,
-                            .stored = LS_U8,
-                            .values = values};
+    ls_sample_form form = {.stored = settings->model.dense ? LS_F32 : LS_U8,
+                           .values = values,
+                           .masked = settings->model.dense};
+    (void)ls_form_of_setting(&form, settings->data.shape);
+    return form;
 }

@@ -25,6 +25,8 @@ int64_t ls_metadata_bytes(const ls_network *network, const ls_classes *classes,
                           const char *columns);
 
 bool ls_has_metadata(const ls_tensor_file *file);
+/* False for a file that cannot be read, too. */
+bool ls_is_model_for_masks(const char *path);
 /* With a `comm` it is collective, and only rank 0 needs the file open. */
 int ls_metadata_read(ls_metadata *metadata, const ls_tensor_file *file, const char *path,
                      ls_comm *comm, ls_pool *pool, ls_error *err);

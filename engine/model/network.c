@@ -9,22 +9,30 @@
 #include "model/builder.h"
 #include "model/last_layer.h"
 #include "model/parameters.h"
+#include "model/unet.h"
 #include "passes/passes.h"
 
 extern const ls_embedded ls_presets[];
 
-int ls_network_layers(const ls_yaml **layers, const ls_model_settings *model, ls_pool *pool,
-                      ls_error *err) {
+/* The model's layers, from its preset if it has one. */
+static int find_layers(const ls_yaml **layers, const ls_model_settings *model,
+                       const ls_sample_form *form, ls_pool *pool, ls_error *err) {
     *layers = model->layers;
     if (model->layers && model->preset)
         return LS_REFUSE(err, "the model has both layers and a preset; remove one");
     if (model->layers) return 0;
+    if (ls_is_unet(model->preset)) {
+        char text[4096];
+        ls_write_unet(text, sizeof text, form);
+        return ls_yaml_parse(layers, text, (int64_t)strlen(text), "unet", false, pool, err);
+    }
     const ls_embedded *preset = model->preset ? ls_embedded_find(ls_presets, model->preset) : NULL;
     if (preset)
         return ls_yaml_parse(layers, preset->text, (int64_t)strlen(preset->text), preset->name,
                              false, pool, err);
     char known[256];
     ls_embedded_names(known, sizeof known, ls_presets);
+    ls_append(known, sizeof known, ", unet");
     if (model->preset)
         return LS_REFUSE(err, "unknown preset '%.64s'; the presets are %s", model->preset, known);
     return LS_REFUSE(
@@ -35,7 +43,7 @@ int ls_network_layers(const ls_yaml **layers, const ls_model_settings *model, ls
 int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model, ls_pool *pool,
                                 ls_error *err) {
     const ls_yaml *layers;
-    LS_TRY(ls_network_layers(&layers, model, pool, err));
+    LS_TRY(find_layers(&layers, model, &(ls_sample_form){0}, pool, err));
     *outputs = model->classes;
     for (int i = layers->count - 1; !model->classes && i >= 0; i--) {
         const ls_yaml *layer = layers->entries[i].value;
@@ -53,8 +61,16 @@ int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model
 ls_dims ls_input_dims(const ls_sample_form *form) {
     ls_shape shape = form->shape;
     if (form->stored == LS_I32) return LS_DIMS(LS_BATCH, shape.w);
-    return (ls_dims){2 + form->axes,
-                     {LS_BATCH, shape.c, form->axes == 2 ? shape.h : shape.w, shape.w}};
+    ls_dims dims = LS_DIMS(LS_BATCH, shape.c);
+    for (int k = LS_SPACE_AXES - form->axes; k < LS_SPACE_AXES; k++)
+        dims.at[dims.rank++] = ls_size_of(form).at[k];
+    return dims;
+}
+
+static ls_dims score_dims(const ls_sample_form *form, int64_t outputs) {
+    ls_dims dims = form->masked ? ls_input_dims(form) : LS_DIMS(LS_BATCH, 0);
+    dims.at[1] = outputs;
+    return dims;
 }
 
 static int add_input(ls_graph *graph, const char *name, const ls_sample_form *form) {
@@ -90,16 +106,18 @@ static int read_graph(ls_network *network, const ls_model_settings *model, ls_er
     LS_TRY(ls_graph_from_json(graph, model->graph.text, ls_find_op, err));
     LS_TRY(fit_to_samples(graph, &network->input, err));
     ls_dims scores = graph->values[graph->outputs->value].dims,
-            wanted = LS_DIMS(LS_BATCH, network->outputs);
+            wanted = score_dims(&network->input, network->outputs), resized = scores;
     if (!ls_writer_of(graph, ls_root_of(graph, graph->outputs->value)))
         return LS_REFUSE(err, "its first output is not computed by any node");
     if (ls_same_dims(scores, wanted)) return 0;
     bool starts_training = model->weights || model->onnx;
-    if (scores.rank != 2 || scores.at[0] != LS_BATCH || !starts_training)
+    resized.at[1] = network->outputs;
+    if (!ls_same_dims(resized, wanted) || !starts_training)
         return LS_REFUSE(err,
                          "its first output is %s, but the targets need %s; end the model with a "
-                         "score for each class",
-                         ls_dims_text(scores).text, ls_dims_text(wanted).text);
+                         "score for each class%s",
+                         ls_dims_text(scores).text, ls_dims_text(wanted).text,
+                         network->input.masked ? " at each pixel" : "");
     network->resized = true;
     return ls_resize_last_layer(graph, network->outputs, err);
 }
@@ -112,18 +130,22 @@ static int make_graph(ls_network *network, const ls_model_settings *model, ls_er
         return status;
     }
     const ls_yaml *layers;
-    LS_TRY(ls_network_layers(&layers, model, graph->pool, err));
-    ls_builder builder = {graph, network->outputs, network->input.vocabulary,
+    LS_TRY(find_layers(&layers, model, &network->input, graph->pool, err));
+    ls_builder builder = {graph, network->outputs, network->input.vocabulary, network->input.masked,
                           .flow.value = add_input(graph, "input", &network->input)};
     return ls_build_model(&builder, layers, err);
 }
 
+static int lay_out_graph(ls_graph *to, ls_graph *from, ls_error *err) {
+    ls_rewrite rewrite;
+    LS_TRY(ls_rewrite_begin(&rewrite, to, from, from->pool, err));
+    LS_TRY(ls_lay_out(&rewrite));
+    return LS_VERIFIES_PASSES ? ls_verify(to, "ls_lay_out", err) : 0;
+}
+
 static int lay_out(ls_network *network, ls_error *err) {
     ls_graph *graph = &network->laid_out;
-    ls_rewrite rewrite;
-    LS_TRY(ls_rewrite_begin(&rewrite, graph, &network->graph, network->graph.pool, err));
-    LS_TRY(ls_lay_out(&rewrite));
-    if (LS_VERIFIES_PASSES) LS_TRY(ls_verify(graph, "ls_lay_out", err));
+    LS_TRY(lay_out_graph(graph, &network->graph, err));
     LS_TRY(ls_takes_any_length(&network->takes_any_length, graph, err));
     if (network->input.stored == LS_I32) network->input.vocabulary = INT32_MAX;
     LS_EACH_LIVE_NODE(node, graph) {
@@ -149,5 +171,70 @@ int ls_network_build(ls_network *network, const ls_model_settings *model,
                          LS_MOST_NODES);
     network->written_constants = network->graph.held->constant_count;
     LS_TRY(lay_out(network, err));
-    return ls_settle_parameters(network, model, err);
+    LS_TRY(ls_settle_parameters(network, model, err));
+    network->tiled = network->laid_out;
+    return 0;
+}
+
+/* ---- Other sizes ---- */
+
+typedef struct {
+    const ls_model_settings *model; /* or else: */
+    const ls_graph *graph;
+    int64_t outputs;
+    ls_sample_form form;
+} sizing;
+
+static bool takes_size(sizing *self, ls_size size) {
+    ls_pool pool = {0};
+    ls_error unused;
+    ls_set_size(&self->form, size);
+    if (ls_sample_elements(self->form.shape) > INT32_MAX) return false;
+    ls_network trial = {.input = self->form, .outputs = self->outputs};
+    ls_graph *graph = &trial.graph;
+    if (self->graph) *graph = *self->graph;
+    graph->pool = &pool;
+    bool takes = self->graph ? !fit_to_samples(graph, &self->form, &unused)
+                             : !ls_graph_begin(graph, &pool, &unused) &&
+                                   !make_graph(&trial, self->model, &unused);
+    takes = takes && ls_same_dims(graph->values[graph->outputs->value].dims,
+                                  score_dims(&self->form, self->outputs));
+    ls_pool_free(&pool);
+    return takes;
+}
+
+/* Finds a multiple that suits all axes, and then takes back what each can spare. */
+static bool round_up(ls_sample_form *form, sizing self) {
+    static const int multiples[] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 3, 9, 27, 48, 144, 5, 80};
+    ls_size least = ls_size_of(form), size = least;
+    bool found = false;
+    for (int i = 0; !found && i < LS_COUNT(multiples); i++) {
+        for (int k = LS_SPACE_AXES - form->axes; k < LS_SPACE_AXES; k++)
+            size.at[k] = ls_round_up(least.at[k], multiples[i]);
+        found = takes_size(&self, size);
+    }
+    for (int k = 0; found && k < LS_SPACE_AXES; k++) {
+        int64_t enough = size.at[k];
+        for (size.at[k] = least.at[k]; size.at[k] < enough && !takes_size(&self, size);)
+            size.at[k]++;
+    }
+    if (found) ls_set_size(form, size);
+    return found;
+}
+
+bool ls_round_for_model(ls_sample_form *form, const ls_model_settings *model, int64_t outputs) {
+    return round_up(form, (sizing){model, .outputs = outputs, .form = *form});
+}
+
+bool ls_round_for_network(ls_sample_form *form, const ls_network *network) {
+    sizing self = {NULL, &network->graph, network->outputs, network->input};
+    return round_up(form, self);
+}
+
+/* The two graphs share their parameters, and this one's constants follow the other's. */
+int ls_network_set_tile(ls_network *network, const ls_sample_form *tile, ls_error *err) {
+    if (ls_equal_sizes(ls_size_of(tile), ls_size_of(&network->input))) return 0;
+    ls_graph fitted = network->graph;
+    LS_TRY(fit_to_samples(&fitted, tile, err));
+    return lay_out_graph(&network->tiled, &fitted, err);
 }

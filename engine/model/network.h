@@ -9,12 +9,13 @@
 typedef struct {
     ls_graph graph;            /* as its file has it */
     ls_graph laid_out;         /* what programs are made from */
+    ls_graph tiled;            /* the same for inference, whose tiles may have another size */
     int64_t written_constants; /* of their values; the layout adds the rest */
     bool from_file;            /* that of its weights, and not from layers or ONNX */
     bool resized;              /* its last layer has another size than it was written with */
     ls_sample_form input;
     lockstep_strings words; /* that its tokens stand for, if they are known */
-    int64_t outputs;
+    int64_t outputs;        /* of a sample, or if that is masked, of a pixel */
 
     ls_parameter *parameters; /* in the order of the layers */
     int parameter_count;
@@ -31,9 +32,6 @@ typedef struct {
     int unused_count;
 } ls_network;
 
-/* The model's layers, from its preset if it has one. */
-int ls_network_layers(const ls_yaml **layers, const ls_model_settings *model, ls_pool *pool,
-                      ls_error *err);
 bool ls_network_takes_tokens(const ls_model_settings *model);
 /* For layers that do, the embedding's `vocabulary`, or 0 if it is left to the data. */
 int64_t ls_network_declared_vocabulary(const ls_yaml *layers);
@@ -43,6 +41,18 @@ int ls_network_declared_outputs(int64_t *outputs, const ls_model_settings *model
 ls_dims ls_input_dims(const ls_sample_form *form); /* in PyTorch's order */
 int ls_network_build(ls_network *network, const ls_model_settings *model,
                      const ls_sample_form *input, int64_t outputs, ls_pool *pool, ls_error *err);
+
+/* A U-Net takes only sizes that its strides divide. These two raise `form` to the least that the
+ * model takes, or return false: for one that is yet to be built, and for one that is. */
+bool ls_round_for_model(ls_sample_form *form, const ls_model_settings *model, int64_t outputs);
+bool ls_round_for_network(ls_sample_form *form, const ls_network *network);
+/* For a size that it takes. */
+int ls_network_set_tile(ls_network *network, const ls_sample_form *tile, ls_error *err);
+
+/* Of a sample of this form, with the channels last. */
+static inline int64_t ls_score_count(const ls_network *network, const ls_sample_form *form) {
+    return ls_times(network->outputs, network->input.masked ? ls_pixel_count(form) : 1);
+}
 
 static inline int64_t ls_constant_bytes(const ls_network *network) {
     return 4 * network->graph.held->constant_count;

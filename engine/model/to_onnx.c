@@ -133,5 +133,5 @@ int ls_network_to_onnx(ls_onnx *onnx, const ls_network *network, const ls_settin
     LS_TRY(name_leaves(&self, err));
     LS_EACH_LIVE_NODE(node, &self.graph)
         LS_TRY(add_node(&self, node, err));
-    return add_outputs(&self, ls_answer_of(settings->training.loss), err);
+    return add_outputs(&self, settings->training.loss.answer, err);
 }

@@ -143,13 +143,13 @@ static int resize_shape(ls_value *outputs, ls_site at) {
     const ls_resize_attributes *own = at.node->attributes;
     ls_dims *y = &outputs->dims;
     LS_TRY(ls_check_samples(at, 1, 3));
-    if (own->size.rank != (own->scale ? 0 : y->rank - 2))
-        return ls_misfit(at, "needs a scale, or else a size for each of %d axes", y->rank - 2);
+    if (own->size.rank + own->scale.rank != y->rank - 2 || (own->size.rank && own->scale.rank))
+        return ls_misfit(at, "needs a scale, or else a size, for each of %d axes", y->rank - 2);
     if (own->align_corners && !own->linear)
         return ls_misfit(at, "can align corners only in the mode linear");
     for (int i = 0, axis = at.graph->laid_out ? 1 : 2; i < y->rank - 2; i++, axis++) {
         int64_t length = y->at[axis];
-        y->at[axis] = own->scale ? ls_times(length, own->scale) : own->size.at[i];
+        y->at[axis] = own->scale.rank ? ls_times(length, own->scale.at[i]) : own->size.at[i];
         LS_TRY(check_places(at, length, y->at[axis]));
     }
     return 0;
@@ -197,7 +197,7 @@ const ls_op ls_op_resize = {
     "resize",
     ARITY(1, 1, 1),
     ATTRIBUTES(ls_resize_attributes, {RESIZE_FIELD("size", LIST, size), WITHIN(1, MOST_PLACES)},
-               {RESIZE_FIELD("scale", INTEGER, scale), WITHIN(1, MOST_PLACES)},
+               {RESIZE_FIELD("scale", LIST, scale), WITHIN(1, MOST_PLACES)},
                {RESIZE_FIELD("mode", CHOICE, linear), .words = ls_resize_modes},
                {RESIZE_FIELD("align_corners", FLAG, align_corners)}),
     .shape = resize_shape,

@@ -89,7 +89,7 @@ int ls_sum_down_to(ls_graph *graph, int x, ls_dims dims);
 
 typedef struct {
     ls_dims size;  /* of the axes after the channels; or else */
-    int64_t scale; /* on each of them */
+    ls_dims scale; /* on each of them */
     int64_t linear, align_corners;
 } ls_resize_attributes;
 
@@ -184,7 +184,7 @@ typedef struct {
 } ls_dropout_attributes;
 
 typedef struct {
-    ls_loss_kind kind;
+    ls_loss sum;
     float smoothing;
 } ls_loss_attributes;
 
@@ -198,6 +198,7 @@ extern const ls_op ls_op_input;          /* samples, scaling, ids, control */
 extern const ls_op ls_op_dropout;        /* x, [ids, control] */
 extern const ls_op ls_op_shared_dropout; /* x, [the constant 1] */
 extern const ls_op ls_op_loss; /* scores, targets, control, tally, [class weights] -> dscores */
+extern const ls_op ls_op_pixel_loss; /* the same, for what that one does not take */
 extern const ls_op ls_op_accumulate; /* gradient, codes, bounds, sums, control */
 
 #endif

@@ -128,7 +128,10 @@ static void describe_loss(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     const ls_loss_attributes *own = at.node->attributes;
     desc->x = desc->y = ls_as_images(ls_out_dims(at), ls_samples(at));
-    desc->loss.kind = own->kind;
+    if (at.node->op == &ls_op_loss)
+        desc->loss.kind = (ls_loss_kind)__builtin_ctz(own->sum.terms);
+    else
+        desc->loss.sum = own->sum;
     desc->loss.smoothing = own->smoothing;
 }
 
@@ -139,6 +142,24 @@ const ls_op ls_op_loss = {
     .shape = ls_keeps_dims,
     .kernel = {LS_LOSS, describe_loss, .inputs = {LS_X, LS_TARGETS, LS_CONTROL, LS_TALLY, LS_TABLE},
                .outputs = {LS_DX}},
+    .has_effect = true,
+    .cost = LS_NEVER_REPEATED,
+};
+
+static int pixel_loss_shape(ls_value *outputs, ls_site at) {
+    (void)at;
+    outputs[1] = ls_notes(LS_NOTES, true);
+    return 0;
+}
+
+const ls_op ls_op_pixel_loss = {
+    "pixel_loss",
+    ARITY(4, 5, 2),
+    .attribute_bytes = sizeof(ls_loss_attributes),
+    .shape = pixel_loss_shape,
+    .kernel = {LS_PIXEL_LOSS, describe_loss,
+               .inputs = {LS_X, LS_TARGETS, LS_CONTROL, LS_TALLY, LS_TABLE},
+               .outputs = {LS_DX, LS_OVERLAPS}},
     .has_effect = true,
     .cost = LS_NEVER_REPEATED,
 };
@@ -166,5 +187,6 @@ const ls_op ls_op_accumulate = {
 };
 
 const ls_op *const ls_training_ops[] = {
-    &ls_op_dropout, &ls_op_shared_dropout, &ls_op_input, &ls_op_loss, &ls_op_accumulate, NULL,
+    &ls_op_dropout,    &ls_op_shared_dropout, &ls_op_input, &ls_op_loss,
+    &ls_op_pixel_loss, &ls_op_accumulate,     NULL,
 };

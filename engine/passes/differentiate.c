@@ -22,9 +22,14 @@ static int add_loss(ls_graph *graph, int scores, const ls_objective *objective) 
         control = ls_add_state(graph, LS_IN_CONTROL, 0);
     int tally = ls_add_state(graph, LS_IN_TALLIES, 0);
     int weights = objective->weighs_classes ? ls_add_state(graph, LS_IN_CLASS_WEIGHTS, 0) : 0;
-    ls_loss_attributes loss = {objective->kind, objective->smoothing};
+    ls_loss_attributes loss = {objective->loss, objective->smoothing};
+    uint32_t terms = loss.sum.terms;
+    bool plain_rows =
+        graph->values[scores].dims.rank == 2 && !(terms & (terms - 1)) && terms < 1U << LS_FOCAL;
+    int inputs[] = {scores, targets, control, tally, weights};
     graph->layer = "loss";
-    return LS_EMIT(graph, loss, &loss, scores, targets, control, tally, weights);
+    return ls_emit(graph, plain_rows ? &ls_op_loss : &ls_op_pixel_loss, &loss, inputs,
+                   LS_COUNT(inputs));
 }
 
 /* A rule that left an input out would train something else than the model, in silence. */

@@ -255,6 +255,10 @@ int ls_lay_out(ls_rewrite *rewrite) {
         ls_pool_free(&passing);
         LS_TRY(status);
     }
-    ls_add_output(to, from->outputs->name, plain(&self, from->outputs->value));
+    ls_dims scores = dims_of(&self, from->outputs->value);
+    ls_add_output(to, from->outputs->name,
+                  scores.rank > 2
+                      ? arranged(&self, from->outputs->value, scores, channels_last(scores.rank))
+                      : plain(&self, from->outputs->value));
     return to->status;
 }

@@ -9,7 +9,7 @@
 #include "ir/rewrite.h"
 
 /* Once for a model. Tensors with channels get them last, and transposes cancel. It decides how each
- * parameter lies in memory. The new graph has only the first output. */
+ * parameter lies in memory. The new graph has only the first output, with its channels last. */
 int ls_lay_out(ls_rewrite *rewrite);
 
 /* Whether all before a sequence's pool works a step at a time, so that it takes any length. */
@@ -35,7 +35,7 @@ int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival);
 int ls_fuse_forward(ls_rewrite *rewrite);
 
 typedef struct {
-    ls_loss_kind kind;
+    ls_loss loss;
     float smoothing;
     bool weighs_classes;
     int64_t first_bound; /* where the first line's lies in LS_IN_BOUNDS */

@@ -10,6 +10,14 @@ const char *const ls_part_names[LS_PARTS] = {
     "weight_copies", "workspace", "data_buffers", "libraries",
 };
 
+/* Larger tiles than patches take no more pixels at once. */
+int64_t ls_inference_samples(const ls_problem *problem, const ls_choices *choices) {
+    if (!problem->training.form.masked) return choices->micro_batch;
+    int64_t pixels = ls_times(choices->micro_batch, ls_pixel_count(&problem->training.form));
+    return ls_min(ls_max(pixels / ls_pixel_count(&problem->inference.form), 1),
+                  choices->micro_batch);
+}
+
 ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *choices,
                                  bool training) {
     int64_t batch = problem->training.used ? problem->settings->training.batch_size : 1;
@@ -22,12 +30,18 @@ ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *ch
         .batch_size = training ? batch : ls_round_up(batch, choices->micro_batch * problem->ranks),
         .micro_batch = choices->micro_batch,
         .threads = choices->threads,
+        .tile = !training && problem->network->input.masked ? &problem->inference.form : NULL,
+        .outputs = problem->network->outputs,
+        .column_tiles = choices->column_tiles,
     };
 }
 
-static int64_t largest_sample_bytes(const ls_problem *problem) {
-    return ls_max(ls_sample_bytes(&problem->training.form),
-                  ls_sample_bytes(&problem->inference.form));
+/* Room for the inputs, or the targets, of so many samples for training or so many for inference. */
+static int64_t room_for(const ls_problem *problem, int64_t trained, int64_t inferred,
+                        bool targets) {
+    const ls_sample_form *one = &problem->training.form, *other = &problem->inference.form;
+    return ls_max(ls_times(trained, targets ? ls_target_bytes(one) : ls_sample_bytes(one)),
+                  ls_times(inferred, targets ? ls_target_bytes(other) : ls_sample_bytes(other)));
 }
 
 /* Weights pass to and from files in pieces, of whole rows where those must be reordered. */
@@ -40,12 +54,13 @@ static int64_t staging_bytes(const ls_network *network) {
 
 int64_t ls_transfer_bytes(const ls_plan *plan, const ls_problem *problem, ls_transfer transfer) {
     const ls_network *network = problem->network;
-    int64_t scores = problem->inference.used ? ls_times(plan->rank_samples, network->outputs) : 0;
+    int64_t scores =
+        ls_times(plan->scored_samples, ls_score_count(network, &problem->inference.form));
     int64_t lines = problem->training.used ? network->lines[LS_UNFROZEN_PHASE] : 0;
     const int64_t bytes[LS_TRANSFERS] = {
-        [LS_FOR_SAMPLES] = ls_times(plan->rank_samples, largest_sample_bytes(problem)),
+        [LS_FOR_SAMPLES] = room_for(problem, plan->rank_samples, plan->scored_samples, false),
         [LS_FOR_IDS] = plan->rank_samples * LS_SIZEOF(int64_t),
-        [LS_FOR_TARGETS] = ls_times(plan->rank_samples, ls_target_bytes(&network->input)),
+        [LS_FOR_TARGETS] = room_for(problem, plan->rank_samples, plan->scored_samples, true),
         [LS_FOR_RAW_SCORES] = 4 * scores,
         [LS_FOR_SCORES] = 4 * scores,
         [LS_FOR_SCALES] = network->parameter_count * LS_SIZEOF(ls_scale),
@@ -93,7 +108,6 @@ static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *
 }
 
 static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
-    const ls_sample_form *form = &problem->network->input;
     int64_t *parts = plan->parts[problem->arena_side];
     add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS, 4 * problem->network->elements);
     add_region(plan, parts, LS_IN_CONSTANTS, LS_PART_WEIGHTS, ls_constant_bytes(problem->network));
@@ -110,9 +124,12 @@ static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
 
     /* Kernels on the host read the batch where the loader put it. */
     if (problem->arena_side == LS_HOST) return;
-    int64_t per_sample[] = {largest_sample_bytes(problem), sizeof(int64_t), ls_target_bytes(form)};
+    int64_t trained = plan->choices.micro_batch;
+    int64_t inferred = problem->inference.used ? ls_inference_samples(problem, &plan->choices) : 0;
+    int64_t slots[] = {room_for(problem, trained, inferred, false), trained * LS_SIZEOF(int64_t),
+                       room_for(problem, trained, inferred, true)};
     for (ls_region region = LS_IN_SAMPLES; region <= LS_IN_TARGETS; region++) {
-        int64_t slot = ls_times(plan->choices.micro_batch, per_sample[region - LS_IN_SAMPLES]);
+        int64_t slot = slots[region - LS_IN_SAMPLES];
         add_region(plan, parts, region, LS_PART_DATA, LS_SLOTS * ls_round_up(slot, LS_ALIGNMENT));
     }
 }
@@ -128,13 +145,18 @@ static int64_t loader_bytes(const ls_plan *plan, const ls_problem *problem, bool
 static int64_t table_bytes(const ls_plan *plan, const ls_problem *problem) {
     const ls_network *network = problem->network;
     return plan->program_bytes + plan->compiling_bytes + plan->block_count * LS_SIZEOF(ls_block) +
-           2 * (network->graph.bytes + network->laid_out.bytes + ls_constant_bytes(network));
+           2 * (network->graph.bytes + network->laid_out.bytes +
+                (network->input.masked ? network->tiled.bytes : 0) + ls_constant_bytes(network));
 }
 
 void ls_plan_account(ls_plan *plan, const ls_problem *problem) {
     const ls_device_facts *facts = problem->kernels->facts;
     lay_out_arena(plan, problem);
     plan->rank_samples = ls_plan_loader(problem, &plan->choices, false).batch_size / problem->ranks;
+    if (problem->inference.used)
+        plan->scored_samples = problem->network->input.masked
+                                   ? ls_inference_samples(problem, &plan->choices)
+                                   : plan->rank_samples;
 
     int64_t *host = plan->parts[LS_HOST];
     for (ls_transfer transfer = 0; transfer < LS_TRANSFERS; transfer++)

@@ -96,7 +96,7 @@ static int compile_all(ls_plan *plan, const ls_problem *problem, ls_error *err) 
     /* A short micro-batch runs as a whole one, as its samples do not affect each other. */
     if (problem->inference.used)
         LS_TRY(compile_program(&plan->inference, plan, problem,
-                               (ls_mode){.samples = choices->micro_batch}, err));
+                               (ls_mode){.samples = ls_inference_samples(problem, choices)}, err));
     ls_plan_account(plan, problem);
     return 0;
 }

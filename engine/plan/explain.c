@@ -326,6 +326,12 @@ static void describe_fixed_settings(char *text, size_t size, const ls_explanatio
     for (int i = 0; i < LS_COUNT(choices); i++)
         if (choices[i].fixed) ls_append(keys, sizeof keys, " %s=auto", choices[i].key);
     if (*keys) ls_append(text, size, "It may need less with%s. ", keys);
+    const ls_problem *problem = subject->problem;
+    if (problem->network->input.masked)
+        ls_append(text, size, "Memory follows the size of %s, so set a smaller one. ",
+                  !problem->training.used   ? "tile"
+                  : problem->inference.used ? "patch and of tile"
+                                            : "patch");
     if (resumes)
         ls_append(
             text, size,

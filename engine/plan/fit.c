@@ -82,8 +82,9 @@ int ls_fit_shrink(ls_fit *fit, ls_error *err) {
 int ls_fit_best(ls_fit *fit, ls_error *err) {
     /* A shuffle buffer that has to shrink at all is not worth slowing every step for. */
     static const ls_ladder order[] = {
-        LS_NORM_GROUP_LADDER, LS_THREADS_LADDER,     LS_RECOMPUTE_LADDER,      LS_SHARD_LADDER,
-        LS_WORKSPACE_LADDER,  LS_MICRO_BATCH_LADDER, LS_SHUFFLE_BUFFER_LADDER, LS_HOIST_LADDER};
+        LS_NORM_GROUP_LADDER,  LS_THREADS_LADDER,        LS_RECOMPUTE_LADDER,
+        LS_SHARD_LADDER,       LS_COLUMN_LADDER,         LS_WORKSPACE_LADDER,
+        LS_MICRO_BATCH_LADDER, LS_SHUFFLE_BUFFER_LADDER, LS_HOIST_LADDER};
     LS_TRY(ls_fit_shrink(fit, err));
     if (fit->excess) return 0;
     if (prefers_recomputing(fit)) LS_TRY(take_back(fit, LS_MICRO_BATCH_LADDER, err));

@@ -3,9 +3,12 @@
 #include "passes/passes.h"
 
 enum { AUTO_NORM_GROUP = 32 };
+enum { WIDEST_COLUMN = 16 }; /* tiles across, at which at most a quarter more are run */
 
 /* More samples at once fall out of a processor's cache, and gain a GPU nothing in inference. */
 static const int64_t fastest_micro_batch[LS_SIDES] = {[LS_HOST] = 32, [LS_DEVICE] = 256};
+/* Likewise of pixels, where each has an answer. */
+static const int64_t fastest_pixels[LS_SIDES] = {[LS_HOST] = 1 << 16, [LS_DEVICE] = 1 << 22};
 static const int64_t ample_workspace[LS_SIDES] = {[LS_HOST] = 256 * LS_MIB, [LS_DEVICE] = LS_GIB};
 
 typedef struct {
@@ -55,6 +58,10 @@ static ladder micro_batch_ladder(const ls_rungs *place) {
     const ls_problem *problem = place->problem;
     int64_t batch = problem->settings->training.batch_size, unit = 1;
     int64_t best = fastest_micro_batch[problem->arena_side], fixed = place->fixed.micro_batch;
+    const ls_source *source = problem->training.used ? &problem->training : &problem->inference;
+    if (problem->network->input.masked)
+        best = ls_min(
+            best, ls_max(fastest_pixels[problem->arena_side] / ls_pixel_count(&source->form), 1));
     if (!problem->training.used) return fixed ? only(fixed) : falling(best, 1, 2);
     if (fixed) return only(ls_min(fixed, batch));
 
@@ -72,12 +79,19 @@ static ladder micro_batch_ladder(const ls_rungs *place) {
 
 static ladder shuffle_buffer_ladder(const ls_rungs *place) {
     const ls_problem *problem = place->problem;
-    if (place->fixed.shuffle_buffer || !problem->training.used)
+    if (place->fixed.shuffle_buffer || !problem->training.used || problem->training.form.masked)
         return only(place->fixed.shuffle_buffer);
     ls_buffer_range range =
         ls_shuffle_buffer_range(problem->training.dataset, &problem->network->input,
                                 problem->settings->training.batch_size);
     return falling(range.preferred, range.least, 2);
+}
+
+static ladder column_ladder(const ls_rungs *place) {
+    const ls_problem *problem = place->problem;
+    bool tiles = problem->inference.used && problem->network->input.masked;
+    return tiles && !place->fixed.column_tiles ? falling(WIDEST_COLUMN, 1, 2)
+                                               : only(place->fixed.column_tiles);
 }
 
 static ladder workspace_ladder(const ls_rungs *place) {
@@ -95,6 +109,7 @@ static ladder ladder_of(const ls_rungs *place, ls_ladder which) {
     case LS_HOIST_LADDER: return (ladder){{true, false}, 2};
     case LS_MICRO_BATCH_LADDER: return micro_batch_ladder(place);
     case LS_WORKSPACE_LADDER: return workspace_ladder(place);
+    case LS_COLUMN_LADDER: return column_ladder(place);
     case LS_SHARD_LADDER:
         return switch_ladder(trains && problem->ranks > 1 ? memory->shard_optimizer : LS_OFF, 1);
     case LS_RECOMPUTE_LADDER:
@@ -128,6 +143,7 @@ ls_choices ls_choices_at(const ls_rungs *place) {
     return (ls_choices){.hoist = values[LS_HOIST_LADDER],
                         .micro_batch = values[LS_MICRO_BATCH_LADDER],
                         .workspace = values[LS_WORKSPACE_LADDER],
+                        .column_tiles = values[LS_COLUMN_LADDER],
                         .shard = values[LS_SHARD_LADDER],
                         .recompute = (int)values[LS_RECOMPUTE_LADDER],
                         .threads = (int)values[LS_THREADS_LADDER],

@@ -34,8 +34,9 @@ static ls_arrival arrival_of(const ls_problem *problem, bool training) {
     ls_arrival arrival = {form->stored, form->planar,
                           .channel_multiple = problem->kernels->facts->channel_multiple,
                           .length = form->shape.w};
-    if (training)
-        arrival.augment = (ls_augmentation){augment->flip, (int32_t)augment->crop_padding,
+    if (training) /* what moves a mask too is the loader's work */
+        arrival.augment = (ls_augmentation){augment->flip && !form->masked,
+                                            form->masked ? 0 : (int32_t)augment->crop_padding,
                                             (int32_t)augment->cutout};
     else
         arrival.table_offset = ls_input_table_bytes(problem->network);
@@ -50,12 +51,10 @@ int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choic
     mode.precision = training->precision;
     mode.norm_group = choices->norm_group;
     mode.truncation = training->bptt;
-    *self = (ls_pipeline){network->laid_out, .mode = mode};
+    *self = (ls_pipeline){mode.training ? network->laid_out : network->tiled, .mode = mode};
     ls_arrival arrival = arrival_of(problem, mode.training);
     ls_objective objective = {training->loss, (float)training->label_smoothing,
-                              training->class_weights.balanced ||
-                                  training->class_weights.given.count,
-                              ls_bound_offset(network, 0)};
+                              ls_weighs_classes(training), ls_bound_offset(network, 0)};
     stage at = {self, .err = err};
     ls_rewrite *rewrite = &at.rewrite;
     LS_TRY(PASS(&at, ls_specialize, rewrite, &self->mode, &arrival));

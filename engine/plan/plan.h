@@ -29,12 +29,15 @@ typedef struct {
     int64_t device_library_bytes; /* estimated, until a run has measured them */
     int64_t surplus[LS_SIDES];    /* measured beyond the estimate for libraries */
     int64_t result_bytes;         /* of host memory, for what the command gathers */
+    const float *class_weights;   /* once they are known, if there are any */
 } ls_problem;
 
 /* What the search varies. */
 typedef struct {
     int64_t micro_batch, norm_group, workspace, shuffle_buffer; /* these affect the result */
-    int recompute;                                              /* a level */
+    int64_t
+        column_tiles; /* see data/volume/tiles.h. It is settled with them, as it regroups tiles */
+    int recompute;    /* a level */
     int threads;
     bool hoist, shard;
 } ls_choices;
@@ -94,9 +97,10 @@ typedef struct {
 
     ls_span regions[LS_REGIONS]; /* in the arena */
     int64_t arena_bytes;
-    ls_scratch scratch;   /* of the program that needs most */
-    int64_t rank_samples; /* the most that a rank holds of one batch */
-    int64_t step_samples; /* on all ranks, in a step that is not an epoch's last */
+    ls_scratch scratch;     /* of the program that needs most */
+    int64_t rank_samples;   /* the most that a rank holds of one batch */
+    int64_t scored_samples; /* and of those, the most that it has scores for */
+    int64_t step_samples;   /* on all ranks, in a step that is not an epoch's last */
     int busy_ranks;
     bool only_weighed;
     int64_t program_bytes;
@@ -124,6 +128,8 @@ int ls_plan_weigh(int64_t bytes[LS_SIDES], const ls_problem *problem, const ls_c
                   ls_error *err);
 void ls_plan_free(ls_plan *plan);
 
+/* In one run of the inference program. */
+int64_t ls_inference_samples(const ls_problem *problem, const ls_choices *choices);
 ls_loader_request ls_plan_loader(const ls_problem *problem, const ls_choices *choices,
                                  bool training);
 

@@ -8,8 +8,6 @@
 
 #include "report/metrics_log.h"
 
-enum { LONGEST_LINE = 4096 };
-
 static const struct {
     const char *event, *key;
 } sources[LS_CURVES] = {
@@ -19,6 +17,7 @@ static const struct {
     [LS_EPOCH_LOSS] = {"epoch", "loss"},
     [LS_VALIDATION_LOSS] = {"epoch", "validation_loss"},
     [LS_VALIDATION_ACCURACY] = {"epoch", "validation_accuracy"},
+    [LS_VALIDATION_DICE] = {"epoch", "validation_dice"},
     [LS_EPOCH_SECONDS] = {"epoch", "seconds"},
     [LS_EPOCH_SAMPLES] = {"epoch", "samples"},
 };
@@ -47,6 +46,16 @@ static void add_point(ls_curve *curve, ls_point point) {
     curve->in_last = 1;
 }
 
+/* A number, the mean of a list's numbers, or NaN. */
+static double figure_of(const json_t *value) {
+    double sum = 0, count = 0;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        sum += json_number_value(json_array_get(value, i));
+        count += json_is_number(json_array_get(value, i));
+    }
+    return json_is_number(value) ? json_number_value(value) : count > 0 ? sum / count : NAN;
+}
+
 /* Returns false if it is not a line of a log. */
 static bool add_line(ls_history *history, const char *text) {
     json_t *line = json_loads(text, 0, NULL);
@@ -55,13 +64,13 @@ static bool add_line(ls_history *history, const char *text) {
     bool known = !json_unpack(line, "{ss sF sF}", "event", &event, "step", &step, "epoch", &epoch);
     if (known && !strcmp(event, LS_VALIDATION_CHANGED)) { /* earlier figures do not compare */
         history->curves[LS_VALIDATION_LOSS] = history->curves[LS_VALIDATION_ACCURACY] =
-            (ls_curve){0};
+            history->curves[LS_VALIDATION_DICE] = (ls_curve){0};
         event = "epoch";
     }
     for (ls_curve_kind kind = 0; known && kind < LS_CURVES; kind++) {
-        const json_t *value = json_object_get(line, sources[kind].key);
-        if (json_is_number(value) && !strcmp(event, sources[kind].event))
-            add_point(&history->curves[kind], (ls_point){step, json_number_value(value)});
+        double value = figure_of(json_object_get(line, sources[kind].key));
+        if (!isnan(value) && !strcmp(event, sources[kind].event))
+            add_point(&history->curves[kind], (ls_point){step, value});
     }
     if (known) history->steps = step, history->epochs = epoch;
     json_decref(line);
@@ -75,7 +84,7 @@ int ls_history_read(ls_history *history, const char *folder, ls_error *err) {
         return LS_REFUSE(err, "%s: cannot read: %s; name a run's output folder, such as runs/NAME",
                          path.text, strerror(errno));
     int status = 0;
-    char text[LONGEST_LINE];
+    char text[LS_LONGEST_LOG_LINE];
     for (int64_t number = 1; !status && fgets(text, sizeof text, file); number++) {
         bool blank = !text[strspn(text, " \t\r\n")], still_being_written = feof(file);
         if (!blank && !add_line(history, text) && !still_being_written)

@@ -28,6 +28,7 @@ typedef enum {
     LS_EPOCH_LOSS,
     LS_VALIDATION_LOSS,
     LS_VALIDATION_ACCURACY,
+    LS_VALIDATION_DICE, /* the mean of the classes' */
     LS_EPOCH_SECONDS,
     LS_EPOCH_SAMPLES,
     LS_CURVES

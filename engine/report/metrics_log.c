@@ -78,11 +78,31 @@ static void add_validation(char *line, size_t size, const ls_epoch_record *recor
     for (int i = 0; i < ls_metric_count; i++)
         ls_append(line, size, ",\"validation_%s\":%s", ls_metric_table[i].name,
                   number(measured->values[i]).text);
+    for (int metric = 0; measured->mask_classes && metric < LS_CLASS_METRICS; metric++) {
+        ls_append(line, size, ",\"validation_%s\":", ls_class_metric_names[metric]);
+        for (int64_t c = 0; c < measured->mask_classes; c++)
+            ls_append(line, size, "%c%s", c ? ',' : '[',
+                      number(measured->by_class[metric][c]).text);
+        ls_append(line, size, "]");
+    }
     ls_append(line, size, ",\"validation_samples\":%" PRId64, measured->samples);
 }
 
+static int add_class_events(ls_metrics_log *metrics, const ls_epoch_record *record, ls_error *err) {
+    for (int64_t c = 0; c < record->validation.mask_classes; c++) {
+        ls_phrase tags[LS_CLASS_METRICS];
+        ls_scalar scalars[LS_MOST_SCALARS] = {0};
+        for (int i = 0; i < LS_CLASS_METRICS; i++) {
+            tags[i] = ls_phrase_of("validation/%s/%" PRId64, ls_class_metric_names[i], c);
+            scalars[i] = (ls_scalar){tags[i].text, record->validation.by_class[i][c]};
+        }
+        LS_TRY(ls_events_add(&metrics->events, record->step, scalars, err));
+    }
+    return 0;
+}
+
 int ls_metrics_epoch(ls_metrics_log *metrics, const ls_epoch_record *record, ls_error *err) {
-    char line[1024] = "";
+    char line[LS_LONGEST_LOG_LINE] = "";
     ls_append(line, sizeof line,
               "{\"event\":\"epoch\",\"epoch\":%" PRId64 ",\"step\":%" PRId64 ",\"samples\":%" PRId64
               ",\"loss\":%s",
@@ -98,12 +118,13 @@ int ls_metrics_epoch(ls_metrics_log *metrics, const ls_epoch_record *record, ls_
         tags[i] = ls_phrase_of("validation/%s", ls_metric_table[i].name);
         scalars[2 + i] = (ls_scalar){tags[i].text, record->validation.values[i]};
     }
-    return ls_events_add(&metrics->events, record->step, scalars, err);
+    LS_TRY(ls_events_add(&metrics->events, record->step, scalars, err));
+    return add_class_events(metrics, record, err);
 }
 
 int ls_metrics_validation_changed(ls_metrics_log *metrics, const ls_epoch_record *record,
                                   ls_error *err) {
-    char line[1024] = "";
+    char line[LS_LONGEST_LOG_LINE] = "";
     ls_append(line, sizeof line,
               "{\"event\":\"" LS_VALIDATION_CHANGED "\",\"epoch\":%" PRId64 ",\"step\":%" PRId64,
               record->epoch, record->step);

@@ -17,7 +17,8 @@
     "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"              \
     "<meta name=viewport content='width=device-width, initial-scale=1'>\n" \
     "<meta http-equiv=Content-Security-Policy "                            \
-    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<title>"
+    "content=\"default-src 'none'; "
+#define PAGE_SOURCES "img-src data:; style-src 'unsafe-inline'\">\n<title>"
 #define TITLE_END " &middot; Lockstep</title>\n"
 
 extern const ls_embedded ls_page_styles[];
@@ -35,6 +36,7 @@ static const ls_chart charts[] = {
                        {LS_EPOCH_LOSS, "epoch mean", "c0"},
                        {LS_VALIDATION_LOSS, "validation", "c1"}}},
     {"Accuracy", .lines = {{LS_VALIDATION_ACCURACY, "validation", "c1"}}, .is_share = true},
+    {"Dice, mean of the classes", .lines = {{LS_VALIDATION_DICE, "validation", "c1"}}},
     {"Learning rate", .lines = {{LS_LEARNING_RATE, "step", "c0"}}},
     {"Samples per second", .lines = {{LS_SAMPLES_PER_SECOND, "all ranks", "c0"}}},
 };
@@ -56,7 +58,7 @@ static int read_run(run_files *run, ls_error *err) {
 }
 
 static void put_head(FILE *out, const run_files *run) {
-    ls_markup(out, PAGE_START);
+    ls_markup(out, PAGE_START PAGE_SOURCES);
     ls_markup_text(out, run->folder);
     ls_markup(out, TITLE_END "<style>\n%s</style>\n<h1>", ls_page_styles->text);
     ls_markup_text(out, run->folder);
@@ -115,6 +117,7 @@ static void put_page(FILE *out, const run_files *run) {
         ls_chart_draw(out, &charts[i], run->history);
     ls_markup(out, "</div>\n");
     ls_section_confusion(out, run->summary);
+    ls_section_masks(out, run->summary);
     ls_section_memory(out, run->summary);
     ls_section_time(out, run->summary);
     ls_section_ranks(out, run->summary);

@@ -5,7 +5,7 @@
 
 int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *err) {
     const ls_program *program = &runner->plan->inference;
-    int64_t outputs = runner->problem->network->outputs;
+    int64_t outputs = ls_score_count(runner->problem->network, &runner->problem->inference.form);
     ls_dtype dtype = ls_activation_dtype(runner->problem->settings->training.precision);
     int64_t row = outputs * ls_dtype_bytes(dtype);
     char *raw = runner->transfers[LS_FOR_RAW_SCORES];
@@ -31,10 +31,7 @@ int ls_infer_rehearse(ls_runner *runner, ls_error *err) {
     return 0;
 }
 
-/* Sets `batch->samples` to 0 after the last. */
-static int load(ls_batch *batch, ls_loader *loader, ls_comm *comm, const ls_log *log,
-                ls_error *err) {
-    int status = ls_loader_next(batch, loader, err);
+int ls_agree_to_go_on(ls_comm *comm, const ls_log *log, int status, ls_error *err) {
     int64_t any[] = {status != 0, log->stop_requested};
     ls_error trouble;
     if (ls_comm_combine(comm, any, LS_COUNT(any), LS_GREATEST, &trouble)) {
@@ -54,7 +51,7 @@ int ls_infer_all(ls_runner *runner, ls_loader *loader, ls_log *log, const char *
     double started = ls_now();
     ls_loader_seek(loader, 0, 0);
     for (int64_t done = 0;;) {
-        LS_TRY(load(batch, loader, runner->comm, log, err));
+        LS_TRY(ls_agree_to_go_on(runner->comm, log, ls_loader_next(batch, loader, err), err));
         if (!batch->samples) return 0;
         int64_t mine = ls_rank_samples(batch->samples, runner->plan->choices.micro_batch,
                                        problem->rank, problem->ranks);

@@ -22,8 +22,9 @@ static int override(ls_settings *asked, ls_session *session, lockstep_strings ov
     LS_TRY(ls_settings_override(asked, overrides, &session->pool, err));
     LS_TRY(ls_settings_override(settings, overrides, &session->pool, err));
     if (settings->model.classes != trained->model.classes || !settings->data.shape.count ||
-        settings->training.loss != trained->training.loss)
+        settings->training.loss.terms != trained->training.loss.terms)
         return LS_REFUSE(err, "classes, shape and loss come with the model; remove that override");
+    settings->training.loss = trained->training.loss;
     if (asked->model.onnx)
         return LS_REFUSE(
             err, "onnx is for train and plan, and a trained model has its own graph; remove it");
@@ -43,7 +44,8 @@ static int build(ls_settings *asked, ls_session *session, lockstep_strings overr
     LS_TRY(override(asked, session, overrides, err));
     ls_sample_form form = ls_form_of(settings);
     form.vocabulary = ls_form_of(trained).vocabulary;
-    if (settings->data.image_size && settings->data.image_size != trained->data.image_size)
+    if (!form.masked && settings->data.image_size &&
+        settings->data.image_size != trained->data.image_size)
         form.shape.h = form.shape.w = settings->data.image_size;
     LS_TRY(ls_set_shape(session, &form, err));
     LS_TRY(ls_network_build(&session->network, &settings->model, &form, settings->model.classes,
@@ -143,6 +145,7 @@ int ls_session_for_model(ls_session *session, const lockstep_model_request *requ
         session->problem.inference = (ls_source){.form = session->network.input, .used = true};
         if (session->network.input.stored != LS_I32)
             session->problem.inference.form.stored = LS_F32;
+        session->problem.inference.form.masked = false;
         return 0;
     }
     ls_targets targets = needs_targets ? ls_targets_of(&session->settings) : LS_NO_TARGETS;

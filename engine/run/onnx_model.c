@@ -15,10 +15,9 @@ static int open_document(ls_session *session, ls_error *err) {
             document->file.path);
     session->onnx.input = ls_import_input(document);
     session->onnx.fingerprint = document->fingerprint;
-    if (session->onnx.input.rank <= 4) return 0;
-    return LS_REFUSE(err,
-                     "%s takes volumes, and the data can give only vectors, signals and images",
-                     document->file.path);
+    session->onnx.output = ls_import_output(document);
+    if (session->onnx.input.rank <= 2 + LS_SPACE_AXES) return 0;
+    return LS_REFUSE(err, "%s takes samples of more axes than a volume has", document->file.path);
 }
 
 int ls_onnx_model_open(ls_session *session, ls_error *err) {
@@ -26,17 +25,25 @@ int ls_onnx_model_open(ls_session *session, ls_error *err) {
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : open_document(session, err), err));
     LS_TRY(ls_comm_broadcast(comm, &session->onnx.fingerprint, sizeof session->onnx.fingerprint, 0,
                              err));
+    LS_TRY(ls_comm_broadcast(comm, &session->onnx.output, sizeof session->onnx.output, 0, err));
     return ls_comm_broadcast(comm, &session->onnx.input, sizeof session->onnx.input, 0, err);
 }
 
 bool ls_onnx_model_form(ls_sample_form *form, const ls_session *session) {
     ls_dims input = session->onnx.input;
-    int axes = input.rank - 2;
-    *form = (ls_sample_form){
-        .shape = {1, axes == 2 ? input.at[2] : 1, axes ? ls_last_size(input) : 1, input.at[1]},
-        .axes = axes,
-        .stored = LS_U8};
+    *form = (ls_sample_form){{1, .c = input.at[1]}, input.rank - 2, .stored = LS_U8};
+    ls_size size = {{1, 1, 1}};
+    for (int k = 0; k < form->axes; k++)
+        size.at[LS_SPACE_AXES - form->axes + k] = ls_max(input.at[2 + k], 1);
+    ls_set_size(form, size);
     return ls_element_count(input, 1) > 0;
+}
+
+/* An output whose sizes are left open may be [N, classes, 1, 1], but seldom is. */
+bool ls_onnx_model_is_dense(const ls_session *session) {
+    ls_dims output = session->onnx.output;
+    return output.rank > 2 && output.rank == session->onnx.input.rank &&
+           ls_extent_of(output, 2, output.rank, 1) != 1;
 }
 
 /* The exporter may have written any size that it was told is fixed into the graph. */
@@ -75,7 +82,7 @@ static int import(ls_imported *imported, ls_session *session, const ls_sample_fo
     return session->settings.model.weights ? 0 : ls_import_weights(&session->weights, document);
 }
 
-int ls_onnx_model_import(ls_session *session, const ls_sample_form *form, ls_error *err) {
+int ls_onnx_model_import(ls_session *session, ls_sample_form *form, ls_error *err) {
     ls_comm *comm = session->job->comm;
     ls_model_settings *model = &session->settings.model;
     ls_imported imported = {0};

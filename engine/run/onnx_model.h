@@ -13,9 +13,10 @@ static inline bool ls_imports_model(const ls_session *session) {
 int ls_onnx_model_open(ls_session *session, ls_error *err);
 /* The form of the samples that it takes, if it fixes all their sizes. */
 bool ls_onnx_model_form(ls_sample_form *form, const ls_session *session);
+bool ls_onnx_model_is_dense(const ls_session *session);
 /* Collective: makes the settings' graph for samples of this form, and leaves the starting weights
  * open unless `weights` names others. Without data, it also settles `classes`. */
-int ls_onnx_model_import(ls_session *session, const ls_sample_form *form, ls_error *err);
+int ls_onnx_model_import(ls_session *session, ls_sample_form *form, ls_error *err);
 
 /* Of the architecture in the file that a resumed run began with, or 0 if that cannot be read. */
 uint64_t ls_onnx_model_fingerprint(const char *path);

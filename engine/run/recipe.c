@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "data/loader/warp.h"
 #include "ir/rewrite.h"
 #include "model/last_layer.h"
 #include "ops/ops.h"
@@ -9,12 +10,17 @@
 
 int ls_check_recipe(const ls_settings *settings, ls_error *err) {
     const ls_training_settings *training = &settings->training;
-    bool weighted = training->class_weights.balanced || training->class_weights.given.count;
+    bool by_class = ls_has_term(training->loss, LS_CROSS_ENTROPY);
+    bool takes_weights = by_class || ls_has_term(training->loss, LS_FOCAL) ||
+                         (settings->model.dense && ls_has_term(training->loss, LS_BCE));
     if (settings->data.validation.count && settings->data.validation_split > 0)
         return LS_REFUSE(err, "both validation and validation_split are given; remove one");
-    if (training->loss != LS_CROSS_ENTROPY && (weighted || training->label_smoothing > 0))
-        return LS_REFUSE(err, "%s is for the loss cross_entropy; remove it",
-                         weighted ? "class_weights" : "label_smoothing");
+    if (!by_class && training->label_smoothing > 0)
+        return LS_REFUSE(err, "label_smoothing is for the loss cross_entropy; remove it");
+    if (!takes_weights && ls_weighs_classes(training))
+        return LS_REFUSE(
+            err,
+            "class_weights is for the loss cross_entropy or focal, and for masks bce; remove it");
     if (training->optimizer == LS_SGD && training->nesterov && training->momentum == 0)
         return LS_REFUSE(err, "nesterov needs a momentum above 0; set one, or remove nesterov");
     if (training->schedule == LS_STEP_DECAY && !training->decay_epochs.count)
@@ -34,7 +40,7 @@ static int check_class_weights(const ls_session *session, ls_error *err) {
     int weighted = 0;
     for (int c = 0; c < weights.count; c++)
         weighted += isnormal((float)weights.items[c]) && (!counts || counts[c]);
-    if (weighted == 1)
+    if (weighted == 1 && session->settings.training.loss.answer == LS_ONE_CLASS)
         ls_say(&session->job->log, LOCKSTEP_WARNING,
                "class_weights gives weight to only one class of the training data, so the model "
                "will learn to give that answer to everything");
@@ -71,17 +77,37 @@ static int check_norm_groups(const ls_session *session, int64_t samples, ls_erro
 /* Applied twice, either would keep the model from ever being sure. */
 static int check_last_op(const ls_session *session, ls_error *err) {
     const ls_node *last = ls_final_squashing(&session->network.graph);
-    if (!last || ls_answer_of(session->settings.training.loss) == LS_REAL_VALUES) return 0;
+    if (!last || session->settings.training.loss.answer == LS_REAL_VALUES) return 0;
     return LS_REFUSE(err,
                      "layer %s (%s) is the last, but the loss and predict already apply softmax "
                      "(for bce, sigmoid) to the model's outputs; remove it",
                      last->layer, last->op->name);
 }
 
+static int check_augmentations(const ls_session *session, ls_error *err) {
+    const ls_augment_settings *augment = &session->settings.data.augment;
+    const ls_sample_form *form = &session->network.input;
+    ls_size size = ls_size_of(form);
+    if (form->axes < 2 && ls_warps(augment))
+        return LS_REFUSE(err, "%s is for images and volumes; remove it",
+                         augment->vertical_flip ? "vertical_flip"
+                         : augment->rotate90    ? "rotate90"
+                                                : "rotate");
+    if (augment->rotate90 && size.at[LS_HEIGHT] != size.at[LS_WIDTH])
+        return LS_REFUSE(
+            err, "rotate90 needs the height and width to be equal, and samples are %s; remove it%s",
+            ls_size_text(size, form->axes).text, form->masked ? ", or set such a patch" : "");
+    if (form->axes == 3 && (augment->cutout || (augment->crop_padding && !form->masked)))
+        return LS_REFUSE(err, "%s is not for these volumes; remove it",
+                         augment->cutout ? "cutout" : "crop_padding");
+    return 0;
+}
+
 int ls_check_recipe_against_data(const ls_session *session, ls_error *err) {
     const ls_settings *settings = &session->settings;
     const ls_problem *problem = &session->problem;
     LS_TRY(check_class_weights(session, err));
+    LS_TRY(check_augmentations(session, err));
     LS_TRY(check_last_op(session, err));
     if (session->network.unused_count)
         ls_say(&session->job->log, LOCKSTEP_WARNING,

@@ -24,6 +24,8 @@ static int take_host_memory(ls_session *session, ls_error *err) {
     LS_TRY(ls_runner_open(&session->runner, &session->machine, &session->problem, &session->plan,
                           session->job->comm, err));
     LS_TRY(open_loader(&session->training_loader, session, true, err));
+    if (session->network.input.masked)
+        LS_TRY(ls_comm_reserve_exchange(session->job->comm, 1, err)); /* for a tile's scores */
     return open_loader(&session->inference_loader, session, false, err);
 }
 

@@ -259,10 +259,9 @@ static int stage(ls_runner *runner, const ls_batch *batch, const ls_sample_form 
         ls_region region;
         void *start;
         int64_t size;
-    } parts[] = {
-        {LS_IN_SAMPLES, batch->inputs, ls_sample_bytes(form)},
-        {LS_IN_IDS, batch->ids, sizeof(int64_t)},
-        {LS_IN_TARGETS, batch->targets, ls_target_bytes(&runner->problem->network->input)}};
+    } parts[] = {{LS_IN_SAMPLES, batch->inputs, ls_sample_bytes(form)},
+                 {LS_IN_IDS, batch->ids, sizeof(int64_t)},
+                 {LS_IN_TARGETS, batch->targets, ls_target_bytes(form)}};
     for (int i = 0; i < LS_COUNT(parts); i++) {
         char *from = (char *)parts[i].start + first_sample * parts[i].size;
         char *slot = runner->slots[runner->slot][parts[i].region];

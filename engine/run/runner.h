@@ -44,6 +44,7 @@ typedef struct {
 
     const ls_program *primed; /* whose prologue's results are in scratch */
     bool summing;             /* collectives on the host are waiting to be polled */
+    double batch_weight;      /* of this step, if its loss needs that beforehand */
     int slot;
     const ls_batch *sent_ahead; /* whose first micro-batch is in that slot already */
     ls_segment *segments;

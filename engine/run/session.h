@@ -20,8 +20,8 @@ typedef struct {
     bool has_parent;        /* those are a Lockstep model or checkpoint, which says this: */
     ls_metadata parent;
     struct {
-        ls_document document; /* open on rank 0, until it is imported */
-        ls_dims input;        /* with 0 for an axis of any size */
+        ls_document document;  /* open on rank 0, until it is imported */
+        ls_dims input, output; /* with 0 for an axis of any size */
         uint64_t fingerprint;
     } onnx;
 

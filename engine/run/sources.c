@@ -6,10 +6,15 @@
 
 #include "data/pack/stage.h"
 #include "data/room.h"
+#include "model/unet.h"
 #include "run/host_cap.h"
+#include "run/masks.h"
 #include "run/onnx_model.h"
 #include "run/tokens.h"
 #include "run/weights.h"
+
+/* For the masks that a report shows, and their pictures as text (train/previews.h). */
+#define PREVIEW_BYTES (3 * LS_MIB)
 
 static int agree(const ls_session *session, int status, ls_error *err) {
     return ls_comm_agree(session->job->comm, status, err);
@@ -23,8 +28,8 @@ static ls_source source_of(const ls_dataset *dataset, ls_subset subset) {
 }
 
 static int check_targets(const ls_session *session, ls_dataset *dataset, ls_error *err) {
-    return ls_dataset_check_targets(
-        dataset, ls_answer_of(session->settings.training.loss) == LS_YES_OR_NO, err);
+    return ls_dataset_check_targets(dataset, session->settings.training.loss.answer == LS_YES_OR_NO,
+                                    err);
 }
 
 int ls_open_inference(ls_session *session, lockstep_strings files, ls_targets targets,
@@ -41,6 +46,7 @@ int ls_open_inference(ls_session *session, lockstep_strings files, ls_targets ta
                                   .columns = session->columns,
                                   .guide = guide,
                                   .whole = session->record.whole};
+    if (form->masked) return ls_masks_open_inference(session, &request, err);
     LS_TRY(ls_tokens_ask_for_inference(&request, session, err));
     LS_TRY(ls_dataset_open_any(&session->inference, session->job, &request, err));
     LS_TRY(ls_tokens_check_inference(session, err));
@@ -61,10 +67,11 @@ int ls_open_inference(ls_session *session, lockstep_strings files, ls_targets ta
 
 int ls_set_shape(ls_session *session, const ls_sample_form *form, ls_error *err) {
     double *shape;
-    LS_TRY(LS_NEW(shape, 3, &session->pool, err));
-    shape[1] = (double)form->shape.h;
-    shape[form->axes] = (double)form->shape.w;
-    shape[0] = (double)form->shape.c;
+    ls_dims dims =
+        ls_input_dims(&(ls_sample_form){form->shape, form->axes, LS_F32, .depth = form->depth});
+    LS_TRY(LS_NEW(shape, form->axes + 1, &session->pool, err));
+    for (int k = 0; k <= form->axes; k++)
+        shape[k] = (double)dims.at[1 + k];
     session->settings.data.shape = (ls_numbers){shape, form->axes + 1};
     return 0;
 }
@@ -96,6 +103,10 @@ static int read_parent(bool *wants_colour, ls_session *session, ls_error *err) {
                              comm, &session->pool, err);
     ls_tensor_file_close(&start);
     return status;
+}
+
+int ls_read_parent(ls_session *session, ls_error *err) {
+    return read_parent(&(bool){false}, session, err);
 }
 
 /* Unless the config has its own, images get the size and cropping that the parent's had. */
@@ -156,6 +167,7 @@ static int open_training_files(ls_session *session, bool classes_given, ls_error
                                   data->train,
                                   data->train_labels,
                                   ls_targets_of(&session->settings),
+                                  .axes = ls_model_axes(session),
                                   .trains = true,
                                   .resumes = session->resumes,
                                   .needs_classes = !classes_given};
@@ -199,6 +211,7 @@ static int open_training(ls_session *session, bool classes_given, ls_error *err)
                                     "train=FILE to the command"),
                      err);
     LS_TRY(ls_make_room_for_data(session, err));
+    if (settings->model.dense) return ls_masks_open_training(session, classes_given, err);
     LS_TRY(open_training_files(session, classes_given, err));
     const ls_dataset_facts *facts = ls_dataset_describe(session->training);
     session->columns = facts->columns;
@@ -230,7 +243,7 @@ static int open_validation(ls_session *session, ls_error *err) {
 }
 
 bool ls_is_for_imagenet(const char *preset) {
-    return preset && strcasecmp(preset, "resnet20") != 0;
+    return preset && !ls_is_unet(preset) && strcasecmp(preset, "resnet20") != 0;
 }
 
 /* What is left unsaid is as in the data that the preset was published with. */
@@ -260,7 +273,8 @@ static int assume_presets_data(ls_session *session, ls_error *err) {
 /* A plan can do without the data. */
 static int assume_training(ls_session *session, ls_error *err) {
     ls_settings *settings = &session->settings;
-    LS_TRY(assume_presets_data(session, err));
+    LS_TRY(settings->model.dense ? ls_masks_assume(session, err)
+                                 : assume_presets_data(session, err));
     bool tokens = ls_network_takes_tokens(&settings->model);
     bool imports = ls_imports_model(session);
     ls_sample_form form;
@@ -290,7 +304,9 @@ static void plan_confusion_matrix(ls_session *session) {
     int64_t classes = settings->model.classes;
     if (ls_room_wanted()) classes = ls_min(classes, MOST_CLASSES); /* they may be only a guess */
     bool validates = settings->data.validation.count || settings->data.validation_split > 0;
-    if (!validates || ls_targets_of(settings) != LS_CLASS_TARGETS || classes > MOST_CLASSES) return;
+    if (!validates || settings->model.dense || ls_targets_of(settings) != LS_CLASS_TARGETS ||
+        classes > MOST_CLASSES)
+        return;
     session->confusion_cells = classes * classes;
     session->problem.result_bytes = session->confusion_cells * BYTES_PER_CELL;
 }
@@ -299,10 +315,10 @@ static int settle_validation(ls_session *session, ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
     ls_problem *problem = &session->problem;
     if (session->training && data->validation.count) return open_validation(session, err);
-    if (data->validation.count || data->validation_split > 0)
-        problem->inference = (ls_source){session->training, LS_HELD_OUT_SAMPLES,
-                                         problem->training.form, .used = true};
-    return 0;
+    if (!data->validation.count && data->validation_split == 0) return 0;
+    problem->inference =
+        (ls_source){session->training, LS_HELD_OUT_SAMPLES, problem->training.form, .used = true};
+    return problem->training.form.masked ? ls_masks_settle_tile(session, err) : 0;
 }
 
 /* A config that names weights and no model trains the model in that file. One that was imported
@@ -317,7 +333,7 @@ static int adopt_parents_model(ls_session *session, ls_error *err) {
         LS_TRY(ls_open_weights(session, model->weights, err));
         ls_tensor_file_close(&session->weights);
     }
-    LS_TRY(read_parent(&(bool){false}, session, err));
+    LS_TRY(ls_read_parent(session, err));
     model->graph = parent->model.graph;
     if (!model->graph.text) { /* format 1 */
         model->layers = parent->model.layers;
@@ -341,7 +357,8 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     ls_settings *settings = &session->settings;
     ls_problem *problem = &session->problem;
     LS_TRY(adopt_parents_model(session, err));
-    int status = ls_check_recipe(settings, err);
+    int status = ls_settle_density(session, err);
+    if (!status) status = ls_check_recipe(settings, err);
     int64_t declared =
         settings->model.classes ? settings->model.classes : session->parent.settings.model.classes;
     if (settings->model.onnx) declared = settings->model.classes;
@@ -354,7 +371,7 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     status = open_training(session, classes_given, err);
     if (status == LOCKSTEP_BAD_INPUT && only_planning) status = assume_training(session, err);
     LS_TRY(status);
-    if (ls_imports_model(session))
+    if (ls_imports_model(session) && !settings->model.dense)
         LS_TRY(ls_onnx_model_import(session, &problem->training.form, err));
     if (!session->training) problem->training.form = ls_form_of(settings);
     status = ls_network_build(&session->network, &settings->model, &problem->training.form,
@@ -368,6 +385,7 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     problem->result_bytes +=
         ls_metadata_bytes(&session->network, &session->classes, session->columns);
     LS_TRY(settle_validation(session, err));
+    if (settings->model.dense && problem->inference.used) problem->result_bytes += PREVIEW_BYTES;
     /* Skimmed data would pass for other data than a checkpoint's. Starting names the cap. */
     LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
     return skimmed && !only_planning ? ls_session_start(session, NULL, err) : 0;

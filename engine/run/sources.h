@@ -7,8 +7,7 @@
 /* ---- sources.c ---- */
 
 static inline ls_targets ls_targets_of(const ls_settings *settings) {
-    return ls_answer_of(settings->training.loss) == LS_ONE_CLASS ? LS_CLASS_TARGETS
-                                                                 : LS_VALUE_TARGETS;
+    return settings->training.loss.answer == LS_ONE_CLASS ? LS_CLASS_TARGETS : LS_VALUE_TARGETS;
 }
 
 /* Collective: opens data for the network as it stands, and checks its labels. */
@@ -16,6 +15,8 @@ int ls_open_inference(ls_session *session, lockstep_strings files, ls_targets ta
                       ls_guide guide, ls_error *err);
 /* Makes the setting `shape` that of this form. */
 int ls_set_shape(ls_session *session, const ls_sample_form *form, ls_error *err);
+/* Collective: sets `parent`, if the starting weights or the checkpoint have metadata. */
+int ls_read_parent(ls_session *session, ls_error *err);
 bool ls_is_for_imagenet(const char *preset);
 /* Collective: opens them on rank 0. */
 int ls_open_weights(ls_session *session, const char *path, ls_error *err);

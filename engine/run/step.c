@@ -35,6 +35,7 @@ static int put_control(ls_runner *runner, const ls_step *step, ls_error *err) {
         .key = step->key,
         .assumed_weight = weight,
         .loss_factor = step->loss_scale / weight,
+        .sample_weight = runner->batch_weight / (double)samples,
         .learning_rate = (float)step->learning_rate,
         .unscale = (float)(1 / step->loss_scale),
         .level_shift = carry_bits(micro_batches) - ilogb(step->loss_scale),
@@ -188,7 +189,36 @@ static int attempt(ls_runner *runner, const ls_step *step, ls_error *err) {
     return ls_runner_get(runner, &steering->verdict, LS_IN_VERDICT, 0, sizeof(ls_verdict), err);
 }
 
+static double weight_of_mask(const ls_problem *problem, const void *targets) {
+    const ls_sample_form *form = &problem->training.form;
+    const int32_t *labels = targets;
+    int64_t count = ls_target_bytes(form) / 4, counted[1 + LS_MOST_MASK_CLASSES] = {0};
+    for (int64_t i = 0; i < count; i++)
+        counted[1 + (!form->values ? labels[i] : isnan(((const float *)targets)[i]) ? -1 : 0)]++;
+    double weight = 0;
+    for (int64_t c = 0; c < problem->network->outputs; c++)
+        weight += (double)counted[1 + c] *
+                  (problem->class_weights && !form->values ? problem->class_weights[c] : 1);
+    return weight / (double)count;
+}
+
+/* The loss kernel finds this too, but only once the gradients are made. */
+static int weigh_batch(ls_runner *runner, const ls_step *step, ls_error *err) {
+    const ls_problem *problem = runner->problem;
+    int64_t mine = ls_rank_samples(step->batch->samples, runner->plan->choices.micro_batch,
+                                   problem->rank, problem->ranks);
+    int64_t bytes = ls_target_bytes(&problem->training.form);
+    ls_exact_sum sum = {0};
+    for (int64_t n = 0; !step->failed && n < mine; n++)
+        ls_exact_add(&sum, weight_of_mask(problem, (const char *)step->batch->targets + n * bytes));
+    LS_TRY(ls_comm_combine(runner->comm, (int64_t *)&sum, sizeof sum / 8, LS_SUM, err));
+    runner->batch_weight = ls_exact_value(&sum);
+    return 0;
+}
+
 int ls_step_begin(ls_runner *runner, const ls_step *step, ls_error *err) {
+    if (ls_has_term(runner->problem->settings->training.loss, LS_DICE))
+        LS_TRY(weigh_batch(runner, step, err));
     ls_codes_from_peaks(runner->transfers[LS_FOR_CODES], runner->problem->network,
                         runner->transfers[LS_FOR_PEAKS]);
     return attempt(runner, step, err);

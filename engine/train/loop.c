@@ -226,7 +226,7 @@ static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
 
 static int evaluate(ls_evaluation *result, loop *run, ls_error *err) {
     ls_trainer *trainer = run->trainer;
-    *result = (ls_evaluation){.confusion = trainer->confusion};
+    *result = (ls_evaluation){.confusion = trainer->confusion, .previews = trainer->previews};
     for (int64_t cell = 0; cell < trainer->session.confusion_cells; cell++)
         result->confusion[cell] = 0;
     double started = ls_now();
@@ -235,6 +235,7 @@ static int evaluate(ls_evaluation *result, loop *run, ls_error *err) {
                        err));
     run->runner->profile = &trainer->profile;
     count_pause(run, LS_VALIDATING, started);
+    trainer->measured = result->measured;
     run->evaluated = true;
     return 0;
 }
@@ -264,6 +265,18 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
     return 0;
 }
 
+static void add_dice(char *line, size_t size, const ls_measurement *measured) {
+    enum { MOST_SHOWN = 6 };
+    if (measured->mask_classes > MOST_SHOWN)
+        ls_append(line, size, " validation_mean_dice=%.4f",
+                  ls_mean_over_classes(measured, LS_DICE_METRIC));
+    for (int64_t c = 0; measured->mask_classes <= MOST_SHOWN && c < measured->mask_classes; c++) {
+        double dice = measured->by_class[LS_DICE_METRIC][c];
+        ls_append(line, size, "%s%s", c ? "," : " validation_dice=",
+                  isnan(dice) ? "-" : ls_phrase_of("%.4f", dice).text);
+    }
+}
+
 static void say_epoch(const loop *run, const ls_epoch_record *record) {
     char line[256] = "";
     for (int i = 0; record->validation.samples && i < ls_metric_count; i++) {
@@ -273,6 +286,7 @@ static void say_epoch(const loop *run, const ls_epoch_record *record) {
             ls_append(line, sizeof line, " validation_%s=%s", metric->name,
                       metric->text(value).text);
     }
+    add_dice(line, sizeof line, &record->validation);
     ls_say(run->log, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%s%s seconds=%.1f",
            record->epoch, run->trainer->schedule.epochs, ls_loss_text(record->loss).text, line,
            record->seconds);
@@ -338,5 +352,7 @@ int ls_train_loop(ls_trainer *trainer, ls_error *err) {
     }
     /* A run that was cut off after its last checkpoint still needs the matrix for its summary. */
     ls_evaluation result;
-    return trainer->confusion && !run.evaluated ? evaluate(&result, &run, err) : 0;
+    return (trainer->confusion || trainer->previews) && !run.evaluated
+               ? evaluate(&result, &run, err)
+               : 0;
 }

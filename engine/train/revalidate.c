@@ -59,13 +59,14 @@ static bool is_unjudged(const ls_trainer *trainer) {
 
 int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
-    *result = (ls_evaluation){.confusion = trainer->confusion};
+    *result = (ls_evaluation){.confusion = trainer->confusion, .previews = trainer->previews};
     /* Otherwise the loop has an epoch to validate. */
     bool closed =
         ls_has_no_steps_left(trainer) && trainer->state.closed_step == trainer->state.step;
     if (!closed || !is_unjudged(trainer) || !session->inference_loader) return 0;
     LS_TRY(ls_evaluate(result, &session->runner, session->inference_loader, &session->job->log,
                        "validate", err));
+    trainer->measured = result->measured;
     if (isfinite(ls_loss_of(result))) return 0;
     return ls_comm_agree(session->job->comm,
                          LS_REFUSE(err,

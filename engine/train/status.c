@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "plan/memory.h"
+#include "train/previews.h"
 #include "train/trainer.h"
 
 /* A rank is a straggler once it is this much slower than the median, and has cost this long. */
@@ -165,6 +166,13 @@ static void add_confusion(json_t *summary, const ls_trainer *trainer) {
     json_object_set_new(summary, "confusion", rows);
 }
 
+static int add_masks(json_t *summary, const ls_trainer *trainer, ls_error *err) {
+    const ls_classes *classes = &trainer->session.classes;
+    if (classes->count) json_object_set_new(summary, "classes", ls_class_names_json(classes));
+    ls_put_class_metrics(summary, &trainer->measured);
+    return ls_add_previews(summary, trainer->previews, &trainer->session, err);
+}
+
 /* A start that took no step may have planned otherwise than the one that made the weights. */
 static bool follows_plan(const ls_session *session) {
     const ls_settings *made = &session->settings;
@@ -201,8 +209,10 @@ static int write_json(const ls_trainer *trainer, const rank_report *all, ls_erro
                   strtoull(digest, NULL, 16) == trainer->digest;
     json_t *summary = stands ? json_incref(trainer->summary) : summary_json(trainer, all);
     if (trainer->confusion) add_confusion(summary, trainer);
+    int status = trainer->previews ? add_masks(summary, trainer, err) : 0;
     char *text = json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-    int status = text ? ls_folder_write(trainer, "summary.json", text, err)
+    if (!status)
+        status = text ? ls_folder_write(trainer, "summary.json", text, err)
                       : LS_FAIL(err, "no memory left for summary.json");
     free(text);
     json_decref(summary);

@@ -4,6 +4,8 @@
 
 #include "base/locale.h"
 #include "config/config.h"
+#include "data/volume/volumes.h"
+#include "eval/masks.h"
 #include "plan/work.h"
 #include "train/own_files.h"
 #include "train/trainer.h"
@@ -25,19 +27,27 @@ static void pin_choices(ls_trainer *trainer) {
     ls_settings_copy_steering(&trainer->asked, &trainer->earlier.asked);
 }
 
+/* As if all classes were as common, or for a yes or no, both answers. */
+static double balanced_weight(const ls_session *session, int64_t c) {
+    const int64_t *counts = ls_dataset_class_counts(session->training);
+    const ls_volumes *volumes = ls_volumes_of(session->training);
+    int64_t all =
+        volumes ? volumes->counted_targets : ls_subset_samples(session->training, LS_ALL_SAMPLES);
+    double weight = (double)all / (double)session->network.outputs / (double)counts[c];
+    if (session->settings.training.loss.answer == LS_YES_OR_NO)
+        return counts[c] && weight > 1 ? weight - 1 : 1;
+    return counts[c] ? weight : 0;
+}
+
 static int put_class_weights(ls_session *session, ls_error *err) {
     const ls_class_weights *asked = &session->settings.training.class_weights;
-    if (!asked->balanced && !asked->given.count) return 0;
-    const int64_t *counts = ls_dataset_class_counts(session->training);
-    int64_t classes = session->classes.count;
-    double even_share =
-        (double)ls_subset_samples(session->training, LS_ALL_SAMPLES) / (double)classes;
+    if (!ls_weighs_classes(&session->settings.training)) return 0;
+    int64_t classes = session->network.outputs;
     float *weights;
     LS_TRY(LS_NEW(weights, classes, &session->pool, err));
     for (int64_t c = 0; c < classes; c++)
-        weights[c] = (float)(!asked->balanced ? asked->given.items[c]
-                             : counts[c]      ? even_share / (double)counts[c]
-                                              : 0);
+        weights[c] = (float)(asked->balanced ? balanced_weight(session, c) : asked->given.items[c]);
+    session->problem.class_weights = weights;
     return ls_runner_put_all(&session->runner, LS_IN_CLASS_WEIGHTS, weights, 4 * classes, err);
 }
 
@@ -94,6 +104,8 @@ static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
     LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(session->job->comm), &session->pool, err));
     if (session->confusion_cells)
         LS_TRY(LS_NEW(trainer->confusion, session->confusion_cells, &session->pool, err));
+    if (session->network.input.masked && session->inference_loader)
+        LS_TRY(LS_NEW(trainer->previews, 1, &session->pool, err));
     return ls_profile_open(&trainer->profile, session->settings.run.profile, NULL, err);
 }
 

@@ -44,7 +44,9 @@ typedef struct {
     int64_t redone_steps, skipped_steps; /* likewise */
     ls_pace *paces;                      /* one for each rank */
     bool warned_of_straggler;
-    int64_t *confusion; /* of the last validation, if the session counts one */
+    int64_t *confusion;    /* of the last validation, if the session counts one */
+    ls_previews *previews; /* likewise for masks, with: */
+    ls_measurement measured;
     uint64_t digest;
 } ls_trainer;
 

@@ -12,7 +12,7 @@ target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
 # activations if `narrow` is 1. Further arguments are compiler options.
 function(lockstep_add_loops target variant label lanes narrow)
   set(sources activation.c along.c channels.c depthwise.c direct.c elementwise.c groupnorm.c lstm.c
-    matrix.c norm.c pool.c sample.c sequence.c step.c variant.c winograd.c)
+    matrix.c norm.c pixel_loss.c pool.c sample.c sequence.c step.c variant.c winograd.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/loops/)
   set(objects lockstep_loops_${variant})
   add_library(${objects} OBJECT ${sources})

@@ -47,6 +47,7 @@ static ls_chooser *const choosers[LS_KERNEL_KINDS] = {
     [LS_STANDARDIZE] = ls_cuda_rows,
     [LS_STANDARDIZE_GRAD] = ls_cuda_rows,
     [LS_LOSS] = ls_cuda_loss,
+    [LS_PIXEL_LOSS] = ls_cuda_pixel_loss,
     [LS_FIND_PLACES] = ls_cuda_tallies,
     [LS_ALIGN_TALLIES] = ls_cuda_tallies,
     [LS_CHECK_STEP] = ls_cuda_check_step,

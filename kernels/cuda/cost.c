@@ -68,6 +68,10 @@ ls_cost ls_cuda_cost(const ls_kernel_desc *desc) {
     case LS_GROUPNORM_GRAD: add(&cost, 2 + ls_has_role(desc, LS_DX), 0); break;
     case LS_NORM_GRAD:
     case LS_NORM_POOL_GRAD: add(&cost, ls_norm_grad_sums(desc) ? 2 : 0, 0); break;
+    case LS_PIXEL_LOSS:
+        if (ls_has_term(desc->loss.sum, LS_DICE))
+            add(&cost, 3, ls_argument_bytes(desc, LS_X) + ls_argument_bytes(desc, LS_TARGETS));
+        break;
     case LS_EMBEDDING_GRAD:
         if (!desc->sequence.adds) add(&cost, 1, 8 * ls_elements(desc->y));
         break;

@@ -90,7 +90,7 @@ ls_chooser ls_cuda_norm_grad;
 ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
 ls_chooser ls_cuda_sequence, ls_cuda_reorder_lstm, ls_cuda_lstm, ls_cuda_lstm_grad;
 ls_chooser ls_cuda_elementwise, ls_cuda_reduce, ls_cuda_gather, ls_cuda_matmul, ls_cuda_rows;
-ls_chooser ls_cuda_loss;
+ls_chooser ls_cuda_loss, ls_cuda_pixel_loss;
 ls_chooser ls_cuda_tallies, ls_cuda_check_step, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
 ls_chooser ls_cuda_digest;
 

@@ -1,7 +1,6 @@
-/* loss.cu: each sample's loss, and its gradient. A warp takes a sample. */
-#include "kernels/loss.h"
-
+/* loss.cu: each sample's loss, and its gradient. A warp takes a sample, or a run of its pixels. */
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/pixel_loss.h"
 
 #define FOR_SCORES(c, work)                                                                  \
     _Pragma("unroll 1") for (uint32_t c = threadIdx.x % WARP; c < uint32_t((work).desc.x.c); \
@@ -83,4 +82,89 @@ void ls_cuda_loss(ls_launches *launches, const ls_work *work) {
     ls_add_launch(launches,
                   work->desc.loss.kind == LS_CROSS_ENTROPY ? cross_entropy : mean_score_loss,
                   blocks_for_warps(work->desc.x.n));
+}
+
+/* ---- Samples of many pixels ---- */
+
+enum { LANE_PIXELS = 8, WARP_PIXELS = WARP * LANE_PIXELS };
+
+LS_INLINE uint32_t warps_of_sample(const ls_shape &x) {
+    return uint32_t(x.h * x.w + WARP_PIXELS - 1) / WARP_PIXELS;
+}
+
+/* This thread has every WARPth pixel from `first` up to `end`. */
+struct Run {
+    uint32_t sample, first, end;
+};
+
+LS_DEVICE Run run_of(const ls_work &work) {
+    uint32_t size = uint32_t(work.desc.x.h * work.desc.x.w), warps = warps_of_sample(work.desc.x);
+    uint32_t sample = warp_number() / warps, start = warp_number() % warps * WARP_PIXELS;
+    return {sample, sample * size + start + threadIdx.x % WARP,
+            sample * size + least(start + WARP_PIXELS, size)};
+}
+
+LS_DEVICE ls_overlap *overlaps_of(const ls_work &work, uint32_t sample) {
+    return argument<ls_overlap>(work, LS_OVERLAPS) + sample * work.desc.x.c;
+}
+
+LS_KERNEL clear_overlaps(const ls_work work) {
+    if (thread_number() < work.desc.x.n * work.desc.x.c) overlaps_of(work, 0)[thread_number()] = {};
+}
+
+/* A warp's sum is below 2^53, so doubles hold it exactly. */
+LS_DEVICE void add_from_warp(int64_t *sum, int64_t term) {
+    double all = over_warp(double(term), Sum());
+    if (threadIdx.x % WARP == 0) add_integer(sum, int64_t(all));
+}
+
+LS_KERNEL add_overlaps(const ls_work work) {
+    Run run = run_of(work);
+    if (run.sample >= work.desc.x.n) return;
+    ls_scored_pixels all = ls_scored_pixels_of(&work.desc, work.arguments);
+    ls_pixel_softmax of[LANE_PIXELS] = {};
+    UNROLLED_FOR(k, LANE_PIXELS)
+        if (run.first + k * WARP < run.end) of[k] = ls_softmax_at(&all, run.first + k * WARP);
+    for (int64_t c = 0; c < all.channels; c++) {
+        ls_overlap own = {}, *sums = overlaps_of(work, run.sample) + c;
+        UNROLLED_FOR(k, LANE_PIXELS)
+            if (run.first + k * WARP < run.end)
+                ls_overlap_add(&own, &all, run.first + k * WARP, c, of[k]);
+        add_from_warp(&sums->shared, own.shared);
+        add_from_warp(&sums->predicted, own.predicted);
+        add_from_warp(&sums->actual, own.actual);
+    }
+}
+
+LS_KERNEL settle_dice(const ls_work work) {
+    if (thread_number() >= work.desc.x.n) return;
+    const ls_control *control = argument<ls_control>(work, LS_CONTROL);
+    double loss = ls_settle_dice(overlaps_of(work, thread_number()), work.desc.x.c,
+                                 control->sample_weight * control->loss_factor);
+    add_exactly(argument<ls_exact_sum>(work, LS_TALLY), control->sample_weight * loss);
+}
+
+LS_KERNEL pixel_losses(const ls_work work) {
+    Run run = run_of(work);
+    if (run.sample >= work.desc.x.n) return;
+    ls_scored_pixels all = ls_scored_pixels_of(&work.desc, work.arguments);
+    const ls_overlap *dice =
+        ls_has_term(all.loss, LS_DICE) ? overlaps_of(work, run.sample) : nullptr;
+    ls_loss_sums sums = {};
+#pragma unroll 1
+    for (uint32_t pixel = run.first; pixel < run.end; pixel += WARP)
+        ls_pixel_loss(&sums, &all, pixel, dice);
+    double terms = double(ls_terms_of_sample(&work.desc));
+    record(work, over_warp(sums.loss, Sum()) / terms, over_warp(sums.weight, Sum()) / terms);
+}
+
+void ls_cuda_pixel_loss(ls_launches *launches, const ls_work *work) {
+    const ls_shape &x = work->desc.x;
+    int64_t blocks = blocks_for_warps(x.n * warps_of_sample(x));
+    if (ls_has_term(work->desc.loss.sum, LS_DICE)) {
+        ls_add_launch(launches, clear_overlaps, blocks_for_threads(x.n * x.c));
+        ls_add_launch(launches, add_overlaps, blocks);
+        ls_add_launch(launches, settle_dice, blocks_for_threads(x.n));
+    }
+    ls_add_launch(launches, pixel_losses, blocks);
 }

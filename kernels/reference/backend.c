@@ -44,6 +44,7 @@ ls_loop *const ls_reference_loops[LS_KERNEL_KINDS] = {
     [LS_STANDARDIZE] = ls_reference_standardize,
     [LS_STANDARDIZE_GRAD] = ls_reference_standardize_grad,
     [LS_LOSS] = ls_reference_loss,
+    [LS_PIXEL_LOSS] = ls_reference_pixel_loss,
     [LS_ACCUMULATE] = ls_reference_accumulate,
     [LS_CLEAR] = ls_reference_clear,
     [LS_FIND_PLACES] = ls_reference_find_places,

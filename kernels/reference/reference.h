@@ -26,7 +26,7 @@ ls_loop ls_reference_find_lengths, ls_reference_embedding, ls_reference_embeddin
 ls_loop ls_reference_elementwise, ls_reference_reduce, ls_reference_gather, ls_reference_matmul,
     ls_reference_softmax, ls_reference_softmax_grad, ls_reference_standardize,
     ls_reference_standardize_grad;
-ls_loop ls_reference_loss;
+ls_loop ls_reference_loss, ls_reference_pixel_loss;
 ls_loop ls_reference_accumulate, ls_reference_clear, ls_reference_check_step,
     ls_reference_block_squares, ls_reference_clip, ls_reference_update;
 ls_loop ls_reference_find_places, ls_reference_align_tallies;

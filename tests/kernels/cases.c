@@ -190,10 +190,25 @@ static void roll_loss(ls_kernel_desc *desc, dice *random) {
     desc->x = desc->y = (ls_shape){roll(random, 1, 40), 1, 1, roll(random, 1, 300)};
     desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY);
     desc->loss.kind =
-        roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, LS_LOSS_KINDS - 1);
+        roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, LS_FOCAL - 1);
     if (desc->loss.kind != LS_CROSS_ENTROPY) return;
     desc->roles |= maybe(random, ROLE(TABLE));
     desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
+}
+
+static void roll_pixel_loss(ls_kernel_desc *desc, bool large, dice *random) {
+    desc->x = desc->y = (ls_shape){roll(random, 1, 4), roll(random, 1, large ? 90 : 20),
+                                   roll(random, 1, large ? 90 : 20), roll(random, 1, 5)};
+    desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY) | ROLE(OVERLAPS);
+    ls_loss *sum = &desc->loss.sum;
+    sum->answer = (ls_answer_kind)roll(random, LS_ONE_CLASS, LS_REAL_VALUES);
+    while (!sum->terms)
+        for (ls_loss_kind kind = 0; kind < LS_LOSS_KINDS; kind++)
+            if (kind < LS_FOCAL ? ls_answer_of(kind) == sum->answer : sum->answer != LS_REAL_VALUES)
+                sum->terms |= (uint32_t)roll(random, 0, 1) << kind;
+    if (sum->answer != LS_REAL_VALUES) desc->roles |= maybe(random, ROLE(TABLE));
+    if (ls_has_term(*sum, LS_CROSS_ENTROPY))
+        desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
 }
 
 static void roll_update(ls_kernel_desc *desc, dice *random) {
@@ -300,6 +315,7 @@ ls_kernel_desc random_desc(ls_kernel_kind kind, bool large, dice *random) {
         break;
     case LS_TRANSPOSE: desc.roles = ROLE(X) | ROLE(Y); break;
     case LS_LOSS: roll_loss(&desc, random); break;
+    case LS_PIXEL_LOSS: roll_pixel_loss(&desc, large, random); break;
     default: roll_norm(&desc, random);
     }
     return desc;

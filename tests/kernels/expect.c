@@ -51,6 +51,7 @@ static void expect_close_reals(const trial *got, const trial *want, ls_role role
     }
     /* Inputs are about 1, so a smaller output has come by cancellation. */
     double typical = role == LS_STATS ? 1 : fmax(1, sqrt(squares / (double)count));
+    if (want->desc.kind == LS_PIXEL_LOSS) typical = 1 / (double)ls_terms_of_sample(&want->desc);
     for (int64_t i = 0; i < count; i++) {
         double value = get_real(want, role, i);
         expect_near(got, role, i, get_real(got, role, i), value,
@@ -68,7 +69,7 @@ static void expect_equal_bytes(const trial *got, const trial *want, ls_role role
 }
 
 static double tally_value(const trial *subject, int64_t i) {
-    if (subject->desc.kind == LS_LOSS)
+    if (ls_is_loss(subject->desc.kind))
         return ls_exact_value((const ls_exact_sum *)subject->data[LS_TALLY] + i);
     return ls_tally_value(((const ls_tally *)subject->data[LS_TALLY])[i]);
 }
@@ -78,7 +79,7 @@ static void expect_close_role(const trial *got, const trial *want, ls_role role)
     if (holds_reals(&want->desc, role)) {
         expect_close_reals(got, want, role);
     } else if (role == LS_TALLY && want->desc.kind != LS_ALIGN_TALLIES) {
-        for (int64_t i = 0; i < (want->desc.kind == LS_LOSS ? 2 : 2 * want->desc.x.c + 1); i++) {
+        for (int64_t i = 0; i < (ls_is_loss(want->desc.kind) ? 2 : 2 * want->desc.x.c + 1); i++) {
             double value = tally_value(want, i);
             expect_near(got, role, i, tally_value(got, i), value,
                         tolerance_for(&want->desc, role) * (fabs(value) + (double)want->desc.x.n));
@@ -103,7 +104,8 @@ static bool is_output(const trial *subject, ls_role role) {
 
 void expect_close(const trial *got, const trial *want) {
     for (ls_role role = 0; role < LS_ROLES; role++)
-        if (is_output(want, role) && role != LS_GATES) expect_close_role(got, want, role);
+        if (is_output(want, role) && role != LS_GATES && role != LS_OVERLAPS)
+            expect_close_role(got, want, role);
 }
 
 void expect_same_bits(const trial *got, const trial *want) {

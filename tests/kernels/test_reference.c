@@ -107,10 +107,12 @@ static void test_gradient(void **state) {
 
 static void test_loss_gradient(void **state) {
     (void)state;
-    const pairing pair = {.forward = LS_LOSS};
     dice random = {0};
-    for (int i = 0; i < 4 * CASES; i++) {
-        ls_kernel_desc desc = random_desc(LS_LOSS, false, &random);
+    for (int i = 0; i < 8 * CASES; i++) {
+        const pairing pair = {.forward = i % 2 ? LS_PIXEL_LOSS : LS_LOSS};
+        ls_kernel_desc desc = random_desc(pair.forward, false, &random);
+        desc.x.h = desc.y.h = ls_min(desc.x.h, 2); /* so that a pixel's gradient is not tiny */
+        desc.x.w = desc.y.w = ls_min(desc.x.w, 2);
         desc.x.c = desc.y.c = roll(&random, 2, 5);
         trial both = make_trial(&desc, &random);
         run_reference(&both);

@@ -34,7 +34,8 @@ static bool takes_blocks(const ls_kernel_desc *desc) {
 bool holds_reals(const ls_kernel_desc *desc, ls_role role) {
     if (ls_is_general(desc->kind)) return role != LS_TABLE;
     if (role == LS_TABLE) return !takes_blocks(desc);
-    if (role == LS_TARGETS) return desc->loss.kind != LS_CROSS_ENTROPY;
+    if (role == LS_TARGETS)
+        return desc->loss.kind != LS_CROSS_ENTROPY || desc->loss.sum.answer != LS_ONE_CLASS;
     uint64_t floats = ROLE(W) | ROLE(B) | ROLE(DW) | ROLE(DB) | ROLE(NORM_W) | ROLE(NORM_B) |
                       ROLE(REORDERED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS) | ROLE(U) |
                       ROLE(UB) | ROLE(DU) | ROLE(STATE) | ROLE(NEXT_STATE) | ROLE(DSTATE) |
@@ -100,13 +101,13 @@ static bool is_positive(const trial *subject, ls_role role, int64_t i) {
     if (role == LS_STATS || role == LS_NORM_STATS)
         return desc->kind == LS_GROUPNORM_GRAD ? i % 2 : i / desc->x.c % 2;
     if (role == LS_RUNNING || role == LS_MOMENTS) return 2 * i >= real_count(subject, role);
-    return desc->kind == LS_LOSS && role != LS_X;
+    return ls_is_loss(desc->kind) && role != LS_X;
 }
 
 static void fill_reals(trial *subject, ls_role role, dice *random) {
     const ls_kernel_desc *desc = &subject->desc;
     int64_t count = real_count(subject, role);
-    float reach = role == LS_X && (needs_grid(desc) || desc->kind == LS_LOSS) ? 7 : 1.75F;
+    float reach = role == LS_X && (needs_grid(desc) || ls_is_loss(desc->kind)) ? 7 : 1.75F;
     if (role == LS_REORDERED) reach /= sqrtf((float)count / (float)desc->y.c);
     for (int64_t i = 0; i < count; i++) {
         float value = is_positive(subject, role, i) ? roll_real(random, 0.25F, 1)
@@ -153,8 +154,8 @@ static void fill_tally(trial *subject, dice *random) {
     ls_kernel_kind kind = subject->desc.kind;
     void *data = memset(subject->data[LS_TALLY], 0, (size_t)subject->bytes[LS_TALLY]);
     if (kind == LS_CHECK_STEP) ((ls_totals *)data)->failures = roll(random, 0, 9) == 0;
-    if (kind == LS_CHECK_STEP || kind == LS_LOSS) {
-        bool finite = kind == LS_LOSS || roll(random, 0, 9);
+    if (kind == LS_CHECK_STEP || ls_is_loss(kind)) {
+        bool finite = ls_is_loss(kind) || roll(random, 0, 9);
         ls_exact_add(data, finite ? roll_real(random, 1, 4) : NAN);
         ls_exact_add((ls_exact_sum *)data + 1, roll_real(random, 1, 4));
         return;
@@ -185,7 +186,10 @@ static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) 
     void *data = subject->data[role];
     switch (role) {
     case LS_IDS: ((int64_t *)data)[i] = roll(random, 0, LS_TOO_LARGE); break;
-    case LS_TARGETS: ((int32_t *)data)[i] = (int32_t)roll(random, 0, subject->desc.x.c - 1); break;
+    case LS_TARGETS: /* a pixel's may be ignored */
+        ((int32_t *)data)[i] =
+            (int32_t)roll(random, -(subject->desc.kind == LS_PIXEL_LOSS), subject->desc.x.c - 1);
+        break;
     case LS_SUMS: ((int32_t *)data)[i] = (int32_t)roll(random, INT32_MIN, INT32_MAX); break;
     case LS_HASH:
     case LS_BYTES: ((uint8_t *)data)[i] = (uint8_t)roll(random, 0, 255); break;
@@ -203,6 +207,7 @@ static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) 
         *(ls_control *)data = (ls_control){.key = (uint64_t)roll(random, 0, LS_TOO_LARGE),
                                            .learning_rate = 0.1F,
                                            .loss_factor = 0.75F,
+                                           .sample_weight = 1.25,
                                            .unscale = 0.5F,
                                            .level_shift = 1,
                                            .assumed_weight = 96};

@@ -4,6 +4,7 @@
 
 #include "data/loader/order.h"
 #include "data/quote.h"
+#include "data/volume/window.h"
 
 #define LARGE_BLOCK (32 * LS_MIB)
 #define SMALL_CHUNK 256
@@ -84,6 +85,8 @@ bool ls_loader_advice(char *advice, size_t size, const ls_dataset *dataset,
                       const ls_loader_request *request) {
     *advice = '\0';
     if (!dataset) return false;
+    if (dataset->volumes)
+        return request->training && ls_window_reader_advice(advice, size, dataset);
     ls_order order = ls_order_for(dataset, NULL, request, 1);
     bool found = find_poor_mixing(advice, size, dataset, &order);
     for (int64_t i = 0; i < dataset->catalog.count && !found; i++)

@@ -296,6 +296,20 @@ int ls_array_read(void *buffer, ls_array *array, int64_t first, int64_t count, l
     return 0;
 }
 
+int ls_array_read_box(void *buffer, ls_array *array, const int64_t *start, const int64_t *count,
+                      ls_error *err) {
+    box part = {0};
+    int64_t elements = 1;
+    for (int axis = 0; axis < array->facts->rank; axis++) {
+        part.start[axis] = (hsize_t)start[axis];
+        part.count[axis] = (hsize_t)count[axis];
+        elements *= count[axis];
+    }
+    LS_TRY(read_box(buffer, array, &part, err));
+    ls_unpack(buffer, elements, array->facts->element, &array->facts->packing);
+    return 0;
+}
+
 int ls_array_read_encoded(const void **bytes, int64_t *size, ls_array *array, int64_t row,
                           ls_error *err) {
     ls_h5_enter();

@@ -56,6 +56,9 @@ void ls_array_close(ls_array *array); /* accepts NULL */
 
 /* Numbers or strings, left at the start of `buffer` as the row form says. */
 int ls_array_read(void *buffer, ls_array *array, int64_t first, int64_t count, ls_error *err);
+/* Numbers of any box, in the order that they are stored in. */
+int ls_array_read_box(void *buffer, ls_array *array, const int64_t *start, const int64_t *count,
+                      ls_error *err);
 /* One encoded image or sequence, which lasts until the next is read or the array is closed. */
 int ls_array_read_encoded(const void **bytes, int64_t *size, ls_array *array, int64_t row,
                           ls_error *err);

@@ -3,17 +3,16 @@
  * Grey and RGB of 8 or 16 bits are taken as they are stored. The library turns all else into RGBA.
  */
 #include <stdio.h>
-#include <tiffio.h>
 
 #include "base/text.h"
 #include "data/image/codec.h"
+#include "data/image/tiff_tags.h"
 
 typedef struct {
     ls_photo file;
     int64_t at;
     TIFF *tiff;
-    char complaint[200]; /* the library's first */
-    bool made_up;        /* it has filled in pixels that the file lacks */
+    ls_tiff_notes notes;
     uint16_t bits, samples, photometric;
     bool planar, as_stored;
     ls_pixel_form form;
@@ -53,58 +52,26 @@ static int close_nothing(thandle_t handle) {
     return 0;
 }
 
-static int on_error(TIFF *tiff, void *context, const char *module, const char *format,
-                    va_list arguments) {
-    (void)tiff, (void)module;
-    session *self = context;
-    if (!*self->complaint)
-        (void)vsnprintf(self->complaint, sizeof self->complaint, format, arguments);
-    return 1;
-}
-
-/* Unknown tags are let pass. A decoder that runs out of data only warns, too. */
-static int on_warning(TIFF *tiff, void *context, const char *module, const char *format,
-                      va_list arguments) {
-    session *self = context;
-    char text[sizeof self->complaint];
-    (void)tiff, (void)module, (void)vsnprintf(text, sizeof text, format, arguments);
-    if (!strcasestr(text, "premature")) return 1;
-    self->made_up = true;
-    memcpy(self->complaint, text, sizeof text);
-    return 1;
-}
-
 static int refuse(const session *self, ls_error *err) {
     return LS_REFUSE(err, "cannot decode this TIFF: %s",
-                     *self->complaint ? self->complaint : "it is damaged");
-}
-
-/* These give 0 for a tag that is missing and has no default. */
-static uint16_t short_tag(const session *self, uint32_t tag) {
-    uint16_t value;
-    return TIFFGetFieldDefaulted(self->tiff, tag, &value) ? value : 0;
-}
-
-static int64_t long_tag(const session *self, uint32_t tag) {
-    uint32_t value;
-    return TIFFGetFieldDefaulted(self->tiff, tag, &value) ? value : 0;
+                     *self->notes.complaint ? self->notes.complaint : "it is damaged");
 }
 
 /* Thumbnails and the levels of a pyramid may follow the image, but not more images of its size. */
 static int check_pages(session *self, const ls_photo_facts *facts, ls_error *err) {
-    if (long_tag(self, TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE)
+    if (ls_tiff_long(self->tiff, TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE)
         return LS_REFUSE(err, "this TIFF starts with a preview, as a camera's raw file does");
     if (TIFFLastDirectory(self->tiff)) return 0;
     if (!TIFFReadDirectory(self->tiff)) return refuse(self, err);
-    if (long_tag(self, TIFFTAG_IMAGELENGTH) == facts->height &&
-        long_tag(self, TIFFTAG_IMAGEWIDTH) == facts->width &&
-        !(long_tag(self, TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)))
+    if (ls_tiff_long(self->tiff, TIFFTAG_IMAGELENGTH) == facts->height &&
+        ls_tiff_long(self->tiff, TIFFTAG_IMAGEWIDTH) == facts->width &&
+        !(ls_tiff_long(self->tiff, TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)))
         return LS_REFUSE(err, "this TIFF is a stack of pages, and a photo is one image");
     return TIFFSetDirectory(self->tiff, 0) ? 0 : refuse(self, err);
 }
 
 static int settle_form(session *self, ls_error *err) {
-    uint16_t extras = 0, *kinds = NULL, numbers = short_tag(self, TIFFTAG_SAMPLEFORMAT);
+    uint16_t extras = 0, *kinds = NULL, numbers = ls_tiff_short(self->tiff, TIFFTAG_SAMPLEFORMAT);
     if (numbers == SAMPLEFORMAT_VOID) numbers = SAMPLEFORMAT_UINT;
     if (numbers != SAMPLEFORMAT_UINT || self->bits > 16)
         return LS_REFUSE(err, "this TIFF holds %d-bit %s, which belong in an HDF5 or .npy array",
@@ -133,20 +100,20 @@ static int settle_form(session *self, ls_error *err) {
 }
 
 static int read_header(ls_photo_facts *facts, session *self, ls_error *err) {
-    *facts =
-        (ls_photo_facts){long_tag(self, TIFFTAG_IMAGELENGTH), long_tag(self, TIFFTAG_IMAGEWIDTH),
-                         .orientation = (int)ls_max(short_tag(self, TIFFTAG_ORIENTATION), 1)};
+    *facts = (ls_photo_facts){
+        ls_tiff_long(self->tiff, TIFFTAG_IMAGELENGTH), ls_tiff_long(self->tiff, TIFFTAG_IMAGEWIDTH),
+        .orientation = (int)ls_max(ls_tiff_short(self->tiff, TIFFTAG_ORIENTATION), 1)};
     LS_TRY(check_pages(self, facts, err));
-    self->bits = short_tag(self, TIFFTAG_BITSPERSAMPLE);
-    self->samples = short_tag(self, TIFFTAG_SAMPLESPERPIXEL);
-    self->planar = short_tag(self, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+    self->bits = ls_tiff_short(self->tiff, TIFFTAG_BITSPERSAMPLE);
+    self->samples = ls_tiff_short(self->tiff, TIFFTAG_SAMPLESPERPIXEL);
+    self->planar = ls_tiff_short(self->tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
     if (!TIFFGetField(self->tiff, TIFFTAG_PHOTOMETRIC, &self->photometric))
         self->photometric = self->samples < 3 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB;
     LS_TRY(settle_form(self, err));
     bool tiled = TIFFIsTiled(self->tiff);
-    self->band_rows =
-        ls_min(long_tag(self, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP), facts->height);
-    self->piece_width = tiled ? long_tag(self, TIFFTAG_TILEWIDTH) : facts->width;
+    self->band_rows = ls_min(
+        ls_tiff_long(self->tiff, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP), facts->height);
+    self->piece_width = tiled ? ls_tiff_long(self->tiff, TIFFTAG_TILEWIDTH) : facts->width;
     self->piece_bytes = tiled ? TIFFTileSize(self->tiff) : TIFFStripSize(self->tiff);
     if (self->band_rows < 1 || self->piece_width < 1 || self->piece_bytes < 1 ||
         self->piece_bytes > 8 * LS_MOST_PIXELS)
@@ -236,13 +203,13 @@ static int read_pixels(ls_canvas *canvas, const ls_photo_facts *facts, session *
     char reason[1024];
     if (!self->as_stored && !TIFFRGBAImageBegin(&converter, self->tiff, 1, reason))
         return LS_REFUSE(err, "cannot decode this TIFF: %.200s", reason);
-    *self->complaint = '\0';
+    *self->notes.complaint = '\0';
     bool whole = true;
     for (int64_t top = 0; whole && top < facts->height; top += self->band_rows) {
         band rows = {canvas->work, top, ls_min(self->band_rows, facts->height - top), facts->width};
         whole = (self->as_stored ? read_stored_band(&rows, self)
                                  : read_converted_band(&rows, &converter)) &&
-                !self->made_up;
+                !self->notes.made_up;
         for (int64_t y = 0; whole && y < rows.rows; y++)
             ls_canvas_put(canvas, top + y,
                           rows.pixels + y * rows.width * ls_pixel_bytes(self->form));
@@ -253,13 +220,10 @@ static int read_pixels(ls_canvas *canvas, const ls_photo_facts *facts, session *
 
 int ls_read_tiff(ls_photo_facts *facts, ls_canvas *canvas, ls_photo photo, ls_error *err) {
     session self = {.file = photo};
-    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
-    if (!options) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to decode a TIFF");
-    TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, &self);
-    TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, &self);
     /* A header may claim anything. Once it has been accepted, its needs have been planned for. */
-    TIFFOpenOptionsSetMaxSingleMemAlloc(options, 16 * LS_MIB + 4 * photo.size +
-                                                     (canvas ? facts->library : 0));
+    TIFFOpenOptions *options =
+        ls_tiff_options(&self.notes, 16 * LS_MIB + 4 * photo.size + (canvas ? facts->library : 0));
+    if (!options) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to decode a TIFF");
     self.tiff = TIFFClientOpenExt("the file", "r", &self, read_bytes, read_bytes, seek,
                                   close_nothing, size_of, map, NULL, options);
     TIFFOpenOptionsFree(options);

@@ -11,6 +11,9 @@
 
 #include "data/buffer.h"
 #include "data/loader/feeder.h"
+#include "data/loader/warp.h"
+#include "data/volume/patches.h"
+#include "data/volume/tiles.h"
 #include "kernels/random.h"
 
 /* A sample that this rank sends or receives. */
@@ -29,6 +32,9 @@ typedef struct {
 } mailbox;
 
 struct ls_loader {
+    ls_patcher *patcher; /* for images with masks, one of these two does all the work */
+    ls_tiler *tiler;
+
     ls_dataset *dataset;
     ls_comm *comm;
     int rank;
@@ -53,14 +59,18 @@ struct ls_loader {
 
 int64_t ls_loader_bytes(const ls_dataset *dataset, const ls_sample_form *form,
                         const ls_loader_request *request, int ranks) {
+    /* Rows that are held out of the training data are in a dataset that is counted already. */
+    int64_t own = dataset && request->training == dataset->trains ? ls_dataset_bytes(dataset) : 0;
+    if (request->tile) return own + ls_tiler_bytes(dataset, request->tile, request);
+    if (form->masked)
+        return own +
+               ls_patcher_bytes(form, dataset ? &dataset->settings->augment : NULL, request, ranks);
     if (dataset) form = &dataset->facts.form;
     ls_order order = ls_order_for(dataset, form, request, ranks);
     int64_t mail = ls_times(order.share, ls_slot_bytes(form) + LS_SIZEOF(transfer)) +
                    ranks * (LS_SIZEOF(ls_piece) + 2 * LS_SIZEOF(int64_t));
-    /* Rows that are held out of the training data are in a dataset that is counted already. */
-    bool counts_dataset = dataset && request->training == dataset->trains;
-    return ls_feeder_bytes(dataset, form, &order) + ls_window_bytes(&order) +
-           (counts_dataset ? ls_dataset_bytes(dataset) : 0) + (ranks > 1 ? 2 * mail : 0);
+    return own + ls_feeder_bytes(dataset, form, &order) + ls_window_bytes(&order) +
+           (ranks > 1 ? 2 * mail : 0);
 }
 
 static int open_mailbox(mailbox *box, ls_loader *self, ls_error *err) {
@@ -75,6 +85,8 @@ int ls_loader_open(ls_loader **loader, ls_dataset *dataset, const ls_loader_requ
                    ls_error *err) {
     ls_loader *self = *loader = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to load the data");
+    if (request->tile) return ls_tiler_open(&self->tiler, dataset, request, err);
+    if (dataset->volumes) return ls_patcher_open(&self->patcher, dataset, request, err);
     const ls_sample_form *form = &dataset->facts.form;
     self->dataset = dataset;
     self->comm = dataset->job->comm;
@@ -101,6 +113,8 @@ int ls_loader_open(ls_loader **loader, ls_dataset *dataset, const ls_loader_requ
 
 void ls_loader_close(ls_loader *loader) {
     if (!loader) return;
+    ls_patcher_close(loader->patcher);
+    ls_tiler_close(loader->tiler);
     ls_feeder_close(loader->feeder);
     ls_buffer_free(&loader->outbox.slots);
     ls_buffer_free(&loader->inbox.slots);
@@ -108,7 +122,15 @@ void ls_loader_close(ls_loader *loader) {
     free(loader);
 }
 
+ls_tiler *ls_loader_tiler(const ls_loader *loader) {
+    return loader->tiler;
+}
+
 void ls_loader_seek(ls_loader *loader, int64_t epoch, int64_t batch) {
+    if (loader->patcher) {
+        ls_patcher_seek(loader->patcher, epoch, batch);
+        return;
+    }
     const ls_order *order = &loader->order;
     ls_row_window *window = &loader->window;
     ls_cursor cursor = {.key = ls_epoch_key(order->request.seed, epoch)};
@@ -158,8 +180,29 @@ static int enter_next_window(ls_loader *self, ls_error *err) {
     return 0;
 }
 
+/* The input kernel mirrors, shifts and cuts out after this. */
+static void put_input(char *input, const ls_loader *self, int64_t sample, const char *slot) {
+    const ls_augment_settings *augment = &self->dataset->settings->augment;
+    const ls_sample_form *form = &self->dataset->facts.form;
+    ls_pose pose = {0};
+    if (self->order.request.training && ls_warps(augment))
+        pose = ls_draw_pose(augment, self->window.next.key, sample);
+    pose.mirrored = false;
+    if (!ls_moves(pose)) {
+        memcpy(input, slot, (size_t)self->input_bytes);
+        return;
+    }
+    ls_size size = ls_size_of(form);
+    ls_pair plane = {size.at[LS_HEIGHT], size.at[LS_WIDTH]};
+    int64_t together = form->planar ? 1 : form->shape.c;
+    ls_warp(input, slot,
+            &(ls_warping){size.at[LS_DEPTH] * form->shape.c / together, together, plane, plane,
+                          form->stored, true},
+            pose);
+}
+
 static void deliver(ls_batch *batch, const ls_loader *self, int64_t index, const char *slot) {
-    memcpy((char *)batch->inputs + index * self->input_bytes, slot, (size_t)self->input_bytes);
+    put_input((char *)batch->inputs + index * self->input_bytes, self, batch->ids[index], slot);
     if (self->target_bytes)
         memcpy((char *)batch->targets + index * self->target_bytes, slot + self->target_offset,
                (size_t)self->target_bytes);
@@ -240,6 +283,7 @@ static int exchange(ls_batch *batch, ls_loader *self, ls_error *err) {
 }
 
 int ls_loader_next(ls_batch *batch, ls_loader *loader, ls_error *err) {
+    if (loader->patcher) return ls_patcher_next(batch, loader->patcher, err);
     batch->samples = ls_min(loader->order.request.batch_size, loader->samples - loader->position);
     loader->position += batch->samples;
     for (int64_t dealt = 0; dealt < batch->samples;) {

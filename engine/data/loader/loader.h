@@ -9,6 +9,7 @@
 #include "data/dataset.h"
 
 typedef struct ls_loader ls_loader;
+typedef struct ls_tiler ls_tiler;
 
 typedef struct {
     ls_subset subset;
@@ -17,6 +18,9 @@ typedef struct {
     int64_t shuffle_buffer; /* bytes over the whole job */
     int64_t batch_size, micro_batch;
     int threads; /* for decoding */
+    /* For inference on images with masks, which is by tiles. The rest is then not used. */
+    const ls_sample_form *tile;
+    int64_t outputs, column_tiles; /* for each pixel; across a column (volume/tiles.h) */
 } ls_loader_request;
 
 /* ---- For planning: these are pure, and give every rank the same answer. ---- */
@@ -62,6 +66,9 @@ typedef struct {
 int ls_loader_open(ls_loader **loader, ls_dataset *dataset, const ls_loader_request *request,
                    ls_error *err);
 void ls_loader_close(ls_loader *loader); /* accepts NULL */
+
+/* NULL unless it was opened for tiles, and then it gives no batches. */
+ls_tiler *ls_loader_tiler(const ls_loader *loader);
 
 /* Goes to a batch of an epoch, both counted from 0, and starts reading ahead. All ranks call it
  * alike. It may cut an epoch short. */

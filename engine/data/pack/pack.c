@@ -159,15 +159,10 @@ static int open_sources(packing *self, ls_error *err) {
 
 /* Gives rows the axes of the setting `shape`, and returns their layout. */
 static ls_layout reshape(ls_row_form *row, const ls_sample_form *form) {
-    ls_shape shape = form->shape;
-    row->rank = 0;
-    if (form->planar || !form->axes) row->dims[row->rank++] = shape.c;
-    if (form->axes > 1) row->dims[row->rank++] = shape.h;
-    if (form->axes > 0) row->dims[row->rank++] = shape.w;
-    if (!form->planar && form->axes && (shape.c > 1 || form->axes == 1))
-        row->dims[row->rank++] = shape.c;
-    if (form->axes == 2) return form->planar ? LS_NCHW : LS_NHWC;
-    return !form->axes ? LS_ANY_LAYOUT : form->planar ? LS_NCL : LS_NLC;
+    ls_row_form shaped = ls_row_of_form(form, form->planar);
+    row->rank = shaped.rank - (form->shape.c == 1 && form->axes > 1);
+    memcpy(row->dims, shaped.dims, sizeof row->dims);
+    return ls_layout_with(form->axes, form->planar);
 }
 
 static int settle_columns(packing *self, ls_error *err) {

@@ -47,6 +47,7 @@ const ls_loops LS_LOOPS = {
             [LS_SOFTMAX_GRAD] = &softmax_grad_routine,
             [LS_STANDARDIZE] = &standardize_routine,
             [LS_STANDARDIZE_GRAD] = &standardize_grad_routine,
+            [LS_PIXEL_LOSS] = &pixel_loss_routine,
             [LS_ACCUMULATE] = &accumulate_routine,
             [LS_BLOCK_SQUARES] = &block_squares_routine,
             [LS_UPDATE] = &update_routine,

@@ -37,6 +37,7 @@ ROUTINE(softmax);
 ROUTINE(softmax_grad);
 ROUTINE(standardize);
 ROUTINE(standardize_grad);
+ROUTINE(pixel_loss);
 ROUTINE(accumulate);
 ROUTINE(block_squares);
 ROUTINE(update);

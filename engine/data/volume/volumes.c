@@ -1,0 +1,351 @@
+/* volumes.c: pairs images with their masks, and settles what they have in common. */
+#include "data/volume/volumes.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "data/digest.h"
+#include "data/form.h"
+#include "data/image/formats.h"
+#include "data/internals.h"
+#include "data/room.h"
+#include "data/volume/finds.h"
+#include "data/volume/reading.h"
+#include "data/volume/window.h"
+
+#define NAME_OF(find) ls_name_of_raster(&(find)->raster).text
+
+/* ---- Pairing ---- */
+
+static int check_distinct(const ls_find_list *list, const char *key, ls_error *err) {
+    for (const ls_find *find = list->items; list->count && find + 1 < list->items + list->count;
+         find++) {
+        ls_spill_jump();
+        if (strcmp(find->key, find[1].key) != 0) continue;
+        return LS_REFUSE(err, "cannot tell whether %s or %s is meant; %s", NAME_OF(find),
+                         NAME_OF(find + 1),
+                         find->raster.array ? ls_phrase_of("name one with %s=NAME", key).text
+                                            : "remove one, or name the folder of the other");
+    }
+    return 0;
+}
+
+/* Training on a test set by mistake would go unseen. */
+static int check_sides(const ls_find_list *images, ls_error *err) {
+    const ls_find *sided = NULL;
+    for (const ls_find *find = images->items; find < images->items + images->count; find++) {
+        ls_spill_step();
+        if (!sided && find->side) sided = find;
+        if (sided && find->side && find->side != sided->side)
+            return LS_REFUSE(err,
+                             "%s and %s seem to be on different sides of a split; name one side's "
+                             "folder, or its group as FILE:GROUP",
+                             NAME_OF(sided), NAME_OF(find));
+    }
+    return 0;
+}
+
+static int check_pairs(const ls_finder *finder, ls_error *err) {
+    const ls_find_list *images = &finder->images, *masks = &finder->masks;
+    if (!masks->count)
+        return LS_REFUSE(err,
+                         "%s: has no mask, and the model answers for each pixel; put masks/ beside "
+                         "images/, or 'label' beside 'raw', or name them with train_labels or "
+                         "validation_labels (for eval too)",
+                         NAME_OF(images->items));
+    LS_TRY(check_distinct(masks, "labels", err));
+    if (images->count == 1 && masks->count == 1 && !images->items->listed) return 0;
+    for (int64_t i = 0; i < ls_max(images->count, masks->count); i++) {
+        const ls_find *image = &images->items[ls_min(i, images->count - 1)];
+        const ls_find *mask = &masks->items[ls_min(i, masks->count - 1)];
+        ls_spill_jump();
+        int order = i == images->count ? 1 : i == masks->count ? -1 : strcmp(image->key, mask->key);
+        if (!order) continue;
+        const ls_find *lone = order < 0 ? image : mask;
+        return LS_REFUSE(err,
+                         "%s has no %s of its name, the nearest being %s; they are paired by name, "
+                         "so add one, or remove this",
+                         NAME_OF(lone), order < 0 ? "mask" : "image",
+                         NAME_OF(order < 0 ? mask : image));
+    }
+    return 0;
+}
+
+static int check_finds(const ls_finder *finder, ls_error *err) {
+    const ls_dataset_request *request = finder->request;
+    if (!finder->images.count && finder->masks.count)
+        return LS_REFUSE(err,
+                         "%s seems to be a mask, and has no image; name the images with train=",
+                         NAME_OF(finder->masks.items));
+    if (!finder->images.count)
+        return LS_REFUSE(
+            err, "%s: holds no images; give HDF5 files, or TIFFs or photos in " LS_PHOTO_FORMATS,
+            request->files.items[0]);
+    if (request->trains) LS_TRY(check_sides(&finder->images, err));
+    LS_TRY(check_distinct(&finder->images, "inputs", err));
+    return request->targets ? check_pairs(finder, err) : 0;
+}
+
+/* ---- Stacks ---- */
+
+static int describe(ls_raster *raster, ls_palette *palette, ls_dataset *dataset, ls_error *err) {
+    if (!raster->path || raster->array) return 0;
+    ls_comm_pulse(dataset->job->comm);
+    LS_TRY(ls_stamps_add(&raster->stamps, raster->path, err));
+    return ls_describe_image_file(raster, palette, &dataset->pool, err);
+}
+
+/* The start that all paths share, up to a slash; or -1 if they are all one. */
+static int shared_length(const ls_find_list *images) {
+    const char *first = images->items->raster.path;
+    size_t length = strlen(first) + 1;
+    for (const ls_find *find = images->items; find < images->items + images->count; find++) {
+        ls_spill_jump();
+        while (strncmp(find->raster.path, first, length) != 0)
+            length--;
+    }
+    if (length > strlen(first)) return -1;
+    while (length && first[length - 1] != '/')
+        length--;
+    return (int)length;
+}
+
+static bool shares_file(const ls_find_list *images, int64_t i) {
+    const char *path = images->items[i].raster.path;
+    return (i && images->items[i - 1].raster.path == path) ||
+           (i + 1 < images->count && images->items[i + 1].raster.path == path);
+}
+
+static int make_stacks(ls_dataset *dataset, const ls_finder *finder, ls_error *err) {
+    ls_volumes *self = dataset->volumes;
+    const ls_find_list *images = &finder->images;
+    ls_palette palette = {0};
+    int shared = shared_length(images);
+    LS_TRY(LS_NEW(self->stacks, images->count, &dataset->pool, err));
+    for (; self->count < images->count; self->count++) {
+        const ls_find *image = &images->items[self->count];
+        ls_stack *stack = &self->stacks[self->count];
+        ls_spill_jump();
+        const char *file = shared < 0 ? "" : image->raster.path + shared;
+        const char *inner = shares_file(images, self->count) ? image->inner : "";
+        stack->inputs = image->raster;
+        if (dataset->targets) stack->masks = finder->masks.items[self->count].raster;
+        LS_TRY(LS_PRINT(stack->name, &dataset->pool, err, "%.*s%s%s", (int)ls_stem_length(file),
+                        file, *file && *inner ? "/" : "", inner));
+        LS_TRY(describe(&stack->inputs, NULL, dataset, err));
+        LS_TRY(describe(&stack->masks, &palette, dataset, err));
+    }
+    return 0;
+}
+
+/* A photo's decoder makes grey of colour, and colour of grey. */
+static void settle_photo_channels(ls_volumes *self, const ls_dataset_request *request) {
+    int64_t channels = request->expected ? request->expected->shape.c : 0;
+    bool given = channels == 1 || channels == 3;
+    if (!given) channels = 1;
+    for (int pass = given; pass < 2; pass++)
+        for (ls_stack *stack = self->stacks; stack < self->stacks + self->count; stack++) {
+            ls_spill_step();
+            if (stack->inputs.container != LS_IN_PHOTO) continue;
+            if (!pass) channels = ls_max(channels, stack->inputs.dims[2]);
+            if (pass) stack->inputs.dims[2] = stack->inputs.brick[2] = channels;
+        }
+}
+
+static int check_alike(const ls_stack *stack, const ls_stack *first, ls_error *err) {
+    const ls_raster *its = &stack->inputs, *firsts = &first->inputs;
+    bool pixels = ls_raster_divisor(its) > 1 && ls_raster_divisor(firsts) > 1 &&
+                  !(its->array && firsts->array);
+    if (!pixels && ls_raster_divisor(its) != ls_raster_divisor(firsts))
+        return LS_REFUSE(
+            err, "%s holds %s, but %s holds %s, which is scaled otherwise; give files of one kind",
+            ls_name_of_raster(its).text, ls_element_text(its->element).text,
+            ls_name_of_raster(firsts).text, ls_element_text(firsts->element).text);
+    if (!stack->masks.path || ls_channels_of(&stack->masks) == ls_channels_of(&first->masks))
+        return 0;
+    return LS_REFUSE(err, "%s has %s, but %s has %" PRId64 "; give masks of one kind",
+                     ls_name_of_raster(&stack->masks).text,
+                     ls_counted(ls_channels_of(&stack->masks), "channel").text,
+                     ls_name_of_raster(&first->masks).text, ls_channels_of(&first->masks));
+}
+
+static int read_stacks(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err) {
+    ls_volumes *self = dataset->volumes;
+    ls_stack *first = self->stacks;
+    ls_reading_hints hints = {request->axes,
+                              request->least_axes,
+                              request->expected ? request->expected->shape.c : 0,
+                              request->guide.layout ? LS_ANY_LAYOUT : request->settings->layout,
+                              request->guide.layout,
+                              self->count > 1 && first[1].inputs.path == first->inputs.path};
+    settle_photo_channels(self, request);
+    self->same_size = true;
+    for (ls_stack *stack = first; stack < first + self->count; stack++) {
+        ls_spill_jump();
+        LS_TRY(ls_read_axes(&self->axes, stack, &hints, err));
+        LS_TRY(check_alike(stack, first, err));
+        hints.axes = self->axes;
+        hints.channels = self->channels = ls_channels_of(&stack->inputs);
+        stack->first = dataset->facts.samples;
+        stack->first_pixel = self->pixels;
+        dataset->facts.samples += stack->count;
+        self->pixels += stack->count * ls_volume_of(stack->size);
+        if (self->pixels >= LS_TOO_LARGE)
+            return LS_REFUSE(err, "%s: over 2^42 pixels are too many; use fewer",
+                             request->files.items[0]);
+        self->same_size &= ls_equal_sizes(stack->size, first->size);
+        LS_EACH_AXIS(k)
+        self->largest.at[k] = ls_max(self->largest.at[k], stack->size.at[k]);
+        dataset->facts.gaps |= stack->inputs.array && stack->inputs.array->packing.fill_count;
+    }
+    return 0;
+}
+
+static void note_facts(ls_dataset *dataset) {
+    ls_volumes *self = dataset->volumes;
+    ls_dataset_facts *facts = &dataset->facts;
+    const ls_raster *inputs = &self->stacks->inputs, *masks = &self->stacks->masks;
+    bool plain = !masks->path || masks->channel_axis == LS_NO_AXIS;
+    self->mask_channels = plain ? 1 : ls_channels_of(masks);
+    self->masks = (ls_mask_record){true, .channels = plain ? LS_NO_CHANNELS
+                                                     : masks->channel_axis == masks->rank - 1
+                                                         ? LS_CHANNELS_AT_END
+                                                         : LS_CHANNELS_FIRST};
+    facts->form = (ls_sample_form){{1, .c = self->channels}, self->axes, LS_F32, .masked = true};
+    ls_set_size(&facts->form, self->largest);
+    facts->unpacking.scale = 1;
+    if (self->channels > 1 && inputs->array)
+        facts->guide.layout = ls_layout_with(self->axes, inputs->channel_axis < inputs->rank - 1);
+    for (const ls_stack *stack = self->stacks; stack < self->stacks + self->count; stack++) {
+        ls_spill_jump();
+        facts->fingerprint = ls_digest(facts->fingerprint ^ (uint64_t)stack->count, &stack->size,
+                                       sizeof stack->size);
+        if (stack->inputs.array)
+            facts->packing_digest = ls_random(
+                facts->packing_digest ^ ls_packing_digest(&stack->inputs.array->packing), 0);
+    }
+    ls_dataset_adopt_split(dataset, &(ls_split){0});
+}
+
+/* A few values of the first, the middle and the last sample. */
+static int add_values_to_fingerprint(ls_dataset *dataset, ls_error *err) {
+    const ls_volumes *self = dataset->volumes;
+    float values[2048];
+    for (int64_t third = 0; third < 3 && self->channels <= LS_COUNT(values); third++) {
+        int64_t sample = (dataset->facts.samples - 1) * third / 2;
+        ls_size size = ls_stack_with_sample(self, sample)->size;
+        ls_box row = {{{(size.at[LS_DEPTH] - 1) * third / 2, size.at[LS_HEIGHT] / 2, 0}},
+                      {{1, 1, ls_min(size.at[LS_WIDTH], LS_COUNT(values) / self->channels)}}};
+        LS_TRY(ls_read_inputs(values, dataset, sample, row, err));
+        dataset->facts.fingerprint = ls_digest(dataset->facts.fingerprint, values,
+                                               4 * row.size.at[LS_WIDTH] * self->channels);
+    }
+    return 0;
+}
+
+static int list(ls_dataset *dataset, const ls_dataset_request *request, ls_pool *scratch,
+                ls_error *err) {
+    ls_finder finder = {request, dataset->job->comm, &dataset->pool, scratch, .err = err};
+    LS_TRY(LS_NEW(dataset->volumes, 1, &dataset->own_pool, err));
+    LS_TRY(ls_find_images_and_masks(&finder));
+    LS_TRY(check_finds(&finder, err));
+    if (finder.passed_over)
+        ls_say(&dataset->job->log, LOCKSTEP_NOTICE,
+               "passing over %s whose names say that they are masks",
+               ls_counted(finder.passed_over, "file").text);
+    LS_TRY(make_stacks(dataset, &finder, err));
+    LS_TRY(read_stacks(dataset, request, err));
+    note_facts(dataset);
+    LS_TRY(ls_window_reader_open(dataset, err));
+    return dataset->volumes->reader ? add_values_to_fingerprint(dataset, err) : 0;
+}
+
+static int check_all_see_the_same(const ls_dataset *dataset, ls_error *err) {
+    ls_comm *comm = dataset->job->comm;
+    uint64_t firsts = dataset->facts.fingerprint;
+    LS_TRY(ls_comm_broadcast(comm, &firsts, sizeof firsts, 0, err));
+    return ls_comm_agree(comm,
+                         firsts == dataset->facts.fingerprint
+                             ? 0
+                             : LS_REFUSE(err,
+                                         "%s: is not what rank 0 finds under that name; every rank "
+                                         "must see all images and masks, so copy them to each host",
+                                         ls_dataset_name(dataset)),
+                         err);
+}
+
+int ls_volumes_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
+                    ls_error *err) {
+    ls_pool scratch = {.spills = true};
+    int status = ls_dataset_begin(dataset, job, request->settings, request->files, err);
+    if (!status) {
+        ls_dataset_take_request(*dataset, request);
+        status = list(*dataset, request, &scratch, err);
+    }
+    ls_pool_free(&scratch);
+    LS_TRY(ls_comm_agree(job->comm, status, err));
+    return check_all_see_the_same(*dataset, err);
+}
+
+/* ---- Looking things up ---- */
+
+const ls_volumes *ls_volumes_of(const ls_dataset *dataset) {
+    return dataset ? dataset->volumes : NULL;
+}
+
+static const ls_stack *last_stack_from(const ls_volumes *self, int64_t index, bool of_pixel) {
+    const ls_stack *stack = self->stacks;
+    for (int64_t count = self->count; count > 1; count -= count / 2) {
+        ls_spill_pass(ls_min(count * LS_SIZEOF(*stack), LS_SPILL_JUMP_BYTES));
+        const ls_stack *middle = stack + count / 2;
+        if ((of_pixel ? middle->first_pixel : middle->first) <= index) stack = middle;
+    }
+    ls_spill_jump(); /* to what it points at */
+    return stack;
+}
+
+const ls_stack *ls_stack_with_sample(const ls_volumes *volumes, int64_t sample) {
+    return last_stack_from(volumes, sample, false);
+}
+
+const ls_stack *ls_stack_with_pixel(const ls_volumes *volumes, int64_t pixel) {
+    return last_stack_from(volumes, pixel, true);
+}
+
+ls_size ls_sample_size(const ls_dataset *dataset, int64_t sample) {
+    return ls_stack_with_sample(dataset->volumes, sample)->size;
+}
+
+bool ls_is_read_from(const ls_dataset *dataset, const char *path) {
+    for (int64_t i = 0; i < dataset->volumes->count; i++) {
+        ls_spill_jump();
+        if (ls_is_same_file(path, dataset->volumes->stacks[i].inputs.path)) return true;
+    }
+    return false;
+}
+
+ls_phrase ls_volumes_text(const ls_dataset *dataset) {
+    static const char *const kinds[] = {"signal", "image", "volume"};
+    const ls_volumes *self = dataset->volumes;
+    return ls_phrase_of(
+        "%s of %s%s with %s", ls_counted(dataset->facts.samples, kinds[self->axes - 1]).text,
+        self->same_size ? "" : "up to ", ls_size_text(self->largest, self->axes).text,
+        ls_counted(self->channels, "channel").text);
+}
+
+void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches) {
+    ls_volumes *self = dataset->volumes;
+    int64_t tiles = 0;
+    ls_set_size(&dataset->facts.form, size);
+    if (!(self->draws_patches = draws_patches)) return;
+    for (const ls_stack *stack = self->stacks; stack < self->stacks + self->count; stack++) {
+        int64_t each = 1;
+        ls_spill_step();
+        LS_EACH_AXIS(k)
+        each *= ls_ceil_div(stack->size.at[k], size.at[k]);
+        for (int64_t sample = stack->first; sample < stack->first + stack->count; sample++)
+            tiles += ls_is_held_out(&dataset->split, sample) ? 0 : each;
+    }
+    if (dataset->settings->patches_per_epoch) tiles = dataset->settings->patches_per_epoch;
+    dataset->subset_samples[LS_KEPT_SAMPLES] = dataset->subset_samples[LS_ALL_SAMPLES] = tiles;
+}
