@@ -1,8 +1,10 @@
 """The networks that the benchmarks train."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -13,17 +15,35 @@ ROOT = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True)
 class Model:
-    shape: tuple[int, int, int]
+    shape: tuple[int, ...]
     classes: int
     batch_size: dict[str, int]  # by back end
+    layers: list[Any] | None = None  # else it is the preset of its name
+    segments: bool = False
 
 
+def unet(widths: list[int], pool: list[int]) -> list[Any]:
+    def twice(width: int) -> list[Any]:
+        conv = {"out": width, "kernel": 3, "padding": 1, "bias": False}
+        return [{"conv": conv}, "batchnorm", "relu"] * 2
+
+    layers = twice(widths[-1])
+    for width in reversed(widths[:-1]):
+        up = {"conv_transpose": {"out": width, "kernel": pool, "stride": pool}}
+        below = [{"maxpool": {"kernel": pool}}, *layers, up]
+        layers = [*twice(width), {"concat": {"layers": below}}, *twice(width)]
+    return [*layers, {"conv": {"out": "classes", "kernel": 1}}]
+
+
+SMALL = yaml.safe_load((ROOT / "configs" / "fashion-mnist.yaml").read_text())["model"]["layers"]
 MODELS = {
-    "small": Model((1, 28, 28), 10, {"cpu": 128, "cuda": 512}),
+    "small": Model((1, 28, 28), 10, {"cpu": 128, "cuda": 512}, SMALL),
     "resnet20": Model((3, 32, 32), 10, {"cpu": 128, "cuda": 512}),
     "resnet18": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
     "resnet50": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
     "mobilenet_v2": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
+    "unet2d": Model((1, 64, 64), 2, {"cpu": 16, "cuda": 256}, unet([16, 32, 64], [2, 2]), True),
+    "unet3d": Model((1, 4, 64, 64), 2, {"cpu": 4, "cuda": 64}, unet([8, 16, 32], [1, 2, 2]), True),
 }
 DATA_BYTES = {"cpu": 8 << 20, "cuda": 512 << 20}  # small on a CPU, where it counts in the peaks
 
@@ -33,16 +53,20 @@ def write_config(
 ) -> Path:
     """A config that both sides read, with random images to match."""
     model = MODELS[name]
-    (channels, height, width), batch = model.shape, batch or model.batch_size[backend]
-    samples = batch * max(4, DATA_BYTES[backend] // (batch * channels * height * width))
+    (channels, *size), batch = model.shape, batch or model.batch_size[backend]
+    samples = batch * max(4, DATA_BYTES[backend] // (batch * math.prod(model.shape)))
     random = np.random.default_rng(0)
     folder.mkdir()
     with h5py.File(folder / "data.h5", "w") as file:
-        file["inputs"] = random.integers(0, 256, (samples, height, width, channels), np.uint8)
-        file["labels"] = random.integers(0, model.classes, samples)
-    small = yaml.safe_load((ROOT / "configs" / "fashion-mnist.yaml").read_text())["model"]
+        if model.segments:
+            file["inputs"] = random.integers(0, 256, (samples, *size), np.uint8)
+            file["labels"] = random.integers(0, model.classes, (samples, *size), np.uint8)
+        else:
+            file["inputs"] = random.integers(0, 256, (samples, *size, channels), np.uint8)
+            file["labels"] = random.integers(0, model.classes, samples)
+    network: dict[str, Any] = {"layers": model.layers} if model.layers else {"preset": name}
     config = {
-        "model": (small if name == "small" else {"preset": name}) | {"classes": model.classes},
+        "model": network | {"classes": model.classes},
         "data": {"train": str(folder / "data.h5"), "shape": model.shape, "mean": 0.5, "std": 0.3},
         "training": {"batch_size": batch, "learning_rate": 0.001, "precision": precision},
         "run": {"backend": backend, "threads": threads},

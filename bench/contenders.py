@@ -96,6 +96,7 @@ class Peer:
     def __init__(self, config: Path, cores: set[int], tuned: bool) -> None:
         self.log = config.parent / "peer.log"
         self.started = time.perf_counter()
+        self.channels_last = True
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [*pinned(cores), sys.executable, "-B", str(BENCH / "peer.py"), str(config)],
@@ -125,6 +126,7 @@ class Peer:
     def order(self, micro_batch: int, compiled: bool, steps: int) -> None:
         assert self.process.stdin
         order = {"micro_batch": micro_batch, "compiled": compiled, "steps": steps}
+        order["channels_last"] = self.channels_last
         self.process.stdin.write(f"{json.dumps(order)}\n".encode())
 
     def answer(self, timeout: float | None = None) -> dict[str, Any]:

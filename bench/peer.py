@@ -1,7 +1,7 @@
 """PyTorch at its best, as a worker that bench/compare directs.
 
 Usage: peer.py CONFIG.json. It answers each line of JSON on stdin, {"micro_batch", "compiled",
-"steps"}, by training that many steps and printing {"seconds", "peak_bytes"}.
+"channels_last", "steps"}, by training that many steps and printing {"seconds", "peak_bytes"}.
 """
 
 import json
@@ -32,24 +32,34 @@ class Trainer:
 
         # All the data lies on the device, in order: PyTorch pays for no loader.
         with h5py.File(data["train"]) as file:
-            self.images = torch.from_numpy(file["inputs"][:]).to(self.device).permute(0, 3, 1, 2)
+            images = torch.from_numpy(file["inputs"][:]).to(self.device)
             self.labels = torch.from_numpy(file["labels"][:]).to(self.device)
+        channels, *size = data["shape"]
+        self.images = images.reshape(-1, *size, channels).movedim(-1, 1)
         self.first = 0
 
         self.model: Any = networks.build(config).to(self.device)
-        self.model.to(memory_format=torch.channels_last)
-        self.optimizer = torch.optim.SGD(
-            self.model.parameters(), training["learning_rate"], momentum=0.9, fused=True
-        )
+        self.learning_rate = training["learning_rate"]
+        self.lay_out(channels_last=True)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         self.compiled: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    def lay_out(self, channels_last: bool) -> None:
+        last = torch.channels_last if self.images.dim() == 4 else torch.channels_last_3d
+        layout = last if channels_last else torch.contiguous_format
+        self.channels_last = channels_last
+        self.images = self.images.contiguous(memory_format=layout)
+        self.model.to(memory_format=layout)
+        self.optimizer = torch.optim.SGD(
+            self.model.parameters(), self.learning_rate, momentum=0.9, fused=True
+        )
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         inputs = (images / 255).sub_(self.mean).div_(self.std)
         mixed = self.precision in TYPES
         with torch.autocast(self.device.type, TYPES.get(self.precision), enabled=mixed):
-            total = nn.functional.cross_entropy(self.model(inputs), labels, reduction="sum")
-        return total / self.batch_size
+            total = nn.functional.cross_entropy(self.model(inputs), labels.long(), reduction="sum")
+        return total / (self.batch_size * labels[0].numel())
 
     def step(self, micro_batch: int, compiled: bool) -> None:
         if compiled and not self.compiled:
@@ -65,7 +75,11 @@ class Trainer:
         self.scaler.update()
         self.first = (self.first + self.batch_size) % len(self.labels)
 
-    def train(self, micro_batch: int, compiled: bool, steps: int) -> dict[str, Any]:
+    def train(
+        self, micro_batch: int, compiled: bool, steps: int, channels_last: bool = True
+    ) -> dict[str, Any]:
+        if channels_last != self.channels_last:
+            self.lay_out(channels_last)
         if self.device.type == "cuda":  # cuDNN's trials in an earlier order are not training's peak
             torch.cuda.reset_peak_memory_stats()
         started = time.perf_counter()
