@@ -43,10 +43,10 @@ typedef enum {
     /* X, STATS, W, B -> Y = maxpool(activation(norm(X))), [INDEX]. Not for smooth activations. */
     LS_NORM_POOL,
     LS_NORM_POOL_GRAD, /* DY, INDEX, X, STATS, W, B -> [DX], [DW, DB] */
-    /* X, W, B -> Y, STATS: for each sample and each of its `count` groups of channels, the mean
-     * and then 1 / sqrt(variance + eps). */
+    /* X, W, B -> Y = activation(norm(X)), STATS: for each sample and each of its `count` groups of
+     * channels, the mean and then 1 / sqrt(variance + eps). */
     LS_GROUPNORM,
-    LS_GROUPNORM_GRAD,  /* DY, X, STATS, W -> [DX], [DW, DB] */
+    LS_GROUPNORM_GRAD,  /* DY, X, STATS, W, B -> [DX], [DW, DB] */
     LS_ACTIVATION,      /* X, [RESIDUAL] -> Y = activation(X + RESIDUAL), [MASK] */
     LS_ACTIVATION_GRAD, /* DY, and X for a smooth activation or else MASK -> DX */
     LS_MAXPOOL,         /* X -> Y, [INDEX]: the winner's place in its window, row by row */

@@ -148,21 +148,23 @@ static void describe_groupnorm(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     desc->x = desc->y = ls_as_images(ls_in_dims(at, 0), ls_samples(at));
     desc->count = ls_norm_of(at)->groups;
+    desc->activation = (ls_activation)ls_norm_of(at)->activation;
     desc->norm.eps = ls_norm_of(at)->eps;
 }
 
-/* dy, x, statistics, weight -> dx, dweight, dbias */
+/* dy, x, statistics, weight, bias -> dx, dweight, dbias */
 static const ls_op groupnorm_grad = {
     "groupnorm_grad",
-    ARITY(4, 4, 3),
+    ARITY(5, 5, 3),
     .attribute_bytes = sizeof(ls_norm_attributes),
     .shape = ls_affine_grad_shape,
-    .kernel = {LS_GROUPNORM_GRAD, describe_groupnorm, .inputs = {LS_DY, LS_X, LS_STATS, LS_W},
+    .kernel = {LS_GROUPNORM_GRAD, describe_groupnorm, .inputs = {LS_DY, LS_X, LS_STATS, LS_W, LS_B},
                .outputs = {LS_DX, LS_DW, LS_DB}, .optional = {1, 2, 2}},
 };
 
 static void groupnorm_gradient(ls_tape *tape, ls_site at) {
-    int inputs[] = {ls_dy(tape, at), at.node->inputs[0], at.node->output + 1, at.node->inputs[1]};
+    const int *in = at.node->inputs;
+    int inputs[] = {ls_dy(tape, at), in[0], at.node->output + 1, in[1], in[2]};
     int dx = ls_emit(at.graph, &groupnorm_grad, ls_norm_of(at), inputs, LS_COUNT(inputs));
     for (int k = 2; k >= 0; k--)
         ls_contribute(tape, at, k, dx + k);
@@ -190,7 +192,9 @@ const ls_op ls_op_groupnorm = {
     ARITY(1, 3, 2),
     ATTRIBUTES(ls_norm_attributes,
                {NORM_FIELD("groups", INTEGER, groups), WITHIN(1, INT32_MAX), .required = true},
-               LS_EPS_FIELD),
+               LS_EPS_FIELD,
+               {NORM_FIELD("activation", CHOICE, activation), .words = ls_activation_names,
+                .hidden = true}),
     .shape = groupnorm_shape,
     .portable = true,
     .order = LS_CHANNELS_LAST,

@@ -42,6 +42,15 @@ static int activate_after_norm(const ls_match *match) {
     return take_activation(match, &norm, &norm.activation, NORM_RESIDUAL);
 }
 
+static int activate_after_groupnorm(const ls_match *match) {
+    ls_norm_attributes norm = *(const ls_norm_attributes *)match->source.attributes;
+    if (ls_input_of(&match->node, 1) || norm.activation != LS_IDENTITY) return 0;
+    norm.activation = ((const ls_activate_attributes *)match->node.attributes)->activation;
+    match->graph->layer = match->source.layer;
+    return ls_emit(match->graph, &ls_op_groupnorm, &norm, match->source.inputs,
+                   match->source.input_count);
+}
+
 static int activate_after_sum(const ls_match *match) {
     ls_activate_attributes sum = *(const ls_activate_attributes *)match->source.attributes;
     return take_activation(match, &sum, &sum.activation, 1);
@@ -83,6 +92,7 @@ static int maxpool_after_norm(const ls_match *match) {
 static const ls_pattern patterns[] = {
     {NULL, LS_ALONE, NULL, as_activate},
     {&ls_op_activate, LS_ANY_INPUT, &ls_op_norm, activate_after_norm},
+    {&ls_op_activate, 0, &ls_op_groupnorm, activate_after_groupnorm},
     {&ls_op_activate, LS_ANY_INPUT, &ls_op_conv, activate_after_conv},
     {&ls_op_activate, LS_ANY_INPUT, &ls_op_activate, activate_after_sum},
     {&ls_op_norm, 0, &ls_op_conv, norm_after_conv},

@@ -36,9 +36,8 @@ struct Affine {
 
 LS_DEVICE Affine affine_of(const ls_work &work, uint32_t group, uint32_t channel) {
     Statistics statistics = statistics_of(work, group, channel);
-    const float *bias = argument<float>(work, LS_B);
     return {statistics.mean, statistics.inverse_deviation * argument<float>(work, LS_W)[channel],
-            bias ? bias[channel] : 0};
+            argument<float>(work, LS_B)[channel]};
 }
 
 #endif

@@ -25,8 +25,21 @@ static double standardized(const ls_kernel_desc *desc, void *const arguments[LS_
     return ((double)ls_get(desc, arguments[LS_X], i) - values->stats[0]) * values->stats[1];
 }
 
-void ls_reference_groupnorm(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+static float normalized(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                        const group *values, int64_t i) {
     const float *weight = arguments[LS_W], *bias = arguments[LS_B];
+    int64_t c = i % desc->x.c;
+    return (float)(standardized(desc, arguments, values, i) * weight[c] + bias[c]);
+}
+
+/* At the activation's input. */
+static double inner_gradient(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                             const group *values, int64_t i) {
+    return ls_activation_grad(desc->activation, normalized(desc, arguments, values, i),
+                              ls_get(desc, arguments[LS_DY], i));
+}
+
+void ls_reference_groupnorm(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     for (int64_t g = 0; g < desc->x.n * desc->count; g++) {
         group values = group_at(desc, arguments, g);
         double sum = 0, squares = 0;
@@ -40,9 +53,9 @@ void ls_reference_groupnorm(const ls_kernel_desc *desc, void *const arguments[LS
         values.stats[0] = (float)mean;
         values.stats[1] = (float)(1 / sqrt(squares / (double)values.count + desc->norm.eps));
         for (int64_t k = 0; k < values.count; k++) {
-            int64_t i = element(desc, &values, k), c = i % desc->x.c;
+            int64_t i = element(desc, &values, k);
             ls_put(desc, arguments[LS_Y], i,
-                   standardized(desc, arguments, &values, i) * weight[c] + bias[c]);
+                   ls_activate(desc->activation, normalized(desc, arguments, &values, i)));
         }
     }
 }
@@ -55,7 +68,7 @@ static void parameter_gradients(const ls_kernel_desc *desc, void *const argument
         for (int64_t n = 0; n < desc->x.n; n++) {
             group values = group_at(desc, arguments, n * desc->count + c / width);
             for (int64_t i = n * size + c; i < (n + 1) * size; i += desc->x.c) {
-                double dy = ls_get(desc, arguments[LS_DY], i);
+                double dy = inner_gradient(desc, arguments, &values, i);
                 sum += dy;
                 product += dy * standardized(desc, arguments, &values, i);
             }
@@ -73,13 +86,13 @@ void ls_reference_groupnorm_grad(const ls_kernel_desc *desc, void *const argumen
         double sum = 0, product = 0;
         for (int64_t k = 0; k < values.count; k++) {
             int64_t i = element(desc, &values, k);
-            double gradient = (double)ls_get(desc, arguments[LS_DY], i) * weight[i % desc->x.c];
+            double gradient = inner_gradient(desc, arguments, &values, i) * weight[i % desc->x.c];
             sum += gradient;
             product += gradient * standardized(desc, arguments, &values, i);
         }
         for (int64_t k = 0; k < values.count; k++) {
             int64_t i = element(desc, &values, k);
-            double gradient = (double)ls_get(desc, arguments[LS_DY], i) * weight[i % desc->x.c];
+            double gradient = inner_gradient(desc, arguments, &values, i) * weight[i % desc->x.c];
             double shared = sum + standardized(desc, arguments, &values, i) * product;
             ls_put(desc, arguments[LS_DX], i,
                    (gradient - shared / (double)values.count) * values.stats[1]);

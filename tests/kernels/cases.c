@@ -86,6 +86,18 @@ ls_kernel_desc conv_desc(ls_kernel_kind kind, const conv_case *shape, dice *rand
     return desc;
 }
 
+ls_kernel_desc volume_desc(ls_kernel_kind kind, const volume_case *shape, dice *random) {
+    const conv_case *plane = &shape->plane;
+    ls_kernel_desc desc = conv_desc(kind, plane, random);
+    if (!shape->depth) return desc;
+    ls_depth *depth = &desc.conv.depth;
+    *depth = (ls_depth){shape->depth, 0, plane->size, plane->stride, plane->padding, 1};
+    depth->y = slide_along(&depth->x, depth->size, depth->stride, 2 * depth->padding, 1);
+    desc.x.n *= depth->x;
+    desc.y.n *= depth->y;
+    return desc;
+}
+
 static ls_pair roll_pair(dice *random, int64_t least, int64_t most) {
     int64_t h = roll(random, least, most);
     return (ls_pair){h, roll(random, 0, 2) ? h : roll(random, least, most)};
@@ -165,10 +177,14 @@ static void roll_groupnorm(ls_kernel_desc *desc, dice *random) {
         desc->count = roll(random, 1, desc->x.c);
     while (desc->x.c % desc->count);
     desc->norm.eps = 1e-5F;
+    if (desc->x.h > 9 && roll(random, 0, 1)) { /* one sample, which threads must share */
+        desc->x = desc->y = (ls_shape){1, 2 * desc->x.h + 3, desc->x.w, desc->x.c};
+    }
     int64_t wanted = roll(random, 0, 4);
-    desc->roles = ROLE(X) | ROLE(W) | ROLE(STATS);
+    desc->activation = roll_activation(random, true);
+    desc->roles = ROLE(X) | ROLE(W) | ROLE(B) | ROLE(STATS);
     if (desc->kind == LS_GROUPNORM)
-        desc->roles |= ROLE(B) | ROLE(Y);
+        desc->roles |= ROLE(Y);
     else
         desc->roles |=
             ROLE(DY) | (wanted != 0 ? ROLE(DX) : 0) | (wanted != 1 ? ROLE(DW) | ROLE(DB) : 0);

@@ -86,6 +86,7 @@ static bool needs_grid(const ls_kernel_desc *desc) {
     case LS_NORM_GRAD:
     case LS_NORM_POOL:
     case LS_NORM_POOL_GRAD:
+    case LS_GROUPNORM_GRAD:
     case LS_ACTIVATION:
     case LS_ACTIVATION_GRAD:
     case LS_ELEMENTWISE:

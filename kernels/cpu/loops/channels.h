@@ -15,7 +15,7 @@ typedef struct channel_terms {
     int64_t channels;
     ls_activation activation;
     float *mean, *scale, *offset, *slope;
-    const float *bias;                       /* any numbers, for a gradient with no activation */
+    const float *bias;
     const struct channel_terms *of_residual; /* if that goes through a norm of its own */
 } channel_terms;
 

@@ -1,28 +1,84 @@
-/* groupnorm.c: group norm. Each sample is one thread's. */
+/* groupnorm.c: group norm, with the activation after it.
+ *
+ * Each sample is one thread's, unless they are few and large: then all threads take each in turn.
+ */
 #include "kernels/convert.h"
 #include "kernels/cpu/loops/channels.h"
 
-/* The workspace has these blocks for each part, and then the gradient's totals for each piece. */
-enum { GROUPNORM_TERMS, GROUPNORM_SUMS, GROUPNORM_BLOCKS };
+/* The workspace has a block of terms and `pieces` of sums for each part, and then `totals`. */
+typedef struct {
+    const ls_call *call;
+    int parts, sample_parts; /* that share out the samples, and one sample */
+    int pieces;              /* of a sample's sums */
+    int totals;              /* the pieces of the sum over samples that makes DW and DB */
 
-static int groupnorm_parts(const ls_call *call) {
-    return ls_parts(call->threads, ls_elements(call->desc->x));
-}
+    int64_t sample; /* in hand */
+    int first_block;
+    channel_terms terms;
+} groupnorm_plan;
 
-/* They leave half of the workspace to the parts. */
-static int groupnorm_pieces(const ls_call *call) {
+/* Pieces and totals leave half of the workspace to the parts. */
+static groupnorm_plan plan_groupnorm(const ls_call *call) {
     const ls_shape *x = &call->desc->x;
-    if (call->desc->kind == LS_GROUPNORM) return 0;
-    return (int)ls_min(x->n, channel_pieces(pixels_of(*x), x->c, call->workspace_limit / 2));
+    int64_t room = call->workspace_limit / 2;
+    int pieces = channel_pieces(x->h * x->w, x->c, room), learns = call->desc->kind != LS_GROUPNORM;
+    if (pieces > 2 * x->n)
+        return (groupnorm_plan){call, 1, call->threads, pieces, .totals = learns};
+    int totals = (int)ls_min(x->n, channel_pieces(pixels_of(*x), x->c, room));
+    return (groupnorm_plan){call, ls_parts(call->threads, ls_elements(*x)), 1, 1,
+                            .totals = learns * totals};
 }
 
-static int first_total_block(const ls_call *call) {
-    return GROUPNORM_BLOCKS * groupnorm_parts(call);
+static int first_total_block(const groupnorm_plan *plan) {
+    return plan->parts * (1 + plan->pieces);
 }
 
 static int64_t groupnorm_workspace(const ls_call *call) {
-    return channel_block_bytes(call->desc->x.c) *
-           (first_total_block(call) + groupnorm_pieces(call));
+    groupnorm_plan plan = plan_groupnorm(call);
+    return channel_block_bytes(call->desc->x.c) * (first_total_block(&plan) + plan.totals);
+}
+
+static groupnorm_plan plan_of_part(const void *context, int part) {
+    groupnorm_plan plan = *(const groupnorm_plan *)context;
+    plan.first_block = part * (1 + plan.pieces);
+    plan.terms = terms_in(plan.call, plan.first_block);
+    return plan;
+}
+
+/* A share of the sample in hand. */
+static pixel_run sample_run(const groupnorm_plan *plan, int64_t part, int parts) {
+    int64_t pixels = plan->call->desc->x.h * plan->call->desc->x.w, first = plan->sample * pixels;
+    ls_span share = ls_share(pixels, part, parts);
+    return run_of(plan->call, (ls_span){first + share.first, first + share.end});
+}
+
+static float *sample_stats(const groupnorm_plan *plan) {
+    return (float *)plan->call->arguments[LS_STATS] + 2 * plan->sample * plan->call->desc->count;
+}
+
+static void sum_sample_task(const void *context, int part, int parts) {
+    const groupnorm_plan *plan = context;
+    int64_t channels = plan->terms.channels;
+    ls_span mine = ls_share(plan->pieces, part, parts);
+    for (int64_t piece = mine.first; piece < mine.end; piece++) {
+        pixel_run run = sample_run(plan, piece, plan->pieces);
+        channel_sums sums = zeroed_sums_in(plan->call, plan->first_block + 1 + piece, channels);
+        if (run.dy)
+            add_gradient_sums(sums, &plan->terms, &run);
+        else
+            add_moments(sums, run.x, run.pixels, channels, sample_run(plan, 0, 1).x);
+    }
+}
+
+static channel_sums sum_sample(const groupnorm_plan *plan) {
+    ls_parallel((int)ls_min(plan->sample_parts, plan->pieces), sum_sample_task, plan);
+    return gather_sums(plan->call, plan->first_block + 1, plan->pieces, plan->terms.channels);
+}
+
+static void map_sample_task(const void *context, int part, int parts) {
+    const groupnorm_plan *plan = context;
+    pixel_run run = sample_run(plan, part, parts);
+    (run.dy ? normalize_grad : normalize)(&plan->terms, &run);
 }
 
 /* Writes one group's STATS from its channels' moments, each about an origin of its own. */
@@ -52,21 +108,18 @@ static void spread_stats(const channel_terms *terms, const ls_call *call, const 
 }
 
 static void groupnorm_task(const void *context, int part, int parts) {
-    const ls_call *call = context;
-    const ls_kernel_desc *desc = call->desc;
-    int64_t pixels = desc->x.h * desc->x.w, width = desc->x.c / desc->count;
-    channel_terms terms = terms_in(call, GROUPNORM_BLOCKS * part + GROUPNORM_TERMS);
+    groupnorm_plan plan = plan_of_part(context, part);
+    const ls_kernel_desc *desc = plan.call->desc;
+    int64_t width = desc->x.c / desc->count;
     ls_span samples = ls_share(desc->x.n, part, parts);
-    for (int64_t n = samples.first; n < samples.end; n++) {
-        pixel_run run = run_of(call, (ls_span){n * pixels, (n + 1) * pixels});
-        float *stats = (float *)call->arguments[LS_STATS] + 2 * n * desc->count;
-        channel_sums sums =
-            zeroed_sums_in(call, GROUPNORM_BLOCKS * part + GROUPNORM_SUMS, desc->x.c);
-        add_moments(sums, run.x, pixels, desc->x.c, run.x);
+    for (plan.sample = samples.first; plan.sample < samples.end; plan.sample++) {
+        channel_sums sums = sum_sample(&plan);
+        const element *origin = sample_run(&plan, 0, 1).x;
+        float *stats = sample_stats(&plan);
         for (int64_t g = 0; g < desc->count; g++)
-            measure_group(stats + 2 * g, desc, sums, run.x, (ls_span){g * width, (g + 1) * width});
-        spread_stats(&terms, call, stats);
-        normalize(&terms, &run);
+            measure_group(stats + 2 * g, desc, sums, origin, (ls_span){g * width, (g + 1) * width});
+        spread_stats(&plan.terms, plan.call, stats);
+        ls_parallel(plan.sample_parts, map_sample_task, &plan);
     }
 }
 
@@ -88,43 +141,41 @@ static void take_group_sums(const channel_terms *terms, channel_sums totals, con
     }
 }
 
-static void groupnorm_grad_piece(const ls_call *call, int64_t piece, int part) {
+static void groupnorm_grad_piece(groupnorm_plan plan, int64_t piece) {
+    const ls_call *call = plan.call;
     const ls_kernel_desc *desc = call->desc;
-    int64_t pixels = desc->x.h * desc->x.w, width = desc->x.c / desc->count;
-    channel_terms terms = terms_in(call, GROUPNORM_BLOCKS * part + GROUPNORM_TERMS);
-    terms.bias = terms.mean; /* B is not given, and nothing depends on it */
-    channel_sums totals = zeroed_sums_in(call, first_total_block(call) + piece, desc->x.c);
-    ls_span samples = ls_share(desc->x.n, piece, groupnorm_pieces(call));
-    for (int64_t n = samples.first; n < samples.end; n++) {
-        pixel_run run = run_of(call, (ls_span){n * pixels, (n + 1) * pixels});
-        const float *stats = (const float *)call->arguments[LS_STATS] + 2 * n * desc->count;
-        channel_sums sums =
-            zeroed_sums_in(call, GROUPNORM_BLOCKS * part + GROUPNORM_SUMS, desc->x.c);
-        spread_stats(&terms, call, stats);
-        add_gradient_sums(sums, &terms, &run);
+    int64_t width = desc->x.c / desc->count;
+    channel_sums totals = zeroed_sums_in(call, first_total_block(&plan) + piece, desc->x.c);
+    ls_span samples = ls_share(desc->x.n, piece, plan.totals);
+    for (plan.sample = samples.first; plan.sample < samples.end; plan.sample++) {
+        const float *stats = sample_stats(&plan);
+        spread_stats(&plan.terms, call, stats);
+        channel_sums sums = sum_sample(&plan);
         for (int64_t g = 0; g < desc->count; g++)
-            take_group_sums(&terms, totals, call, sums, stats[2 * g + 1],
+            take_group_sums(&plan.terms, totals, call, sums, stats[2 * g + 1],
                             (ls_span){g * width, (g + 1) * width});
-        if (run.dx) normalize_grad(&terms, &run);
+        if (call->arguments[LS_DX]) ls_parallel(plan.sample_parts, map_sample_task, &plan);
     }
 }
 
 static void groupnorm_grad_task(const void *context, int part, int parts) {
-    ls_span mine = ls_share(groupnorm_pieces(context), part, parts);
+    groupnorm_plan plan = plan_of_part(context, part);
+    ls_span mine = ls_share(plan.totals, part, parts);
     for (int64_t piece = mine.first; piece < mine.end; piece++)
-        groupnorm_grad_piece(context, piece, part);
+        groupnorm_grad_piece(plan, piece);
 }
 
 static void run_groupnorm(const ls_call *call) {
-    ls_parallel(groupnorm_parts(call), groupnorm_task, call);
+    groupnorm_plan plan = plan_groupnorm(call);
+    ls_parallel(plan.parts, groupnorm_task, &plan);
 }
 
 static void run_groupnorm_grad(const ls_call *call) {
     float *dw = call->arguments[LS_DW], *db = call->arguments[LS_DB];
     int64_t channels = call->desc->x.c;
-    ls_parallel(groupnorm_parts(call), groupnorm_grad_task, call);
-    channel_sums totals =
-        gather_sums(call, first_total_block(call), groupnorm_pieces(call), channels);
+    groupnorm_plan plan = plan_groupnorm(call);
+    ls_parallel(plan.parts, groupnorm_grad_task, &plan);
+    channel_sums totals = gather_sums(call, first_total_block(&plan), plan.totals, channels);
     for (int64_t c = 0; c < channels; c++) {
         if (db) db[c] = (float)totals.first[c];
         if (dw) dw[c] = (float)totals.second[c];
