@@ -67,6 +67,10 @@ static void roll_along(ls_kernel_desc *desc, bool large, dice *random) {
     along->inner = rows || !roll(random, 0, 2) ? 1 : roll(random, 2, large ? 40 : 150);
     along->length = roll(random, 1, roll(random, 0, 1) ? 20 : 150);
     if (large) along->length = 1 + 40000 / along->outer / along->inner;
+    if (large && kind == LS_REDUCE && roll(random, 0, 1)) { /* one line, which threads must share */
+        along->outer = 1;
+        along->length = ls_round_up(140000 / along->inner, roll(random, 1, 4));
+    }
     along->results = rows ? along->length : kind == LS_REDUCE ? 1 : roll(random, 1, 20);
     along->x = along->y = roll_dtype(random);
     desc->roles = ROLE(X) | ROLE(Y);

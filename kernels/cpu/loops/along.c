@@ -153,17 +153,59 @@ static void run_lines(line_job job) {
     ls_parallel(ls_parts(job.call->threads, work), lines_task, &job);
 }
 
-static void run_reduce(const ls_call *call) {
+static int64_t reduced_lines(const ls_along *along) {
+    return along->outer * ls_ceil_div(along->inner, REDUCED_WIDTH);
+}
+
+static void reduce_lines(const ls_call *call) {
     const ls_along *along = &call->desc->along;
     run_lines((line_job){call, along->inner == 1 ? reduce_row_line : reduce_columns_line,
-                         along->outer * ls_ceil_div(along->inner, REDUCED_WIDTH)});
+                         reduced_lines(along)});
+}
+
+/* Lines too few for the threads, as in the gradient of a bias, are cut into equal pieces. */
+static int reduced_pieces(const ls_call *call) {
+    const ls_along *along = &call->desc->along;
+    int64_t worth = along->length * ls_min(along->inner, REDUCED_WIDTH) / LS_LEAST_SHARED;
+    int64_t room = call->workspace_limit / (4 * along->outer * along->inner);
+    int pieces = ls_pieces(ls_min(ls_min(worth, room), LS_MOST_PIECES / reduced_lines(along)));
+    while (along->length % pieces)
+        pieces /= 2;
+    return pieces;
+}
+
+static int64_t reduce_workspace(const ls_call *call) {
+    int64_t pieces = reduced_pieces(call);
+    return pieces > 1 ? 4 * pieces * call->desc->along.outer * call->desc->along.inner : 0;
+}
+
+static void reduce_into(void *y, void *x, ls_along along, int threads) {
+    reduce_lines(&(ls_call){.desc = &(ls_kernel_desc){.along = along},
+                            .arguments = (void *[LS_ROLES]){[LS_X] = x, [LS_Y] = y},
+                            .threads = threads});
+}
+
+static void run_reduce(const ls_call *call) {
+    void *const *arguments = call->arguments;
+    ls_along pieces = call->desc->along, rest = pieces;
+    rest.length = reduced_pieces(call);
+    if (rest.length == 1) {
+        reduce_lines(call);
+        return;
+    }
+    pieces.outer *= rest.length;
+    pieces.length /= rest.length;
+    pieces.y = rest.x = LS_F32;
+    pieces.scale = 1;
+    reduce_into(arguments[LS_WORKSPACE], arguments[LS_X], pieces, call->threads);
+    reduce_into(arguments[LS_Y], arguments[LS_WORKSPACE], rest, call->threads);
 }
 
 static void run_gather(const ls_call *call) {
     run_lines((line_job){call, gather_line, call->desc->along.outer * call->desc->along.results});
 }
 
-const ls_routine reduce_routine = {.run = run_reduce};
+const ls_routine reduce_routine = {run_reduce, reduce_workspace};
 const ls_routine gather_routine = {.run = run_gather};
 
 #define ROW_ROUTINE(name)                                                  \

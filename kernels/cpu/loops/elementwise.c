@@ -110,6 +110,24 @@ INLINE void write_run(const float *from, void *array, int64_t to, int64_t stride
                  (int)ls_min(step, count - i));
 }
 
+INLINE void move_vector(float *values, void *array, int64_t place, ls_dtype dtype, bool writes,
+                        int64_t i, int count) {
+    /* Runs with gaps between them are lost on the processor's own prefetching. */
+    fetch_ahead(array, (place + i) * (dtype == LS_F32 ? 4 : 2) + 4 * LS_KIB);
+    if (writes)
+        store_as(array, place + i, dtype, load_floats(values + i, count), count);
+    else
+        store_floats(values + i, load_as(array, place + i, dtype, count), LANES);
+}
+
+/* Whole runs of adjacent values, `pitch` apart, as the channels in a concat or under a bias are. */
+INLINE void move_runs(float *values, void *array, int64_t place, int64_t runs, int64_t pitch,
+                      int64_t length, ls_dtype dtype, bool writes) {
+    for (int64_t i = 0; i < runs; i++)
+        EACH_VECTOR(length, move_vector, values + i * length, array, place + i * pitch, dtype,
+                    writes);
+}
+
 /* Moves the values at the indexes in `span` between a view and a register, in runs along the last
  * axis. */
 INLINE void move_block(float *values, void *array, const ls_elementwise *work, const ls_view *view,
@@ -121,6 +139,16 @@ INLINE void move_block(float *values, void *array, const ls_elementwise *work, c
     }
     for (int64_t left = span.end - span.first, run; left; left -= run, values += run) {
         run = ls_min(left, work->sizes[last] - index[last]);
+        if (last && run == work->sizes[last] && view->strides[last] == 1) {
+            /* All but the last of those that follow, which moves the index on as usual. */
+            int64_t runs = ls_min(left / run, work->sizes[last - 1] - index[last - 1]) - 1;
+            move_runs(values, array, place, runs, view->strides[last - 1], run,
+                      (ls_dtype)view->dtype, writes);
+            index[last - 1] += runs;
+            place += runs * view->strides[last - 1];
+            values += runs * run;
+            left -= runs * run;
+        }
         if (writes)
             write_run(values, array, place, view->strides[last], (ls_dtype)view->dtype, run);
         else
