@@ -3,8 +3,8 @@ find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 
-target_sources(lockstep_kernels PRIVATE backend.c device.c isa.c matmul.c onednn.c parallel.c
-  primitive.c)
+target_sources(lockstep_kernels PRIVATE backend.c bands.c device.c isa.c matmul.c onednn.c
+  parallel.c primitive.c)
 target_include_directories(lockstep_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
 

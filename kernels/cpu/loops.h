@@ -35,8 +35,8 @@ typedef struct {
 typedef struct {
     const char *name;
     const ls_routine *routines[LS_KERNEL_KINDS]; /* but for convolutions and LS_MATMUL */
-    const ls_conv_method *depthwise, *winograd, *direct;
-    const ls_conv_method *tiled; /* NULL without AMX */
+    const ls_conv_method *depthwise, *direct;
+    const ls_conv_method *tiled, *winograd; /* one with AMX, and the other without */
     /* Whether `direct` is to be tried before oneDNN. */
     bool (*prefers_direct)(const ls_kernel_desc *desc);
     /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */

@@ -1,7 +1,8 @@
 /* onednn.c: a convolution as equal pieces, each of which oneDNN computes on one thread.
  *
  * oneDNN picks its kernels and cuts its sums by the number of threads that it has, so it never has
- * more than one. A piece is some samples, or for the gradient of many weights, some outputs.
+ * more than one. A piece is some samples, or a band of one where they are few, or for the gradient
+ * of many weights, some outputs.
  */
 #include "kernels/cpu/onednn.h"
 
@@ -10,12 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cpu/bands.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/primitive.h"
 
 /* A piece must pay for a call, for reading all the weights, and for adding to all their sums. */
 enum { LEAST_PRODUCTS = 16 << 20, FEWEST_PIXELS = 192, FEWEST_SUMMED_PIXELS = 1024 };
-enum { ENOUGH_PIECES = 4, SLAB_OUTPUTS = 128 };
+enum { ENOUGH_PIECES = 4, ENOUGH_SAMPLES = 16, SLAB_OUTPUTS = 128 };
 
 typedef struct {
     ls_execution convolution, reorder;
@@ -25,13 +27,27 @@ struct ls_onednn_kernel {
     ls_kernel_desc piece;
     int64_t pieces;
     bool by_outputs;
+    ls_bands bands;
     ls_primitive convolution, reorder;
     part_executions *parts; /* made by the first run, as most kernels are only weighed */
     int64_t part_count;
     /* In bytes. The workspace has the total, and then the other three for each part. */
-    int64_t total, own_gradient, own_dy, scratch;
+    int64_t total, own_gradient, own_input, scratch;
     int64_t reordered;
 };
+
+static void cut_samples(ls_onednn_kernel *kernel, const ls_call *call, ls_kernel_kind pass,
+                        int64_t pixels) {
+    const ls_shape *y = &call->desc->y;
+    ls_kernel_desc band = kernel->piece;
+    ls_bands bands =
+        ls_cut_into_bands(&band, pass, ls_max(pixels, y->n * y->h * y->w / LS_MOST_PIECES));
+    if (!bands.count || 4 * ls_band_scratch(&bands) > call->workspace_limit) return;
+    kernel->piece = band;
+    kernel->bands = bands;
+    kernel->pieces *= bands.count;
+    kernel->own_input = ls_band_scratch(&bands);
+}
 
 static void cut_into_pieces(ls_onednn_kernel *kernel, const ls_call *call, ls_kernel_kind pass) {
     const ls_kernel_desc *desc = call->desc;
@@ -41,21 +57,23 @@ static void cut_into_pieces(ls_onednn_kernel *kernel, const ls_call *call, ls_ke
     ls_depth depth = ls_depth_of(desc);
     int64_t all = desc->y.n / depth.y;
     int64_t samples = ls_min(all, ls_ceil_div(pixels, depth.y * desc->y.h * desc->y.w));
-    if (sums && 16 * weights > call->workspace_limit) samples = all; /* no second gradient */
+    bool whole = sums && 16 * weights > call->workspace_limit; /* no second gradient */
+    if (whole) samples = all;
     while (all % samples)
         samples++;
 
     kernel->piece = *desc;
+    kernel->piece.x.n = samples * depth.x;
+    kernel->piece.y.n = samples * depth.y;
     kernel->pieces = all / samples;
+    if (!whole && samples == 1 && all < ENOUGH_SAMPLES) cut_samples(kernel, call, pass, pixels);
     kernel->by_outputs = sums && kernel->pieces < ENOUGH_PIECES && desc->conv.groups == 1 &&
                          desc->y.c % SLAB_OUTPUTS == 0 && desc->y.c / SLAB_OUTPUTS > kernel->pieces;
-    if (kernel->by_outputs) {
-        kernel->pieces = desc->y.c / SLAB_OUTPUTS;
-        kernel->piece.y.c = SLAB_OUTPUTS;
-    } else {
-        kernel->piece.x.n = samples * depth.x;
-        kernel->piece.y.n = samples * depth.y;
-    }
+    if (!kernel->by_outputs) return;
+    kernel->piece = *desc;
+    kernel->piece.y.c = SLAB_OUTPUTS;
+    kernel->pieces = desc->y.c / SLAB_OUTPUTS;
+    kernel->bands = (ls_bands){0};
 }
 
 /* In bf16, oneDNN 2.6 gets the weights' gradient wrong for some dilated or grouped layers, and
@@ -84,7 +102,7 @@ static int plan_pass(ls_onednn_kernel *kernel, ls_kernel_kind pass, ls_error *er
     int64_t gradient = ls_operand_bytes(convolution, DNNL_ARG_DIFF_WEIGHTS);
     kernel->total = kernel->by_outputs ? 0 : gradient;
     kernel->own_gradient = kernel->pieces > 1 ? gradient : 0;
-    kernel->own_dy = kernel->by_outputs ? ls_operand_bytes(convolution, DNNL_ARG_DIFF_DST) : 0;
+    if (kernel->by_outputs) kernel->own_input = ls_operand_bytes(convolution, DNNL_ARG_DIFF_DST);
     kernel->scratch =
         ls_max(kernel->scratch, ls_operand_bytes(&kernel->reorder, DNNL_ARG_SCRATCHPAD));
     return 0;
@@ -120,7 +138,7 @@ int ls_onednn_prepare(ls_onednn_kernel **kernel, ls_onednn_engine *engine, const
 }
 
 static int64_t part_bytes(const ls_onednn_kernel *kernel) {
-    return kernel->own_gradient + kernel->own_dy + kernel->scratch;
+    return kernel->own_gradient + kernel->own_input + kernel->scratch;
 }
 
 int64_t ls_onednn_workspace(const ls_onednn_kernel *kernel, int threads) {
@@ -148,12 +166,19 @@ static char *own_gradient_of(const round_of_pieces *round, int64_t part) {
 }
 
 static char *scratch_of(const round_of_pieces *round, int part) {
-    return own_gradient_of(round, part) + round->kernel->own_gradient + round->kernel->own_dy;
+    return own_gradient_of(round, part) + round->kernel->own_gradient + round->kernel->own_input;
 }
 
 static char *piece_of(const round_of_pieces *round, ls_role role, int64_t piece) {
     return (char *)round->call->arguments[role] +
            piece * ls_argument_bytes(&round->kernel->piece, role);
+}
+
+static void *input_of(const round_of_pieces *round, ls_role role, int64_t piece, int part) {
+    const ls_onednn_kernel *kernel = round->kernel;
+    if (!kernel->bands.count) return piece_of(round, role, piece);
+    return ls_read_band(&kernel->bands, round->call->arguments[role], piece,
+                        own_gradient_of(round, part) + kernel->own_gradient);
 }
 
 static int correlate(const round_of_pieces *round, void *gradient, void *x, void *dy, int part,
@@ -193,10 +218,11 @@ static int run_piece(const round_of_pieces *round, int64_t piece, int part, ls_e
     if (kernel->by_outputs) return run_slab(round, piece, part, err);
     if (kernel->total)
         return correlate(round, piece ? own_gradient_of(round, part) : arguments[LS_WORKSPACE],
-                         piece_of(round, LS_X, piece), piece_of(round, LS_DY, piece), part, err);
+                         input_of(round, LS_X, piece, part), piece_of(round, LS_DY, piece), part,
+                         err);
     bool forward = kernel->piece.kind == LS_CONV;
     ls_operand operands[] = {{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST,
-                              piece_of(round, forward ? LS_X : LS_DY, piece)},
+                              input_of(round, forward ? LS_X : LS_DY, piece, part)},
                              {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC,
                               piece_of(round, forward ? LS_Y : LS_DX, piece)},
                              {DNNL_ARG_WEIGHTS, arguments[LS_REORDERED]},

@@ -13,5 +13,6 @@ if(NOT LOCKSTEP_SANITIZE) # under the sanitizers these take minutes
   target_sources(test_cpu_kernels PRIVATE amx_standin.c)
   target_compile_definitions(test_cpu_kernels PRIVATE WITH_WIDE_LOOPS)
 endif()
+lockstep_test(test_bands SOURCES test_bands.c LIBRARIES lockstep_kernel_suite)
 lockstep_test(test_reference SOURCES test_reference.c LIBRARIES lockstep_kernel_suite)
 lockstep_test(test_sums SOURCES test_sums.c LIBRARIES lockstep_kernel_suite)

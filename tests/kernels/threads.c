@@ -64,11 +64,13 @@ static void test_threads_on_every_kind(void **state) {
 
 /* Each has pixels enough for some method to cut it into several pieces. */
 static void test_threads_on_convolutions_in_pieces(void **state) {
-    static const conv_case layers[] = {
-        /* n, h, w, in, out, size, stride, padding, groups */
-        {9, 32, 30, 3, 40, 3, 1, 1, 1},   {4, 24, 22, 16, 16, 3, 1, 1, 1},
-        {6, 36, 32, 96, 96, 1, 1, 0, 1},  {3, 9, 9, 24, 384, 3, 2, 1, 1},
-        {5, 20, 20, 48, 48, 3, 1, 1, 48}, {3, 34, 32, 64, 64, 3, 1, 1, 4},
+    static const volume_case layers[] = {
+        /* n, h, w, in, out, size, stride, padding, groups; depth */
+        {{9, 32, 30, 3, 40, 3, 1, 1, 1}, 0},   {{4, 24, 22, 16, 16, 3, 1, 1, 1}, 0},
+        {{6, 36, 32, 96, 96, 1, 1, 0, 1}, 0},  {{3, 9, 9, 24, 384, 3, 2, 1, 1}, 0},
+        {{5, 20, 20, 48, 48, 3, 1, 1, 48}, 0}, {{3, 34, 32, 64, 64, 3, 1, 1, 4}, 0},
+        {{1, 10, 15, 8, 16, 3, 1, 1, 1}, 19},  {{2, 17, 16, 16, 9, 3, 1, 1, 1}, 4},
+        {{1, 32, 32, 16, 40, 3, 2, 1, 1}, 16},
     };
     static const ls_kernel_kind passes[] = {LS_CONV, LS_CONV_GRAD, LS_CONV_GRAD_WEIGHTS};
     /* The reference takes longer than all the rest, so every variant gets the same data. */
@@ -78,7 +80,7 @@ static void test_threads_on_convolutions_in_pieces(void **state) {
     for (int i = 0; i < LS_COUNT(layers); i++)
         for (int pass = 0; pass < LS_COUNT(passes); pass++) {
             dice data = {.key = ls_random((uint64_t)i, pass)};
-            check(test, conv_desc(passes[pass], &layers[i], &data), &data,
+            check(test, volume_desc(passes[pass], &layers[i], &data), &data,
                   &expected[narrow][i][pass]);
         }
 }

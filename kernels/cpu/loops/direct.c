@@ -4,6 +4,7 @@
  * block of them exists at a time, in the cache, so the workspace can be a few kilobytes.
  */
 #include "kernels/convert.h"
+#include "kernels/cpu/bands.h"
 #include "kernels/cpu/loops/activation.h"
 #include "kernels/cpu/loops/matrix.h"
 #include "kernels/cpu/loops/window.h"
@@ -23,7 +24,8 @@ typedef struct {
     bool in_place;                  /* patches are the rows of X as it is */
     int parts;
     int64_t block;       /* pixels */
-    int64_t part_floats; /* of workspace: patches, then outputs, then one sample's DX */
+    int64_t part_floats; /* of workspace: patches, then outputs, then one band of DX */
+    int64_t band;        /* rows of DX that one part sums, in whole images where it has volumes */
     int pieces;          /* of a small filter's gradient, whose sums follow the parts' floats */
     int64_t group;
 } direct_plan;
@@ -34,9 +36,16 @@ typedef struct {
     int64_t pitch;
 } matrix_rows;
 
-/* Of X: an image, or a volume. */
-static int64_t sample_pixels(const ls_kernel_desc *desc) {
-    return ls_depth_of(desc).x * desc->x.h * desc->x.w;
+/* Of X: in an image, or a volume. */
+static int64_t sample_rows(const ls_kernel_desc *desc) {
+    return ls_depth_of(desc).x * desc->x.h;
+}
+
+/* A whole sample's if every part can have one, as bands repeat the patches that they share. */
+static int64_t band_rows(const ls_kernel_desc *desc, int parts) {
+    int64_t bands = ls_ceil_div(parts, desc->x.n / ls_depth_of(desc).x);
+    return ls_round_up(ls_ceil_div(sample_rows(desc), bands),
+                       ls_takes_volumes(desc) ? desc->x.h : 1);
 }
 
 static bool is_small(const direct_plan *plan) {
@@ -87,7 +96,8 @@ static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
     }
 
     int64_t fixed = 0, each = plan.patch_pitch + plan.out_pitch;
-    if (pass == LS_CONV_GRAD && LS_NARROW) fixed = whole_lines(sample_pixels(desc) * plan.in);
+    plan.band = band_rows(desc, plan.parts);
+    if (pass == LS_CONV_GRAD && LS_NARROW) fixed = whole_lines(plan.band * desc->x.w * plan.in);
     /* Blocks cut the sum that makes DW, so there they cannot shrink to make room for more parts. */
     int64_t room = pass == LS_CONV_GRAD_WEIGHTS
                        ? call->workspace_limit / 4 - plan.pieces * piece_floats(&plan)
@@ -106,7 +116,7 @@ static float *output_space(const direct_plan *plan, int part) {
     return patch_space(plan, part) + plan->block * plan->patch_pitch;
 }
 
-static float *image_space(const direct_plan *plan, int part) {
+static float *band_space(const direct_plan *plan, int part) {
     return output_space(plan, part) + plan->block * plan->out_pitch;
 }
 
@@ -330,79 +340,89 @@ INLINE void narrow_vector(element *to, const float *from, int64_t i, int count) 
     store(to + i, load_floats(from + i, count), count);
 }
 
-/* Adds one layer of a patch's gradient to the image under it. */
-INLINE void scatter_layer(matrix_rows image, const float *patch, const ls_kernel_desc *desc,
-                          int64_t in, cursor at) {
+/* Adds what falls on a band of a patch's gradient to it. `rows` count through all images. */
+INLINE void scatter_patch(matrix_rows band, ls_span rows, const float *patch,
+                          const ls_kernel_desc *desc, int64_t in, cursor at) {
     const ls_window *window = &desc->window;
     window_reach down = reach_down(desc, at.row), across = reach_across(desc, at.column);
-    for (int64_t h = down.taps.first; h < down.taps.end; h++)
-        for (int64_t w = across.taps.first; w < across.taps.end; w++) {
-            int64_t to = (down.origin + h * window->dilation.h) * desc->x.w + across.origin +
-                         w * window->dilation.w;
-            EACH_VECTOR(in, add_vector, image.first + to * image.pitch,
-                        patch + (h * window->size.w + w) * in);
-        }
-}
-
-/* `sample` holds the images of X from `first` on. */
-INLINE void scatter_patch(matrix_rows sample, int64_t first, const float *patch,
-                          const ls_kernel_desc *desc, int64_t in, cursor at) {
     for (int64_t layer = 0; layer < ls_depth_of(desc).size; layer++) {
         int64_t image = ls_image_under(desc, at.image, layer);
-        if (image < 0) continue;
-        float *pixels = sample.first + (image - first) * desc->x.h * desc->x.w * sample.pitch;
-        scatter_layer((matrix_rows){pixels, sample.pitch},
-                      patch + layer * desc->window.size.h * desc->window.size.w * in, desc, in, at);
-    }
-}
-
-/* Where this group's part of a sample's DX is summed, zeroed. bf16 is summed in floats. */
-static matrix_rows open_image(const direct_plan *plan, int part, int64_t sample) {
-    int64_t pixels = sample_pixels(plan->call->desc), channels = plan->call->desc->x.c;
-    element *dx = elements_from(plan->call->arguments[LS_DX], sample * pixels * channels);
-    if (plan->group == 0) memset(dx, 0, (size_t)(pixels * channels) * sizeof *dx);
-    if (!LS_NARROW) return (matrix_rows){(float *)dx + plan->group * plan->in, channels};
-    memset(image_space(plan, part), 0, (size_t)(pixels * plan->in) * sizeof(float));
-    return (matrix_rows){image_space(plan, part), plan->in};
-}
-
-static void close_image(const direct_plan *plan, matrix_rows image, int64_t sample) {
-    if (!LS_NARROW) return;
-    int64_t pixels = sample_pixels(plan->call->desc), channels = plan->call->desc->x.c;
-    element *dx = elements_from(plan->call->arguments[LS_DX],
-                                sample * pixels * channels + plan->group * plan->in);
-    for (int64_t pixel = 0; pixel < pixels; pixel++)
-        EACH_VECTOR(plan->in, narrow_vector, dx + pixel * channels,
-                    image.first + pixel * image.pitch);
-}
-
-static void scatter_group(const direct_plan *plan, int part, ls_span samples) {
-    const ls_kernel_desc desc = *plan->call->desc;
-    const ls_depth depth = ls_depth_of(&desc);
-    int64_t each = depth.y * desc.y.h * desc.y.w, end = samples.end * each, sample = samples.first;
-    matrix_rows patches = {patch_space(plan, part), plan->patch_pitch}, image = {0};
-    cursor at = cursor_at(&desc.y, sample * each);
-    for (int64_t first = sample * each; first < end; first += plan->block) {
-        ls_span block = block_from(plan, first, end);
-        patch_gradients(patches, plan, part, block, (ls_span){0, plan->patch});
-        for (int64_t i = 0; i < block.end - first; i++, advance(&at, &desc.y, 1)) {
-            if (!image.first) image = open_image(plan, part, sample);
-            scatter_patch(image, sample * depth.x, patches.first + i * patches.pitch, &desc,
-                          plan->in, at);
-            if (first + i + 1 < (sample + 1) * each) continue;
-            close_image(plan, image, sample++);
-            image.first = NULL;
+        for (int64_t h = down.taps.first; image >= 0 && h < down.taps.end; h++) {
+            int64_t row = image * desc->x.h + down.origin + h * window->dilation.h;
+            if (row < rows.first || row >= rows.end) continue;
+            const float *taps = patch + (layer * window->size.h + h) * window->size.w * in;
+            int64_t origin = (row - rows.first) * desc->x.w + across.origin;
+            for (int64_t w = across.taps.first; w < across.taps.end; w++)
+                EACH_VECTOR(in, add_vector,
+                            band.first + (origin + w * window->dilation.w) * band.pitch,
+                            taps + w * in);
         }
     }
 }
 
-/* Patches overlap, so a sample is one thread's. */
+static element *band_of_dx(const direct_plan *plan, ls_span rows) {
+    const ls_shape *x = &plan->call->desc->x;
+    return elements_from(plan->call->arguments[LS_DX],
+                         rows.first * x->w * x->c + plan->group * plan->in);
+}
+
+/* Where this group's part of a band of DX is summed, zeroed. bf16 is summed in floats. */
+static matrix_rows open_band(const direct_plan *plan, int part, ls_span rows) {
+    const ls_shape *x = &plan->call->desc->x;
+    int64_t pixels = (rows.end - rows.first) * x->w;
+    element *dx = band_of_dx(plan, rows);
+    if (plan->group == 0) memset(dx, 0, (size_t)(pixels * x->c) * sizeof *dx);
+    if (!LS_NARROW) return (matrix_rows){(float *)dx, x->c};
+    memset(band_space(plan, part), 0, (size_t)(pixels * plan->in) * sizeof(float));
+    return (matrix_rows){band_space(plan, part), plan->in};
+}
+
+static void close_band(const direct_plan *plan, matrix_rows band, ls_span rows) {
+    if (!LS_NARROW) return;
+    const ls_shape *x = &plan->call->desc->x;
+    for (int64_t pixel = 0; pixel < (rows.end - rows.first) * x->w; pixel++)
+        EACH_VECTOR(plan->in, narrow_vector, band_of_dx(plan, rows) + pixel * x->c,
+                    band.first + pixel * band.pitch);
+}
+
+/* The pixels of Y whose windows reach these rows of one sample's X. */
+static ls_span pixels_over(const ls_kernel_desc *desc, ls_span rows) {
+    ls_depth axis = ls_outermost_axis(desc);
+    int64_t sample = rows.first / sample_rows(desc), unit = sample_rows(desc) / axis.x;
+    int64_t first = rows.first / unit - sample * axis.x, end = rows.end / unit - sample * axis.x;
+    int64_t last_tap = (axis.size - 1) * axis.dilation;
+    ls_span over = outputs_inside(last_tap - axis.padding - first, axis.stride,
+                                  end - first + last_tap, axis.y);
+    int64_t each = (ls_takes_volumes(desc) ? desc->y.h : 1) * desc->y.w;
+    return (ls_span){(sample * axis.y + over.first) * each, (sample * axis.y + over.end) * each};
+}
+
+static void scatter_band(const direct_plan *plan, int part, ls_span rows) {
+    const ls_kernel_desc desc = *plan->call->desc;
+    matrix_rows patches = {patch_space(plan, part), plan->patch_pitch};
+    matrix_rows band = open_band(plan, part, rows);
+    ls_span pixels = pixels_over(&desc, rows);
+    cursor at = cursor_at(&desc.y, pixels.first);
+    for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
+        ls_span block = block_from(plan, first, pixels.end);
+        patch_gradients(patches, plan, part, block, (ls_span){0, plan->patch});
+        for (int64_t i = 0; i < block.end - first; i++, advance(&at, &desc.y, 1))
+            scatter_patch(band, rows, patches.first + i * patches.pitch, &desc, plan->in, at);
+    }
+    close_band(plan, band, rows);
+}
+
+/* Patches overlap, so a band of DX is one thread's. It adds them in order however it is cut. */
 static void scattered_grad_task(const void *context, int part, int parts) {
     direct_plan plan = *(const direct_plan *)context;
     const ls_kernel_desc *desc = plan.call->desc;
-    ls_span samples = ls_share(desc->y.n / ls_depth_of(desc).y, part, parts);
+    int64_t rows = sample_rows(desc), bands = ls_ceil_div(rows, plan.band);
+    ls_span mine = ls_share(desc->x.n * desc->x.h / rows * bands, part, parts);
     for (plan.group = 0; plan.group < desc->conv.groups; plan.group++)
-        scatter_group(&plan, part, samples);
+        for (int64_t band = mine.first; band < mine.end; band++) {
+            int64_t top = band / bands * rows, first = top + band % bands * plan.band;
+            scatter_band(&plan, part, (ls_span){first, ls_min(first + plan.band, top + rows)});
+        }
 }
 
 static float *group_gradient(const direct_plan *plan) {

@@ -3,11 +3,13 @@
 
 /* Rows of B in one slice of a panel, which stays in the first cache while A goes by. */
 enum { SLICE = LANES == 16 ? 128 : 256 };
+/* Of a tile that is one vector wide, which loads a value of A for every product. */
+enum { TALL_ROWS = 16 };
 
 /* `last` is the lanes of C in the last vector. B has whole vectors. */
 INLINE void multiply_tile(const matrix_product *slice, const float *a, float *c, int last, int rows,
                           int vectors) {
-    vec sums[TILE_ROWS][TILE_VECTORS];
+    vec sums[TALL_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) {
             sums[r][v] = (vec){0};
@@ -15,8 +17,9 @@ INLINE void multiply_tile(const matrix_product *slice, const float *a, float *c,
     }
     const float *b = slice->b;
     int64_t c_row = slice->c_row, next_b = 4 * slice->depth * slice->b_step;
+    bool fetches = rows <= TILE_ROWS; /* a tall tile has no loads to spare */
     UNROLL for (int r = 0; r < rows; r++) {
-        for (int64_t line = 0; line < (int64_t)vectors * LANES; line += LINE_FLOATS)
+        for (int64_t line = 0; fetches && line < (int64_t)vectors * LANES; line += LINE_FLOATS)
             __builtin_prefetch(c + r * c_row + line);
     }
     int64_t a_row = slice->a_row, a_step = slice->a_step, b_step = slice->b_step;
@@ -31,7 +34,7 @@ INLINE void multiply_tile(const matrix_product *slice, const float *a, float *c,
                 sums[r][v] = fused(down, across[v], sums[r][v]);
             }
         }
-        fetch_ahead(b, next_b);
+        if (fetches) fetch_ahead(b, next_b);
         a += a_step;
         b += b_step;
     }
@@ -70,8 +73,24 @@ static __attribute__((noinline)) void multiply_panel(matrix_product slice) {
     multiply_rows(&slice, TILE_VECTORS, LANES);
 }
 
+/* With a constant `a_row`, the rows need no registers for their addresses. */
+INLINE void multiply_tall_tiles(matrix_product *slice, int64_t a_row, int rows) {
+    if (slice->a_row != a_row) return;
+    for (; slice->rows >= rows; slice->rows -= rows) {
+        multiply_tile(slice, slice->a, slice->c, LANES, rows, 1);
+        slice->a += rows * a_row;
+        slice->c += rows * slice->c_row;
+    }
+}
+
 /* One vector or two, of which the last may be partial. */
 static __attribute__((noinline)) void multiply_edge(matrix_product slice) {
+    if (LANES == 16 && slice.columns == LANES) {
+        multiply_tall_tiles(&slice, LANES, TALL_ROWS);
+        multiply_tall_tiles(&slice, 2L * LANES, TALL_ROWS);
+        multiply_tall_tiles(&slice, 1, TALL_ROWS);
+        multiply_tall_tiles(&slice, 1, TALL_ROWS / 2);
+    }
     if (slice.columns <= LANES)
         multiply_rows(&slice, 1, (int)slice.columns);
     else

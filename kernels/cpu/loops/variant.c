@@ -65,9 +65,10 @@ const ls_loops LS_LOOPS = {
             [LS_DIGEST] = &plain_loop,
         },
     .depthwise = &depthwise_method,
-    .winograd = &winograd_method,
 #ifdef WITH_AMX
     .tiled = &tiled_method,
+#else
+    .winograd = &winograd_method,
 #endif
     .direct = &direct_method,
     .prefers_direct = prefers_direct,
