@@ -65,7 +65,7 @@ def avgpool(x, kernel, stride=None, skips_padding=False, **padding):
 
 
 def resize(x, size=None, scale=None, mode="nearest", align_corners=False):
-    size = size or [scale * length for length in x.shape[2:]]
+    size = size or [times * length for times, length in zip(scale, x.shape[2:], strict=True)]
     if mode == "nearest":
         return F.interpolate(x, size)
     linear = ["linear", "bilinear", "trilinear"][x.dim() - 3]

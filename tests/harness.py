@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -30,7 +31,20 @@ def launcher(ranks):
         return []
     # Open MPI leaks from plugins that it has unloaded, which no suppression can name.
     quiet = ["-x", "ASAN_OPTIONS=detect_leaks=0"]
-    return ["mpirun", "--oversubscribe", "--bind-to", "none", *quiet, "-np", str(ranks)]
+    # Jobs that start and end at once would race to make and remove one folder.
+    own = f"{tempfile.gettempdir()}/mpi-{os.environ.get('PYTEST_XDIST_WORKER', 'tests')}"
+    return [
+        "mpirun",
+        "--mca",
+        "orte_tmpdir_base",
+        own,
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        *quiet,
+        "-np",
+        str(ranks),
+    ]
 
 
 def run(*command, status=0, env=None, timeout=300, **options):

@@ -148,12 +148,13 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "predict",
-        .usage = "MODEL FILE... --out F.csv|F.h5 [--overwrite] [KEY=VALUE...]",
+        .usage = "MODEL FILE... --out F.csv|F.h5|FOLDER [--overwrite] [KEY=VALUE...]",
         .summary = "Writes a model's answer for each sample, in order",
         .details = "The samples need no labels, and any number of them fits in memory.\n\n"
                    "  --out F.csv  index, label and probability, and for photos the file;\n"
                    "               /dev/stdout or a pipe gets these too\n"
                    "  --out F.h5   /labels, and /probabilities of every class\n"
+                   "  --out FOLDER for a model of masks, a PNG for each photo\n"
                    "  --overwrite  replace F even if it is not earlier answers\n\n"
                    "Example:\n"
                    "  lockstep predict runs/pets/model.safetensors photos/ --out answers.csv\n",

@@ -7,6 +7,7 @@
 #include "data/internals.h"
 #include "data/loader/loader.h"
 #include "data/text/unicode.h"
+#include "data/volume/stack.h"
 
 enum { MOST_CLASSES_SHOWN = 64, MOST_CHANNELS_SHOWN = 8, NAME_COLUMNS = 24 };
 
@@ -165,4 +166,39 @@ int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *se
     LS_TRY(describe_labels(reply, dataset, settings, err));
     describe_layout(reply, dataset, settings);
     return 0;
+}
+
+static void describe_raster(FILE *out, const char *title, const ls_raster *raster) {
+    if (raster->array)
+        describe_array(out, title, raster->array);
+    else
+        fprintf(out, "%-10s %s %s %s\n", title, raster->path, ls_element_text(raster->element).text,
+                ls_raster_dims_text(raster).text);
+}
+
+int ls_give_mask_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *settings,
+                          ls_error *err) {
+    const ls_volumes *volumes = dataset->volumes;
+    int64_t files = 0;
+    for (int64_t i = 0; i < volumes->count; i++)
+        files += !i || volumes->stacks[i].inputs.path != volumes->stacks[i - 1].inputs.path;
+    fprintf(reply->text, "%s%s: %s, and masks\n", dataset->files.items[0],
+            dataset->files.count > 1 ? " ..." : "", ls_volumes_text(dataset).text);
+    json_object_update_new(
+        reply->json,
+        json_pack("{ss sI sI sb so sn}", "kind", "data", "samples",
+                  (json_int_t)dataset->facts.samples, "files", (json_int_t)files, "masks", true,
+                  "shape", json_loads(ls_form_shape_text(&dataset->facts.form).text, 0, NULL),
+                  "advice"));
+    describe_raster(reply->text, "inputs", &volumes->stacks->inputs);
+    describe_raster(reply->text, "labels", &volumes->stacks->masks);
+    LS_TRY(describe_values(reply, dataset, err));
+    ls_classes classes;
+    int status = ls_volumes_find_classes(&classes, dataset, settings->training.loss.answer,
+                                         settings->model.classes, err);
+    if (status == LOCKSTEP_BAD_INPUT)
+        fprintf(reply->text, "%-10s none: %s\n", "classes", err->message);
+    else if (!status && classes.count)
+        describe_classes(reply, dataset, &classes);
+    return status == LOCKSTEP_BAD_INPUT ? 0 : status;
 }

@@ -8,5 +8,8 @@
 /* `dataset` has been listed, with optional labels. This does the rest of opening it. */
 int ls_give_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *settings,
                      ls_error *err);
+/* The same for images with masks, which are open but for their classes. */
+int ls_give_mask_overview(ls_reply *reply, ls_dataset *dataset, const ls_settings *settings,
+                          ls_error *err);
 
 #endif

@@ -31,6 +31,7 @@ static void add_layers(ls_outline *outline, const ls_yaml *layers) {
         }
         outline->ends_pixels |= IS_ONE_OF(type, "flatten", "linear", "global_avgpool", "embedding",
                                           "lstm", "sequence_pool");
+        outline->convolves |= IS_ONE_OF(type, "conv", "conv_transpose");
         outline->grows |= IS_ONE_OF(type, "upsample", "conv_transpose");
         if (!options || options->kind != LS_MAP) continue;
         bool wide = differs(outline, options, "kernel", "1");

@@ -7,7 +7,7 @@
 typedef struct {
     int axes;         /* that a window's list of sizes has, or 0 if none is a list */
     bool ends_pixels; /* some layer makes a vector of a sample */
-    bool shrinks, grows;
+    bool convolves, shrinks, grows;
 } ls_outline;
 
 /* Layers that cannot be read are passed over here, and refused when they are built. */
@@ -15,7 +15,7 @@ ls_outline ls_outline_of(const ls_yaml *layers);
 
 /* Convolutions alone may also be a classifier, which shrinks a sample to one pixel. */
 static inline bool ls_answers_each_pixel(ls_outline outline) {
-    return !outline.ends_pixels && (outline.grows || !outline.shrinks);
+    return outline.convolves && !outline.ends_pixels && (outline.grows || !outline.shrinks);
 }
 
 #endif

@@ -75,7 +75,8 @@ def test_a_shape_does_not_settle_a_cube():
 @pytest.mark.parametrize("shape", [(1, 5, 8, 8), (5, 8, 8, 1), (2, 5, 8, 8)])
 def test_a_volume_is_not_an_image(shape):
     path = save("a.h5", x=images(48, shape)[0], y=LABELS)
-    assert "the layers are 2-D" in complaint(path)
+    found = deliver(path)
+    assert (found.axes, found.shape) == (3, [5 * 8, 8, min(shape)])
     if 1 in shape:
         assert deliver(path, layout="nchw").shape == [8, 8, 5]
 

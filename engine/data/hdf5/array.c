@@ -157,8 +157,9 @@ static int open_locked(ls_array *array, ls_error *err) {
     ls_h5_scope *scope = &array->scope;
     LS_TRY(ls_h5_open(&array->file, scope, array->path, err));
     if (facts->apart) return ls_members_open(&array->members, array->file, facts, array->path, err);
+    /* Told to drop whole-read chunks first, HDF5 keeps all others, past the size of its cache. */
     hid_t access = ls_h5_keep(scope, H5Pcreate(H5P_DATASET_ACCESS));
-    if (access < 0 || H5Pset_chunk_cache(access, 101, (size_t)cache_bytes(facts), 1) < 0 ||
+    if (access < 0 || H5Pset_chunk_cache(access, 101, (size_t)cache_bytes(facts), 0) < 0 ||
         (array->dataset = ls_h5_keep(scope, H5Dopen2(array->file, facts->name, access))) < 0 ||
         (array->space = ls_h5_keep(scope, H5Dget_space(array->dataset))) < 0 ||
         !choose_memory_type(array))

@@ -54,6 +54,14 @@ static int add_file(const origin *from, const char *path) {
                     .side = from->listed ? ls_side_of(name, LS_ANY_SIDE).side : 0};
     LS_TRY(LS_PRINT(file.raster.path, finder->pool, finder->err, "%s", path));
     ls_comm_pulse(finder->comm);
+    if (ls_ends_with(path, ".npy") || ls_ends_with(path, ".npz"))
+        return LS_REFUSE(
+            finder->err,
+            "%s: arrays with masks are read from HDF5; convert them with: lockstep pack %s "
+            "--out data.h5",
+            path,
+            ls_ends_with(path, ".npy") ? "IMAGES.npy --labels MASKS.npy"
+                                       : "FILE.npz inputs=NAME labels=NAME");
     if (!is_image)
         return ls_find_arrays(finder, &(ls_location){file.raster.path, from->inside}, role, file);
     LS_TRY(LS_PRINT(file.key, finder->scratch, finder->err, "%s", key));

@@ -62,6 +62,14 @@ static double doubt_of(const reading *way, const ls_reading_hints *hints, bool h
     return doubt;
 }
 
+/* A mask that lacks a plane must not pass for one with fewer channels than its image. */
+static bool may_hide_a_mismatch(const reading *way, const ls_reading_hints *hints,
+                                ls_layout layout) {
+    int64_t own = way->inputs.channels, its = way->masks.channels;
+    bool certain = layout || hints->channels || (hints->axes && way->inputs.rest.rank > way->axes);
+    return !certain && own != its && ls_min(own, its) > 1 && ls_max(own, its) > FEW;
+}
+
 static bool suits(const reading *way, const ls_stack *stack, const ls_reading_hints *hints) {
     const cut *inputs = &way->inputs;
     ls_layout layout = stack->inputs.array && stack->inputs.array->layout
@@ -72,6 +80,7 @@ static bool suits(const reading *way, const ls_stack *stack, const ls_reading_hi
     if (inputs->rest.rank < way->axes || inputs->rest.rank > way->axes + 1) return false;
     if (!may_hold_channels(&stack->inputs, inputs->channel_axis, way->axes)) return false;
     if (hints->channels && inputs->channels != hints->channels) return false;
+    if (may_hide_a_mismatch(way, hints, layout)) return false;
     return !stack->masks.path ||
            (may_hold_channels(&stack->masks, way->masks.channel_axis, way->axes) &&
             ls_same_row_form(&inputs->rest, &way->masks.rest));
@@ -108,12 +117,15 @@ static int refuse(const ls_stack *stack, const ls_reading_hints *hints, ls_error
     const ls_raster *masks = &stack->masks;
     if (masks->path && !can_be_read(stack, (ls_reading_hints){0})) {
         bool one_each = masks->rank == 1 || (masks->rank == 2 && masks->dims[1] == 1);
-        return LS_REFUSE(err, "%s is %s, but its mask %s is %s; %s", inputs.text, dims.text,
+        bool as_channels = can_be_read(stack, (ls_reading_hints){.layout = LS_NCHW}) ||
+                           can_be_read(stack, (ls_reading_hints){.layout = LS_NHWC});
+        return LS_REFUSE(err, "%s is %s, but its mask %s is %s; %s%s", inputs.text, dims.text,
                          ls_name_of_raster(masks).text, ls_raster_dims_text(masks).text,
                          one_each && masks->array
                              ? "the model answers for each pixel, so for a label for each sample, "
                                "end it with global_avgpool and linear"
-                             : "give each image a mask of its own size");
+                             : "give each image a mask of its own size",
+                         as_channels ? ", or if they differ in channels, set layout" : "");
     }
     return LS_REFUSE(
         err,

@@ -135,6 +135,8 @@ static int64_t add_page_axes(ls_raster *raster, const char *text, const page_for
         if (size > 1) add_axis(raster, size, 1, !which);
         product *= ls_max(size, 1);
     }
+    /* tifffile calls the planes of a plain stack channels, so a lone axis may be either. */
+    if (raster->rank == 1) raster->channel_axis = LS_NO_AXIS;
     if (!raster->rank && pages > 1) add_axis(raster, pages, 1, false);
     return product > 1 ? product : imagej ? ls_max(number_after(text, "\nimages="), pages) : pages;
 }

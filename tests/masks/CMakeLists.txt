@@ -1,0 +1,2 @@
+add_executable(deliver_windows deliver_windows.c)
+target_link_libraries(deliver_windows PRIVATE lockstep_engine)
