@@ -182,40 +182,44 @@ typedef struct {
     const ls_model_settings *model; /* or else: */
     const ls_graph *graph;
     int64_t outputs;
-    ls_sample_form form;
 } sizing;
 
-static bool takes_size(sizing *self, ls_size size) {
+static bool takes_size(void *context, const ls_sample_form *form) {
+    const sizing *self = context;
     ls_pool pool = {0};
     ls_error unused;
-    ls_set_size(&self->form, size);
-    if (ls_sample_elements(self->form.shape) > INT32_MAX) return false;
-    ls_network trial = {.input = self->form, .outputs = self->outputs};
+    ls_network trial = {.input = *form, .outputs = self->outputs};
+    trial.input.masked = true;
     ls_graph *graph = &trial.graph;
     if (self->graph) *graph = *self->graph;
     graph->pool = &pool;
-    bool takes = self->graph ? !fit_to_samples(graph, &self->form, &unused)
+    bool takes = self->graph ? !fit_to_samples(graph, form, &unused)
                              : !ls_graph_begin(graph, &pool, &unused) &&
                                    !make_graph(&trial, self->model, &unused);
     takes = takes && ls_same_dims(graph->values[graph->outputs->value].dims,
-                                  score_dims(&self->form, self->outputs));
+                                  score_dims(&trial.input, self->outputs));
     ls_pool_free(&pool);
     return takes;
 }
 
+static bool passes(ls_size_test *test, void *context, ls_sample_form form, ls_size size) {
+    ls_set_size(&form, size);
+    return ls_sample_elements(form.shape) <= INT32_MAX && test(context, &form);
+}
+
 /* Finds a multiple that suits all axes, and then takes back what each can spare. */
-static bool round_up(ls_sample_form *form, sizing self) {
+bool ls_round_size(ls_sample_form *form, ls_size origin, ls_size_test *test, void *context) {
     static const int multiples[] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 3, 9, 27, 48, 144, 5, 80};
     ls_size least = ls_size_of(form), size = least;
     bool found = false;
     for (int i = 0; !found && i < LS_COUNT(multiples); i++) {
-        for (int k = LS_SPACE_AXES - form->axes; k < LS_SPACE_AXES; k++)
-            size.at[k] = ls_round_up(least.at[k], multiples[i]);
-        found = takes_size(&self, size);
+        for (int k = LS_SPACE_AXES - form->axes, m = multiples[i]; k < LS_SPACE_AXES; k++)
+            size.at[k] = least.at[k] + ((origin.at[k] - least.at[k]) % m + m) % m;
+        found = passes(test, context, *form, size);
     }
     for (int k = 0; found && k < LS_SPACE_AXES; k++) {
         int64_t enough = size.at[k];
-        for (size.at[k] = least.at[k]; size.at[k] < enough && !takes_size(&self, size);)
+        for (size.at[k] = least.at[k]; size.at[k] < enough && !passes(test, context, *form, size);)
             size.at[k]++;
     }
     if (found) ls_set_size(form, size);
@@ -223,12 +227,12 @@ static bool round_up(ls_sample_form *form, sizing self) {
 }
 
 bool ls_round_for_model(ls_sample_form *form, const ls_model_settings *model, int64_t outputs) {
-    return round_up(form, (sizing){model, .outputs = outputs, .form = *form});
+    return ls_round_size(form, (ls_size){0}, takes_size, &(sizing){model, .outputs = outputs});
 }
 
 bool ls_round_for_network(ls_sample_form *form, const ls_network *network) {
-    sizing self = {NULL, &network->graph, network->outputs, network->input};
-    return round_up(form, self);
+    sizing self = {NULL, &network->graph, network->outputs};
+    return ls_round_size(form, ls_size_of(&network->input), takes_size, &self);
 }
 
 /* The two graphs share their parameters, and this one's constants follow the other's. */

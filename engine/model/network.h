@@ -46,6 +46,9 @@ int ls_network_build(ls_network *network, const ls_model_settings *model,
  * model takes, or return false: for one that is yet to be built, and for one that is. */
 bool ls_round_for_model(ls_sample_form *form, const ls_model_settings *model, int64_t outputs);
 bool ls_round_for_network(ls_sample_form *form, const ls_network *network);
+/* The same for any test. It tries sizes that differ from `origin` by multiples of usual strides. */
+typedef bool ls_size_test(void *context, const ls_sample_form *form);
+bool ls_round_size(ls_sample_form *form, ls_size origin, ls_size_test *test, void *context);
 /* For a size that it takes. */
 int ls_network_set_tile(ls_network *network, const ls_sample_form *tile, ls_error *err);
 
