@@ -9,7 +9,7 @@
 
 /* The fields' numbers in onnx.proto. */
 enum { MODEL_PRODUCER = 2, MODEL_PRODUCER_VERSION = 3, MODEL_GRAPH = 7, MODEL_OPSET = 8 };
-enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2, ENTRY_KEY = 1, ENTRY_VALUE = 2, TENSOR_NAME = 8 };
+enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2, TENSOR_NAME = 8 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12 };
 enum { GRAPH_VALUE = 13, GRAPH_SPARSE_INITIALIZER = 15, GRAPH_METADATA = 16 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_TYPE = 4, NODE_ATTRIBUTE = 5 };
@@ -101,8 +101,8 @@ static bool is_own_domain(ls_document *document, ls_span bytes) {
 }
 
 static void note_metadata(ls_span *value, ls_document *document, ls_span entry, const char *key) {
-    if (text_is(document, ls_find_field(&document->wire, entry, ENTRY_KEY).bytes, key))
-        *value = ls_find_field(&document->wire, entry, ENTRY_VALUE).bytes;
+    if (text_is(document, ls_find_field(&document->wire, entry, LS_ENTRY_KEY).bytes, key))
+        *value = ls_find_field(&document->wire, entry, LS_ENTRY_VALUE).bytes;
 }
 
 /* ---- The fingerprint ---- */

@@ -11,7 +11,7 @@
 
 /* The fields' numbers in onnx.proto. */
 enum { AXIS = 1, DATA_TYPE = 2, FLOATS = 4, INT32S = 5, INT64S = 7, RAW = 9, DOUBLES = 10 };
-enum { UINT64S = 11, EXTERNAL_ENTRY = 13, LOCATION = 14, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+enum { UINT64S = 11, EXTERNAL_ENTRY = 13, LOCATION = 14 };
 
 /* In the order of ONNX's data types, with the names that safetensors has for them. */
 static const char *const dtypes[] = {NULL,   "F32", "U8",  "I8",  "U16", "I16", "I32", "I64", NULL,
@@ -90,8 +90,8 @@ static void find_in_side_file(ls_stored_tensor *stored, ls_document *document, l
     LS_EACH_FIELD(entry, wire, message) {
         if (entry.number != EXTERNAL_ENTRY) continue;
         char key[16], number[32];
-        ls_span name = ls_find_field(wire, entry.bytes, ENTRY_KEY).bytes,
-                value = ls_find_field(wire, entry.bytes, ENTRY_VALUE).bytes;
+        ls_span name = ls_find_field(wire, entry.bytes, LS_ENTRY_KEY).bytes,
+                value = ls_find_field(wire, entry.bytes, LS_ENTRY_VALUE).bytes;
         ls_take_text(key, sizeof key, wire, &name);
         if (!strcmp(key, "location")) ls_take_text(location.text, PATH_MAX / 4, wire, &value);
         ls_take_text(number, sizeof number, wire, &value);

@@ -33,6 +33,8 @@ bool ls_next_field(ls_wire *wire, ls_field *field);
 /* The last with that number, or a zeroed one. */
 ls_field ls_find_field(ls_wire *wire, ls_span message, int number);
 
+enum { LS_ENTRY_KEY = 1, LS_ENTRY_VALUE = 2 }; /* the fields of a map's entry */
+
 /* Each takes from the start of `bytes`. */
 int64_t ls_take_varint(ls_wire *wire, ls_span *bytes);
 float ls_take_float(ls_wire *wire, ls_span *bytes);
