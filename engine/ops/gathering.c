@@ -138,18 +138,34 @@ static const ls_op gather = {
 /* ---- Resizing, as PyTorch's interpolate does it ---- */
 
 const char *const ls_resize_modes[] = {"nearest", "linear", NULL};
+/* The op has one more than the layer: it centres its input among zeros, as a U-Net may for a skip.
+ */
+enum { NEAREST, LINEAR, PADDED };
+static const char *const modes[] = {"nearest", "linear", "pad", NULL};
+
+static int64_t mode_of(ls_site at) {
+    return ((const ls_resize_attributes *)at.node->attributes)->linear;
+}
 
 static int resize_shape(ls_value *outputs, ls_site at) {
     const ls_resize_attributes *own = at.node->attributes;
     ls_dims *y = &outputs->dims;
     LS_TRY(ls_check_samples(at, 1, 3));
-    if (own->size.rank + own->scale.rank != y->rank - 2 || (own->size.rank && own->scale.rank))
-        return ls_misfit(at, "needs a scale, or else a size, for each of %d axes", y->rank - 2);
-    if (own->align_corners && !own->linear)
+    ls_dims size = own->size, like = ls_in_dims(at, 1); /* which the layout leaves in plain order */
+    for (size.rank = like.rank ? 0 : size.rank; size.rank < like.rank - 2; size.rank++)
+        size.at[size.rank] = like.at[2 + size.rank];
+    if (size.rank + own->scale.rank != y->rank - 2 || ls_batch_axis(like) > 0 ||
+        !!own->size.rank + !!own->scale.rank + !!ls_input_of(at.node, 1) != 1)
+        return ls_misfit(at, "needs a scale, a size or else a second input, for each of %d axes",
+                         y->rank - 2);
+    if (own->align_corners && mode_of(at) != LINEAR)
         return ls_misfit(at, "can align corners only in the mode linear");
     for (int i = 0, axis = at.graph->laid_out ? 1 : 2; i < y->rank - 2; i++, axis++) {
         int64_t length = y->at[axis];
-        y->at[axis] = own->scale.rank ? ls_times(length, own->scale.at[i]) : own->size.at[i];
+        y->at[axis] = own->scale.rank ? ls_times(length, own->scale.at[i]) : size.at[i];
+        if (mode_of(at) == PADDED && y->at[axis] < length)
+            return ls_misfit(at, "cannot pad an axis of %" PRId64 " to %" PRId64, length,
+                             y->at[axis]);
         LS_TRY(check_places(at, length, y->at[axis]));
     }
     return 0;
@@ -169,36 +185,72 @@ static int interpolated(ls_gather_term terms[MOST_TERMS], ls_site at, const mixi
     return beyond > 0 ? 2 : 1;
 }
 
+static int centred(ls_gather_term terms[MOST_TERMS], ls_site at, const mixing *sizes,
+                   int64_t result) {
+    (void)at;
+    int64_t place = result - (sizes->results - sizes->length) / 2;
+    terms[0] = (ls_gather_term){(int32_t)place, 1};
+    return place >= 0 && place < sizes->length;
+}
+
 static int resize_expand(ls_site at, ls_dims y) {
     int x = at.node->inputs[0];
     for (int axis = y.rank - 2; axis > 0; axis--)
         if (y.at[axis] != ls_in(at, 0)->dims.at[axis])
-            x = emit_mix(at, x, axis, y.at[axis], interpolated);
+            x = emit_mix(at, x, axis, y.at[axis], mode_of(at) == PADDED ? centred : interpolated);
     return x;
 }
 
+/* Without numbers for the sizes, so that the file says what the model does at any other. */
+static const char *sizes_like(ls_onnx *onnx, const char *x, const char *like) {
+    const char *parts[] = {
+        ls_onnx_slice(onnx, LS_ONNX(onnx, "Shape", x), 0, (ls_span){0, 2}, 1),
+        ls_onnx_slice(onnx, LS_ONNX(onnx, "Shape", like), 0, (ls_span){2, LS_MOST_DIMS}, 1)};
+    return ls_onnx_apply(
+        onnx,
+        (ls_onnx_operator){"Concat", {parts[0], parts[1]}, .attributes = {ls_onnx_int("axis", 0)}});
+}
+
+static const char *padded_onnx(ls_onnx *onnx, ls_site at, const char *x) {
+    ls_dims from = ls_in_dims(at, 0), to = ls_out_dims(at);
+    int64_t pads[2 * LS_MOST_DIMS] = {0};
+    for (int axis = 2; axis < to.rank; axis++) {
+        pads[axis] = (to.at[axis] - from.at[axis]) / 2;
+        pads[to.rank + axis] = to.at[axis] - from.at[axis] - pads[axis];
+    }
+    return LS_ONNX(onnx, "Pad", x, ls_onnx_integers(onnx, pads, LS_DIMS(2L * to.rank)));
+}
+
 static const char *resize_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
+    if (mode_of(at) == PADDED) return padded_onnx(onnx, at, *x);
     const ls_resize_attributes *own = at.node->attributes;
     const char *places = !own->linear         ? "asymmetric"
                          : own->align_corners ? "align_corners"
                                               : "half_pixel";
-    return ls_onnx_apply(
-        onnx,
-        (ls_onnx_operator){"Resize",
-                           {*x, "", "", ls_onnx_shape(onnx, ls_out_dims(at))},
-                           .attributes = {ls_onnx_text("mode", ls_resize_modes[own->linear]),
-                                          ls_onnx_text("coordinate_transformation_mode", places),
-                                          ls_onnx_text("nearest_mode", "floor")}});
+    ls_onnx_operator resize = {
+        "Resize",
+        {*x, "", ""},
+        .attributes = {ls_onnx_text("mode", ls_resize_modes[own->linear]),
+                       ls_onnx_text("coordinate_transformation_mode", places),
+                       ls_onnx_text("nearest_mode", "floor")}};
+    ls_dims scales = LS_DIMS(1, 1);
+    for (int i = 0; i < own->scale.rank; i++)
+        scales.at[scales.rank++] = own->scale.at[i];
+    if (own->scale.rank)
+        resize.inputs[2] = ls_onnx_cast(onnx, ls_onnx_list(onnx, scales), LS_F32);
+    else
+        resize.inputs[3] = x[1] ? sizes_like(onnx, *x, x[1]) : ls_onnx_shape(onnx, ls_out_dims(at));
+    return ls_onnx_apply(onnx, resize);
 }
 
 #define RESIZE_FIELD(name, type, member) FIELD(name, type, ls_resize_attributes, member)
 
 const ls_op ls_op_resize = {
     "resize",
-    ARITY(1, 1, 1),
+    ARITY(1, 2, 1),
     ATTRIBUTES(ls_resize_attributes, {RESIZE_FIELD("size", LIST, size), WITHIN(1, MOST_PLACES)},
                {RESIZE_FIELD("scale", LIST, scale), WITHIN(1, MOST_PLACES)},
-               {RESIZE_FIELD("mode", CHOICE, linear), .words = ls_resize_modes},
+               {RESIZE_FIELD("mode", CHOICE, linear), .words = modes},
                {RESIZE_FIELD("align_corners", FLAG, align_corners)}),
     .shape = resize_shape,
     .portable = true,
