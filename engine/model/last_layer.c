@@ -54,6 +54,9 @@ static int axis_before(const walk *self, const ls_node *node, int k, int axis) {
     const ls_norm_attributes *norm = node->attributes;
     if (op == &ls_op_layernorm && norm->axis != axis) return MIXED;
     if (op == &ls_op_groupnorm && norm->groups > 1 && norm->groups < y.at[1]) return MIXED;
+    if (op == &ls_op_conv_transpose)
+        return axis == 1 && ((const ls_window_attributes *)node->attributes)->groups == 1 ? k == 1
+                                                                                          : MIXED;
     if (op->kernel.kind == LS_MATMUL) return k && axis == y.rank - 1 ? x.rank - 1 : MIXED;
     if (is_product(op) || op->integer_inputs || (op->order == LS_CHANNELS_LAST && axis != 1))
         return MIXED;
@@ -79,6 +82,7 @@ static void step_back(walk *self, const ls_node *node, int k) {
     const ls_value *input = &self->graph->values[node->inputs[k]];
     int own = self->traces[node->output].axis;
     if (!node->inputs[k] || input->type != LS_REAL) return;
+    if (node->op == &ls_op_resize && k) return; /* which only lends its size */
     if (is_product(node->op) ? ls_is_batched(input->dims) : ls_element_count(input->dims, 2) == 1)
         return;
     int axis = axis_before(self, node, k, own);
@@ -108,6 +112,23 @@ static int walk_back(walk *self, const ls_graph *graph, ls_error *err) {
     return 0;
 }
 
+/* Of the last layer of a further output, such as an auxiliary head. Nothing reads those, and an
+ * import gives only them a start. They follow the scores, so that the trained file loads back. */
+static bool is_of_spare_head(const ls_parameter *parameter, int64_t classes) {
+    return parameter->initial.distribution == LS_UNIFORM && parameter->shape.rank &&
+           parameter->shape.at[0] == classes;
+}
+
+static int find_spare_heads(bool **spare, const ls_graph *graph, int64_t classes, ls_error *err) {
+    LS_TRY(LS_NEW(*spare, graph->held->parameter_count, graph->pool, err));
+    for (int i = 0; i < graph->held->parameter_count; i++)
+        (*spare)[i] = is_of_spare_head(&graph->held->parameters[i], classes);
+    for (const ls_value *value = graph->values + 1; value < graph->values + graph->value_count;
+         value++)
+        if (value->region == LS_IN_WEIGHTS && value->readers) (*spare)[value->parameter] = false;
+    return 0;
+}
+
 int ls_find_last_layer(ls_network *network, ls_error *err) {
     const ls_graph *graph = &network->graph;
     walk self;
@@ -123,6 +144,10 @@ int ls_find_last_layer(ls_network *network, ls_error *err) {
                           (value->region == LS_IN_WEIGHTS && found->axis == 0));
     }
     network->has_row_for_each_class = self.by_class;
+    bool *spare;
+    LS_TRY(find_spare_heads(&spare, graph, self.classes, err));
+    for (int i = 0; network->resized && i < graph->held->parameter_count; i++)
+        network->parameters[i].in_last_layer |= spare[i];
     return 0;
 }
 
@@ -130,6 +155,7 @@ static const ls_node *squashing_of(const ls_graph *graph, int value, int steps) 
     const ls_node *node = ls_writer_of(graph, value);
     if (!node || !steps) return NULL;
     const ls_op *op = node->op;
+    if (op == &ls_op_resize) return squashing_of(graph, node->inputs[0], steps - 1);
     if (op->kernel.kind == LS_SOFTMAX || (op->is_layer && op->variant == LS_FN_SIGMOID))
         return node;
     bool averages = op->order == LS_ONLY_MOVES || op == &ls_op_add || op == &ls_op_mean ||
@@ -156,6 +182,18 @@ static void write_size(ls_graph *graph, int id, int axis, int64_t size) {
     parameter->count = ls_element_count(parameter->shape, 1);
 }
 
+static int resize_spare_heads(const ls_graph *graph, int64_t classes, int64_t outputs,
+                              ls_error *err) {
+    bool *spare;
+    LS_TRY(find_spare_heads(&spare, graph, classes, err));
+    for (int i = 0; i < graph->held->parameter_count; i++) {
+        ls_parameter *parameter = &graph->held->parameters[i];
+        if (spare[i]) parameter->shape.at[0] = outputs;
+        parameter->count = ls_element_count(parameter->shape, 1);
+    }
+    return 0;
+}
+
 /* Each op's rule then runs again, and finds whatever else depended on the old size. */
 static int resize(ls_graph *graph, const walk *self, int64_t outputs, ls_error *err) {
     ls_graph written = *graph;
@@ -166,9 +204,14 @@ static int resize(ls_graph *graph, const walk *self, int64_t outputs, ls_error *
         /* A network that ends so has had its head removed, and those are features. */
         if (writer && writer->op == &ls_op_batchnorm) return LOCKSTEP_BAD_INPUT;
         write_size(&written, id, self->traces[id].axis, outputs);
+        /* As in a residual unit, a layer may read the scores that it adds to. */
+        const trace *read = writer ? &self->traces[writer->inputs[0]] : NULL;
+        if (writer && writer->op == &ls_op_conv && read->readers && read->axis == 1)
+            write_size(&written, writer->inputs[1], 1, outputs);
     }
     LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
     LS_TRY(ls_copy_rest(&rewrite));
+    LS_TRY(resize_spare_heads(&written, self->classes, outputs, err));
     ls_dims scores = graph->values[graph->outputs->value].dims;
     return scores.at[1] == outputs ? 0 : LOCKSTEP_BAD_INPUT;
 }
@@ -176,11 +219,13 @@ static int resize(ls_graph *graph, const walk *self, int64_t outputs, ls_error *
 int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err) {
     walk self;
     LS_TRY(walk_back(&self, graph, err));
+    ls_dims scores = graph->values[graph->outputs->value].dims, wanted = scores;
+    wanted.at[1] = outputs;
     int status = resize(graph, &self, outputs, err);
     if (status != LOCKSTEP_BAD_INPUT) return status;
     return LS_REFUSE(err,
-                     "its first output is [N, %" PRId64 "], but the targets need [N, %" PRId64
-                     "], and it has no last layer whose size can be changed; give the model one of "
+                     "its first output is %s, but the targets need %s, and it has no last layer "
+                     "whose size can be changed; give the model one of "
                      "that size, or if the data lacks some of its classes, set classes=%" PRId64,
-                     self.classes, outputs, self.classes);
+                     ls_dims_text(scores).text, ls_dims_text(wanted).text, self.classes);
 }

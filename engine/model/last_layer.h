@@ -9,7 +9,7 @@
 int ls_find_last_layer(ls_network *network, ls_error *err);
 /* The softmax or sigmoid that the scores come from, if they are its results or a mean of such. */
 const ls_node *ls_final_squashing(const ls_graph *graph);
-/* Gives a graph whose scores are [N, K] so many outputs instead. */
+/* Gives a graph whose scores are [N, K, ...] so many outputs in place of K. */
 int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err);
 
 #endif
