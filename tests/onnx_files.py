@@ -35,10 +35,10 @@ class Sketch:
         weight, bias = self.weight("fc.weight", weight), self.weight("fc.bias", np.zeros(classes))
         return self.Gemm(self.Flatten(x), weight, bias, transB=1)
 
-    def model(self, output, opset=17):
+    def model(self, output, opset=17, declared=None):
         ports = [
             [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
-            for name, shape in (("x", self.shape), (output, None))
+            for name, shape in (("x", self.shape), (output, declared))
         ]
         graph = helper.make_graph(self.nodes, "sketch", *ports, self.initializers)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])

@@ -91,7 +91,8 @@ static bool try_importing(ls_error *verdict, ls_document *document, const ls_log
     document->wire.status = 0;
     document->wire.err = status ? &second : verdict;
     if (ls_import_sort_tensors(document, status ? NULL : log) || status) return true;
-    ls_dims input = ls_import_input(document);
+    ls_dims input = ls_import_input(document), output;
+    if (ls_import_find_output(&output, document, false)) return true;
     if (!ls_element_count(input, 1)) return false;
     ls_imported imported;
     if (ls_import_graph(&imported, document, input, &document->pool)) return true;
@@ -99,9 +100,11 @@ static bool try_importing(ls_error *verdict, ls_document *document, const ls_log
         ls_say(log, LOCKSTEP_WARNING,
                "it ends in a softmax or a sigmoid, which cross_entropy and bce refuse, as they "
                "apply their own");
-    if (imported.scores.rank != 2)
+    input.at[1] = imported.scores.at[1];
+    if (imported.scores.rank != 2 && !ls_same_dims(imported.scores, input))
         ls_error_set(verdict, LOCKSTEP_BAD_INPUT,
-                     "its first output is %s, and training needs [N, classes]",
+                     "its first output is %s, and training needs [N, classes], or those for each "
+                     "pixel of its input",
                      ls_dims_text(imported.scores).text);
     return true;
 }
@@ -124,13 +127,15 @@ static void describe(ls_reply *reply, ls_document *document, const ls_log *log) 
         describe_ports(reply->text, "output", document, graph->outputs, graph->output_count));
     describe_tensors(reply, document);
     describe_operators(reply, document);
+    static const char *const shapes[] = {" shape=[C]", " shape=[C,L]", " shape=[C,H,W]",
+                                         " shape=[C,D,H,W]"};
     if (verdict.status)
         (void)fprintf(reply->text, "It cannot be trained: %s\n", verdict.message);
     else
         (void)fprintf(reply->text, "%s onnx=%s%s\n",
                       tried ? "It can be trained, with"
                             : "Its operators can be trained. To try a size: lockstep plan",
-                      document->file.path, tried ? "" : " shape=[C,H,W]");
+                      document->file.path, tried ? "" : shapes[graph->inputs->axes - 2]);
     json_object_set_new(reply->json, "trainable",
                         tried ? json_boolean(!verdict.status) : json_null());
     json_t *reason = verdict.status ? json_string(verdict.message) : NULL;

@@ -38,7 +38,19 @@ typedef struct {
 
 /* For an input of these dims. The text belongs to `pool`. */
 int ls_import_graph(ls_imported *imported, ls_document *document, ls_dims input, ls_pool *pool);
-/* Hands its files over, with the tensors that the graph has as parameters. */
+/* The same, for a model that answers for each pixel. Its graph refuses any size at which it would
+ * not be the file's. */
+int ls_import_for_tiles(ls_imported *imported, ls_document *document, ls_dims input, ls_pool *pool);
+/* Only tries it. */
+bool ls_import_scores(ls_dims *scores, ls_document *document, ls_dims input);
+/* Hands its files over, with the tensors that the latest graph has as parameters. */
 int ls_import_weights(ls_tensor_file *weights, ls_document *document);
+
+/* ---- sizing.c ---- */
+
+/* Finds the dims of its scores for a usual input, as the file may not say. They are [N, classes]
+ * unless it answers for each pixel, and have 0 for what is not known. `for_masks` decides in doubt.
+ */
+int ls_import_find_output(ls_dims *output, ls_document *document, bool for_masks);
 
 #endif

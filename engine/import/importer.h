@@ -65,17 +65,35 @@ typedef struct {
     int64_t fixed_batch; /* 0 if the file takes any */
     int64_t known_count; /* of numbers so far */
     int *large_constants, large_constant_count;
+    bool for_tiles;      /* the graph should name no sizes that it can do without */
+    bool guesses_pads;   /* and nor should a pad that may be for a skip */
+    bool pinned;         /* it should take no others than its own */
+    bool shapes_differ;  /* that is why it failed */
+    ls_graph made, live; /* the second is the first without what patterns replaced */
 } ls_importer;
 
 static inline bool ls_failed(const ls_importer *self) {
     return self->graph->status;
 }
 
+/* ---- import.c ---- */
+
+/* Makes `live`, for an importer that has its document and its wishes. Free its pool after. */
+int ls_run_importer(ls_importer *self, ls_dims input, ls_error *err);
+
+/* ---- sizing.c ---- */
+
+/* Whether the graph that it has made is the file's at every size that its ops take. */
+bool ls_holds_at_other_sizes(ls_importer *self);
+
 /* ---- terms.c ---- */
 
 /* Refuses the node: "node NAME (TYPE) ...". */
 ls_term ls_decline(ls_importer *self, const char *format, ...) LS_PRINTF(2);
 ls_term ls_decline_mixing(ls_importer *self);
+/* For shapes that do not go together, which a fixed batch may be the cause of. */
+#define LS_DECLINE_SHAPES(self, ...) \
+    ((self)->shapes_differ |= !ls_failed(self), ls_decline(self, __VA_ARGS__))
 /* Counts so many things of that size against the limits, which bound time as well as memory. */
 bool ls_afford(ls_importer *self, int64_t count, int64_t size);
 /* Zeroed memory for the import's duration, or NULL after a failure. */
@@ -198,6 +216,12 @@ ls_dims ls_with_sizes(ls_importer *self, ls_dims dims, ls_dims from, int first, 
 /* `dims`, with the sizes of `middle` in the place of those from `first` up to `end`. */
 ls_dims ls_replacing_axes(ls_importer *self, ls_dims dims, int first, int end, ls_dims middle);
 ls_dims ls_without_axis(ls_importer *self, ls_dims dims, int axis);
+
+/* ---- resizing.c ---- */
+
+/* If ONNX's `pads` centre x in the size of another tensor, it may be padded to that; else absent.
+ */
+ls_term ls_padded_to_match(ls_importer *self, ls_term x, ls_list pads);
 
 /* ---- fixed_batch.c ---- */
 

@@ -34,8 +34,8 @@ ls_dims ls_broadcast_dims(ls_importer *self, ls_dims one, ls_dims other) {
     ls_dims a = ls_with_rank(one, rank), b = ls_with_rank(other, rank), both = {0};
     for (int axis = 0; axis < rank; axis++) {
         if (a.at[axis] != b.at[axis] && a.at[axis] != 1 && b.at[axis] != 1)
-            ls_decline(self, "cannot broadcast %s with %s", ls_dims_text(one).text,
-                       ls_dims_text(other).text);
+            LS_DECLINE_SHAPES(self, "cannot broadcast %s with %s", ls_dims_text(one).text,
+                              ls_dims_text(other).text);
         both = ls_with_size(self, both, a.at[axis] == 1 ? b.at[axis] : a.at[axis]);
     }
     return both;
@@ -78,8 +78,8 @@ ls_term ls_reshaped(ls_importer *self, ls_term x, ls_dims dims) {
     if (ls_failed(self) || ls_same_dims(x.dims, dims)) return with_dims(self, x, dims);
     int from = ls_batch_axis(x.dims), to = ls_batch_axis(dims);
     if (ls_count_of(x) != ls_element_count(dims, 1) || (from < 0) != (to < 0))
-        return ls_decline(self, "cannot make %s of %s", ls_dims_text(dims).text,
-                          ls_dims_text(x.dims).text);
+        return LS_DECLINE_SHAPES(self, "cannot make %s of %s", ls_dims_text(dims).text,
+                                 ls_dims_text(x.dims).text);
     bool alike = x.kind == LS_KNOWN && x.uniform && !ls_follows_batch(&x);
     if (!alike && ls_extent_of(x.dims, 0, from, 1) != ls_extent_of(dims, 0, to, 1))
         return ls_decline_mixing(self);
@@ -211,8 +211,8 @@ static int align(ls_term *aligned, ls_dims *dims, ls_importer *self, const ls_te
         ls_term part = ls_without_fixed_batch(self, parts[k], like);
         if (self->fixed_batch && part.dims.rank == like.rank) part = ls_expanded(self, part, like);
         if (!ls_same_dims(part.dims, like))
-            ls_decline(self, "cannot join %s and %s along axis %d", ls_dims_text(like).text,
-                       ls_dims_text(part.dims).text, axis);
+            LS_DECLINE_SHAPES(self, "cannot join %s and %s along axis %d", ls_dims_text(like).text,
+                              ls_dims_text(part.dims).text, axis);
         dims->at[axis] += like.at[axis];
         aligned[kept++] = part;
     }

@@ -168,7 +168,7 @@ static ls_term by_head(ls_importer *self, ls_term x, int64_t heads) {
                           ls_reshaped(self, x, LS_DIMS(size[0], size[1], heads, size[2] / heads)),
                           LS_DIMS(0, 2, 1, 3));
     if (x.dims.rank == 4 && ls_batch_axis(x.dims) <= 0 && ls_count_of(x)) return x;
-    return ls_decline(self, "cannot find heads in %s", ls_dims_text(x.dims).text);
+    return LS_DECLINE_SHAPES(self, "cannot find heads in %s", ls_dims_text(x.dims).text);
 }
 
 /* Several heads of queries may share one of keys and values. */

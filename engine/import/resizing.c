@@ -75,16 +75,66 @@ static ls_term interpolated(ls_importer *self, ls_term x, const resizing *own, i
     return ls_transposed(self, y, ls_inverse_order(order));
 }
 
-/* Whether the graph's own op does the same, which has a sparse kernel. */
-static bool is_plain_linear(const resizing *own) {
-    bool plain = own->mode == LINEAR && !own->antialiases && own->mapping <= ALIGN_CORNERS &&
-                 ls_batch_axis(own->x) == 0 && own->x.rank >= 3 && own->x.rank <= 5 &&
-                 own->scales[1] == 1;
+/* Whether the graph's own op does the same, which has a sparse kernel and takes any size. */
+static bool is_plain(const resizing *own) {
+    bool plain = own->mode == NEAREST
+                     ? own->mapping == ASYMMETRIC && own->rounding == FLOOR
+                     : own->mode == LINEAR && !own->antialiases && own->mapping <= ALIGN_CORNERS;
+    plain &=
+        ls_batch_axis(own->x) == 0 && own->x.rank >= 3 && own->x.rank <= 5 && own->scales[1] == 1;
     for (int axis = 2; axis < own->x.rank; axis++)
         plain &=
             fabs(own->scales[axis] * (double)own->x.at[axis] - (double)own->y.at[axis]) < 1e-4 &&
-            own->y.at[axis] > 1;
+            (own->y.at[axis] > 1 || own->x.at[axis] == 1);
     return plain;
+}
+
+/* The first with these sizes, as a skip comes before whatever is made to match it; or absent. */
+static ls_term tensor_sized_as(ls_importer *self, ls_dims dims) {
+    const ls_graph *graph = self->graph;
+    if (!ls_afford(self, graph->value_count, 1)) return (ls_term){0};
+    for (int id = 1; id < graph->value_count; id++) {
+        ls_dims other = graph->values[id].dims;
+        other.at[1] = dims.at[1];
+        if (graph->values[id].type == LS_REAL && ls_same_dims(other, dims))
+            return ls_term_of_value(self, id);
+    }
+    return (ls_term){0};
+}
+
+/* Sizes have been worked out by now, so where they came from is a guess. sizing.c checks it. */
+static ls_term plainly_resized(ls_importer *self, ls_term x, const resizing *own, bool by_sizes) {
+    ls_option amount = {"scale", .list = {own->x.rank - 2, {0}}};
+    bool whole = !by_sizes || self->for_tiles;
+    for (int axis = 2; axis < own->x.rank; axis++) {
+        amount.list.at[axis - 2] = own->y.at[axis] / own->x.at[axis];
+        whole &= own->y.at[axis] % own->x.at[axis] == 0;
+    }
+    if (!whole)
+        amount =
+            (ls_option){"size", .list = ls_with_sizes(self, (ls_dims){0}, own->y, 2, own->y.rank)};
+    ls_term like = by_sizes && self->for_tiles ? tensor_sized_as(self, own->y) : (ls_term){0};
+    if (like.kind) amount = (ls_option){0};
+    bool linear = own->mode == LINEAR;
+    const ls_option *options =
+        LS_OPTIONS({"mode", .number = linear},
+                   {"align_corners", .number = own->mapping == ALIGN_CORNERS}, amount);
+    return ls_compute(self, "resize", options, (ls_term[]){x, like}, like.kind ? 2 : 1);
+}
+
+ls_term ls_padded_to_match(ls_importer *self, ls_term x, ls_list pads) {
+    enum { PADDED = 2 }; /* among the op's modes */
+    ls_dims y = x.dims;
+    bool centred = self->guesses_pads && x.kind == LS_COMPUTED && y.at[0] == LS_BATCH &&
+                   y.rank >= 3 && y.rank <= 5 && pads.count == 2L * y.rank;
+    for (int axis = 0; centred && axis < y.rank; axis++) {
+        int64_t both = pads.at[axis] + pads.at[y.rank + axis];
+        centred = pads.at[axis] == both / 2 && (axis < 2 ? !both : both >= 0);
+        y.at[axis] += both;
+    }
+    ls_term like = centred ? tensor_sized_as(self, y) : (ls_term){0};
+    if (!like.kind) return like;
+    return LS_COMPUTE(self, "resize", LS_OPTIONS({"mode", .number = PADDED}), x, like);
 }
 
 static void read_scales(resizing *own, ls_importer *self, ls_operands of, ls_dims axes) {
@@ -130,12 +180,8 @@ static ls_term resize(ls_importer *self, ls_operands of) {
     ls_attribute_called(self, "extrapolation_value"); /* for a mapping that is refused */
     read_scales(&own, self, of,
                 listed.kind ? ls_axes_of(self, listed, x.dims.rank) : ls_plain_order(x.dims.rank));
-    if (is_plain_linear(&own)) {
-        const ls_option *options = LS_OPTIONS(
-            {"size", .list = ls_with_sizes(self, (ls_dims){0}, own.y, 2, own.y.rank)},
-            {"mode", .number = LINEAR}, {"align_corners", .number = own.mapping == ALIGN_CORNERS});
-        return LS_COMPUTE(self, "resize", options, x);
-    }
+    if (!ls_failed(self) && ls_count_of(x) && is_plain(&own))
+        return plainly_resized(self, x, &own, of.in[3].kind);
     for (int axis = 0; axis < own.x.rank && !ls_failed(self); axis++)
         if (own.scales[axis] != 1)
             x = own.mode == NEAREST ? nearest(self, x, &own, axis)

@@ -125,6 +125,9 @@ static ls_term pad(ls_importer *self, ls_operands of) {
         of.in[3].kind ? ls_axes_of(self, of.in[3], x.dims.rank) : ls_plain_order(x.dims.rank);
     if (pads.count != 2L * axes.rank)
         return ls_decline(self, "needs two pads for each of its axes");
+    bool with_zeros = mode == WITH_NUMBER && number == 0 && !of.in[3].kind;
+    ls_term matched = with_zeros ? ls_padded_to_match(self, x, pads) : (ls_term){0};
+    if (matched.kind) return matched;
     for (int i = 0; i < axes.rank && !ls_failed(self); i++)
         x = pad_axis(self, x, (int)axes.at[i], (ls_span){pads.at[i], pads.at[axes.rank + i]}, mode,
                      number);

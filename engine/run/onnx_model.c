@@ -15,9 +15,9 @@ static int open_document(ls_session *session, ls_error *err) {
             document->file.path);
     session->onnx.input = ls_import_input(document);
     session->onnx.fingerprint = document->fingerprint;
-    session->onnx.output = ls_import_output(document);
-    if (session->onnx.input.rank <= 2 + LS_SPACE_AXES) return 0;
-    return LS_REFUSE(err, "%s takes samples of more axes than a volume has", document->file.path);
+    const ls_data_settings *data = &session->settings.data;
+    return ls_import_find_output(&session->onnx.output, document,
+                                 data->patch.count || data->tile.count);
 }
 
 int ls_onnx_model_open(ls_session *session, ls_error *err) {
@@ -39,11 +39,8 @@ bool ls_onnx_model_form(ls_sample_form *form, const ls_session *session) {
     return ls_element_count(input, 1) > 0;
 }
 
-/* An output whose sizes are left open may be [N, classes, 1, 1], but seldom is. */
 bool ls_onnx_model_is_dense(const ls_session *session) {
-    ls_dims output = session->onnx.output;
-    return output.rank > 2 && output.rank == session->onnx.input.rank &&
-           ls_extent_of(output, 2, output.rank, 1) != 1;
+    return session->onnx.output.rank > 2;
 }
 
 /* The exporter may have written any size that it was told is fixed into the graph. */
@@ -60,7 +57,9 @@ static int check_input(const ls_session *session, ls_dims given, ls_error *err) 
     bool can_resize = taken.rank == 4 && given.rank == 4 && taken.at[1] == given.at[1] &&
                       taken.at[2] == taken.at[3];
     ls_phrase remedy = ls_phrase_of("check data.shape and data.layout");
-    if (session->settings.data.image_size)
+    if (session->settings.data.patch.count && (!taken.at[1] || taken.at[1] == given.at[1]))
+        remedy = ls_phrase_of("with dynamic sizes, or give patch those that it takes");
+    else if (session->settings.data.image_size)
         remedy = ls_phrase_of("remove image_size");
     else if (can_resize)
         remedy = ls_phrase_of("for photos and uint8 images, set image_size=%" PRId64, taken.at[2]);
@@ -70,15 +69,29 @@ static int check_input(const ls_session *session, ls_dims given, ls_error *err) 
                      session->settings.model.onnx, sizes, ls_dims_text(given).text, remedy.text);
 }
 
-static int import(ls_imported *imported, ls_session *session, const ls_sample_form *form,
-                  ls_error *err) {
+/* An axis that the file fixes keeps its size while the others are rounded. */
+static bool answers_each_pixel(void *context, const ls_sample_form *form) {
+    ls_session *session = context;
+    ls_dims input = ls_input_dims(form), fixed = session->onnx.input, scores;
+    for (int axis = 2; axis < input.rank; axis++)
+        if (fixed.at[axis]) input.at[axis] = fixed.at[axis];
+    if (!ls_import_scores(&scores, &session->onnx.document, input)) return false;
+    scores.at[1] = input.at[1];
+    return ls_same_dims(scores, input);
+}
+
+static int import(ls_imported *imported, ls_session *session, ls_sample_form *form, ls_error *err) {
     ls_document *document = &session->onnx.document;
     if (form->stored == LS_I32)
         return LS_REFUSE(
             err, "%s takes real numbers, and the data holds tokens; write a text model as layers",
             document->file.path);
     LS_TRY(check_input(session, ls_input_dims(form), err));
-    LS_TRY(ls_import_graph(imported, document, ls_input_dims(form), &session->pool));
+    bool dense = ls_onnx_model_is_dense(session);
+    /* If it takes no size near this one, importing it will say why. */
+    if (dense) (void)ls_round_size(form, (ls_size){0}, answers_each_pixel, session);
+    LS_TRY((dense ? ls_import_for_tiles : ls_import_graph)(imported, document, ls_input_dims(form),
+                                                           &session->pool));
     return session->settings.model.weights ? 0 : ls_import_weights(&session->weights, document);
 }
 
@@ -90,6 +103,9 @@ int ls_onnx_model_import(ls_session *session, ls_sample_form *form, ls_error *er
     ls_document_close(&session->onnx.document);
     LS_TRY(ls_comm_agree(comm, status, err));
     LS_TRY(ls_comm_broadcast(comm, &imported.scores, sizeof imported.scores, 0, err));
+    ls_size size = ls_size_of(form);
+    LS_TRY(ls_comm_broadcast(comm, &size, sizeof size, 0, err));
+    ls_set_size(form, size);
     if (!model->classes) model->classes = ls_max(imported.scores.at[1], 1);
     model->graph.text = imported.graph;
     model->graph.path = model->onnx;

@@ -15,7 +15,8 @@ int ls_onnx_model_open(ls_session *session, ls_error *err);
 bool ls_onnx_model_form(ls_sample_form *form, const ls_session *session);
 bool ls_onnx_model_is_dense(const ls_session *session);
 /* Collective: makes the settings' graph for samples of this form, and leaves the starting weights
- * open unless `weights` names others. Without data, it also settles `classes`. */
+ * open unless `weights` names others. Without data, it also settles `classes`. For masks, it first
+ * raises the form's size to the least that the model takes. */
 int ls_onnx_model_import(ls_session *session, ls_sample_form *form, ls_error *err);
 
 /* Of the architecture in the file that a resumed run began with, or 0 if that cannot be read. */
