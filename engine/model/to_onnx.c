@@ -106,7 +106,9 @@ static int add_node(exporter *self, const ls_node *node, ls_error *err) {
 
 static void add_output(exporter *self, const char *name, const char *type, int value,
                        const char *meaning) {
-    ls_onnx_apply(self->onnx, (ls_onnx_operator){type, {self->names[value]}, .output = name});
+    ls_onnx_operator last = {type, {self->names[value]}, .output = name};
+    if (!strcmp(type, "Softmax")) last.attributes[0] = ls_onnx_int("axis", 1);
+    ls_onnx_apply(self->onnx, last);
     ls_onnx_output(self->onnx, name, self->graph.values[value].dims, meaning);
 }
 

@@ -6,9 +6,12 @@ import numpy as np
 import onnx
 import pytest
 import texts
+import torch
 import yaml
-from harness import images, lockstep, refusal, train, write_h5
+from harness import images, lockstep, read_safetensors, refusal, train, write_h5, write_safetensors
 from models import MIXED, REORDERED, RESIDUAL, SIGNAL, U_NET, WITH_DROPOUT
+from onnx_dense_modules import Pyramid, UNet
+from onnx_exports import DenseJob
 from samples import AWKWARD_NAMES, SMALL, predictions, write_config, write_photos
 
 # A vector that still has pixels of size 1 meets one that has none.
@@ -65,6 +68,37 @@ def test_the_file_gives_lockstep_s_answers(tmp_path, runtime, layers, shape, los
     answers = runtime(str(tmp_path / "model.onnx"), channels_first)[0]
     assert expected.std(axis=0).max() > 1e-3
     np.testing.assert_allclose(answers, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("size", "model"),
+    [((16, 32), "unet"), ((4, 8, 16), "unet"), ((8, 12), "pyramid"), ((9, 14), "padded")],
+    ids=["2-D", "3-D", "pyramid", "padded"],
+)
+def test_masks_too_and_the_file_imports_again(tmp_path, runtime, size, model):
+    torch.manual_seed(0)
+    job = DenseJob(
+        tmp_path,
+        Pyramid() if model == "pyramid" else UNet(2, "padded"),
+        (1, *size),
+        classes=3,
+        samples=2,
+    )
+    job.settings |= {"learning_rate": 0.01, "layout": "ncdhw" if len(size) == 3 else "nchw"}
+    if model != "unet":
+        trained = job.export(any_size=True).train()
+    else:
+        trained = job.train(onnx=None, preset=model)
+    export(trained, tmp_path / "out.onnx")
+    answers = runtime(str(tmp_path / "out.onnx"), job.x.numpy())[0]
+    np.testing.assert_allclose(answers, job.predict(trained), atol=1e-5)
+
+    again = job.train("again", onnx=tmp_path / "out.onnx", learning_rate=0)
+    # With the first run's weights, as the running statistics have moved.
+    write_safetensors(again, read_safetensors(trained)[0], read_safetensors(again)[1])
+    if model == "pyramid":  # group norms and pads are written for one size
+        job.use_size(*size[:-1], size[-1] + 8)
+    np.testing.assert_allclose(job.predict(again), job.predict(trained), atol=1e-5)
 
 
 @pytest.mark.parametrize(
