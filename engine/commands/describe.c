@@ -22,7 +22,10 @@ static json_t *describe_numbers(FILE *out, const char *title, ls_numbers numbers
 static void describe_record(ls_reply *reply, const ls_metadata *metadata) {
     const ls_data_record *record = &metadata->record;
     if (!record->known) return;
-    if (metadata->settings.data.shape.count == 3) {
+    json_object_set_new(reply->json, "masks", json_boolean(record->masks.used));
+    if (record->masks.used) {
+        (void)fprintf(reply->text, "%-10s one for each pixel, of samples of any size\n", "answers");
+    } else if (metadata->settings.data.shape.count == 3) {
         (void)fprintf(reply->text, "%-10s %s\n", "images",
                       record->whole ? "are shown whole" : "are resized, and their centre cropped");
         json_object_set_new(reply->json, "whole", json_boolean(record->whole));

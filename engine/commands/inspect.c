@@ -8,6 +8,8 @@
 #include "commands/describe.h"
 #include "data/overview.h"
 #include "data/pack/stage.h"
+#include "data/shape.h"
+#include "data/volume/volumes.h"
 
 /* Safetensors start with a length of under 2^32, and then JSON. */
 static bool holds_weights(const char *path) {
@@ -20,6 +22,24 @@ static bool holds_weights(const char *path) {
            (whole && !memcmp(start + 4, "\0\0\0\0{\"", 6));
 }
 
+/* With no model to say, images that all have a mask of their size are taken as such. With `patch`,
+ * they must be. */
+static int inspect_files(ls_reply *reply, ls_dataset **dataset, lockstep_job *job,
+                         lockstep_strings files, const ls_settings *settings, ls_error *err) {
+    const ls_data_settings *data = &settings->data;
+    ls_dataset_request wish = {data, files, .label_files = data->train_labels}, masks = wish;
+    masks.targets = LS_CLASS_TARGETS;
+    masks.axes = data->patch.count > 1 ? data->patch.count : ls_layout_axes(data->layout);
+    masks.least_axes = data->patch.count ? 1 : 2;
+    masks.needs_classes = !settings->model.classes;
+    int status = ls_volumes_open(dataset, job, &masks, err);
+    if (!status) return ls_give_mask_overview(reply, *dataset, settings, err);
+    if (data->patch.count) return status;
+    ls_dataset_close(*dataset);
+    LS_TRY(ls_dataset_list_any(dataset, job, &wish, true, err));
+    return ls_give_overview(reply, *dataset, settings, err);
+}
+
 static int inspect_data(lockstep_answer *answer, lockstep_job *job,
                         const lockstep_inspect_request *request, ls_error *err) {
     ls_pool pool = {0};
@@ -28,12 +48,7 @@ static int inspect_data(lockstep_answer *answer, lockstep_job *job,
     ls_reply reply;
     int status = ls_reply_open(&reply, answer, err);
     if (!status) status = ls_settings_read(&settings, NULL, NULL, request->overrides, &pool, err);
-    if (!status) {
-        ls_dataset_request wish = {&settings.data, request->files,
-                                   .label_files = settings.data.train_labels};
-        status = ls_dataset_list_any(&dataset, job, &wish, true, err);
-    }
-    if (!status) status = ls_give_overview(&reply, dataset, &settings, err);
+    if (!status) status = inspect_files(&reply, &dataset, job, request->files, &settings, err);
     ls_dataset_close(dataset);
     ls_pool_free(&pool);
     return ls_reply_close(&reply, status, err);
