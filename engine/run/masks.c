@@ -79,9 +79,8 @@ int ls_settle_density(ls_session *session, ls_error *err) {
     ls_model_settings *model = &session->settings.model;
     const char *key = key_for_masks(&session->settings);
     ls_outline outline = ls_outline_of(model->layers);
-    ls_sample_form form;
-    bool one_pixel =
-        ls_form_of_setting(&form, session->settings.data.shape) && ls_pixel_count(&form) == 1;
+    ls_sample_form form = ls_form_of(&session->settings);
+    bool one_pixel = session->settings.data.shape.count && ls_pixel_count(&form) == 1;
     model->dense = ls_imports_model(session)   ? ls_onnx_model_is_dense(session)
                    : continues_parent(session) ? session->parent.record.masks.used
                    : model->layers             ? !outline.ends_pixels &&
@@ -286,6 +285,12 @@ int ls_masks_open_inference(ls_session *session, const ls_dataset_request *reque
     return ls_masks_settle_tile(session, err);
 }
 
+static bool takes_one_size(const ls_network *network) {
+    ls_sample_form larger = network->input;
+    larger.shape.w++;
+    return !ls_round_for_network(&larger, network);
+}
+
 /* Samples of several sizes get the training size, so that none's answer depends on the others. */
 static int settle_tile(ls_session *session, ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
@@ -299,6 +304,8 @@ static int settle_tile(ls_session *session, ls_error *err) {
     form->masked = false;
     ls_set_size(form, asked);
     bool taken = ls_round_for_network(form, &session->network);
+    if (!ls_equal_sizes(asked, ls_size_of(form)) && takes_one_size(&session->network))
+        taken = false;
     if (!taken && sides.count)
         return LS_REFUSE(
             err, "the model does not take tiles of %s; set tile=%s, the size that it was made for",
