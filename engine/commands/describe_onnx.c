@@ -92,7 +92,7 @@ static bool try_importing(ls_error *verdict, ls_document *document, const ls_log
     document->wire.err = status ? &second : verdict;
     if (ls_import_sort_tensors(document, status ? NULL : log) || status) return true;
     ls_dims input = ls_import_input(document), output;
-    if (ls_import_find_output(&output, document, false)) return true;
+    if (ls_import_find_output(&output, document, false, log)) return true;
     if (!ls_element_count(input, 1)) return false;
     ls_imported imported;
     if (ls_import_graph(&imported, document, input, &document->pool)) return true;

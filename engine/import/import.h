@@ -51,6 +51,7 @@ int ls_import_weights(ls_tensor_file *weights, ls_document *document);
 /* Finds the dims of its scores for a usual input, as the file may not say. They are [N, classes]
  * unless it answers for each pixel, and have 0 for what is not known. `for_masks` decides in doubt.
  */
-int ls_import_find_output(ls_dims *output, ls_document *document, bool for_masks);
+int ls_import_find_output(ls_dims *output, ls_document *document, bool for_masks,
+                          const ls_log *log);
 
 #endif

@@ -30,7 +30,8 @@ static bool ends_in_pixels_of(ls_dims y, ls_dims x) {
     return same;
 }
 
-int ls_import_find_output(ls_dims *output, ls_document *document, bool for_masks) {
+int ls_import_find_output(ls_dims *output, ls_document *document, bool for_masks,
+                          const ls_log *log) {
     ls_dims open = ls_import_input(document), input = open, y = ls_import_output(document);
     bool has_pixels = ls_extent_of(open, 2, open.rank, 1) != 1 && (y.rank < 0 || y.rank > 2);
     bool same = has_pixels && try_usual_inputs(&input, &y, document) && ends_in_pixels_of(y, input);
@@ -43,8 +44,13 @@ int ls_import_find_output(ls_dims *output, ls_document *document, bool for_masks
             document->file.path, ls_dims_text(y).text);
     /* Convolutions alone may be a classifier, which leaves one pixel only of its own samples. */
     bool certain = same || for_masks || ls_element_count(open, 1);
-    bool dense = has_pixels && certain && y.rank == open.rank && ls_extent_of(y, 2, y.rank, 1) != 1;
-    *output = dense ? y : LS_DIMS(LS_BATCH, y.at[1]);
+    bool spreads = has_pixels && y.rank == open.rank && ls_extent_of(y, 2, y.rank, 1) != 1;
+    if (spreads && !certain)
+        ls_say(log, LOCKSTEP_NOTICE,
+               "%s gives no answer for each pixel of a usual input, so it is taken for a "
+               "classifier; if it is for masks, set patch to see what is wrong",
+               document->file.path);
+    *output = spreads && certain ? y : LS_DIMS(LS_BATCH, y.at[1]);
     return 0;
 }
 

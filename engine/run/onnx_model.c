@@ -17,7 +17,7 @@ static int open_document(ls_session *session, ls_error *err) {
     session->onnx.fingerprint = document->fingerprint;
     const ls_data_settings *data = &session->settings.data;
     return ls_import_find_output(&session->onnx.output, document,
-                                 data->patch.count || data->tile.count);
+                                 data->patch.count || data->tile.count, &session->job->log);
 }
 
 int ls_onnx_model_open(ls_session *session, ls_error *err) {

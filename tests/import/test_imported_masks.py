@@ -62,7 +62,7 @@ def gated(gate):
 # Each takes any size, and has something in it that an import works out for one.
 SIZED = {
     "pool": (False, gated(lambda y: F.avg_pool2d(y, (8, 12)))),
-    "slice": (False, gated(lambda y: y[:, :, : y.shape[2] // 2])),
+    "slice": (False, gated(lambda y: y[:, :, : int(y.shape[2]) // 2])),
     "count": (False, lambda y, x: y * y.sum((2, 3), keepdim=True) / int(y.shape[2])),
     "half": (True, gated(lambda y: y[:, :, : y.shape[2] // 2])),
     "end": (True, gated(lambda y: y[..., -2:])),
@@ -82,6 +82,7 @@ def test_a_size_that_is_worked_in_is_the_only_one(tmp_path, name):
     message = refusal("eval", trained, job.data, "tile=[16,24]")
     assert "does not take tiles of [16,24]; set tile=[8,12]" in message
     if name == "pool":
+        assert "does not take tiles of [4,6]" in refusal("eval", trained, job.data, "tile=[4,6]")
         job.use_size(16, 24)
         assert np.array_equal(job.predict(trained), job.predict(trained, tile=[8, 12]))
 
@@ -160,7 +161,8 @@ def test_the_graph_says_what_a_model_answers_for(tmp_path, sides, declared, dens
     path = s.save(tmp_path / "model.onnx", y, declared=declared)
     labels = np.arange(96).reshape(6, 4, 4) % 3 if dense else np.arange(6) % 3
     data = write_h5(tmp_path / "data.h5", np.ones((6, 1, 4, 4), np.float32), labels)
-    lockstep("plan", *overrides(onnx=path, train=data, normalize="none"))
+    said = lockstep("plan", *overrides(onnx=path, train=data, normalize="none")).stderr
+    assert ("taken for a classifier" in said) == (not dense and "H" in sides)
     assert "can be trained" in lockstep("inspect", path).stdout
 
 

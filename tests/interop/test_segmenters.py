@@ -51,7 +51,10 @@ def model_called(name, classes=3):
 def job_for(folder, name, classes=3):
     shape = {"2": (1, 48, 64), "3": (1, 16, 32, 48) if "Basic" not in name else (1, 32, 32, 48)}
     model = without_random_ops(disturbed(model_called(name, classes)))
-    return DenseJob(folder, model, shape.get(name.partition("-")[2], (3, 64, 80)), 3, 4, 4)
+    job = DenseJob(folder, model, shape.get(name.partition("-")[2], (3, 64, 80)), 3, 4, 4)
+    # With statistics that are not the data's, a deep model gives all pixels one answer.
+    torch.optim.swa_utils.update_bn([job.x], model)
+    return job
 
 
 KINDS = ["transposed", "padded", "nearest", "UNet", "DynUNet", "BasicUNet", "SegResNet"]
@@ -81,6 +84,7 @@ def test_a_step_and_predictions_are_pytorch_s(tmp_path, name, exporter, any_size
     trained = job.train("gently", learning_rate=0.01)
     load_model(job.model, trained, strict=True)
     assert len(json.loads(lockstep("eval", trained, job.data, "--json").stdout)["dice"]) == 3
+    assert job.predict_in_pytorch()[0, 0].std() > 1e-3
     worst = job.error_of_predict(trained)
     if any_size:
         added = (16, 16, 16) if "-" in name and "padded" not in name else (11, -3, 2)
