@@ -193,12 +193,16 @@ int ls_give_mask_overview(ls_reply *reply, ls_dataset *dataset, const ls_setting
     describe_raster(reply->text, "inputs", &volumes->stacks->inputs);
     describe_raster(reply->text, "labels", &volumes->stacks->masks);
     LS_TRY(describe_values(reply, dataset, err));
-    ls_classes classes;
+    ls_classes classes = {0};
     int status = ls_volumes_find_classes(&classes, dataset, settings->training.loss.answer,
                                          settings->model.classes, err);
     if (status == LOCKSTEP_BAD_INPUT)
         fprintf(reply->text, "%-10s none: %s\n", "classes", err->message);
     else if (!status && classes.count)
         describe_classes(reply, dataset, &classes);
+    const ls_sample_form *form = &dataset->facts.form;
+    if (status || !classes.count)
+        json_object_set_new(reply->json, "targets",
+                            json_integer(ls_times(volumes->mask_channels, ls_pixel_count(form))));
     return status == LOCKSTEP_BAD_INPUT ? 0 : status;
 }

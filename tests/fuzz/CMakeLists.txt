@@ -10,7 +10,7 @@ else()
   target_sources(fuzz_support PRIVATE replay.c)
 endif()
 
-foreach(name cifar config csv graph idx lzf matlab npy npz onnx photo report safetensors)
+foreach(name cifar config csv graph idx lzf mask matlab npy npz onnx photo report safetensors)
   add_executable(fuzz_${name} ${name}.c)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
 endforeach()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from image_files import bmp, png, saved, tiff
 from matlab_files import Categorical, matlab_5
 from PIL import Image
@@ -105,6 +106,25 @@ def photo(mode, kind, orientation=1, **options):
     return file.getvalue()
 
 
+def stack(shape, dtype, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, np.arange(np.prod(shape)).reshape(shape).astype(dtype), **options)
+    return file.getvalue()
+
+
+def masks():
+    return [
+        stack((5, 6, 7), "u1"),
+        stack((5, 9, 11), "?", photometric="minisblack"),
+        stack((3, 2, 6, 5), "u2", imagej=True),
+        stack((2, 5, 4, 6), "f4", ome=True, metadata={"axes": "CZYX"}),
+        stack((2, 3, 20, 18), "u1", photometric="rgb", planarconfig="separate", tile=(16, 16)),
+        stack((2, 9, 8, 3), "u1", photometric="rgb", compression="zlib", rowsperstrip=4),
+        *(photo(mode, "PNG") for mode in ("P", "1", "LA", "RGB")),
+        photo("L", "GIF"),
+    ]
+
+
 def other_photos():
     pixels = np.arange(19 * 18 * 4).reshape(19, 18, 4) * 47
     image, deep, palette = (
@@ -173,6 +193,7 @@ SEEDS = {
     ),
     "graph": [json.dumps(Author(seed, dropout=True).write().graph).encode() for seed in range(24)],
     "lzf": [b"\2abc\x20\1\xe0\5\0\0z"],
+    "mask": masks(),
     "matlab": [
         matlab_5({"X": NUMBERS.T.astype("f8"), "y": np.float64([[1], [2], [1]])}),
         matlab_5({"X": NUMBERS.astype("i2"), "y": np.uint8([1, 2, 1])}, compressed=False),

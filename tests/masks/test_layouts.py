@@ -80,7 +80,7 @@ def test_the_models_axes_settle_what_an_array_is():
 def test_hdf5_files_of_their_own():
     Path("both").mkdir()
     for number, (pixels, mask) in enumerate(zip(PIXELS, MASKS, strict=True)):
-        write(f"both/{number}.h5", raw=pixels, label=mask)
+        write(f"both/with_labels{number}.h5", raw=pixels, label=mask)
     expect(train="both", patch=None, layout="nchw")
     expect(train=write("em.h5", stack=PIXELS), train_labels=write("truth.h5", stack=MASKS))
 
@@ -104,6 +104,7 @@ def test_volumes_of_differing_sizes():
         ("d/images/{}.bmp", "d/masks/{}.tif", {"train": "d/images/"}),
         ("d/Images/IMG_{}.PNG", "d/Labels/{}-mask.png", {"train": "d"}),
         ("d/p{}.png", "d/p{}_mask.gif", {"train": "d"}),
+        ("images/{}.png", "images/{}_mask.png", {"train": "images"}),
         ("d/{}/image.png", "d/{}/mask.png", {"train": "d"}),
         ("d/imagesTr/case_{}_0000.png", "d/labelsTr/case_{}.png", {"train": "d/imagesTr"}),
         ("train/{}.png", "train_masks/{}_mask.png", {"train": "train"}),

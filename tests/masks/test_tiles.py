@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 import unet_twin
-from harness import lockstep, metrics, read_safetensors, refusal
+from harness import BUILD, lockstep, metrics, read_safetensors, refusal, run
 from PIL import Image
 from segmenting import evaluate, fit, predict, scene, small_unet, write
 
@@ -69,6 +69,15 @@ def test_every_back_end_runs_tiles(backend):
     found = predict(write("new.h5", raw=pixels), env=env, backend=backend, precision="fp32")
     expected = scores_for(network, pixels, [4, 8, 8]).softmax(1).numpy()
     assert found["probabilities"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_c_api_answers_each_pixel_of_a_window():
+    network = trained(3, patch=[4, 6, 8])
+    pixels, _ = scene((3, 4, 6, 8))
+    (pixels / 255).astype(np.float32).tofile("floats")
+    found = np.float32(run(BUILD / "tests/data/answer", MODEL, "floats").stdout.split())
+    expected = scores_for(network, pixels, [4, 6, 8]).softmax(1).movedim(1, -1).flatten().numpy()
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 def test_dice_and_iou_are_over_all_counted_pixels():

@@ -158,6 +158,10 @@ static int search_file(search *self, const ls_location *where, ls_name_role role
     if (ended > 0) return list->err->status;
     if (ended)
         return ls_h5_refuse_unopened(list->path, list->group, ls_h5_reason().text, list->err);
+    if (self->file.seems_mask && self->with_role[LS_IMAGE_ROLE] && self->with_role[LS_MASK_ROLE])
+        role = LS_UNSAID; /* as in cells_with_labels.h5 */
+    if (role == LS_MASK_ROLE && self->file.seems_mask && ls_passes_over_mask(self->finder))
+        return 0;
     if (role == LS_MASK_ROLE) return add_all(self, LS_MASK_ROLE, true);
     LS_TRY(add_all(self, LS_IMAGE_ROLE, true));
     if (!request->targets || request->label_files.count) return 0;

@@ -24,10 +24,15 @@ typedef struct {
 
 int ls_add_find(ls_finder *finder, ls_name_role role, ls_find find) {
     ls_find_list *list = role == LS_MASK_ROLE ? &finder->masks : &finder->images;
-    LS_TRY(LS_GROW(list->items, list->count, finder->scratch, finder->err));
+    LS_TRY(LS_RESERVE(list->items, list->capacity, list->count + 1, finder->scratch, finder->err));
     list->items[list->count++] = find;
     ls_spill_step();
     return 0;
+}
+
+bool ls_passes_over_mask(ls_finder *finder) {
+    finder->passed_over += !finder->request->targets;
+    return !finder->request->targets || finder->request->label_files.count;
 }
 
 /* nnU-Net ends the name of a first channel so. */
@@ -43,14 +48,16 @@ static int add_file(const origin *from, const char *path) {
     const char *name = path + from->root;
     bool is_image = !ls_is_hdf5_name(path) && ls_is_photo_file(path);
     ls_name_role role = from->role ? from->role : from->listed ? ls_role_of_path(name) : LS_UNSAID;
-    if (role == LS_MASK_ROLE && !from->role) {
-        finder->passed_over += !finder->request->targets;
-        if (!finder->request->targets || finder->request->label_files.count) return 0;
-    }
+    bool seems_mask = role == LS_MASK_ROLE && !from->role;
+    if (is_image && seems_mask && ls_passes_over_mask(finder)) return 0;
     char key[PATH_MAX];
     (void)snprintf(key, sizeof key, "%09d ", from->number);
     ls_append_key(key, sizeof key, name, length_for_key(path, name));
-    ls_find file = {key, "", .raster.stamps.pool = finder->pool, .listed = from->listed,
+    ls_find file = {key,
+                    "",
+                    .raster.stamps.pool = finder->pool,
+                    .listed = from->listed,
+                    .seems_mask = seems_mask,
                     .side = from->listed ? ls_side_of(name, LS_ANY_SIDE).side : 0};
     LS_TRY(LS_PRINT(file.raster.path, finder->pool, finder->err, "%s", path));
     ls_comm_pulse(finder->comm);
@@ -175,19 +182,27 @@ static int sort(const ls_find_list *list, ls_error *err) {
     return list->count ? ls_sort(list->items, list->count, sizeof *list->items, by_key, err) : 0;
 }
 
+/* What lies in images/ is an image whatever its name, unless the masks are nowhere else. */
+static int add_images(origin from, const char *name, bool with_masks) {
+    ls_finder *finder = from.finder;
+    int64_t images = finder->images.count, masks = finder->masks.count;
+    if (is_folder_of_images(name)) from.role = LS_IMAGE_ROLE;
+    LS_TRY(add_name(from, name));
+    if (with_masks && masks == finder->masks.count) LS_TRY(add_masks_beside(from, name));
+    if (!with_masks || masks < finder->masks.count || !from.role) return 0;
+    finder->images.count = images;
+    from.role = LS_UNSAID;
+    return add_name(from, name);
+}
+
 int ls_find_images_and_masks(ls_finder *finder) {
     const ls_dataset_request *request = finder->request;
     lockstep_strings files = request->files, labels = request->label_files;
     if (!request->targets) labels.count = 0;
     bool one_to_one = !labels.count || labels.count == files.count;
-    for (int i = 0; i < files.count; i++) {
-        origin from = {finder, "", .number = one_to_one ? i : 0};
-        int64_t masks = finder->masks.count;
-        if (is_folder_of_images(files.items[i])) from.role = LS_IMAGE_ROLE;
-        LS_TRY(add_name(from, files.items[i]));
-        if (request->targets && !labels.count && masks == finder->masks.count)
-            LS_TRY(add_masks_beside(from, files.items[i]));
-    }
+    for (int i = 0; i < files.count; i++)
+        LS_TRY(add_images((origin){finder, "", .number = one_to_one ? i : 0}, files.items[i],
+                          request->targets && !labels.count));
     for (int i = 0; i < labels.count; i++)
         LS_TRY(add_name((origin){finder, .number = one_to_one ? i : 0, .role = LS_MASK_ROLE},
                         labels.items[i]));

@@ -12,11 +12,12 @@ typedef struct {
     ls_raster raster;  /* an image file is not described yet */
     int side;          /* of a split, that its name is on */
     bool listed;       /* it was one of many, in a folder or under a pattern */
+    bool seems_mask;   /* by its file's name alone */
 } ls_find;
 
 typedef struct {
     ls_find *items;
-    int64_t count;
+    int64_t count, capacity;
 } ls_find_list;
 
 typedef struct {
@@ -35,6 +36,8 @@ int ls_find_images_and_masks(ls_finder *finder);
 /* ---- Between finds.c and find_arrays.c ---- */
 
 int ls_add_find(ls_finder *finder, ls_name_role role, ls_find find);
+/* Whether to leave out a file that seems to be a mask, since none or others are wanted. */
+bool ls_passes_over_mask(ls_finder *finder);
 /* `file` has the key and side of the file, which holds masks alone if that is its role. */
 int ls_find_arrays(ls_finder *finder, const ls_location *where, ls_name_role role, ls_find file);
 
