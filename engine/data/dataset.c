@@ -11,7 +11,7 @@
 #include "data/internals.h"
 #include "data/sides.h"
 #include "data/table/record.h"
-#include "data/volume/window.h"
+#include "data/volume/bricks.h"
 #include "kernels/convert.h"
 #include "kernels/random.h"
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "data/loader/reader.h"
-#include "data/volume/window.h"
+#include "data/volume/bricks.h"
 #include "kernels/convert.h"
 #include "kernels/random.h"
 

@@ -40,6 +40,22 @@ static inline ls_box ls_common_box(ls_box a, ls_box b) {
     return common;
 }
 
+/* Goes through a box in pieces of at most `step`. Start with a zeroed piece. */
+static inline bool ls_next_piece(ls_box *piece, ls_box whole, ls_size step) {
+    int k = LS_WIDTH;
+    if (!piece->size.at[LS_WIDTH]) {
+        piece->start = whole.start;
+    } else {
+        while (k >= 0 &&
+               (piece->start.at[k] += step.at[k]) >= whole.start.at[k] + whole.size.at[k]) {
+            piece->start.at[k] = whole.start.at[k];
+            k--;
+        }
+    }
+    *piece = ls_common_box((ls_box){piece->start, step}, whole);
+    return k >= 0 && ls_volume_of(whole.size) > 0;
+}
+
 /* The number of a pixel of the box, counted row by row. */
 static inline int64_t ls_pixel_in(ls_box box, int64_t z, int64_t y, int64_t x) {
     const int64_t *start = box.start.at, *size = box.size.at;

@@ -288,3 +288,13 @@ def test_arrays_are_packed_first():
     assert "lockstep pack IMAGES.npy --labels" in unfit(train="x.npy", train_labels="y.npy")
     lockstep("pack", "x.npy", "--labels", "y.npy", "--out", "data.h5")
     expect(train="data.h5")
+
+
+def test_a_model_looks_for_the_inputs_that_it_was_trained_on():
+    fit(train=write("data.h5", ct=PIXELS, label=MASKS), steps=1)
+    alone = predict(write("plain.h5", raw=PIXELS))
+    beside = predict(write("both.h5", ct=PIXELS, pet=255 - PIXELS))
+    assert np.array_equal(alone["probabilities"], beside["probabilities"])
+    words = ["predict", "run/model.safetensors", write("other.h5", pet=PIXELS), "--out", "new.h5"]
+    assert "no array of numbers is named 'ct', as in training" in refusal(*words)
+    lockstep(*words, "inputs=pet")

@@ -4,7 +4,7 @@
 
 #include "data/loader/order.h"
 #include "data/quote.h"
-#include "data/volume/window.h"
+#include "data/volume/bricks.h"
 
 #define LARGE_BLOCK (32 * LS_MIB)
 #define SMALL_CHUNK 256

@@ -1,6 +1,5 @@
 /* find_arrays.c: which datasets of an HDF5 file are images, and which are their masks. */
 #include <limits.h>
-#include <stdio.h>
 
 #include "data/hdf5/listing.h"
 #include "data/hdf5/names.h"
@@ -11,6 +10,7 @@
 typedef struct {
     const char *name;
     ls_role_found found;
+    bool by_whole_name; /* and not by a word in it */
 } candidate;
 
 typedef struct {
@@ -38,14 +38,22 @@ static ls_span find_given(const char *name, const char *given) {
     return (ls_span){0};
 }
 
-static ls_role_found role_of(const search *self, const char *name) {
+/* What the inputs were called in training stands in for a name that is not given. */
+static const char *known_name(const search *self, ls_name_role role) {
+    const char *trained = role == LS_IMAGE_ROLE ? self->finder->request->guide.inputs : NULL;
+    return given_name(self, role) ? given_name(self, role)
+           : trained              ? trained + strspn(trained, "/")
+                                  : "";
+}
+
+static candidate judge_name(const search *self, const char *name) {
     for (ls_name_role role = LS_MASK_ROLE; role >= LS_IMAGE_ROLE; role--) {
-        ls_span part =
-            given_name(self, role) ? find_given(name, given_name(self, role)) : (ls_span){0};
-        if (part.end) return (ls_role_found){role, part};
+        ls_span part = find_given(name, known_name(self, role));
+        if (part.end) return (candidate){name, {role, part}, .by_whole_name = true};
     }
     ls_role_found found = ls_role_of_dataset(name);
-    return found.role && given_name(self, found.role) ? (ls_role_found){0} : found;
+    if (found.role && given_name(self, found.role)) found.role = LS_UNSAID;
+    return (candidate){name, found, .by_whole_name = !found.role};
 }
 
 static herr_t add_link(hid_t group, const char *name, const H5L_info_t *info, void *context) {
@@ -54,11 +62,11 @@ static herr_t add_link(hid_t group, const char *name, const H5L_info_t *info, vo
     ls_error *err = self->list.err;
     ls_entry entry;
     ls_entry_kind kind = *name == '#' ? LS_ABSENT : ls_look_up(&entry, &self->list, name, err);
-    if (kind == LS_UNREADABLE && role_of(self, entry.facts.name).role) return 1;
+    if (kind == LS_UNREADABLE && judge_name(self, entry.facts.name).found.role) return 1;
     if (kind != LS_ARRAY || entry.is_scale || !ls_is_number(entry.facts.element) ||
         !ls_name_belongs_to(entry.facts.name, self->narrowed_to))
         return 0;
-    candidate next = {.found = role_of(self, entry.facts.name)};
+    candidate next = judge_name(self, entry.facts.name);
     if (!next.found.role && entry.facts.rank < 2 &&
         strcmp(entry.facts.name, self->list.pointed) != 0)
         return 0;
@@ -95,85 +103,109 @@ static int describe(ls_raster *raster, search *self, const char *name, bool is_m
     return 0;
 }
 
-/* Its key and its inner name leave out the group that was named, and what tells its role. */
+/* The part of an array's name that its image or mask has otherwise. Arrays that have no role and
+ * no masks are each a sample, and differ in all of it. */
+static ls_span telling_part(const search *self, const candidate *array) {
+    int64_t length = (int64_t)strlen(array->name);
+    if (array->found.role) return array->found.part;
+    bool has_partner = self->with_role[LS_MASK_ROLE] || *self->list.pointed;
+    return (ls_span){has_partner ? basename(array->name) - array->name : length, length};
+}
+
+/* Its key and its inner name leave out the group that was named, and the telling part. */
 static int add_array(search *self, const candidate *array, ls_name_role role) {
     ls_finder *finder = self->finder;
     const char *name = array->name;
-    int64_t length = (int64_t)strlen(name), own = basename(name) - name;
-    ls_span part = array->found.part;
-    if (!array->found.role)
-        part = self->with_role[LS_MASK_ROLE] || *self->list.pointed ? (ls_span){own, length}
-                                                                    : (ls_span){length, length};
+    ls_span part = telling_part(self, array);
     int64_t start = ls_min((int64_t)strlen(self->list.group), part.first);
-    bool given = array->found.role && given_name(self, array->found.role);
-    char key[PATH_MAX], inner[LS_NAME_BYTES];
-    (void)snprintf(inner, sizeof inner, "%.*s%s", (int)(part.first - start), name + start,
-                   name + ls_min(part.end + 1, length));
+    char key[PATH_MAX] = "", inner[LS_NAME_BYTES] = "";
+    ls_append(inner, sizeof inner, "%.*s%s", (int)(part.first - start), name + start,
+              name + part.end + (name[part.end] == '/'));
     if (ls_ends_with(inner, "/")) inner[strlen(inner) - 1] = '\0';
-    (void)snprintf(key, sizeof key, "%s", self->file.key);
-    bool only_inner = given || !array->found.role;
-    ls_append_key(key, sizeof key, only_inner ? inner : name + start,
-                  strlen(only_inner ? inner : name + start));
+    const char *keyed = array->by_whole_name ? inner : name + start;
+    ls_append(key, sizeof key, "%s", self->file.key);
+    ls_append_key(key, sizeof key, keyed, strlen(keyed));
     ls_find find = self->file;
     if (!find.side) find.side = ls_side_of(name + start, LS_ANY_SIDE).side;
+    if (role == LS_IMAGE_ROLE && array->by_whole_name && part.end > part.first &&
+        !finder->inputs_name)
+        LS_TRY(LS_PRINT(finder->inputs_name, finder->pool, finder->err, "%.*s",
+                        (int)(part.end - part.first), name + part.first));
     LS_TRY(LS_PRINT(find.key, finder->scratch, finder->err, "%s", key));
-    LS_TRY(LS_PRINT(find.inner, finder->scratch, finder->err, "%s", *inner ? inner : name + own));
+    LS_TRY(
+        LS_PRINT(find.inner, finder->scratch, finder->err, "%s", *inner ? inner : basename(name)));
     LS_TRY(describe(&find.raster, self, name, role == LS_MASK_ROLE));
     return ls_add_find(finder, role, find);
 }
 
-/* Where no name says so, all that is not of the other role will do. */
-static int add_all(search *self, ls_name_role role, bool nameless_too) {
-    const char *pointed = self->list.pointed;
-    bool points = *pointed && nameless_too;
-    ls_name_role wanted =
-        self->with_role[role] || !nameless_too || given_name(self, role) ? role : LS_UNSAID;
-    int64_t added = 0;
-    for (const candidate *each = self->candidates; each < self->candidates + self->count; each++) {
-        ls_spill_step();
-        bool lone =
-            nameless_too && self->count == 1 && !given_name(self, role) && role == LS_MASK_ROLE;
-        if (points ? strcmp(each->name, pointed) != 0 : each->found.role != wanted && !lone)
-            continue;
-        LS_TRY(add_array(self, each, role));
-        added++;
-    }
-    if (added || !(nameless_too || given_name(self, role))) return 0;
-    const char *key = role == LS_MASK_ROLE ? "labels" : "inputs";
-    return ls_refuse_with_list(
-        &self->list,
-        given_name(self, role)
-            ? ls_phrase_of("no array of numbers is named '%s'", given_name(self, role)).text
-            : ls_phrase_of("found no %s", key).text,
-        ls_phrase_of("name them with %s=NAME", key).text);
+/* For the role that the file was named for. Where no array claims that, those that claim none will
+ * do, unless the model was trained on something in particular. */
+static bool is_meant(const search *self, const candidate *array, ls_name_role role) {
+    if (*self->list.pointed) return !strcmp(array->name, self->list.pointed);
+    if (self->with_role[role] || given_name(self, role)) return array->found.role == role;
+    if (role == LS_MASK_ROLE) return !array->found.role || self->count == 1;
+    const char *trained = known_name(self, role);
+    return !array->found.role && (!*trained || ls_role_of_dataset(trained).role);
 }
 
-static int search_file(search *self, const ls_location *where, ls_name_role role) {
-    const ls_dataset_request *request = self->finder->request;
+static int refuse_lack(const search *self, ls_name_role role) {
+    const char *key = role == LS_MASK_ROLE ? "labels" : "inputs", *name = known_name(self, role);
+    ls_phrase cause = *name
+                          ? ls_phrase_of("no array of numbers is named '%s'%s", name,
+                                         given_name(self, role) ? "" : ", as in training")
+                          : ls_phrase_of("found no %s", role == LS_MASK_ROLE ? "masks" : "images");
+    return ls_refuse_with_list(
+        &self->list, cause.text,
+        ls_phrase_of("name them with %s=NAME%s", key,
+                     role == LS_MASK_ROLE ? ", or their file with train_labels=FILE" : "")
+            .text);
+}
+
+static int add_meant(search *self, ls_name_role role) {
+    int64_t added = 0;
+    for (int64_t i = 0; i < self->count; i++) {
+        ls_spill_step();
+        if (!is_meant(self, &self->candidates[i], role)) continue;
+        LS_TRY(add_array(self, &self->candidates[i], role));
+        added++;
+    }
+    return added ? 0 : refuse_lack(self, role);
+}
+
+/* With none here, they may yet be in another file. */
+static int add_masks_of_images(search *self, ls_name_role role_of_file) {
+    bool has_others = self->with_role[LS_IMAGE_ROLE] && self->with_role[LS_UNSAID];
+    if (!self->with_role[LS_MASK_ROLE] && !role_of_file &&
+        (has_others || given_name(self, LS_MASK_ROLE)))
+        return refuse_lack(self, LS_MASK_ROLE);
+    for (int64_t i = 0; i < self->count; i++) {
+        ls_spill_step();
+        if (self->candidates[i].found.role == LS_MASK_ROLE)
+            LS_TRY(add_array(self, &self->candidates[i], LS_MASK_ROLE));
+    }
+    return 0;
+}
+
+static int list_candidates(search *self, const ls_location *where) {
     ls_listing *list = &self->list;
     LS_TRY(ls_listing_open(list, where, self->finder->err));
     self->narrowed_to = list->narrowed ? where->inside + strspn(where->inside, "/") : "";
     herr_t ended = H5Lvisit_by_name(list->file, list->group, H5_INDEX_NAME, H5_ITER_INC, add_link,
                                     self, H5P_DEFAULT);
-    if (ended > 0) return list->err->status;
-    if (ended)
-        return ls_h5_refuse_unopened(list->path, list->group, ls_h5_reason().text, list->err);
+    if (ended >= 0) return ended ? list->err->status : 0;
+    return ls_h5_refuse_unopened(list->path, list->group, ls_h5_reason().text, list->err);
+}
+
+static int search_file(search *self, const ls_location *where, ls_name_role role) {
+    const ls_dataset_request *request = self->finder->request;
+    LS_TRY(list_candidates(self, where));
     if (self->file.seems_mask && self->with_role[LS_IMAGE_ROLE] && self->with_role[LS_MASK_ROLE])
         role = LS_UNSAID; /* as in cells_with_labels.h5 */
-    if (role == LS_MASK_ROLE && self->file.seems_mask && ls_passes_over_mask(self->finder))
-        return 0;
-    if (role == LS_MASK_ROLE) return add_all(self, LS_MASK_ROLE, true);
-    LS_TRY(add_all(self, LS_IMAGE_ROLE, true));
-    if (!request->targets || request->label_files.count) return 0;
-    bool lacks_masks = !self->with_role[LS_MASK_ROLE] && self->with_role[LS_IMAGE_ROLE] &&
-                       self->with_role[LS_UNSAID];
-    if (lacks_masks && role == LS_UNSAID && !given_name(self, LS_MASK_ROLE))
-        return ls_refuse_with_list(
-            list, "found no masks",
-            "name them with labels=NAME, or their file with train_labels=FILE");
-    return role == LS_IMAGE_ROLE && !self->with_role[LS_MASK_ROLE]
-               ? 0
-               : add_all(self, LS_MASK_ROLE, false);
+    if (role == LS_MASK_ROLE)
+        return self->file.seems_mask && ls_passes_over_mask(self->finder) ? 0
+                                                                          : add_meant(self, role);
+    LS_TRY(add_meant(self, LS_IMAGE_ROLE));
+    return request->targets && !request->label_files.count ? add_masks_of_images(self, role) : 0;
 }
 
 int ls_find_arrays(ls_finder *finder, const ls_location *where, ls_name_role role, ls_find file) {

@@ -26,12 +26,15 @@ typedef struct {
     ls_pool *pool;    /* for what the rasters point to */
     ls_pool *scratch; /* for the rest */
     ls_find_list images, masks;
-    int64_t passed_over; /* files that seem to be masks, where none are wanted */
+    const char *inputs_name; /* of their datasets, if that is no plain word */
+    int64_t passed_over;     /* files that seem to be masks, where none are wanted */
     ls_error *err;
 } ls_finder;
 
 /* Not collective. Both lists are then in order of key. */
 int ls_find_images_and_masks(ls_finder *finder);
+/* After this, mask i is that of image i, if masks are wanted. */
+int ls_check_pairs(const ls_finder *finder, ls_error *err);
 
 /* ---- Between finds.c and find_arrays.c ---- */
 

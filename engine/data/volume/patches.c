@@ -8,7 +8,7 @@
 #include "data/internals.h"
 #include "data/loader/permutation.h"
 #include "data/loader/warp.h"
-#include "data/volume/window.h"
+#include "data/volume/stack.h"
 
 #define STACK_BYTES (256 * LS_KIB)
 

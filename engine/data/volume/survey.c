@@ -5,6 +5,7 @@
 
 #include "data/digest.h"
 #include "data/internals.h"
+#include "data/volume/bricks.h"
 #include "data/volume/window.h"
 
 enum { FULL = 255 }; /* a yes, as an image has it */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "data/internals.h"
-#include "data/volume/window.h"
+#include "data/volume/stack.h"
 
 #define DEVIATION 0.125    /* of the Gaussian, in sides of a tile */
 #define LEAST_WEIGHT 1e-3F /* so that a corner, which one tile has alone, stays precise */
