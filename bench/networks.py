@@ -189,7 +189,7 @@ class Network(nn.Module):
                 return sized("InstanceNorm")(channels, eps, **pick("affine"))
             case "upsample":
                 mode = options.get("mode", "nearest")
-                mode = "bilinear" if mode == "linear" and x.dim() == 4 else mode
+                mode = {4: "bi", 5: "tri"}.get(x.dim(), "") + mode if mode == "linear" else mode
                 return nn.Upsample(scale_factor=options.get("scale", 2), mode=mode)
             case "prelu":
                 return nn.PReLU(channels if options.get("per_channel") else 1)

@@ -135,6 +135,11 @@ def test_signals(tmp_path, layers):
     compare(tmp_path, layers, shape=(40, 3))
 
 
+@pytest.mark.parametrize("layers", [RESIDUAL, U_NET], ids=["residual", "unet"])
+def test_volumes(tmp_path, layers):
+    compare(tmp_path, layers, shape=(8, 12, 12, 3))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
