@@ -298,3 +298,28 @@ def test_a_model_looks_for_the_inputs_that_it_was_trained_on():
     words = ["predict", "run/model.safetensors", write("other.h5", pet=PIXELS), "--out", "new.h5"]
     assert "no array of numbers is named 'ct', as in training" in refusal(*words)
     lockstep(*words, "inputs=pet")
+
+
+def netcdf(path, **variables):
+    """Each is the names of its dimensions, and its values."""
+    with h5py.File(path, "w") as file:
+        for variable, (dimensions, values) in variables.items():
+            file[variable] = values
+            for axis, name in enumerate(dimensions.split()):
+                if name not in file:
+                    file.create_dataset(name, data=np.arange(values.shape[axis])).make_scale()
+                file[variable].dims[axis].attach_scale(file[name])
+    return path
+
+
+def test_a_square_grid_keeps_the_order_of_its_dimensions():
+    square, mask = COLOURS[:, :, :20], ("time lat lon", MASKS[:, :, :20])
+    turned = ("time lon lat band", square.swapaxes(1, 2))
+    fit(train=netcdf("a.nc", raw=("time lat lon band", square), label=mask), steps=1)
+    planes = netcdf("b.nc", raw=("time band lat lon", np.moveaxis(square, 3, 1)))
+    assert np.array_equal(predict(planes)["probabilities"], predict("a.nc")["probabilities"])
+
+    said = unfit(train=netcdf("c.nc", raw=turned, label=mask), output="other")
+    assert "c.nc:/label has the dimensions (time,lat,lon), but the first input has" in said
+    said = refusal("predict", "run/model.safetensors", "c.nc", "--out", "new.h5")
+    assert "(time,lon,lat,band), but the training data had (time,lat,lon)" in said

@@ -5,6 +5,10 @@
 
 #include "data/hdf5/h5.h"
 
+static bool is_listed(const ls_array_facts *facts, int axis) {
+    return !axis || facts->dims[axis] > 1;
+}
+
 static bool append_name(ls_axis_names *names, hid_t file, hvl_t scales) {
     char path[LS_NAME_BYTES] = "";
     if (!scales.len || H5Rget_name(file, H5R_OBJECT, scales.p, path, sizeof path) <= 0)
@@ -26,8 +30,7 @@ void ls_read_axis_names(ls_axis_names *names, int64_t file, const ls_array_facts
         H5Sget_simple_extent_npoints(space) == facts->rank &&
         H5Aread(attribute, ls_h5_keep(&scope, H5Tvlen_create(H5T_STD_REF_OBJ)), scales) >= 0;
     for (int axis = 0; axis < facts->rank; axis++) {
-        if (named && (!axis || facts->dims[axis] > 1))
-            named = append_name(names, dataset, scales[axis]);
+        if (named && is_listed(facts, axis)) named = append_name(names, dataset, scales[axis]);
         H5free_memory(scales[axis].p);
     }
     if (!named) *names = (ls_axis_names){0};
@@ -41,6 +44,20 @@ ls_axis_names ls_with_channels_last(const ls_axis_names *names) {
     ls_append(moved.text, sizeof moved.text, "%.*s%s%.*s", (int)(second - names->text), names->text,
               rest, (int)(rest - second), second);
     return moved;
+}
+
+ls_axis_names ls_axis_names_but(const ls_axis_names *names, const ls_array_facts *facts,
+                                int left_out) {
+    ls_axis_names rest = {0};
+    const char *name = names->text;
+    for (int axis = 0; *name && axis < facts->rank; axis++) {
+        if (!is_listed(facts, axis)) continue;
+        int length = (int)strcspn(name, ",");
+        if (axis != left_out)
+            ls_append(rest.text, sizeof rest.text, "%s%.*s", *rest.text ? "," : "", length, name);
+        name += length + (name[length] == ',');
+    }
+    return rest;
 }
 
 /* Where the name that starts `name` is in the list, or NULL. */

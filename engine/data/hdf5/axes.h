@@ -12,6 +12,8 @@ typedef struct {
 void ls_read_axis_names(ls_axis_names *names, int64_t file, const ls_array_facts *facts);
 /* Moves the second name, that of planar channels, to the end. */
 ls_axis_names ls_with_channels_last(const ls_axis_names *names);
+ls_axis_names ls_axis_names_but(const ls_axis_names *names, const ls_array_facts *facts,
+                                int left_out);
 /* Whether the names that both have come in different orders. */
 bool ls_axes_are_swapped(const char *a, const char *b);
 

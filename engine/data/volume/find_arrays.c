@@ -100,6 +100,12 @@ static int describe(ls_raster *raster, search *self, const char *name, bool is_m
     LS_TRY(
         ls_examine_storage(facts, self->list.file, raster->path, &storage, is_mask, finder->err));
     ls_describe_array(raster, facts);
+    ls_axis_names names, *kept;
+    ls_read_axis_names(&names, self->list.file, facts);
+    if (!*names.text) return 0;
+    LS_TRY(LS_NEW(kept, 1, finder->pool, finder->err));
+    *kept = names;
+    raster->axis_names = kept;
     return 0;
 }
 

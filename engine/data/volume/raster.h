@@ -13,8 +13,9 @@ typedef enum { LS_IN_HDF5, LS_IN_TIFF, LS_IN_PHOTO, LS_IN_MASK_PNG } ls_containe
 typedef struct {
     const char *path; /* NULL if there is no such raster */
     ls_container container;
-    const ls_array_facts *array; /* in HDF5 */
-    const uint64_t *pages;       /* in a TIFF: where each starts */
+    const ls_array_facts *array;     /* in HDF5 */
+    const ls_axis_names *axis_names; /* in NetCDF */
+    const uint64_t *pages;           /* in a TIFF: where each starts */
     ls_stamps stamps;
 
     ls_element element; /* as it is read */

@@ -93,6 +93,20 @@ static int check_alike(const ls_stack *stack, const ls_stack *first, ls_error *e
                      ls_name_of_raster(&first->masks).text, ls_channels_of(&first->masks));
 }
 
+/* A square grid has the same shape either way round. */
+static int check_axis_order(ls_dataset *dataset, const ls_raster *raster, const char *trained,
+                            ls_error *err) {
+    if (!raster->axis_names) return 0;
+    const char **first = &dataset->facts.guide.axes, *wanted = trained ? trained : *first;
+    ls_axis_names names =
+        ls_axis_names_but(raster->axis_names, raster->array, raster->channel_axis);
+    if (wanted && ls_axes_are_swapped(names.text, wanted))
+        return LS_REFUSE(err, "%s has the dimensions (%s), but %s (%s); transpose it to that order",
+                         ls_name_of_raster(raster).text, raster->axis_names->text,
+                         trained ? "the training data had" : "the first input has", wanted);
+    return *first ? 0 : LS_PRINT(*first, &dataset->pool, err, "%s", names.text);
+}
+
 static int read_stacks(ls_dataset *dataset, const ls_dataset_request *request, ls_error *err) {
     ls_volumes *self = dataset->volumes;
     ls_stack *first = self->stacks;
@@ -108,6 +122,8 @@ static int read_stacks(ls_dataset *dataset, const ls_dataset_request *request, l
         ls_spill_jump();
         LS_TRY(ls_read_axes(&self->axes, stack, &hints, err));
         LS_TRY(check_alike(stack, first, err));
+        LS_TRY(check_axis_order(dataset, &stack->inputs, request->guide.axes, err));
+        LS_TRY(check_axis_order(dataset, &stack->masks, request->guide.axes, err));
         hints.axes = self->axes;
         hints.channels = self->channels = ls_channels_of(&stack->inputs);
         stack->first = dataset->facts.samples;
