@@ -105,9 +105,9 @@ LS_INLINE void ls_overlap_add(ls_overlap *sums, const ls_scored_pixels *all, int
     if (isnan(target)) return;
     float probability = ls_probability_at(all, pixel, c, of);
     if (isnan(probability)) return;
-    sums->shared += (int32_t)(probability * target * LS_OVERLAP_UNIT + 0.5F);
-    sums->predicted += (int32_t)(probability * LS_OVERLAP_UNIT + 0.5F);
-    sums->actual += (int32_t)(target * LS_OVERLAP_UNIT + 0.5F);
+    sums->shared += (int32_t)rintf(probability * target * LS_OVERLAP_UNIT);
+    sums->predicted += (int32_t)rintf(probability * LS_OVERLAP_UNIT);
+    sums->actual += (int32_t)rintf(target * LS_OVERLAP_UNIT);
 }
 
 /* Gives a sample's Dice loss, and sets its classes' slopes, times `factor`. */

@@ -19,7 +19,8 @@ typedef struct {
     ls_size start, size;
 } ls_box;
 
-#define LS_EACH_AXIS(axis) for (int axis = 0; (axis) < LS_SPACE_AXES; (axis)++)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a variable's name takes none
+#define LS_EACH_AXIS(axis) for (int axis = 0; axis < LS_SPACE_AXES; axis++)
 
 static inline int64_t ls_volume_of(ls_size size) {
     return ls_times(ls_times(size.at[LS_DEPTH], size.at[LS_HEIGHT]), size.at[LS_WIDTH]);

@@ -278,7 +278,9 @@ def test_inspect_counts_the_pixels_of_each_class():
     write("data.h5", raw=PIXELS, label=MASKS * 100)
     found = json.loads(lockstep("inspect", "data.h5", "--json").stdout)
     assert (found["masks"], found["samples"], found["shape"]) == (True, 5, [1, 20, 37])
-    assert found["class_counts"] == {str(100 * c): (MASKS == c).sum() for c in range(3)}
+    assert found["class_counts"] == dict(
+        zip(["0", "100", "200"], np.bincount(MASKS.flat), strict=True)
+    )
     assert "1 volume of [5,20,37]" in lockstep("inspect", "data.h5", "patch=[2,4,4]").stdout
 
 

@@ -38,7 +38,7 @@ def targets_for(kind, mask):
 
 
 def check_step(loss, axes, backend):
-    """The batch is cut in two, whose counted pixels differ, and the norm is frozen to allow that."""
+    """The batch is cut in two, whose counted pixels differ. The norm is frozen to allow that."""
     kind, extra = CASES[loss]
     pixels, mask = scene((5, *SHAPES[axes]))
     stored, targets = targets_for(kind, mask)

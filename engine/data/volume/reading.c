@@ -158,6 +158,7 @@ int ls_read_axes(int *axes, ls_stack *stack, const ls_reading_hints *hints, ls_e
     stack->counted = rest->rank > best->axes;
     stack->count = stack->counted ? rest->dims[0] : 1;
     LS_EACH_AXIS(k)
-    stack->size.at[k] = k < LS_SPACE_AXES - *axes ? 1 : rest->dims[rest->rank - LS_SPACE_AXES + k];
+        stack->size.at[k] =
+            k < LS_SPACE_AXES - *axes ? 1 : rest->dims[rest->rank - LS_SPACE_AXES + k];
     return 0;
 }

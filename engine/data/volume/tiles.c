@@ -149,7 +149,7 @@ bool ls_next_tile(ls_tile *tile, const ls_tiler *tiler) {
         return false;
     tile->box.size = tiler->grid.tile;
     LS_EACH_AXIS(axis)
-    tile->box.start.at[axis] = start_of(&tiler->grid, tile->whole, axis, tile->index.at[axis]);
+        tile->box.start.at[axis] = start_of(&tiler->grid, tile->whole, axis, tile->index.at[axis]);
     return true;
 }
 
@@ -196,7 +196,7 @@ static int hand_on(ls_tiler *self, const ls_tile *tile, int64_t end, ls_piece_re
          ls_next_piece(&piece.box, done, self->grid.piece);) {
         piece.ends_sample = true;
         LS_EACH_AXIS(k)
-        piece.ends_sample &= piece.box.start.at[k] + piece.box.size.at[k] == tile->whole.at[k];
+            piece.ends_sample &= piece.box.start.at[k] + piece.box.size.at[k] == tile->whole.at[k];
         divide(self, piece.box);
         LS_TRY(reader(context, &piece, err));
     }

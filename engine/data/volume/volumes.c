@@ -22,13 +22,15 @@ static int describe(ls_raster *raster, ls_palette *palette, ls_dataset *dataset,
 /* The start that all paths share, up to a slash; or -1 if they are all one. */
 static int shared_length(const ls_find_list *images) {
     const char *first = images->items->raster.path;
-    size_t length = strlen(first) + 1;
+    size_t length = strlen(first);
+    bool all_one = true;
     for (const ls_find *find = images->items; find < images->items + images->count; find++) {
         ls_spill_jump();
+        all_one &= !strcmp(find->raster.path, first);
         while (strncmp(find->raster.path, first, length) != 0)
             length--;
     }
-    if (length > strlen(first)) return -1;
+    if (all_one) return -1;
     while (length && first[length - 1] != '/')
         length--;
     return (int)length;
@@ -135,7 +137,7 @@ static int read_stacks(ls_dataset *dataset, const ls_dataset_request *request, l
                              request->files.items[0]);
         self->same_size &= ls_equal_sizes(stack->size, first->size);
         LS_EACH_AXIS(k)
-        self->largest.at[k] = ls_max(self->largest.at[k], stack->size.at[k]);
+            self->largest.at[k] = ls_max(self->largest.at[k], stack->size.at[k]);
         dataset->facts.gaps |= stack->inputs.array && stack->inputs.array->packing.fill_count;
     }
     return 0;
@@ -283,7 +285,7 @@ void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches
         int64_t each = 1;
         ls_spill_step();
         LS_EACH_AXIS(k)
-        each *= ls_ceil_div(stack->size.at[k], size.at[k]);
+            each *= ls_ceil_div(stack->size.at[k], size.at[k]);
         for (int64_t sample = stack->first; sample < stack->first + stack->count; sample++)
             tiles += ls_is_held_out(&dataset->split, sample) ? 0 : each;
     }
