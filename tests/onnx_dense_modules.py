@@ -72,6 +72,8 @@ class Residual(nn.Module):
         self.down = nn.Sequential(nn.Conv2d(1, 4, 3, 2, 1), nn.InstanceNorm2d(4), nn.PReLU())
         self.up = nn.ConvTranspose2d(4, classes, 3, 2, 1, 1)
         self.unit = nn.Conv2d(classes, classes, 3, padding=1) if unit else None
+        if unit:
+            self.up = nn.Sequential(self.up, nn.BatchNorm2d(classes), nn.PReLU())
 
     def forward(self, x):
         y = self.up(self.down(x))

@@ -198,17 +198,21 @@ static int resize_spare_heads(const ls_graph *graph, int64_t classes, int64_t ou
 static int resize(ls_graph *graph, const walk *self, int64_t outputs, ls_error *err) {
     ls_graph written = *graph;
     ls_rewrite rewrite;
+    bool ends_in_norm = false, has_pixels = written.values[written.outputs->value].dims.rank > 2;
     for (int id = 1; id < written.value_count; id++) {
         const ls_node *writer = ls_writer_of(&written, id);
         if (!self->traces[id].readers || self->traces[id].axis == MIXED) continue;
-        /* A network that ends so has had its head removed, and those are features. */
-        if (writer && writer->op == &ls_op_batchnorm) return LOCKSTEP_BAD_INPUT;
+        ends_in_norm |= writer && writer->op == &ls_op_batchnorm;
         write_size(&written, id, self->traces[id].axis, outputs);
-        /* As in a residual unit, a layer may read the scores that it adds to. */
-        const trace *read = writer ? &self->traces[writer->inputs[0]] : NULL;
-        if (writer && writer->op == &ls_op_conv && read->readers && read->axis == 1)
-            write_size(&written, writer->inputs[1], 1, outputs);
+        /* As in a U-Net's last residual unit, a layer may read the scores that it adds to. */
+        if (!has_pixels || !writer || writer->op != &ls_op_conv) continue;
+        const trace *read = &self->traces[writer->inputs[0]];
+        if (!read->readers || read->axis != 1) continue;
+        write_size(&written, writer->inputs[1], 1, outputs);
+        ends_in_norm = false;
     }
+    /* A network that ends so has had its head removed, and those are features. */
+    if (ends_in_norm) return LOCKSTEP_BAD_INPUT;
     LS_TRY(ls_rewrite_begin(&rewrite, graph, &written, written.pool, err));
     LS_TRY(ls_copy_rest(&rewrite));
     LS_TRY(resize_spare_heads(&written, self->classes, outputs, err));

@@ -104,7 +104,7 @@ def test_a_last_layer_follows_the_classes(tmp_path, make):
     job.model = make(classes=3)
     trained = job.load(job.train(learning_rate=0))
     assert "starts fresh" in job.said and torch.equal(job.model.state_dict()[first], start)
-    assert all(tensor.any() for tensor in job.model.parameters())
+    assert all(x.any() for name, x in job.model.named_parameters() if name.endswith("weight"))
     assert job.error_of_predict(trained) < 1e-5
 
 
