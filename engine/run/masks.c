@@ -79,8 +79,9 @@ int ls_settle_density(ls_session *session, ls_error *err) {
     ls_model_settings *model = &session->settings.model;
     const char *key = key_for_masks(&session->settings);
     ls_outline outline = ls_outline_of(model->layers);
-    ls_sample_form form = ls_form_of(&session->settings);
-    bool one_pixel = session->settings.data.shape.count && ls_pixel_count(&form) == 1;
+    ls_sample_form form;
+    bool one_pixel =
+        ls_form_of_setting(&form, session->settings.data.shape) && ls_pixel_count(&form) == 1;
     model->dense = ls_imports_model(session)   ? ls_onnx_model_is_dense(session)
                    : continues_parent(session) ? session->parent.record.masks.used
                    : model->layers             ? !outline.ends_pixels &&
