@@ -377,13 +377,37 @@ static int prelu_shape(ls_value *outputs, ls_site at) {
     return ls_check_dims(at, 1, "a weight", LS_DIMS(ls_in_channels(at)));
 }
 
+/* What `function` passes of the input `whole`, plus the rest of that times the weight. */
+static ls_formula leaking(ls_function function, uint8_t whole) {
+    enum { X, WEIGHT, PASSED = LS_MOST_INPUTS, REST, LEAKED };
+    return (ls_formula){whole ? 3 : 2,
+                        4,
+                        {{function, X, whole, 0},
+                         {LS_FN_SUB, whole, PASSED, 0},
+                         {LS_FN_MUL, REST, WEIGHT, 0},
+                         {LS_FN_ADD, LEAKED, PASSED, 0}}};
+}
+
+static void leak_gradient(ls_tape *tape, ls_site at) {
+    ls_graph *graph = at.graph;
+    int x = at.node->inputs[0], dy = ls_dy(tape, at);
+    ls_dims dims = ls_out_dims(at);
+    int above = ls_emit_function(graph, LS_FN_RELU, 0, dims, x, 0);
+    int below = ls_emit_function(graph, LS_FN_SUB, 0, dims, x, above);
+    int each = ls_emit_function(graph, LS_FN_MUL, 0, dims, below, dy);
+    ls_contribute(tape, at, 1, ls_sum_down_to(graph, each, ls_in_dims(at, 1)));
+    ls_formula_attributes dx = {leaking(LS_FN_RELU_GRAD, 2), dims};
+    ls_contribute(tape, at, 0, LS_EMIT(graph, formula, &dx, x, at.node->inputs[1], dy));
+}
+
+/* The same once channels are last, where the weight is broadcast as in any formula. */
+static const ls_op leak = {
+    "leak", ARITY(2, 2, 1), .shape = ls_broadcast_shape, .gradient = leak_gradient, FORMULA_KERNEL,
+};
+
 static int prelu_expand(ls_site at, ls_dims y) {
     (void)y;
-    ls_graph *graph = at.graph;
-    int x = at.node->inputs[0];
-    int above = LS_EMIT(graph, activate, &(ls_activate_attributes){LS_RELU}, x);
-    int below = ls_emit(graph, &sub, NULL, (int[]){x, above}, 2);
-    return LS_EMIT(graph, add, NULL, LS_EMIT(graph, mul, NULL, below, at.node->inputs[1]), above);
+    return ls_emit(at.graph, &leak, NULL, at.node->inputs, 2);
 }
 
 static const char *prelu_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
@@ -411,6 +435,8 @@ bool ls_formula_of(ls_formula *formula, const ls_node *node) {
     *formula = (ls_formula){.input_count = inputs};
     if (op == &ls_op_formula) {
         *formula = ((const ls_formula_attributes *)node->attributes)->formula;
+    } else if (op == &leak) {
+        *formula = leaking(LS_FN_RELU, 0);
     } else if (op == &ls_op_activate) {
         if (inputs == 2) *formula = one_step(LS_FN_ADD, 0, 2);
         uint8_t sum = (uint8_t)ls_result_register(formula);
@@ -450,6 +476,7 @@ const ls_op *const ls_elementwise_ops[] = {
     CURVE("sqrt", SQRT, .onnx_operator = "Sqrt"),
     &ls_op_scale,
     &ls_op_prelu,
+    &leak,
     &ls_op_add,
     &sub,
     &ls_op_mul,
