@@ -80,8 +80,16 @@ INLINE void finish_output(const finish *end, int64_t row, int64_t c, int count) 
 
 void finish_in_place(const ls_call *call, ls_span pixels) {
     finish end = finish_of(call);
-    int64_t channels = call->desc->y.c;
-    for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++)
+    int64_t channels = call->desc->y.c, pixel = pixels.first;
+    float biases[LANES * LANES];
+    if (channels < LANES) { /* as in a layer of classes: LANES pixels then fill whole vectors */
+        for (int64_t i = 0; end.bias && i < LANES * channels; i++)
+            biases[i] = end.bias[i % channels];
+        if (end.bias) end.bias = biases;
+        for (; pixel + LANES <= pixels.end; pixel += LANES)
+            EACH_VECTOR(LANES * channels, finish_output, &end, pixel * channels);
+    }
+    for (; pixel < pixels.end; pixel++)
         EACH_VECTOR(channels, finish_output, &end, pixel * channels);
 }
 

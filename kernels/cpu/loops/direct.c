@@ -12,7 +12,7 @@
 #define BLOCK_BYTES (192 * LS_KIB) /* of patches and outputs: well inside a second-level cache */
 #define FIRST_CACHE_BYTES (28 * LS_KIB)
 
-enum { FEWEST_BLOCK_PIXELS = 48, MOST_BLOCK_PIXELS = 192 };
+enum { FEWEST_BLOCK_PIXELS = 48, MOST_BLOCK_PIXELS = 192, COLUMNS_BLOCK_PIXELS = 128 };
 enum { FEWEST_PIECE_PIXELS = 768 };
 enum { SMALL_FILTER = 16384 }; /* weights, of which each piece can have a gradient of its own */
 
@@ -22,6 +22,7 @@ typedef struct {
     int64_t in, out, patch;
     int64_t patch_pitch, out_pitch; /* in the workspace */
     bool in_place;                  /* patches are the rows of X as it is */
+    bool in_columns;                /* each tap has a row, along which the pixels lie */
     int parts;
     int64_t block;       /* pixels */
     int64_t part_floats; /* of workspace: patches, then outputs, then one band of DX */
@@ -71,6 +72,7 @@ static int64_t fastest_block(const direct_plan *plan, ls_kernel_kind pass) {
     int64_t cached =
         FIRST_CACHE_BYTES / 4 / (plan->patch_pitch + plan->out) / TILE_ROWS * TILE_ROWS;
     if (is_small(plan) && cached >= FEWEST_BLOCK_PIXELS / 2) block = cached;
+    if (plan->in_columns) block = COLUMNS_BLOCK_PIXELS;
     return ls_min(block, pixels_of(plan->call->desc->y));
 }
 
@@ -87,6 +89,8 @@ static direct_plan plan_direct(const ls_call *call, ls_kernel_kind pass) {
                     desc->x.h * desc->x.w == desc->y.h * desc->y.w && !ls_takes_volumes(desc);
     /* A vector may be stored past a patch's end. An odd number of lines spreads over the cache. */
     plan.patch_pitch = plan.in_place ? 0 : whole_lines(plan.patch + LANES) | LINE_FLOATS;
+    plan.in_columns = desc->x.c * window->stride.w == 1 && desc->y.w >= LANES && !plan.in_place &&
+                      (pass == LS_CONV || (pass == LS_CONV_GRAD_WEIGHTS && is_small(&plan)));
     plan.out_pitch = LS_NARROW ? whole_lines(plan.out) : 0;
     int64_t work = ls_times(pixels_of(desc->y) * plan.out, plan.patch) / 16;
     plan.parts = ls_parts(call->threads, work);
@@ -201,12 +205,52 @@ INLINE void gather_neighbours(matrix_rows to, const direct_plan *plan, cursor at
     }
 }
 
+INLINE void copy_vector(float *to, const element *from, int64_t i, int count) {
+    store_floats(to + i, load(from + i, count), count);
+}
+
+/* With one channel, what a tap meets under `count` neighbours in a row is one run of X. */
+INLINE void gather_taps(matrix_rows to, const ls_kernel_desc *desc, const element *x, cursor at,
+                        int64_t count) {
+    const ls_window *window = &desc->window;
+    window_reach down = reach_down(desc, at.row);
+    for (int64_t layer = 0; layer < ls_depth_of(desc).size; layer++) {
+        int64_t image = ls_image_under(desc, at.image, layer);
+        for (int64_t h = down.taps.first; image >= 0 && h < down.taps.end; h++) {
+            int64_t row = (image * desc->x.h + down.origin + h * window->dilation.h) * desc->x.w;
+            float *tap = to.first + (layer * window->size.h + h) * window->size.w * to.pitch;
+            for (int64_t w = 0; w < window->size.w; w++, tap += to.pitch) {
+                int64_t left = at.column - window->padding.w + w * window->dilation.w;
+                int64_t first = ls_max(0, -left), end = ls_min(count, desc->x.w - left);
+                if (first < end)
+                    EACH_VECTOR(end - first, copy_vector, tap + first, x + row + left + first);
+            }
+        }
+    }
+}
+
+/* Returns a row for each tap. */
+static matrix_rows gather_columns(const direct_plan *plan, int part, ls_span pixels) {
+    const ls_kernel_desc desc = *plan->call->desc;
+    matrix_rows taps = {patch_space(plan, part), plan->block}, next = taps;
+    memset(taps.first, 0, (size_t)(plan->patch * taps.pitch) * sizeof(float));
+    cursor at = cursor_at(&desc.y, pixels.first);
+    for (int64_t left = pixels.end - pixels.first, count; left > 0; left -= count) {
+        count = ls_min(left, desc.y.w - at.column);
+        gather_taps(next, &desc, plan->call->arguments[LS_X], at, count);
+        next.first += count;
+        advance(&at, &desc.y, count);
+    }
+    return taps;
+}
+
 static matrix_rows gather_patches(const direct_plan *plan, int part, ls_span pixels) {
     const ls_kernel_desc *desc = plan->call->desc;
     if (plan->in_place) {
         float *x = plan->call->arguments[LS_X];
         return (matrix_rows){x + pixels.first * desc->x.c + plan->group * plan->in, desc->x.c};
     }
+    if (plan->in_columns) return gather_columns(plan, part, pixels);
     matrix_rows patches = {patch_space(plan, part), plan->patch_pitch}, next = patches;
     ls_span inner = inner_columns(desc);
     int64_t layers = ls_depth_of(desc).size;
@@ -273,8 +317,8 @@ static void forward_block(const direct_plan *plan, int part, ls_span pixels, ls_
                                    .columns = width,
                                    .depth = plan->patch,
                                    .a = patches.first,
-                                   .a_row = patches.pitch,
-                                   .a_step = 1,
+                                   .a_row = plan->in_columns ? 1 : patches.pitch,
+                                   .a_step = plan->in_columns ? patches.pitch : 1,
                                    .b = (float *)call->arguments[LS_REORDERED] +
                                         (base + out) * plan->patch,
                                    .b_step = width,
@@ -429,22 +473,20 @@ static float *group_gradient(const direct_plan *plan) {
     return (float *)plan->call->arguments[LS_DW] + plan->group * plan->out * plan->patch;
 }
 
-/* Adds the product of the transpose of `left` with `right`, over a block of pixels. */
-static void add_outer_products(matrix_rows to, bool add, int64_t pixels, matrix_rows left,
-                               int64_t rows, matrix_rows right, int64_t columns) {
-    multiply(
-        &(matrix_product){.rows = rows,
-                          .columns = columns,
-                          .depth = pixels,
-                          .a = left.first,
-                          .a_row = 1,
-                          .a_step = left.pitch,
-                          .b = right.first,
-                          .b_step = right.pitch,
-                          .c = to.first,
-                          .c_row = to.pitch,
-                          .add = add,
-                          .scattered_b = right.pitch % 128 == 0 && rows > 4 * (int64_t)TILE_ROWS});
+/* The product of the transpose of `left` with `right`, over a block of pixels. */
+static matrix_product outer_products(matrix_rows to, int64_t pixels, matrix_rows left, int64_t rows,
+                                     matrix_rows right, int64_t columns) {
+    return (matrix_product){.rows = rows,
+                            .columns = columns,
+                            .depth = pixels,
+                            .a = left.first,
+                            .a_row = 1,
+                            .a_step = left.pitch,
+                            .b = right.first,
+                            .b_step = right.pitch,
+                            .c = to.first,
+                            .c_row = to.pitch,
+                            .scattered_b = right.pitch % 128 == 0 && rows > 4 * (int64_t)TILE_ROWS};
 }
 
 /* Each piece sums its pixels into a gradient of its own. That is transposed, so that vectors run
@@ -457,9 +499,15 @@ static void small_grad_weights_task(const void *context, int part, int parts) {
         matrix_rows sums = {piece_sums(plan, piece), plan->out};
         for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
             ls_span block = block_from(plan, first, pixels.end);
-            add_outer_products(sums, first > pixels.first, block.end - first,
-                               gather_patches(plan, part, block), plan->patch,
-                               gather_gradients(plan, part, block), plan->out);
+            matrix_product product =
+                outer_products(sums, block.end - first, gather_patches(plan, part, block),
+                               plan->patch, gather_gradients(plan, part, block), plan->out);
+            product.add = first > pixels.first;
+            if (plan->in_columns) {
+                product.a_row = product.a_step;
+                product.a_step = 1;
+            }
+            multiply(&product);
         }
     }
 }
@@ -473,8 +521,11 @@ static void large_grad_weights_task(const void *context, int part, int parts) {
         ls_span block = block_from(plan, first, pixels);
         matrix_rows dy = gather_gradients(plan, part, block);
         dy.first += outputs.first;
-        add_outer_products(dw, first > 0, block.end - first, dy, outputs.end - outputs.first,
+        matrix_product product =
+            outer_products(dw, block.end - first, dy, outputs.end - outputs.first,
                            gather_patches(plan, part, block), plan->patch);
+        product.add = first > 0;
+        multiply(&product);
     }
 }
 

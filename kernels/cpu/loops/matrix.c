@@ -74,10 +74,10 @@ static __attribute__((noinline)) void multiply_panel(matrix_product slice) {
 }
 
 /* With a constant `a_row`, the rows need no registers for their addresses. */
-INLINE void multiply_tall_tiles(matrix_product *slice, int64_t a_row, int rows) {
+INLINE void multiply_tall_tiles(matrix_product *slice, int64_t a_row, int rows, int last) {
     if (slice->a_row != a_row) return;
     for (; slice->rows >= rows; slice->rows -= rows) {
-        multiply_tile(slice, slice->a, slice->c, LANES, rows, 1);
+        multiply_tile(slice, slice->a, slice->c, last, rows, 1);
         slice->a += rows * a_row;
         slice->c += rows * slice->c_row;
     }
@@ -86,10 +86,12 @@ INLINE void multiply_tall_tiles(matrix_product *slice, int64_t a_row, int rows) 
 /* One vector or two, of which the last may be partial. */
 static __attribute__((noinline)) void multiply_edge(matrix_product slice) {
     if (LANES == 16 && slice.columns == LANES) {
-        multiply_tall_tiles(&slice, LANES, TALL_ROWS);
-        multiply_tall_tiles(&slice, 2L * LANES, TALL_ROWS);
-        multiply_tall_tiles(&slice, 1, TALL_ROWS);
-        multiply_tall_tiles(&slice, 1, TALL_ROWS / 2);
+        multiply_tall_tiles(&slice, LANES, TALL_ROWS, LANES);
+        multiply_tall_tiles(&slice, 2L * LANES, TALL_ROWS, LANES);
+        multiply_tall_tiles(&slice, 1, TALL_ROWS, LANES);
+        multiply_tall_tiles(&slice, 1, TALL_ROWS / 2, LANES);
+    } else if (LANES == 16 && slice.columns == LANES / 2) {
+        multiply_tall_tiles(&slice, 1, TALL_ROWS, LANES / 2);
     }
     if (slice.columns <= LANES)
         multiply_rows(&slice, 1, (int)slice.columns);

@@ -97,11 +97,16 @@ INLINE unsigned mask_bits(ivec mask) {
 }
 
 INLINE vec load_some(const float *from, int count) {
+    /* A masked load waits for any store that its other lanes overlap, as in a loop in place. */
+    if (count == LANES / 2) return _mm512_zextps256_ps512(_mm256_loadu_ps(from));
     return _mm512_maskz_loadu_ps(first_lanes(count), from);
 }
 
 INLINE void store_some(float *to, vec value, int count) {
-    _mm512_mask_storeu_ps(to, first_lanes(count), value);
+    if (count == LANES / 2)
+        _mm256_storeu_ps(to, _mm512_castps512_ps256(value));
+    else
+        _mm512_mask_storeu_ps(to, first_lanes(count), value);
 }
 
 INLINE ivec widen_bytes(byte_vec bytes) {
@@ -227,6 +232,8 @@ INLINE void add_vector(float *to, const float *from, int64_t i, int count) {
 INLINE void copy_lanes(void *to, const void *from, int count, size_t size) {
     if (__builtin_expect(count == LANES, 1))
         memcpy(to, from, LANES * size);
+    else if (count == LANES / 2)
+        memcpy(to, from, LANES / 2 * size);
     else
         memcpy(to, from, (size_t)count * size);
 }
@@ -239,7 +246,8 @@ INLINE vec load(const element *from, int count) {
 #ifdef WITH_AVX512
     uvec wide = (uvec)_mm512_cvtepu16_epi32(
         __builtin_expect(count == LANES, 1) ? _mm256_loadu_si256((const __m256i_u *)from)
-                                            : _mm256_maskz_loadu_epi16(first_lanes(count), from));
+        : count == LANES / 2 ? _mm256_zextsi128_si256(_mm_loadu_si128((const __m128i_u *)from))
+                             : _mm256_maskz_loadu_epi16(first_lanes(count), from));
 #else
     short_vec narrow = {0};
     copy_lanes(&narrow, from, count, sizeof *from);
@@ -267,7 +275,10 @@ INLINE void store(element *to, vec value, int count) {
         return;
     }
 #ifdef WITH_AVX512
-    _mm256_mask_storeu_epi16(to, first_lanes(count), (__m256i)narrow);
+    if (count == LANES / 2)
+        _mm_storeu_si128((__m128i_u *)to, _mm256_castsi256_si128((__m256i)narrow));
+    else
+        _mm256_mask_storeu_epi16(to, first_lanes(count), (__m256i)narrow);
 #else
     copy_lanes(to, &narrow, count, sizeof *to);
 #endif
