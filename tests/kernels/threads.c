@@ -70,7 +70,8 @@ static void test_threads_on_convolutions_in_pieces(void **state) {
         {{6, 36, 32, 96, 96, 1, 1, 0, 1}, 0},  {{3, 9, 9, 24, 384, 3, 2, 1, 1}, 0},
         {{5, 20, 20, 48, 48, 3, 1, 1, 48}, 0}, {{3, 34, 32, 64, 64, 3, 1, 1, 4}, 0},
         {{1, 10, 15, 8, 16, 3, 1, 1, 1}, 19},  {{2, 17, 16, 16, 9, 3, 1, 1, 1}, 4},
-        {{1, 32, 32, 16, 40, 3, 2, 1, 1}, 16}, {{1, 9, 37, 1, 8, 3, 1, 1, 1}, 7},
+        {{1, 42, 41, 8, 8, 3, 1, 1, 1}, 17},   {{1, 32, 32, 16, 40, 3, 2, 1, 1}, 16},
+        {{1, 9, 37, 1, 8, 3, 1, 1, 1}, 7},
     };
     static const ls_kernel_kind passes[] = {LS_CONV, LS_CONV_GRAD, LS_CONV_GRAD_WEIGHTS};
     /* The reference takes longer than all the rest, so every variant gets the same data. */

@@ -22,6 +22,8 @@
 
 /* The slices on both sides of these are transformed twice. */
 enum { SLICES_AT_ONCE = 8 };
+/* Of the sum that makes DW. With fewer pieces, threads do better to share each block. */
+enum { FEWEST_PIECES = 16, FEWEST_CUT_ROWS = 2048, PIECE_ROWS = 512 };
 
 typedef struct {
     const ls_call *call;
@@ -31,6 +33,7 @@ typedef struct {
     int64_t layers, slices; /* of a filter and of a sample */
     int parts;
     bool shares_block; /* else each part has tiles and a block of its own */
+    int pieces;        /* of DW, where each part has filters of its own too; else 0 */
     int64_t slab;      /* channels of `to` */
     int64_t block;     /* tiles */
     int64_t depth;     /* the tiles of one product. For DW, a block may have several */
@@ -42,7 +45,8 @@ typedef struct {
     ls_span channels, tiles_in_hand;
     ls_span to_slices, from_slices; /* in hand */
     int owner;
-    ls_pile *left; /* tiles, where each part has a block of its own */
+    float *gradient; /* DW, or a piece of it */
+    ls_pile *left;   /* tiles, where each part has a block of its own */
 } winograd_plan;
 
 /* A size in floats that spreads successive rows or planes over all sets of the cache. */
@@ -54,11 +58,23 @@ static int64_t row_pitch(int64_t channels) {
     return channels % 128 ? ls_round_up(channels, LANES) : odd_lines(channels);
 }
 
-/* A row of zeros for padding, the filters, and each part's block or one that all share. */
-static int64_t winograd_floats(const winograd_plan *plan) {
-    int64_t blocks = plan->shares_block ? 1 : plan->parts;
+static int64_t weight_floats(const winograd_plan *plan) {
+    return plan->from.c * plan->to.c * plan->layers * TAPS * TAPS;
+}
+
+/* The workspace has a row of zeros for padding, the pieces, the filters, and then the blocks. */
+static int64_t filters_start(const winograd_plan *plan, int64_t owner) {
     return whole_lines(ls_max(plan->from.c, plan->to.c)) +
-           PLANES * (plan->filter_plane + blocks * (plan->input_plane + plan->output_plane));
+           plan->pieces * whole_lines(weight_floats(plan)) + owner * PLANES * plan->filter_plane;
+}
+
+static int64_t block_start(const winograd_plan *plan, int64_t owner) {
+    return filters_start(plan, plan->pieces ? plan->parts : 1) +
+           owner * PLANES * (plan->input_plane + plan->output_plane);
+}
+
+static int64_t winograd_floats(const winograd_plan *plan) {
+    return block_start(plan, plan->shares_block ? 1 : plan->parts);
 }
 
 static int64_t slices_at_once(const winograd_plan *plan) {
@@ -100,6 +116,20 @@ static void widen_block(winograd_plan *plan) {
     }
 }
 
+/* They leave half of the workspace to the parts. */
+static bool cut_gradient(winograd_plan *plan) {
+    int64_t limit = plan->call->workspace_limit;
+    int64_t room = ls_min(SLAB_BYTES, ls_min(limit / 2, limit - 4 * winograd_floats(plan)));
+    int64_t rows = plan->tile_count * plan->slices;
+    int pieces = ls_pieces(ls_min(ls_max(rows / PIECE_ROWS, FEWEST_PIECES),
+                                  room / 4 / whole_lines(weight_floats(plan))));
+    if (pieces < FEWEST_PIECES || rows < FEWEST_CUT_ROWS || plan->slab < plan->to.c) return false;
+    plan->pieces = pieces;
+    plan->parts = parts_for_pieces(plan->call, pieces);
+    plan->shares_block = false;
+    return true;
+}
+
 static void choose_block(winograd_plan *plan, bool sums_tiles) {
     int64_t slices = slices_at_once(plan);
     int64_t rows = TILE_BLOCK_BYTES / ((plan->from.c + plan->slab) * PLANES * 4);
@@ -137,7 +167,7 @@ static winograd_plan plan_winograd(const ls_call *call, ls_kernel_kind pass) {
     choose_block(&plan, pass == LS_CONV_GRAD_WEIGHTS);
     shrink_to_fit(&plan, pass);
     plan.depth = plan.block;
-    if (pass == LS_CONV_GRAD_WEIGHTS) widen_block(&plan);
+    if (pass == LS_CONV_GRAD_WEIGHTS && !cut_gradient(&plan)) widen_block(&plan);
     return plan;
 }
 
@@ -146,12 +176,11 @@ static float *zero_pixel(const winograd_plan *plan) {
 }
 
 static float *filter_planes(const winograd_plan *plan) {
-    return zero_pixel(plan) + whole_lines(ls_max(plan->from.c, plan->to.c));
+    return zero_pixel(plan) + filters_start(plan, plan->pieces ? plan->owner : 0);
 }
 
 static float *input_planes(const winograd_plan *plan) {
-    return filter_planes(plan) +
-           PLANES * (plan->filter_plane + plan->owner * (plan->input_plane + plan->output_plane));
+    return zero_pixel(plan) + block_start(plan, plan->owner);
 }
 
 static float *output_planes(const winograd_plan *plan) {
@@ -502,18 +531,18 @@ static void correlate(const winograd_plan *plan, int64_t plane, ls_span channels
     for (int64_t layer = 0; layer < plan->layers; layer++) {
         row_pairs rows =
             rows_under(plan, layer, ls_min(plan->depth, length_of(plan->tiles_in_hand) - i));
-        multiply(
-            &(matrix_product){.rows = length_of(channels),
-                              .columns = ls_round_up(plan->from.c, LANES),
-                              .depth = rows.count,
-                              .a = dy + (i * length_of(plan->to_slices) + rows.to) * out,
-                              .a_row = 1,
-                              .a_step = out,
-                              .b = x + (i * length_of(plan->from_slices) + rows.from) * in,
-                              .b_step = in,
-                              .c = sums + (channels.first * plan->layers + layer) * in,
-                              .c_row = plan->layers * in,
-                              .add = plan->to_slices.first + plan->tiles_in_hand.first + i > 0});
+        multiply(&(matrix_product){
+            .rows = length_of(channels),
+            .columns = ls_round_up(plan->from.c, LANES),
+            .depth = rows.count,
+            .a = dy + (i * length_of(plan->to_slices) + rows.to) * out,
+            .a_row = 1,
+            .a_step = out,
+            .b = x + (i * length_of(plan->from_slices) + rows.from) * in,
+            .b_step = in,
+            .c = sums + (channels.first * plan->layers + layer) * in,
+            .c_row = plan->layers * in,
+            .add = plan->pieces || plan->to_slices.first + plan->tiles_in_hand.first + i > 0});
     }
 }
 
@@ -534,8 +563,8 @@ static void write_filters_task(const void *context, int part, int parts) {
     int64_t inputs = plan->from.c;
     ls_span share = ls_share(length_of(plan->channels) * plan->layers, part, parts);
     for (int64_t square = share.first; square < share.end; square++) {
-        float *dw = (float *)plan->call->arguments[LS_DW] +
-                    (plan->channels.first * plan->layers + square) * TAPS * TAPS * inputs;
+        float *dw =
+            plan->gradient + (plan->channels.first * plan->layers + square) * TAPS * TAPS * inputs;
         const float *row = filter_planes(plan) + square * plan->input_pitch;
         for (int64_t c = 0; c < inputs; c += LANES) {
             vec taps[TAPS * TAPS];
@@ -546,17 +575,58 @@ static void write_filters_task(const void *context, int part, int parts) {
     }
 }
 
+/* Writes one of `pieces` of the gradient. Its tiles are counted through all the slices' turns. */
+static void sum_gradient(winograd_plan plan, int64_t piece, int pieces, int parts) {
+    int64_t turns = ls_ceil_div(plan.slices, slices_at_once(&plan));
+    ls_span tiles = ls_share(turns * plan.tile_count, piece, pieces);
+    for (; tiles.first < tiles.end; tiles.first += length_of(plan.tiles_in_hand)) {
+        int64_t first = tiles.first % plan.tile_count;
+        int64_t end = ls_min(first + ls_min(plan.block, length_of(tiles)), plan.tile_count);
+        take_slices(&plan, tiles.first / plan.tile_count * slices_at_once(&plan));
+        plan.tiles_in_hand = (ls_span){first, end};
+        ls_parallel(parts, transform_pairs_task, &plan);
+        ls_parallel(parts, correlate_planes_task, &plan);
+    }
+    ls_parallel(parts, write_filters_task, &plan);
+}
+
+static float *gradient_piece(const winograd_plan *plan, int64_t piece) {
+    return zero_pixel(plan) + whole_lines(ls_max(plan->from.c, plan->to.c)) +
+           piece * whole_lines(weight_floats(plan));
+}
+
+static void sum_own_pieces_task(const void *context, int part, int parts) {
+    winograd_plan plan = *(const winograd_plan *)context;
+    plan.owner = part;
+    for (int64_t piece; (piece = ls_take_from(plan.left, 1, parts).first) < plan.pieces;) {
+        plan.gradient = gradient_piece(&plan, piece);
+        memset(filter_planes(&plan), 0, (size_t)(PLANES * plan.filter_plane) * sizeof(float));
+        sum_gradient(plan, piece, plan.pieces, 1);
+    }
+}
+
+static void add_pieces_task(const void *context, int part, int parts) {
+    const winograd_plan *plan = context;
+    ls_span mine = ls_share(weight_floats(plan), part, parts);
+    float *dw = plan->gradient + mine.first;
+    memset(dw, 0, (size_t)length_of(mine) * sizeof *dw);
+    for (int piece = 0; piece < plan->pieces; piece++)
+        EACH_VECTOR(length_of(mine), add_vector, dw, gradient_piece(plan, piece) + mine.first);
+}
+
 static void run_winograd_grad_weights(const ls_call *call) {
     winograd_plan plan = start_winograd(call);
+    ls_pile pieces = {.count = plan.pieces};
+    plan.left = &pieces;
+    plan.gradient = call->arguments[LS_DW];
     for (int64_t first = 0; first < plan.to.c; first += plan.slab) {
         plan.channels = (ls_span){first, ls_min(first + plan.slab, plan.to.c)};
-        for (int64_t slice = 0; take_slices(&plan, slice); slice = plan.to_slices.end)
-            for (int64_t tile = 0; tile < plan.tile_count; tile += plan.block) {
-                plan.tiles_in_hand = (ls_span){tile, ls_min(tile + plan.block, plan.tile_count)};
-                ls_parallel(plan.parts, transform_pairs_task, &plan);
-                ls_parallel(plan.parts, correlate_planes_task, &plan);
-            }
-        ls_parallel(plan.parts, write_filters_task, &plan);
+        if (plan.pieces) {
+            ls_parallel(plan.parts, sum_own_pieces_task, &plan);
+            ls_parallel(plan.parts, add_pieces_task, &plan);
+        } else {
+            sum_gradient(plan, 0, 1, plan.parts);
+        }
     }
     bias_grad_routine.run(call);
 }
