@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "kernels/reference/reference.h"
 #include "tests/cuda/module.h"
 #include "tests/kernels/cases.h"
@@ -32,14 +33,28 @@ static const conv_case layers[] = {
     {128, 56, 56, 64, 64, 1, 1, 0, 1},   {256, 56, 56, 256, 128, 1, 1, 0, 1},
 };
 
+/* Of a U-Net on two patches of 128^3. A transposed convolution is given as the one it undoes. */
+static const volume_case volumes[] = {
+    {{2, 8, 8, 128, 256, 3, 1, 1, 1}, 8},     {{2, 8, 8, 256, 256, 3, 1, 1, 1}, 8},
+    {{2, 16, 16, 128, 256, 2, 2, 0, 1}, 16},  {{2, 16, 16, 64, 128, 3, 1, 1, 1}, 16},
+    {{2, 16, 16, 128, 128, 3, 1, 1, 1}, 16},  {{2, 32, 32, 64, 64, 3, 1, 1, 1}, 32},
+    {{2, 64, 64, 16, 32, 3, 1, 1, 1}, 64},    {{256, 128, 128, 16, 2, 1, 1, 0, 1}, 0},
+    {{2, 128, 128, 16, 32, 2, 2, 0, 1}, 128}, {{2, 128, 128, 1, 16, 3, 1, 1, 1}, 128},
+    {{2, 128, 128, 16, 16, 3, 1, 1, 1}, 128},
+};
+
+enum { ALL_LAYERS = LS_COUNT(layers) + LS_COUNT(volumes) };
+
 enum { FORWARD, WEIGHTS, INPUTS, INPUTS_ADDED, PASSES };
 
 /* As training would ask for it. False for the input gradients of a first layer. */
-static bool describe(ls_kernel_desc *desc, const rig *bench, const conv_case *layer, int pass) {
+static bool describe(ls_kernel_desc *desc, const rig *bench, int index, int pass) {
     static const ls_kernel_kind kinds[PASSES] = {LS_CONV, LS_CONV_GRAD_WEIGHTS, LS_CONV_GRAD,
                                                  LS_CONV_GRAD};
-    bool is_first = layer->in <= 3;
-    *desc = conv_desc(kinds[pass], layer, &(dice){0});
+    volume_case layer = index < LS_COUNT(layers) ? (volume_case){layers[index], 0}
+                                                 : volumes[index - LS_COUNT(layers)];
+    bool is_first = layer.plane.in <= 3;
+    *desc = volume_desc(kinds[pass], &layer, &(dice){0});
     desc->precision = bench->precision;
     desc->roles &= ~(ROLE(B) | ROLE(DB) | ROLE(RESIDUAL));
     desc->activation = LS_IDENTITY;
@@ -49,14 +64,15 @@ static bool describe(ls_kernel_desc *desc, const rig *bench, const conv_case *la
     return !is_first || pass < INPUTS;
 }
 
-static ls_engine engine_for(const rig *bench, const ls_kernel_desc *desc) {
+/* An engine runs other code for volumes, so there it counts as another. */
+static ls_phrase engine_for(const rig *bench, const ls_kernel_desc *desc) {
     ls_kernel *kernel;
     ls_kernel_needs needs;
     ls_error err;
     if (bench->backend->prepare(&kernel, &needs, bench->device, desc, WORKSPACE_LIMIT, &err))
         fail_msg("%s: %s", describe_kernel(desc), err.message);
     bench->backend->release(kernel);
-    return needs.engine;
+    return ls_phrase_of("%s%s", needs.engine.name, ls_takes_volumes(desc) ? "/3d" : "");
 }
 
 /* The reference would take hours over all the outputs, so it works out some, both ends among them.
@@ -108,17 +124,17 @@ typedef struct {
 /* Each engine runs on the first layer that gets it. */
 static void test_pass(void **state) {
     const setting *test = *state;
-    ls_engine seen[LS_COUNT(layers)] = {0};
+    ls_phrase seen[ALL_LAYERS] = {0};
     if (!test->bench) skip();
     for (int i = 0; i < test->layer_count; i++) {
         ls_kernel_desc desc;
-        if (!describe(&desc, test->bench, &layers[i], test->pass)) continue;
+        if (!describe(&desc, test->bench, i, test->pass)) continue;
         seen[i] = engine_for(test->bench, &desc);
         int first = 0;
-        while (strcmp(seen[first].name, seen[i].name) != 0)
+        while (strcmp(seen[first].text, seen[i].text) != 0)
             first++;
         if (first < i) continue;
-        print_message("%s\n", seen[i].name);
+        print_message("%s\n", seen[i].text);
         check(test->bench, &desc);
     }
 }
@@ -126,7 +142,7 @@ static void test_pass(void **state) {
 static int run_passes(ls_precision precision, int layer_count) {
     static const char *const names[PASSES] = {"forward", "weights", "inputs", "inputs, added"};
     rig storage, *bench = open_gpu_rig(&storage, precision,
-                                       layer_count < LS_COUNT(layers) ? SUITE_BYTES : ALL_BYTES);
+                                       layer_count < ALL_LAYERS ? SUITE_BYTES : ALL_BYTES);
     setting settings[PASSES];
     struct CMUnitTest tests[PASSES];
     for (int pass = 0; pass < PASSES; pass++) {
@@ -144,10 +160,10 @@ static int list_engines(ls_precision precision, const char *gpu) {
     ls_error err;
     if (!imagined.backend) return 1;
     int status = imagined.backend->open(&imagined.device, &imagined.facts, &request, &err);
-    for (int i = 0; !status && i < LS_COUNT(layers) * PASSES; i++) {
+    for (int i = 0; !status && i < ALL_LAYERS * PASSES; i++) {
         ls_kernel_desc desc;
-        if (describe(&desc, &imagined, &layers[i / PASSES], i % PASSES))
-            puts(engine_for(&imagined, &desc).name);
+        if (describe(&desc, &imagined, i / PASSES, i % PASSES))
+            puts(engine_for(&imagined, &desc).text);
     }
     imagined.backend->close(imagined.device);
     return status;
@@ -158,9 +174,8 @@ int main(int argc, char **argv) {
     for (ls_precision precision = LS_FP32; precision <= LS_MIXED_FP16; precision++) {
         if (argc > 1 && strcmp(argv[1], ls_precision_name(precision)) != 0) continue;
         if (argc == 4) return list_engines(precision, argv[3]);
-        failures +=
-            run_passes(precision, (int)ls_min(argc == 3 ? strtol(argv[2], NULL, 10) : INT32_MAX,
-                                              LS_COUNT(layers)));
+        failures += run_passes(
+            precision, (int)ls_min(argc == 3 ? strtol(argv[2], NULL, 10) : INT32_MAX, ALL_LAYERS));
         runs++;
     }
     return failures || !runs;

@@ -11,6 +11,7 @@ PRECISIONS = {"t4": ["fp32", "fp16"]} | dict.fromkeys(
     ["a100", "h100"], ["fp32", "tf32", "bf16", "fp16"]
 )
 BUILT_IN = {"conv/builtin", "conv_grad/builtin", "conv_grad_weights/builtin"}
+UNET = {"preset": "unet", "shape": [1, 128, 128, 128], "classes": 2, "batch_size": 2}
 
 
 def plan(gpu, preset="resnet50", ranks=1, **settings):
@@ -32,6 +33,10 @@ def test_the_kernel_suite_has_every_engine_that_the_presets_get(gpu, precision):
             for layer, names in answer["engines"].items():
                 for name in set(names) - set(tested.split()):
                     missed[name] = f"{preset}'s {layer}, on {answer['micro_batch']} samples"
+    for layer, names in plan(gpu, **UNET, precision=precision)["engines"].items():
+        for name in {each if layer == "head" else f"{each}/3d" for each in names}:
+            if name not in tested.split():
+                missed[name] = f"the U-Net's {layer}"
     assert "unknown" not in tested and missed.keys() - BUILT_IN == set(), missed
 
 
@@ -108,6 +113,21 @@ def test_a_huge_batch_fits_a_t4():
     answer = plan("t4", precision="fp16", batch_size=8192)
     assert answer["fits"] and answer["micro_batch"] >= 128 and not answer["recompute"]
     assert answer["device_bytes"] <= 14.76 * 2**30
+
+
+@pytest.mark.parametrize(("precision", "gibibytes"), [("fp32", 3), ("fp16", 1.7)])
+def test_a_unet_on_large_volumes_fits_a_t4(precision, gibibytes):
+    answer = plan("t4", **UNET, precision=precision)
+    assert answer["fits"] and answer["micro_batch"] == 2 and not answer["recompute"]
+    assert answer["parts"]["activations"] <= gibibytes * 2**30
+
+
+def test_volumes_keep_within_a_gpu_kernels_indexes():
+    """The top level joins 32 channels of 128^3, so 32 samples have 2^31 values."""
+    settings = UNET | {"batch_size": 64, "precision": "bf16"}
+    assert 16 <= plan("h100", **settings)["micro_batch"] < 32
+    words = ["--gpu", "h100", *overrides(**settings, micro_batch=32)]
+    assert "2^31 values" in refusal("plan", *words, status=3)
 
 
 def test_more_ranks_take_no_more_memory():

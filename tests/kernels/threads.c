@@ -69,8 +69,7 @@ static void test_threads_on_convolutions_in_pieces(void **state) {
         {{9, 32, 30, 3, 40, 3, 1, 1, 1}, 0},   {{4, 24, 22, 16, 16, 3, 1, 1, 1}, 0},
         {{6, 36, 32, 96, 96, 1, 1, 0, 1}, 0},  {{3, 9, 9, 24, 384, 3, 2, 1, 1}, 0},
         {{5, 20, 20, 48, 48, 3, 1, 1, 48}, 0}, {{3, 34, 32, 64, 64, 3, 1, 1, 4}, 0},
-        {{1, 10, 15, 8, 16, 3, 1, 1, 1}, 19},  {{2, 17, 16, 16, 9, 3, 1, 1, 1}, 4},
-        {{1, 42, 41, 8, 8, 3, 1, 1, 1}, 17},   {{1, 32, 32, 16, 40, 3, 2, 1, 1}, 16},
+        {{1, 13, 13, 8, 9, 3, 1, 1, 1}, 17},   {{3, 10, 7, 16, 16, 3, 1, 1, 1}, 2},
         {{1, 9, 37, 1, 8, 3, 1, 1, 1}, 7},
     };
     static const ls_kernel_kind passes[] = {LS_CONV, LS_CONV_GRAD, LS_CONV_GRAD_WEIGHTS};
@@ -86,11 +85,30 @@ static void test_threads_on_convolutions_in_pieces(void **state) {
         }
 }
 
+/* Large enough for oneDNN to get bands, or for Winograd's gradient to be cut into pieces. */
+static void test_threads_on_one_large_volume(void **state) {
+    static const struct {
+        ls_kernel_kind pass;
+        volume_case layer;
+    } cases[] = {{LS_CONV_GRAD, {{1, 32, 32, 16, 40, 3, 2, 1, 1}, 16}},
+                 {LS_CONV_GRAD_WEIGHTS, {{1, 32, 32, 16, 40, 3, 2, 1, 1}, 16}},
+                 {LS_CONV_GRAD_WEIGHTS, {{1, 41, 41, 8, 8, 3, 1, 1, 1}, 17}}};
+    static trial expected[LS_COUNT(cases)];
+    setting *test = begin(state);
+    /* They are cut the same way in bf16, whose loops in plain C would take long. */
+    for (int i = 0; test->bench->precision == LS_FP32 && i < LS_COUNT(cases); i++) {
+        dice data = {.key = (uint64_t)i};
+        check(test, volume_desc(cases[i].pass, &cases[i].layer, &data), &data, &expected[i]);
+    }
+}
+
 int run_thread_suite(const char *name, rig *bench, uint64_t seed) {
     setting settings[] = {{bench, {.key = ls_random(seed, -1)}},
-                          {bench, {.key = ls_random(seed, -2)}}};
+                          {bench, {.key = ls_random(seed, -2)}},
+                          {bench, {.key = ls_random(seed, -3)}}};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_threads_on_every_kind, &settings[0]),
-        cmocka_unit_test_prestate(test_threads_on_convolutions_in_pieces, &settings[1])};
+        cmocka_unit_test_prestate(test_threads_on_convolutions_in_pieces, &settings[1]),
+        cmocka_unit_test_prestate(test_threads_on_one_large_volume, &settings[2])};
     return cmocka_run_group_tests_name(name, tests, NULL, NULL);
 }

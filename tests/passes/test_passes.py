@@ -58,6 +58,11 @@ def test_a_chain_is_one_pass(tmp_path):
     assert ops["formula"] == 3 and not ops.keys() & {"scale", "add", "activate"}
 
 
+def test_group_norm_takes_its_activation(tmp_path):
+    ops = ops_run(tmp_path, [("groupnorm", [], {"groups": 2}), ("relu", [], {})])
+    assert ops["groupnorm_grad"] == 1 and not ops.keys() & {"activate", "activate_grad"}
+
+
 CONV = [{"conv": {"out": 16, "kernel": 3, "padding": 1}}, "batchnorm", "relu"]
 HEAD = ["global_avgpool", {"linear": {"out": "classes"}}]
 
