@@ -22,8 +22,16 @@ static bool holds_weights(const char *path) {
            (whole && !memcmp(start + 4, "\0\0\0\0{\"", 6));
 }
 
-/* With no model to say, images that all have a mask of their size are taken as such. With `patch`,
- * they must be. */
+static int inspect_samples(ls_reply *reply, ls_dataset **dataset, lockstep_job *job,
+                           const ls_dataset_request *request, const ls_settings *settings,
+                           ls_error *err) {
+    ls_dataset_close(*dataset);
+    LS_TRY(ls_dataset_list_any(dataset, job, request, true, err));
+    return ls_give_overview(reply, *dataset, settings, err);
+}
+
+/* With no model to say, images that have masks are taken as such. With `patch`, they must be. But
+ * folders named mask/ and bare/ may be classes. */
 static int inspect_files(ls_reply *reply, ls_dataset **dataset, lockstep_job *job,
                          lockstep_strings files, const ls_settings *settings, ls_error *err) {
     const ls_data_settings *data = &settings->data;
@@ -31,13 +39,17 @@ static int inspect_files(ls_reply *reply, ls_dataset **dataset, lockstep_job *jo
     masks.targets = LS_CLASS_TARGETS;
     masks.axes = data->patch.count > 1 ? data->patch.count : ls_layout_axes(data->layout);
     masks.least_axes = data->patch.count ? 1 : 2;
+    masks.amounts = settings->training.loss.answer == LS_REAL_VALUES;
     masks.needs_classes = !settings->model.classes;
     int status = ls_volumes_open(dataset, job, &masks, err);
     if (!status) return ls_give_mask_overview(reply, *dataset, settings, err);
     if (data->patch.count) return status;
-    ls_dataset_close(*dataset);
-    LS_TRY(ls_dataset_list_any(dataset, job, &wish, true, err));
-    return ls_give_overview(reply, *dataset, settings, err);
+    if (!ls_volumes_of(*dataset) || !ls_volumes_of(*dataset)->seems_masked)
+        return inspect_samples(reply, dataset, job, &wish, settings, err);
+    if (inspect_samples(reply, dataset, job, &wish, settings, &(ls_error){0})) return status;
+    ls_say(&job->log, LOCKSTEP_WARNING,
+           "this is shown as a classifier would read it. As images with masks: %s", err->message);
+    return 0;
 }
 
 static int inspect_data(lockstep_answer *answer, lockstep_job *job,

@@ -73,6 +73,7 @@ typedef struct {
     bool wants_colour;           /* photos get three channels even if all are grey */
     const char *columns;         /* as in the facts of the data that the model was trained on */
     ls_guide guide;
+    bool amounts;       /* a mask holds real values, and not classes or yeses */
     bool whole;         /* images of any size are stretched to the sample's, and not cropped */
     bool trains;        /* it is the training data */
     bool resumes;       /* `shape` is what an earlier run found, and not the user's word */

@@ -206,9 +206,13 @@ int ls_build_model(ls_builder *builder, const ls_yaml *layers, ls_error *err) {
     if (y.at[1] != builder->outputs || ls_extent_of(y, 2, y.rank, 1) > 1)
         return LS_REFUSE_YAML(err, layers->entries[layers->count - 1].value,
                               "the last layer gives %s, but the targets need [%" PRId64
-                              "]; end the model with %s and '- linear: {out: classes}'",
+                              "]; end the model with %s and '- linear: {out: classes}'%s",
                               ls_flow_text(builder, builder->flow).text, builder->outputs,
-                              builder->lengths ? "sequence_pool" : "flatten");
+                              builder->lengths ? "sequence_pool" : "flatten",
+                              !builder->lengths && y.rank > 2 && y.at[1] == builder->outputs
+                                  ? ". If it is for masks, keep the input's size with padding: "
+                                    "same, and bring it back with upsample"
+                                  : "");
     int scores = builder->flow.value;
     ls_add_output(graph, "scores", y.rank > 2 ? LS_EMIT(graph, flatten, NULL, scores) : scores);
     return graph->status;

@@ -17,6 +17,10 @@ static bool continues_parent(const ls_session *session) {
     return session->settings.model.graph.text && !ls_imports_model(session);
 }
 
+static bool has_amounts(const ls_session *session) {
+    return session->settings.training.loss.answer == LS_REAL_VALUES;
+}
+
 static int axes_of_model(const ls_session *session) {
     if (ls_imports_model(session)) return session->onnx.input.rank - 2;
     if (continues_parent(session)) return session->parent.settings.data.shape.count - 1;
@@ -217,6 +221,7 @@ static int open_files(ls_session *session, bool classes_given, ls_error *err) {
                                   &expected,
                                   .axes = ls_model_axes(session),
                                   .least_axes = ls_is_unet(session->settings.model.preset) ? 2 : 0,
+                                  .amounts = has_amounts(session),
                                   .trains = true,
                                   .needs_classes = !classes_given};
     if (request.axes == 1) request.least_axes = 1;
@@ -246,11 +251,14 @@ int ls_masks_open_training(ls_session *session, bool classes_given, ls_error *er
 
     ls_split split =
         ls_plain_split(data->validation_split, settings->training.seed, facts->samples);
-    ls_dataset_adopt_split(dataset, &split);
+    ls_volumes_adopt_split(dataset, &split);
     ls_answer_kind answer = settings->training.loss.answer;
     int64_t declared = classes_given || !continues_parent(session) ? settings->model.classes : 0;
     LS_TRY(ls_volumes_find_classes(&session->classes, dataset, answer, declared, err));
     settings->model.classes = answer == LS_ONE_CLASS ? session->classes.count : facts->form.values;
+    ls_say(&session->job->log, LOCKSTEP_INFO, "masks: %" PRId64 " %s, from %s%s",
+           settings->model.classes, answer == LS_ONE_CLASS ? "classes" : "for each pixel",
+           ls_first_mask_name(dataset).text, volumes->count > 1 ? " ..." : "");
     session->record = (ls_data_record){true,
                                        facts->guide,
                                        .gaps = facts->gaps,
@@ -271,6 +279,7 @@ int ls_masks_open_training(ls_session *session, bool classes_given, ls_error *er
 int ls_masks_open_inference(ls_session *session, const ls_dataset_request *request, ls_error *err) {
     ls_dataset_request own = *request;
     own.axes = session->network.input.axes;
+    own.amounts = has_amounts(session);
     LS_TRY(agree(session, check_for_masks(session, err), err));
     int status = ls_volumes_open(&session->inference, session->job, &own, err);
     if (status) {

@@ -6,6 +6,7 @@
 
 #include "data/pack/stage.h"
 #include "data/room.h"
+#include "data/volume/roles.h"
 #include "model/unet.h"
 #include "run/host_cap.h"
 #include "run/masks.h"
@@ -202,6 +203,17 @@ static int settle_split(ls_session *session, ls_error *err) {
     return 0;
 }
 
+static void mention_masks_as_class(const ls_session *session) {
+    const char *const *names = session->classes.names;
+    if (session->classes.count != 2 || !names || ls_role_of_path(names[0]) != LS_IMAGE_ROLE ||
+        ls_role_of_path(names[1]) != LS_MASK_ROLE)
+        return;
+    ls_say(&session->job->log, LOCKSTEP_WARNING,
+           "this model answers once for a sample, so '%s' and '%s' are its two classes; to predict "
+           "masks, use one such as preset=unet",
+           names[0], names[1]);
+}
+
 static int open_training(ls_session *session, bool classes_given, ls_error *err) {
     ls_settings *settings = &session->settings;
     ls_data_settings *data = &settings->data;
@@ -226,6 +238,7 @@ static int open_training(ls_session *session, bool classes_given, ls_error *err)
         LS_TRY(ls_dataset_find_classes(&session->classes, session->training,
                                        settings->model.classes, err));
         settings->model.classes = session->classes.count;
+        mention_masks_as_class(session);
     }
     LS_TRY(settle_split(session, err));
     return ls_set_shape(session, &facts->form, err);
@@ -328,6 +341,10 @@ static int adopt_parents_model(ls_session *session, ls_error *err) {
     ls_model_settings *model = &settings->model;
     const ls_settings *parent = &session->parent.settings;
     if (ls_imports_model(session)) return ls_onnx_model_open(session, err);
+    if (ls_is_unet(model->preset) && model->weights) { /* whose layers followed its own patch */
+        LS_TRY(ls_read_parent(session, err));
+        if (ls_is_unet(parent->model.preset)) model->graph = parent->model.graph;
+    }
     if (model->layers || model->preset || !(model->weights || model->onnx)) return 0;
     if (!session->resumes) {
         LS_TRY(ls_open_weights(session, model->weights, err));

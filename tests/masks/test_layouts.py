@@ -9,37 +9,8 @@ import pytest
 import tifffile
 from harness import lockstep, refusal
 from PIL import Image
-from segmenting import UNSCALED, delivered, evaluate, fit, predict, scene, unfit, write
-
-PIXELS, MASKS = scene((5, 20, 37))
-COLOURS = np.stack([PIXELS, PIXELS // 2, 255 - PIXELS], -1)
-PALETTE = [0, 0, 0, 128, 0, 0, 0, 128, 0]
-
-
-def expect(pixels=PIXELS, masks=MASKS, **settings):
-    """Whole samples in order, with any channels last."""
-    settings = UNSCALED | {"shuffle": False} | settings
-    inputs, targets, _ = delivered(pixels.shape[1:], ("<i4", masks.shape[1:]), **settings)
-    scale = {"uint8": 255, "uint16": 65535}.get(pixels.dtype.name, 1)
-    assert np.array_equal(inputs, pixels.astype(np.float32) / np.float32(scale))
-    assert np.array_equal(targets, masks)
-
-
-def save(pattern, arrays, convert=Image.fromarray, **options):
-    for number, array in enumerate(arrays):
-        path = Path(pattern.format(number))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        convert(array).save(path, **options)
-
-
-def with_palette(mask, palette=PALETTE):
-    image = Image.fromarray(mask, "P")
-    image.putpalette(palette)
-    return image
-
-
-def each(name, arrays):
-    return {name.format(number): array for number, array in enumerate(arrays)}
+from segmenting import delivered, evaluate, fit, predict, scene, unfit, write
+from specimens import COLOURS, MASKS, PALETTE, PIXELS, each, expect, save, with_palette
 
 
 @pytest.mark.parametrize(
@@ -107,6 +78,7 @@ def test_volumes_of_differing_sizes():
         ("images/{}.png", "images/{}_mask.png", {"train": "images"}),
         ("d/{}/image.png", "d/{}/mask.png", {"train": "d"}),
         ("d/imagesTr/case_{}_0000.png", "d/labelsTr/case_{}.png", {"train": "d/imagesTr"}),
+        ("d/images/train/{}.png", "d/masks/train/{}.png", {"train": "d/images/train"}),
         ("train/{}.png", "train_masks/{}_mask.png", {"train": "train"}),
         ("d/images/mask_wearer{}.png", "d/masks/mask_wearer{}.png", {"train": "d"}),
         ("a/{}.png", "b/{}.png", {"train": "a/*.png", "train_labels": "b"}),
@@ -154,6 +126,9 @@ def test_masks_of_black_and_white(mask):
             {"tile": (16, 16), "bigtiff": True, "byteorder": ">"},
         ),
         (PIXELS.astype(np.int16) - 99, None, {"imagej": True}),
+        (PIXELS, None, {"truncate": True}),
+        (PIXELS.astype(np.uint16) * 99, None, {"imagej": True, "truncate": True, "byteorder": ">"}),
+        (COLOURS, None, {"photometric": "rgb", "truncate": True}),
         (COLOURS, None, {"photometric": "rgb"}),
         (
             COLOURS,
@@ -300,28 +275,3 @@ def test_a_model_looks_for_the_inputs_that_it_was_trained_on():
     words = ["predict", "run/model.safetensors", write("other.h5", pet=PIXELS), "--out", "new.h5"]
     assert "no array of numbers is named 'ct', as in training" in refusal(*words)
     lockstep(*words, "inputs=pet")
-
-
-def netcdf(path, **variables):
-    """Each is the names of its dimensions, and its values."""
-    with h5py.File(path, "w") as file:
-        for variable, (dimensions, values) in variables.items():
-            file[variable] = values
-            for axis, name in enumerate(dimensions.split()):
-                if name not in file:
-                    file.create_dataset(name, data=np.arange(values.shape[axis])).make_scale()
-                file[variable].dims[axis].attach_scale(file[name])
-    return path
-
-
-def test_a_square_grid_keeps_the_order_of_its_dimensions():
-    square, mask = COLOURS[:, :, :20], ("time lat lon", MASKS[:, :, :20])
-    turned = ("time lon lat band", square.swapaxes(1, 2))
-    fit(train=netcdf("a.nc", raw=("time lat lon band", square), label=mask), steps=1)
-    planes = netcdf("b.nc", raw=("time band lat lon", np.moveaxis(square, 3, 1)))
-    assert np.array_equal(predict(planes)["probabilities"], predict("a.nc")["probabilities"])
-
-    said = unfit(train=netcdf("c.nc", raw=turned, label=mask), output="other")
-    assert "c.nc:/label has the dimensions (time,lat,lon), but the first input has" in said
-    said = refusal("predict", "run/model.safetensors", "c.nc", "--out", "new.h5")
-    assert "(time,lon,lat,band), but the training data had (time,lat,lon)" in said

@@ -6,7 +6,8 @@
 
 #include "base/file.h"
 
-#define SIGNATURE "Lockstep"
+/* By the case of its letters, a private chunk that an editor must drop if it changes a pixel. */
+#define OWN_CHUNK "lkSP"
 
 static void give_up(png_structp png, const char *reason) {
     (void)reason; /* errno has the cause */
@@ -37,9 +38,8 @@ static bool write_rows(png_structp png, png_infop info, const uint8_t *pixels, i
                  kind == LS_PNG_DEEP_GREY ? 16 : 8, types[kind], PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     if (kind == LS_PNG_INDEXES) png_set_PLTE(png, info, colours, LS_COUNT(colours));
-    png_set_text(png, info, &(png_text){PNG_TEXT_COMPRESSION_NONE, "Software", .text = SIGNATURE},
-                 1);
     png_write_info(png, info);
+    png_write_chunk(png, (png_const_bytep)OWN_CHUNK, NULL, 0);
     png_set_swap(png);
     for (int64_t y = 0; y < height; y++)
         png_write_row(png, pixels + y * (int64_t)png_get_rowbytes(png, info));
@@ -57,7 +57,7 @@ bool ls_write_png(FILE *out, const void *pixels, int64_t height, int64_t width, 
 }
 
 bool ls_is_own_png(const char *path) {
-    static const char mark[] = "tEXtSoftware\0" SIGNATURE;
+    static const char mark[] = "\0\0\0\0" OWN_CHUNK;
     char start[1024];
     return memmem(start, (size_t)ls_file_start(start, sizeof start, path), mark, sizeof mark - 1);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/loader/permutation.h"
+#include "data/volume/volumes.h"
 
 #define PREFERRED_BUFFER (256 * LS_MIB)
 #define LEAST_BUFFER (4 * LS_MIB)
@@ -17,8 +18,10 @@ int64_t ls_subset_samples(const ls_dataset *dataset, ls_subset subset) {
 
 bool ls_dataset_includes(const ls_dataset *dataset, ls_subset subset, int64_t sample) {
     if (ls_is_ignored(dataset, sample)) return false;
-    return subset == LS_ALL_SAMPLES ||
-           ls_is_held_out(&dataset->split, sample) == (subset == LS_HELD_OUT_SAMPLES);
+    if (subset == LS_ALL_SAMPLES) return true;
+    bool held = dataset->volumes ? ls_volumes_hold_out(dataset, sample)
+                                 : ls_is_held_out(&dataset->split, sample);
+    return held == (subset == LS_HELD_OUT_SAMPLES);
 }
 
 bool ls_in_subset(const ls_order *order, int64_t sample) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/spill.h"
 #include "data/internals.h"
 #include "data/room.h"
 #include "data/volume/store.h"
@@ -93,14 +94,23 @@ void ls_window_reader_close(ls_window_reader *reader) {
 bool ls_window_reader_advice(char *advice, size_t size, const ls_dataset *dataset) {
     const ls_window_reader *reader = dataset->volumes->reader;
     if (!reader || reader->store.capacity >= reader->compressed_bytes) return false;
-    (void)snprintf(
-        advice, size,
-        "%s: is %s once decompressed, and each rank has room on disk for %s of that, so "
-        "the rest is decompressed again and again; set TMPDIR to a larger local disk, or "
-        "store the data as HDF5 without compression",
-        ls_dataset_name(dataset), ls_bytes_text(reader->compressed_bytes).text,
-        ls_bytes_text(reader->store.has_file ? reader->store.capacity : 0).text);
+    (void)snprintf(advice, size,
+                   "%s: is %s once decompressed, and each rank has room in %s for %s of that, so "
+                   "the rest is decompressed again and again; set TMPDIR to a folder on a larger "
+                   "local disk, or "
+                   "store the data as HDF5 without compression",
+                   ls_dataset_name(dataset), ls_bytes_text(reader->compressed_bytes).text,
+                   ls_scratch_folder(),
+                   ls_bytes_text(reader->store.has_file ? reader->store.capacity : 0).text);
     return true;
+}
+
+ls_size ls_staged_size(ls_size whole, int64_t channels) {
+    ls_size piece;
+    for (int64_t k = LS_WIDTH, room = ls_max(LS_STAGED_VALUES / channels, 1); k >= 0;
+         room /= piece.at[k--])
+        piece.at[k] = ls_max(ls_min(whole.at[k], room), 1);
+    return piece;
 }
 
 float *ls_take_turn(ls_window_reader *reader) {

@@ -20,6 +20,8 @@ ls_size ls_brick_size(int64_t *samples, const ls_stack *stack, const ls_raster *
 enum { LS_STAGED_VALUES = 1 << 17 };
 float *ls_take_turn(ls_window_reader *reader);
 void ls_end_turn(ls_window_reader *reader);
+/* The pieces in which a box fits into that room. */
+ls_size ls_staged_size(ls_size whole, int64_t channels);
 
 /* Reads `part`, which lies within the sample, into its place in `floats`, which are for `box`. */
 int ls_read_floats(float *floats, ls_dataset *dataset, bool of_mask, int64_t sample, ls_box box,

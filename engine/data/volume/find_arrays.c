@@ -202,6 +202,24 @@ static int list_candidates(search *self, const ls_location *where) {
     return ls_h5_refuse_unopened(list->path, list->group, ls_h5_reason().text, list->err);
 }
 
+/* In a group without an image, they may be a sample under other names. */
+static void note_unnamed(const search *self) {
+    const candidate *all = self->candidates;
+    for (int64_t first = 0, end; first < self->count; first = end) {
+        size_t group = (size_t)(basename(all[first].name) - all[first].name);
+        bool named = false;
+        for (end = first; end < self->count && !strncmp(all[end].name, all[first].name, group);
+             end++) {
+            ls_spill_step();
+            named |= all[end].found.role != LS_UNSAID;
+        }
+        if (!named && !self->finder->unnamed)
+            self->finder->first_unnamed =
+                ls_phrase_of("%s:%s", basename(self->list.path), all[first].name);
+        if (!named) self->finder->unnamed += end - first;
+    }
+}
+
 static int search_file(search *self, const ls_location *where, ls_name_role role) {
     const ls_dataset_request *request = self->finder->request;
     LS_TRY(list_candidates(self, where));
@@ -211,6 +229,7 @@ static int search_file(search *self, const ls_location *where, ls_name_role role
         return self->file.seems_mask && ls_passes_over_mask(self->finder) ? 0
                                                                           : add_meant(self, role);
     LS_TRY(add_meant(self, LS_IMAGE_ROLE));
+    if (self->with_role[LS_IMAGE_ROLE] && !*self->list.pointed) note_unnamed(self);
     return request->targets && !request->label_files.count ? add_masks_of_images(self, role) : 0;
 }
 

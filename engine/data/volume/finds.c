@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/sort.h"
 #include "data/files.h"
+#include "data/image/png_writer.h"
 #include "data/sides.h"
 #include "data/walk.h"
 
@@ -50,6 +51,10 @@ static int add_file(const origin *from, const char *path) {
     ls_name_role role = from->role ? from->role : from->listed ? ls_role_of_path(name) : LS_UNSAID;
     bool seems_mask = role == LS_MASK_ROLE && !from->role;
     if (is_image && seems_mask && ls_passes_over_mask(finder)) return 0;
+    if (is_image && from->listed && role != LS_MASK_ROLE && ls_is_own_png(path)) {
+        finder->passed_over++;
+        return 0;
+    }
     char key[PATH_MAX];
     (void)snprintf(key, sizeof key, "%09d ", from->number);
     ls_append_key(key, sizeof key, name, length_for_key(path, name));
@@ -131,31 +136,44 @@ static ls_phrase key_of_name(const char *name) {
     return key;
 }
 
-/* As masks/ is for images/, labelsTr/ for imagesTr/, and train-labels.tif for train-volume.tif. */
-static int add_masks_beside(origin from, const char *name) {
-    ls_path path = {""};
-    ls_append(path.text, sizeof path.text, "%s", name);
-    for (size_t end = strlen(path.text); end > 1 && path.text[end - 1] == '/';)
-        path.text[--end] = '\0';
-    ls_path folder = path;
-    const char *own = basename(path.text);
-    folder.text[own - path.text] = '\0';
+/* As masks/ is for images/, labelsTr/ for imagesTr/, and train-labels.tif for train-volume.tif.
+ * `below` follows the name, as in images/train and masks/train. */
+static int add_masks_beside(origin from, const char *name, const char *below) {
+    ls_path folder = {""};
+    const char *own = basename(name);
+    ls_append(folder.text, sizeof folder.text, "%.*s", (int)(own - name), name);
     struct dirent **entries;
     int count = scandir(*folder.text ? folder.text : ".", &entries, NULL, alphasort), status = 0;
     from.role = LS_MASK_ROLE;
     for (int i = 0; i < count; i++) {
         const char *other = entries[i]->d_name;
         ls_path beside = folder;
-        ls_append(beside.text, sizeof beside.text, "%s", other);
+        ls_append(beside.text, sizeof beside.text, "%s%s", other, below);
         bool readable = !strchr(other, '.') || ls_is_photo_name(other) || ls_is_hdf5_name(other);
         if (!status && *other != '.' && readable && strcmp(other, own) != 0 &&
-            ls_role_of_path(other) == LS_MASK_ROLE &&
+            ls_role_of_path(other) == LS_MASK_ROLE && (!*below || !access(beside.text, F_OK)) &&
             !strcmp(key_of_name(other).text, key_of_name(own).text))
             status = add_path(from, beside.text);
         free(entries[i]);
     }
     if (count >= 0) free((void *)entries);
     return status;
+}
+
+static int add_masks_near(origin from, const char *name) {
+    int64_t masks = from.finder->masks.count;
+    ls_path path = {""};
+    ls_append(path.text, sizeof path.text, "%s", name);
+    for (size_t end = strlen(path.text); end > 1 && path.text[end - 1] == '/';)
+        path.text[--end] = '\0';
+    LS_TRY(add_masks_beside(from, path.text, ""));
+    const char *below = strrchr(path.text, '/');
+    if (!below || masks < from.finder->masks.count) return 0;
+    ls_path parent = path;
+    parent.text[below - path.text] = '\0';
+    return ls_role_of_path(basename(parent.text)) == LS_IMAGE_ROLE
+               ? add_masks_beside(from, parent.text, below)
+               : 0;
 }
 
 static bool is_folder_of_images(const char *name) {
@@ -186,9 +204,11 @@ static int sort(const ls_find_list *list, ls_error *err) {
 static int add_images(origin from, const char *name, bool with_masks) {
     ls_finder *finder = from.finder;
     int64_t images = finder->images.count, masks = finder->masks.count;
+    ls_path labelled = ls_path_in(name, "imagesTr"); /* nnU-Net's imagesTs has no masks */
+    if (with_masks && !access(labelled.text, F_OK)) name = labelled.text;
     if (is_folder_of_images(name)) from.role = LS_IMAGE_ROLE;
     LS_TRY(add_name(from, name));
-    if (with_masks && masks == finder->masks.count) LS_TRY(add_masks_beside(from, name));
+    if (with_masks && masks == finder->masks.count) LS_TRY(add_masks_near(from, name));
     if (!with_masks || masks < finder->masks.count || !from.role) return 0;
     finder->images.count = images;
     from.role = LS_UNSAID;

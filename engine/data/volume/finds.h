@@ -28,6 +28,8 @@ typedef struct {
     ls_find_list images, masks;
     const char *inputs_name; /* of their datasets, if that is no plain word */
     int64_t passed_over;     /* files that seem to be masks, where none are wanted */
+    int64_t unnamed;         /* arrays beside those that are read, whose names say nothing */
+    ls_phrase first_unnamed;
     ls_error *err;
 } ls_finder;
 

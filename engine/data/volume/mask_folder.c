@@ -52,7 +52,7 @@ static int check_stack(const ls_mask_order *order, const ls_stack *stack, ls_err
         return LS_REFUSE(err, "%s: is also an input, and would be lost; give --out another name",
                          path.text);
     if (!ls_output_is_taken(order->dataset->job, path.text) || ls_is_own_png(path.text)) return 0;
-    return ls_refuse_output(path.text, "a mask that predict wrote", err);
+    return ls_refuse_output(path.text, "a mask as predict wrote it", err);
 }
 
 static int open_folder(void **output, const ls_mask_order *order, ls_error *err) {

@@ -1,15 +1,21 @@
 /* mask_hdf5.c: a piece is a chunk, so each is compressed once, and never read back. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
-#include "data/hdf5/attribute.h"
+#include "data/digest.h"
+#include "data/hdf5/h5.h"
 #include "data/internals.h"
 #include "data/output.h"
 #include "data/volume/mask_output.h"
 #include "data/volume/stack.h"
 
-/* An attribute: how many groups and datasets were written. A user may add more. */
-#define LINKS_ATTRIBUTE "lockstep_answers"
+/* HDF5 leaves a file's first bytes to its writer. They get a digest of the rest, since people
+ * correct predicted masks in place. */
+#define SEAL_START "Lockstep answers "
+enum { SEAL_BYTES = 512 };
 enum { DEFLATE_LEVEL = 1 };
 
 typedef struct {
@@ -30,26 +36,41 @@ typedef struct {
     ls_buffer turned;
 } mask_file;
 
-static herr_t count_link(hid_t group, const char *name, const H5L_info_t *info, void *count) {
-    (void)group, (void)name, (void)info;
-    ++*(int64_t *)count;
-    return 0;
+typedef struct {
+    char text[64]; /* empty if the file cannot be read */
+} seal;
+
+static seal seal_for(int fd, ls_comm *comm) {
+    char block[16 * LS_KIB];
+    uint64_t digest = 0;
+    ssize_t got;
+    for (off_t at = SEAL_BYTES; (got = pread(fd, block, sizeof block, at)) > 0; at += got) {
+        digest = ls_digest(digest, block, got);
+        ls_comm_pulse(comm);
+    }
+    seal made = {""};
+    if (!got) ls_append(made.text, sizeof made.text, SEAL_START "%016" PRIx64 "\n", digest);
+    return made;
 }
 
-static int64_t count_links(hid_t file) {
-    int64_t count = 0;
-    return H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, count_link, &count) < 0 ? -1 : count;
-}
-
-static bool is_own(const char *path) {
-    ls_h5_scope scope = {0};
-    ls_h5_enter();
-    hid_t file = ls_h5_keep(&scope, H5Fopen(path, H5F_ACC_RDONLY, ls_h5_file_access(&scope)));
-    int64_t written = file < 0 ? 0 : ls_h5_integer(file, LINKS_ATTRIBUTE);
-    bool own = written > 0 && written == count_links(file);
-    ls_h5_release(&scope);
-    ls_h5_leave();
+static bool is_own(const char *path, ls_comm *comm) {
+    seal found;
+    (void)ls_file_start(found.text, sizeof found.text, path);
+    int fd =
+        strncmp(found.text, SEAL_START, strlen(SEAL_START)) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    bool own = fd >= 0 && !strcmp(found.text, seal_for(fd, comm).text);
+    if (fd >= 0) close(fd);
     return own;
+}
+
+static int put_seal(const mask_file *self, ls_error *err) {
+    int fd = open(self->draft.partial, O_RDWR | O_CLOEXEC);
+    seal made = seal_for(fd, self->order->dataset->job->comm);
+    bool done = *made.text && pwrite(fd, made.text, sizeof made.text, 0) == sizeof made.text;
+    if (fd >= 0) done &= !close(fd);
+    return done ? 0
+                : LS_FAIL(err, "%s: cannot write: %s; free some space or write to another disk",
+                          self->order->path, strerror(errno));
 }
 
 /* Leaves HDF5, turning a failure in it into an error. */
@@ -78,13 +99,17 @@ static int open_file(void **output, const ls_mask_order *order, ls_error *err) {
     if (ls_is_stream(order->path))
         return LS_REFUSE(err, "%s: HDF5 cannot be written to a pipe or device; name a file",
                          order->path);
-    if (ls_output_is_taken(order->dataset->job, order->path) && !is_own(order->path))
-        return ls_refuse_output(order->path, "answers in the form that predict writes", err);
+    if (ls_output_is_taken(order->dataset->job, order->path) &&
+        !is_own(order->path, order->dataset->job->comm))
+        return ls_refuse_output(order->path, "answers as predict wrote them", err);
     LS_TRY(ls_draft_open_output(&self->draft, order->path, err));
     ls_h5_enter();
     hid_t access = ls_h5_file_access(&self->file_scope);
+    hid_t creation = ls_h5_keep(&self->file_scope, H5Pcreate(H5P_FILE_CREATE));
     self->file = ls_h5_keep(&self->file_scope,
-                            H5Fcreate(self->draft.partial, H5F_ACC_TRUNC, H5P_DEFAULT, access));
+                            H5Pset_userblock(creation, SEAL_BYTES) < 0
+                                ? H5I_INVALID_HID
+                                : H5Fcreate(self->draft.partial, H5F_ACC_TRUNC, creation, access));
     return leave(self, self->file >= 0, err);
 }
 
@@ -201,15 +226,9 @@ static int add_piece(void *output, const ls_scored_piece *piece, uint16_t *label
 
 static int publish_file(void *output, ls_error *err) {
     mask_file *self = output;
-    ls_h5_scope *scope = &self->file_scope;
     ls_h5_enter();
-    int64_t links = count_links(self->file);
-    hid_t space = ls_h5_keep(scope, H5Screate(H5S_SCALAR));
-    hid_t mark = ls_h5_keep(scope, H5Acreate2(self->file, LINKS_ATTRIBUTE, H5T_NATIVE_INT64, space,
-                                              H5P_DEFAULT, H5P_DEFAULT));
-    bool done = H5Awrite(mark, H5T_NATIVE_INT64, &links) >= 0 &&
-                ls_h5_release(&self->stack_scope) && ls_h5_release(scope);
-    LS_TRY(leave(self, done, err));
+    LS_TRY(leave(self, ls_h5_release(&self->stack_scope) && ls_h5_release(&self->file_scope), err));
+    LS_TRY(put_seal(self, err));
     return ls_draft_publish(&self->draft, err);
 }
 

@@ -51,21 +51,38 @@ static bool lists_greys(png_const_colorp colours, int count) {
     return true;
 }
 
+static int refuse_index(const reading *self, int index) {
+    return LS_REFUSE(self->err,
+                     "%s: its palette gives index %d another colour than that of %s does, so they "
+                     "may mean other classes; save all masks with one palette",
+                     self->raster->path, index, self->raster->palette->paths[index]);
+}
+
+static bool agrees(const ls_palette *known, png_const_colorp colours, int index) {
+    const png_color *own = &colours[index];
+    return !memcmp(known->colours[index], (uint8_t[]){own->red, own->green, own->blue}, 3);
+}
+
+/* A short palette may be padded with black, so that counts only where a pixel has it. */
 static int check_palette(const reading *self, png_const_colorp colours, int count) {
     ls_palette *known = self->palette;
-    if (!known->path) known->path = self->raster->path;
     for (int i = 0; i < count; i++) {
-        uint8_t own[3] = {colours[i].red, colours[i].green, colours[i].blue};
-        static const uint8_t black[3]; /* a short palette may be padded with it */
-        if (i >= known->count || (i && !memcmp(known->colours[i], black, 3)))
-            memcpy(known->colours[i], own, 3);
-        if (memcmp(known->colours[i], own, 3) != 0 && (!i || memcmp(own, black, 3) != 0))
-            return LS_REFUSE(self->err,
-                             "%s: its palette gives index %d another colour than that of %s does, "
-                             "so they may mean other classes; save all masks with one palette",
-                             self->raster->path, i, known->path);
+        const png_color *own = &colours[i];
+        if (i && !(own->red | own->green | own->blue)) continue;
+        if (known->paths[i] && !agrees(known, colours, i)) return refuse_index(self, i);
+        if (!known->paths[i]) known->paths[i] = self->raster->path;
+        memcpy(known->colours[i], (uint8_t[]){own->red, own->green, own->blue}, 3);
     }
-    known->count = (int)ls_max(known->count, count);
+    return 0;
+}
+
+static int check_indexes(const reading *self, png_const_colorp colours, int count) {
+    const ls_palette *known = self->raster->palette;
+    int64_t pixels = self->raster->dims[0] * self->raster->dims[1];
+    for (int i = 0; i < count; i++)
+        if (known->paths[i] && !agrees(known, colours, i) &&
+            memchr(self->values, i, (size_t)pixels))
+            return refuse_index(self, i);
     return 0;
 }
 
@@ -100,8 +117,9 @@ static int read_open_file(const reading *self) {
     if (png_get_color_type(self->png, self->info) == PNG_COLOR_TYPE_PALETTE)
         png_get_PLTE(self->png, self->info, &colours, &count);
     bool greys = lists_greys(colours, count);
-    if (self->values) return read_pixels(self, colours, greys ? count : 0);
-    return greys ? 0 : check_palette(self, colours, count);
+    if (!self->values) return greys ? 0 : check_palette(self, colours, count);
+    LS_TRY(read_pixels(self, colours, greys ? count : 0));
+    return greys ? 0 : check_indexes(self, colours, count);
 }
 
 static int read_png(reading self) {
@@ -121,6 +139,7 @@ static int read_png(reading self) {
 
 int ls_describe_mask_png(ls_raster *raster, ls_palette *palette, ls_error *err) {
     raster->container = LS_IN_MASK_PNG;
+    raster->palette = palette;
     return read_png((reading){raster, .err = err, .palette = palette});
 }
 

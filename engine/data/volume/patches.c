@@ -86,7 +86,7 @@ static ls_size draw_pixel(int64_t *sample, const ls_dataset *dataset, uint64_t k
         for (int k = LS_WIDTH; k >= 0; pixel /= stack->size.at[k--])
             at.at[k] = pixel % stack->size.at[k];
         *sample = stack->first + pixel;
-        if (!ls_is_held_out(&dataset->split, *sample)) return at;
+        if (!ls_volumes_hold_out(dataset, *sample)) return at;
     }
 }
 
@@ -134,7 +134,7 @@ static int64_t next_sample(ls_patcher *self) {
         int64_t place = self->dealt++;
         int64_t sample =
             dataset->settings->shuffle ? ls_permute(key, place, dataset->facts.samples) : place;
-        if (!ls_is_held_out(&dataset->split, sample)) return sample;
+        if (!ls_volumes_hold_out(dataset, sample)) return sample;
     }
     return 0;
 }

@@ -67,10 +67,13 @@ static int refuse_photo(const ls_raster *raster, ls_error *err) {
     return err->status;
 }
 
-static int describe_photo(ls_raster *raster, ls_photo photo, bool is_mask, ls_error *err) {
+/* A mask is read as one grey plane, and amounts in colour as any photo is. */
+static int describe_photo(ls_raster *raster, ls_photo photo, ls_raster_use use, ls_error *err) {
     ls_photo_facts facts;
     if (ls_photo_describe(&facts, photo, err)) return refuse_photo(raster, err);
+    bool is_mask = use == LS_HOLDS_LABELS || (use == LS_HOLDS_AMOUNTS && facts.grey);
     bool turned = facts.orientation >= 5;
+    raster->turned = facts.orientation > 1;
     ls_shape shape = {1, turned ? facts.width : facts.height, turned ? facts.height : facts.width,
                       3};
     raster->container = LS_IN_PHOTO;
@@ -81,12 +84,12 @@ static int describe_photo(ls_raster *raster, ls_photo photo, bool is_mask, ls_er
     int64_t side = ls_max(shape.h, shape.w);
     raster->library_bytes = facts.library + facts.work + ls_resampler_bytes(side, shape) +
                             ls_photo_pixel_bytes(shape.h * shape.w, side, facts.deep, shape) +
-                            (is_mask ? 3 * shape.h * shape.w : 0);
+                            (is_mask ? 3 * shape.h * shape.w * raster->element.bytes : 0);
     return 0;
 }
 
-static int describe_mapped(ls_raster *raster, ls_photo photo, ls_palette *palette, ls_pool *pool,
-                           ls_error *err) {
+static int describe_mapped(ls_raster *raster, ls_photo photo, ls_raster_use use,
+                           ls_palette *palette, ls_pool *pool, ls_error *err) {
     ls_decoder_kind kind = ls_image_format_of(photo.bytes, photo.size).decoder;
     raster->compressed = true;
     if (kind == LS_TIFF) return ls_describe_tiff_stack(raster, pool, err);
@@ -94,8 +97,10 @@ static int describe_mapped(ls_raster *raster, ls_photo photo, ls_palette *palett
         return LS_REFUSE(err,
                          "%s: larger than the limit of %s for a photo; save it as TIFF or HDF5",
                          raster->path, ls_bytes_text(LS_LARGEST_ROW).text);
-    LS_TRY(describe_photo(raster, photo, palette, err));
-    if (palette && kind == LS_PNG) LS_TRY(ls_describe_mask_png(raster, palette, err));
+    LS_TRY(describe_photo(raster, photo, use, err));
+    if (raster->rank == 2 && kind == LS_PNG && !raster->turned)
+        LS_TRY(ls_describe_mask_png(raster, palette, err));
+    raster->thresholded = use == LS_HOLDS_LABELS && kind == LS_JPEG;
     memcpy(raster->brick, raster->dims, sizeof raster->brick);
     raster->library_bytes += photo.size;
     return 0;
@@ -107,7 +112,8 @@ static int cannot_read(const char *path, ls_error *err) {
 }
 
 /* Mapped, so that only the header is read. */
-int ls_describe_image_file(ls_raster *raster, ls_palette *palette, ls_pool *pool, ls_error *err) {
+int ls_describe_image_file(ls_raster *raster, ls_raster_use use, ls_palette *palette, ls_pool *pool,
+                           ls_error *err) {
     int fd = open(raster->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return cannot_read(raster->path, err);
     off_t size = lseek(fd, 0, SEEK_END);
@@ -117,7 +123,7 @@ int ls_describe_image_file(ls_raster *raster, ls_palette *palette, ls_pool *pool
                         : LS_REFUSE(err, "%s: the file is empty; copy it again", raster->path);
     close(fd);
     LS_TRY(status);
-    status = describe_mapped(raster, (ls_photo){bytes, size}, palette, pool, err);
+    status = describe_mapped(raster, (ls_photo){bytes, size}, use, palette, pool, err);
     munmap(bytes, (size_t)size);
     return status;
 }
@@ -136,6 +142,31 @@ static int read_file(ls_photo *photo, ls_buffer *buffer, const char *path, ls_er
     return status;
 }
 
+/* JPEG keeps no number exactly, but it keeps black and white apart. Their edges are grey, and an
+ * area that is grey would be a third class. */
+static int threshold(uint8_t *mask, const uint8_t *colours, const ls_raster *raster,
+                     ls_error *err) {
+    enum { SIDE = 4 };
+    int64_t height = raster->dims[0], width = raster->dims[1];
+    for (int64_t top = 0; top + SIDE <= height; top += SIDE)
+        for (int64_t left = 0; left + SIDE <= width; left += SIDE) {
+            int neither = 0;
+            for (int i = 0; i < SIDE * SIDE; i++) {
+                const uint8_t *own = colours + 3 * ((top + i / SIDE) * width + left + i % SIDE);
+                int sum = own[0] + own[1] + own[2];
+                neither += sum > 3 * 40 && sum < 3 * 215;
+            }
+            if (neither == SIDE * SIDE)
+                return LS_REFUSE(err,
+                                 "%s: this mask is neither black nor white at [%" PRId64 ",%" PRId64
+                                 "], and JPEG does not keep class numbers; save masks as PNG",
+                                 raster->path, top, left);
+        }
+    for (int64_t i = 0; i < height * width; i++)
+        mask[i] = colours[3 * i + 1] > 127 ? 255 : 0;
+    return 0;
+}
+
 static int read_photo(void *values, ls_raster_reader *reader, const ls_raster *raster,
                       ls_error *err) {
     bool is_mask = raster->rank == 2, deep = raster->element.bytes == 2;
@@ -144,10 +175,13 @@ static int read_photo(void *values, ls_raster_reader *reader, const ls_raster *r
     int64_t pixels = raster->dims[0] * raster->dims[1];
     ls_photo photo;
     LS_TRY(read_file(&photo, &reader->file, raster->path, err));
-    if (is_mask) LS_TRY(ls_buffer_reserve(&reader->pixels, 3 * pixels, err));
+    if (is_mask)
+        LS_TRY(ls_buffer_reserve(&reader->pixels, 3 * pixels * raster->element.bytes, err));
     if (ls_photo_decode(is_mask ? reader->pixels.bytes : values, deep, &reader->decoder,
                         &reader->resampler, photo, &framing, NULL, err))
         return refuse_photo(raster, err);
+    if (raster->thresholded)
+        return threshold(values, (const uint8_t *)reader->pixels.bytes, raster, err);
     return is_mask ? ls_take_grey(values, reader->pixels.bytes, pixels, raster, err) : 0;
 }
 

@@ -6,8 +6,6 @@
 
 #include "data/form.h"
 
-enum { FEW = 4 }; /* so many are more likely to be channels than pixels */
-
 typedef struct {
     int channel_axis;
     int64_t channels;
@@ -43,7 +41,8 @@ static bool lies_last(const cut *own) {
 static double doubt_of_channels(const cut *own, int axes) {
     if (own->channel_axis == LS_NO_AXIS) return 0;
     bool before_samples = own->channel_axis < own->rest.rank - axes;
-    return 0.25 + 2 * before_samples + (own->channels > FEW ? log2((double)own->channels) : 0);
+    return 0.25 + 2 * before_samples +
+           (own->channels > LS_FEW_CHANNELS ? log2((double)own->channels) : 0);
 }
 
 static double doubt_of(const reading *way, const ls_reading_hints *hints, bool has_masks) {
@@ -53,7 +52,10 @@ static double doubt_of(const reading *way, const ls_reading_hints *hints, bool h
         doubt_of_channels(&way->inputs, way->axes) + (counted == hints->stands_alone ? 0.6 : 0);
     if (has_masks) doubt += doubt_of_channels(&way->masks, way->axes) + (way->masks.channels > 1);
     for (int axis = counted; axis < rest->rank; axis++)
-        doubt += rest->dims[axis] > FEW ? 0 : axis == rest->rank - 1 ? 8 : hints->axes ? 0.1 : 3;
+        doubt += rest->dims[axis] > LS_FEW_CHANNELS ? 0
+                 : axis == rest->rank - 1           ? 8
+                 : hints->axes                      ? 0.1
+                                                    : 3;
     if (hints->likely_layout && lies_last(&way->inputs) == ls_is_planar(hints->likely_layout))
         doubt += 0.01;
     if (has_masks && way->masks.channel_axis != LS_NO_AXIS &&
@@ -67,7 +69,7 @@ static bool may_hide_a_mismatch(const reading *way, const ls_reading_hints *hint
                                 ls_layout layout) {
     int64_t own = way->inputs.channels, its = way->masks.channels;
     bool certain = layout || hints->channels || (hints->axes && way->inputs.rest.rank > way->axes);
-    return !certain && own != its && ls_min(own, its) > 1 && ls_max(own, its) > FEW;
+    return !certain && own != its && ls_min(own, its) > 1 && ls_max(own, its) > LS_FEW_CHANNELS;
 }
 
 static bool suits(const reading *way, const ls_stack *stack, const ls_reading_hints *hints) {
@@ -80,6 +82,11 @@ static bool suits(const reading *way, const ls_stack *stack, const ls_reading_hi
     if (inputs->rest.rank < way->axes || inputs->rest.rank > way->axes + 1) return false;
     if (!may_hold_channels(&stack->inputs, inputs->channel_axis, way->axes)) return false;
     if (hints->channels && inputs->channels != hints->channels) return false;
+    /* Nor must a colour image pass for narrow grey ones. */
+    int64_t width = inputs->rest.dims[inputs->rest.rank - 1];
+    if (hints->channels == 1 && !stack->masks.path && !layout && stack->inputs.array &&
+        inputs->channel_axis == LS_NO_AXIS && way->axes > 1 && (width == 3 || width == 4))
+        return false;
     if (may_hide_a_mismatch(way, hints, layout)) return false;
     return !stack->masks.path ||
            (may_hold_channels(&stack->masks, way->masks.channel_axis, way->axes) &&
@@ -119,14 +126,24 @@ static int refuse(const ls_stack *stack, const ls_reading_hints *hints, ls_error
         bool one_each = masks->rank == 1 || (masks->rank == 2 && masks->dims[1] == 1);
         bool as_channels = can_be_read(stack, (ls_reading_hints){.layout = LS_NCHW}) ||
                            can_be_read(stack, (ls_reading_hints){.layout = LS_NHWC});
-        return LS_REFUSE(err, "%s is %s, but its mask %s is %s; %s%s", inputs.text, dims.text,
-                         ls_name_of_raster(masks).text, ls_raster_dims_text(masks).text,
-                         one_each && masks->array
-                             ? "the model answers for each pixel, so for a label for each sample, "
-                               "end it with global_avgpool and linear"
-                             : "give each image a mask of its own size",
-                         as_channels ? ", or if they differ in channels, set layout" : "");
+        return LS_REFUSE(
+            err, "%s is %s, but its mask %s is %s; %s%s", inputs.text, dims.text,
+            ls_name_of_raster(masks).text, ls_raster_dims_text(masks).text,
+            one_each && masks->array
+                ? "the model answers for each pixel, so for a label for each sample, "
+                  "end it with global_avgpool and linear"
+            : stack->inputs.turned
+                ? "give each image a mask of its own size, which it has after its EXIF orientation"
+                : "give each image a mask of its own size",
+            as_channels ? ", or if they differ in channels, set layout" : "");
     }
+    if (stack->inputs.channel_axis != LS_NO_AXIS && hints->channels &&
+        hints->channels != ls_channels_of(&stack->inputs))
+        return LS_REFUSE(err,
+                         "%s has %s, but the model or an earlier file has %" PRId64
+                         "; give images of one kind",
+                         inputs.text, ls_counted(ls_channels_of(&stack->inputs), "channel").text,
+                         hints->channels);
     return LS_REFUSE(
         err,
         "%s is %s, which cannot be read as %s%s%s%s; check patch and layout, and that "

@@ -10,6 +10,7 @@ struct ls_stack {
     ls_raster inputs, masks;
     const char *name; /* for its answers: no other has it. Empty if it is the only one */
     bool counted;     /* it has an axis that counts samples, though perhaps just one */
+    bool held_out;    /* if the data set splits its stacks */
     int64_t first, count;
     int64_t first_pixel;
     ls_size size;

@@ -5,6 +5,7 @@
 
 #include "data/digest.h"
 #include "data/internals.h"
+#include "data/volume/blank_end.h"
 #include "data/volume/bricks.h"
 #include "data/volume/window.h"
 
@@ -13,7 +14,7 @@ enum { PIXEL_BITS = 42 };
 
 /* Ranks add these up. */
 typedef struct {
-    int64_t digest, counted;
+    int64_t digest, counted, counted_in_held_out;
     int64_t fulls, others;          /* yeses that are FULL, and that are 1 or a fraction */
     int64_t counts[LS_MASK_VALUES]; /* of each value, or of each channel's yeses */
 } totals;
@@ -66,8 +67,8 @@ static int count_yeses(survey *self, const float *values, ls_box piece, ls_error
             if (isnan(value) || value == 0 || self->volumes->answer == LS_REAL_VALUES) continue;
             if (value < 0 || (value > 1 && value != FULL))
                 return refuse_value(self, piece, pixel, value,
-                                    "and a yes or no is from 0 to 1, or 255; for a mask of classes "
-                                    "set loss=cross_entropy, with an output for each",
+                                    "and a yes or no is from 0 to 1, or 255; threshold a blurred "
+                                    "mask, and for one of classes set loss=cross_entropy",
                                     err);
             self->sums->counts[c] += value > 0.5F;
             *(value == FULL ? &self->sums->fulls : &self->sums->others) += 1;
@@ -103,8 +104,11 @@ static int survey_piece(void *context, const float *values, ls_box piece, ls_err
     uint64_t where = ls_digest((uint64_t)self->sample, &piece, sizeof piece);
     self->sums->digest += (int64_t)(ls_digest(where, values, 4 * count) >> 32);
     ls_comm_pulse(self->dataset->job->comm);
+    int64_t before = self->sums->counted;
     LS_TRY((classes ? count_classes : count_yeses)(self, values, piece, err));
-    if (self->places && !ls_is_held_out(&self->dataset->split, self->sample))
+    if (ls_volumes_hold_out(self->dataset, self->sample))
+        self->sums->counted_in_held_out += self->sums->counted - before;
+    else if (self->places)
         note_foreground(self, values, piece);
     return 0;
 }
@@ -136,6 +140,8 @@ static int survey_own_share(survey *self, ls_error *err) {
     for (int64_t i = 0; self->volumes->reader && i < self->volumes->count; i++) {
         ls_spill_jump();
         LS_TRY(survey_stack(self, &self->volumes->stacks[i], &turn, err));
+        if (i % ls_comm_ranks(dataset->job->comm) == ls_comm_rank(dataset->job->comm))
+            LS_TRY(ls_check_for_blank_end(dataset, &self->volumes->stacks[i], err));
     }
     return 0;
 }
@@ -155,6 +161,16 @@ static int sum_up(survey *self, ls_error *err) {
     if (!volumes->reader) return 0;
     if (!sums->counted)
         return LS_REFUSE(err, "%s: every pixel of its masks is ignored; check ignore_label", name);
+    if (self->dataset->split.share > 0 && sums->counted_in_held_out % sums->counted == 0)
+        return LS_REFUSE(err,
+                         "%s: every pixel that validation_split %s is ignored; name labelled data "
+                         "with validation= instead",
+                         name, sums->counted_in_held_out ? "leaves for training" : "holds out");
+    if (volumes->stacks->masks.thresholded && !sums->fulls && !sums->counts[FULL])
+        return LS_REFUSE(
+            err,
+            "%s: its masks have no white, and JPEG does not keep class numbers; save them as PNG",
+            name);
     if (sums->fulls && sums->others)
         return LS_REFUSE(err,
                          "%s: its masks hold both 255 and numbers up to 1; save every yes as one "
@@ -214,16 +230,17 @@ static found_values list_values(const int64_t *counts) {
 static const char *doubt_about(const found_values *found, const survey *self, int64_t declared) {
     const totals *sums = self->sums;
     bool asks = self->dataset->needs_classes && found->greatest == FULL && found->count > 2;
+    bool mostly_extremes = sums->counts[0] + sums->counts[FULL] > sums->counted / 10 * 8;
     if (found->count < 2)
         return "so there is nothing to tell apart; check the masks and ignore_label";
     if (found->count > LS_MOST_MASK_CLASSES)
         return "and there may be 256 classes; if they number objects, give all of a kind one "
                "class, "
                "and if they are amounts, set loss=mse";
-    if (asks && found->count > 8 && sums->counts[0] + sums->counts[FULL] > sums->counted / 10 * 8 &&
-        found->values[found->count - 2] >= FULL - 16)
+    if (found->greatest == FULL && found->count > (mostly_extremes ? 8 : 16) &&
+        found->values[found->count - 2] >= FULL - 32 && (asks || found->count != declared))
         return "as if masks of 0 and 255 had been blurred by JPEG or by resizing; threshold them, "
-               "and save them as PNG";
+               "or if all are classes, say how many there are with classes=N";
     if (asks && found->values[found->count - 2] < 64)
         return "of which 255 often marks what is unlabelled; set ignore_label=255, or if it is a "
                "class, say how many there are with classes=N";

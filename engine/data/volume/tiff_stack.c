@@ -3,6 +3,8 @@
 
 #include <jansson.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "data/image/tiff_tags.h"
 
@@ -101,9 +103,18 @@ static void add_axis(ls_raster *raster, int64_t size, int64_t brick, bool channe
     raster->rank++;
 }
 
-/* tifffile notes the array's shape, which ends with a page's own axes. */
-static void add_noted_axes(ls_raster *raster, const char *text, int64_t pages) {
+/* tifffile notes the array's shape, which ends with a page's own axes. Returns how many pages
+ * there should be. */
+static int64_t add_noted_axes(ls_raster *raster, const char *text, const page_form *form,
+                              int64_t pages) {
     json_t *note = json_loads(text, 0, NULL), *shape = json_object_get(note, "shape");
+    if (json_is_true(json_object_get(note, "truncated"))) {
+        int64_t values = 1;
+        for (size_t i = 0; i < json_array_size(shape); i++)
+            values = ls_times(values, ls_max(json_integer_value(json_array_get(shape, i)), 1));
+        pages =
+            ls_max(values / ls_times(ls_times(form->height, form->width), form->samples), pages);
+    }
     const char *letters = json_string_value(json_object_get(note, "axes"));
     if (letters && strlen(letters) != json_array_size(shape)) letters = NULL;
     int64_t product = 1;
@@ -113,21 +124,22 @@ static void add_noted_axes(ls_raster *raster, const char *text, int64_t pages) {
         product *= ls_max(size, 1);
     }
     json_decref(note);
-    if (product == pages) return;
+    if (product == pages) return pages;
     raster->rank = 0; /* it was written page by page */
     raster->channel_axis = LS_NO_AXIS;
+    return pages;
 }
 
 /* ImageJ and OME say how the pages are divided among times, slices and channels. Returns how many
  * pages that makes. */
 static int64_t add_page_axes(ls_raster *raster, const char *text, const page_form *form,
-                             int64_t pages) {
+                             int64_t pages, bool by_tifffile) {
     static const char *const keys[2][MOST_PAGE_AXES] = {{"\nchannels=", "\nslices=", "\nframes="},
                                                         {" SizeC=\"", " SizeZ=\"", " SizeT=\""}};
     const char *order = strstr(text, "DimensionOrder=\"XY"), *letters = "CZT";
     bool ome = order && strspn(order += strlen("DimensionOrder=\"XY"), letters) == MOST_PAGE_AXES;
     bool imagej = !strncmp(text, "ImageJ=", strlen("ImageJ="));
-    if (*text == '{') add_noted_axes(raster, text, pages);
+    if (*text == '{') pages = add_noted_axes(raster, text, form, pages);
     int64_t product = 1;
     for (int i = MOST_PAGE_AXES - 1; (ome || imagej) && i >= 0; i--) {
         int which = ome ? (int)(strchr(letters, order[i]) - letters) : i;
@@ -135,8 +147,10 @@ static int64_t add_page_axes(ls_raster *raster, const char *text, const page_for
         if (size > 1) add_axis(raster, size, 1, !which);
         product *= ls_max(size, 1);
     }
-    /* tifffile calls the planes of a plain stack channels, so a lone axis may be either. */
-    if (raster->rank == 1) raster->channel_axis = LS_NO_AXIS;
+    /* In these two forms tifffile calls the planes of any stack channels, so many may be either. */
+    bool careless = by_tifffile && (ome || imagej);
+    if (careless && raster->rank == 1 && *raster->dims > LS_FEW_CHANNELS)
+        raster->channel_axis = LS_NO_AXIS;
     if (!raster->rank && pages > 1) add_axis(raster, pages, 1, false);
     return product > 1 ? product : imagej ? ls_max(number_after(text, "\nimages="), pages) : pages;
 }
@@ -161,9 +175,49 @@ static int list_pages(ls_raster *raster, int64_t *count, ls_stack_file *self, ls
     return 0;
 }
 
+/* ImageJ lists only the first page of a stack of over 4 GB. The rest follow its pixels. */
+static bool runs_on(const ls_stack_file *self, int64_t pages) {
+    const page_form *form = &self->form;
+    struct stat info;
+    if (TIFFIsTiled(self->tiff) ||
+        ls_tiff_short(self->tiff, TIFFTAG_COMPRESSION) != COMPRESSION_NONE ||
+        fstat(TIFFFileno(self->tiff), &info) ||
+        TIFFGetStrileOffset(self->tiff, 0) > (uint64_t)info.st_size)
+        return false;
+    int64_t rows = ls_times(ls_times(pages, form->planar ? form->samples : 1), form->height);
+    return ls_times(rows, piece_row_bytes(form)) <=
+           info.st_size - (int64_t)TIFFGetStrileOffset(self->tiff, 0);
+}
+
+/* GDAL's tag is unknown to libtiff, which gives such a one with its length. In unsigned images it
+ * is mostly a black or white that occurs inside them too. */
+static float missing_value(TIFF *tiff, ls_element element) {
+    const TIFFField *field = TIFFFindField(tiff, TIFFTAG_GDAL_NODATA, TIFF_ASCII);
+    uint32_t length = 32;
+    const char *text;
+    if (!field || element.kind == LS_UNSIGNED) return 0;
+    bool found = TIFFFieldPassCount(field) ? TIFFGetField(tiff, TIFFTAG_GDAL_NODATA, &length, &text)
+                                           : TIFFGetField(tiff, TIFFTAG_GDAL_NODATA, &text);
+    return found ? strtof(ls_phrase_of("%.*s", (int)ls_min(length, 32), text).text, NULL) : 0;
+}
+
+static int check_page_count(ls_raster *raster, const ls_stack_file *self, int64_t claimed,
+                            int64_t pages, ls_error *err) {
+    if (claimed == pages) return 0;
+    raster->pages = NULL;
+    if (pages == 1 && runs_on(self, claimed)) return 0;
+    return LS_REFUSE(
+        err, "%s: its description speaks of %" PRId64 " pages, but it has %" PRId64 "; %s",
+        raster->path, claimed, pages,
+        claimed < pages ? "if it holds several images, save each as a file of its own"
+                        : "copy it again, or if the rest are in other files, save all in one");
+}
+
 static int describe(ls_raster *raster, ls_stack_file *self, ls_pool *pool, ls_error *err) {
     const page_form *form = &self->form;
-    char text[4096] = "", *description;
+    char text[4096] = "", *description, *software;
+    bool by_tifffile =
+        TIFFGetField(self->tiff, TIFFTAG_SOFTWARE, &software) && strstr(software, "tifffile");
     int64_t pages = 0;
     if (TIFFGetField(self->tiff, TIFFTAG_IMAGEDESCRIPTION, &description)) {
         const char *pixels = strstr(description, "Pixels "); /* OME's, which may come late */
@@ -172,19 +226,16 @@ static int describe(ls_raster *raster, ls_stack_file *self, ls_pool *pool, ls_er
     int64_t pieces =
         TIFFIsTiled(self->tiff) ? TIFFNumberOfTiles(self->tiff) : TIFFNumberOfStrips(self->tiff);
     LS_TRY(settle_element(raster, form, err));
+    raster->missing = missing_value(self->tiff, raster->element);
     LS_TRY(list_pages(raster, &pages, self, pool, err));
-    int64_t claimed = add_page_axes(raster, text, form, pages);
+    int64_t claimed = add_page_axes(raster, text, form, pages, by_tifffile);
     bool paged_channels = raster->channel_axis != LS_NO_AXIS;
     if (form->planar) add_axis(raster, form->samples, 1, true);
     add_axis(raster, form->height, form->piece_rows, false);
     add_axis(raster, form->width, ls_min(form->piece_width, form->width), false);
     if (form->samples > 1 && !form->planar) add_axis(raster, form->samples, form->samples, true);
     raster->library_bytes = LS_MIB + 16 * pieces + 128 * pages + 3 * form->piece_bytes;
-    if (claimed != pages)
-        return LS_REFUSE(err,
-                         "%s: its description speaks of %" PRId64 " pages, but it lists %" PRId64
-                         "; copy it again, or save it as BigTIFF or HDF5",
-                         raster->path, claimed, pages);
+    LS_TRY(check_page_count(raster, self, claimed, pages, err));
     if (raster->rank <= LS_RASTER_AXES && !(paged_channels && form->samples > 1)) return 0;
     return LS_REFUSE(err, "%s: this TIFF has too many axes; save each volume as a file of its own",
                      raster->path);
@@ -213,9 +264,25 @@ typedef struct {
     int64_t plane;
 } page_part;
 
+static bool read_unlisted_rows(uint8_t *piece, const ls_stack_file *self, int64_t top, int64_t rows,
+                               int64_t plane) {
+    const page_form *form = &self->form;
+    int64_t row = piece_row_bytes(form), size = rows * row;
+    int64_t first = (self->page * (form->planar ? form->samples : 1) + plane) * form->height + top;
+    if (pread(TIFFFileno(self->tiff), piece, (size_t)size,
+              (int64_t)TIFFGetStrileOffset(self->tiff, 0) + first * row) != size)
+        return false;
+    if (!TIFFIsByteSwapped(self->tiff)) return true;
+    if (form->bits == 16) TIFFSwabArrayOfShort((uint16_t *)piece, size / 2);
+    if (form->bits == 32) TIFFSwabArrayOfLong((uint32_t *)piece, size / 4);
+    if (form->bits == 64) TIFFSwabArrayOfLong8((uint64_t *)piece, size / 8);
+    return true;
+}
+
 static bool read_piece(uint8_t *piece, ls_stack_file *self, int64_t top, int64_t left, int64_t rows,
                        int64_t plane) {
     TIFF *tiff = self->tiff;
+    if (!self->raster->pages) return read_unlisted_rows(piece, self, top, rows, plane);
     int64_t got =
         TIFFIsTiled(tiff)
             ? TIFFReadTile(tiff, piece, (uint32_t)left, (uint32_t)top, 0, (uint16_t)plane)
@@ -245,6 +312,7 @@ static bool read_part(uint8_t *to, ls_stack_file *self, const page_part *part, u
 }
 
 static bool turn_to(ls_stack_file *self, int64_t page) {
+    if (!self->raster->pages) self->page = page;
     if (page == self->page) return true;
     self->page = -1;
     if (!TIFFSetSubDirectory(self->tiff, self->raster->pages[page])) return false;

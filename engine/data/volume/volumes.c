@@ -12,11 +12,12 @@
 #include "data/volume/finds.h"
 #include "data/volume/reading.h"
 
-static int describe(ls_raster *raster, ls_palette *palette, ls_dataset *dataset, ls_error *err) {
+static int describe(ls_raster *raster, ls_raster_use use, ls_palette *palette, ls_dataset *dataset,
+                    ls_error *err) {
     if (!raster->path || raster->array) return 0;
     ls_comm_pulse(dataset->job->comm);
     LS_TRY(ls_stamps_add(&raster->stamps, raster->path, err));
-    return ls_describe_image_file(raster, palette, &dataset->pool, err);
+    return ls_describe_image_file(raster, use, palette, &dataset->pool, err);
 }
 
 /* The start that all paths share, up to a slash; or -1 if they are all one. */
@@ -45,7 +46,9 @@ static bool shares_file(const ls_find_list *images, int64_t i) {
 static int make_stacks(ls_dataset *dataset, const ls_finder *finder, ls_error *err) {
     ls_volumes *self = dataset->volumes;
     const ls_find_list *images = &finder->images;
-    ls_palette palette = {0};
+    ls_raster_use use = finder->request->amounts ? LS_HOLDS_AMOUNTS : LS_HOLDS_LABELS;
+    ls_palette *palette;
+    LS_TRY(LS_NEW(palette, 1, &dataset->own_pool, err));
     int shared = shared_length(images);
     LS_TRY(LS_NEW(self->stacks, images->count, &dataset->pool, err));
     for (; self->count < images->count; self->count++) {
@@ -58,8 +61,8 @@ static int make_stacks(ls_dataset *dataset, const ls_finder *finder, ls_error *e
         if (dataset->targets) stack->masks = finder->masks.items[self->count].raster;
         LS_TRY(LS_PRINT(stack->name, &dataset->pool, err, "%.*s%s%s", (int)ls_stem_length(file),
                         file, *file && *inner ? "/" : "", inner));
-        LS_TRY(describe(&stack->inputs, NULL, dataset, err));
-        LS_TRY(describe(&stack->masks, &palette, dataset, err));
+        LS_TRY(describe(&stack->inputs, LS_HOLDS_INPUTS, NULL, dataset, err));
+        LS_TRY(describe(&stack->masks, use, palette, dataset, err));
     }
     return 0;
 }
@@ -138,7 +141,8 @@ static int read_stacks(ls_dataset *dataset, const ls_dataset_request *request, l
         self->same_size &= ls_equal_sizes(stack->size, first->size);
         LS_EACH_AXIS(k)
             self->largest.at[k] = ls_max(self->largest.at[k], stack->size.at[k]);
-        dataset->facts.gaps |= stack->inputs.array && stack->inputs.array->packing.fill_count;
+        dataset->facts.gaps |= stack->inputs.array ? stack->inputs.array->packing.fill_count > 0
+                                                   : stack->inputs.missing != 0;
     }
     return 0;
 }
@@ -166,7 +170,7 @@ static void note_facts(ls_dataset *dataset) {
             facts->packing_digest = ls_random(
                 facts->packing_digest ^ ls_packing_digest(&stack->inputs.array->packing), 0);
     }
-    ls_dataset_adopt_split(dataset, &(ls_split){0});
+    ls_volumes_adopt_split(dataset, &(ls_split){0});
 }
 
 /* A few values of the first, the middle and the last sample. */
@@ -185,18 +189,47 @@ static int add_values_to_fingerprint(ls_dataset *dataset, ls_error *err) {
     return 0;
 }
 
+/* As against a label or a one-hot row for each sample. */
+static bool has_pixels(const ls_raster *mask, const ls_raster *image) {
+    return !mask->array || mask->rank > 2 ||
+           (mask->rank == 2 && image->rank > 1 && mask->dims[1] == image->dims[1]);
+}
+
+static void mention_doubts(const ls_dataset *dataset, const ls_finder *finder) {
+    const ls_log *log = &dataset->job->log;
+    const ls_volumes *self = dataset->volumes;
+    if (finder->passed_over)
+        ls_say(log, LOCKSTEP_NOTICE, "passing over %s that are masks by their names or contents",
+               ls_counted(finder->passed_over, "file").text);
+    if (finder->unnamed)
+        ls_say(log, LOCKSTEP_WARNING,
+               "passing over %s, such as %s, whose names say neither image nor mask; to use them, "
+               "name them as the others are",
+               ls_counted(finder->unnamed, "array").text, finder->first_unnamed.text);
+    for (const ls_stack *stack = self->stacks; stack < self->stacks + self->count; stack++) {
+        ls_spill_step();
+        if (!stack->inputs.turned || !stack->masks.path || stack->masks.turned) continue;
+        ls_say(log, LOCKSTEP_WARNING,
+               "%s and any others with an EXIF orientation are turned as a viewer shows them; if "
+               "their masks were drawn on the stored pixels, remove that tag",
+               stack->inputs.path);
+        break;
+    }
+}
+
 static int list(ls_dataset *dataset, const ls_dataset_request *request, ls_pool *scratch,
                 ls_error *err) {
     ls_finder finder = {request, dataset->job->comm, &dataset->pool, scratch, .err = err};
     LS_TRY(LS_NEW(dataset->volumes, 1, &dataset->own_pool, err));
-    LS_TRY(ls_find_images_and_masks(&finder));
+    int status = ls_find_images_and_masks(&finder);
+    dataset->volumes->seems_masked =
+        finder.images.count && finder.masks.count &&
+        has_pixels(&finder.masks.items->raster, &finder.images.items->raster);
+    LS_TRY(status);
     LS_TRY(ls_check_pairs(&finder, err));
-    if (finder.passed_over)
-        ls_say(&dataset->job->log, LOCKSTEP_NOTICE,
-               "passing over %s whose names say that they are masks",
-               ls_counted(finder.passed_over, "file").text);
     LS_TRY(make_stacks(dataset, &finder, err));
     LS_TRY(read_stacks(dataset, request, err));
+    mention_doubts(dataset, &finder);
     dataset->facts.guide.inputs = finder.inputs_name;
     note_facts(dataset);
     LS_TRY(ls_window_reader_open(dataset, err));
@@ -259,12 +292,22 @@ ls_size ls_sample_size(const ls_dataset *dataset, int64_t sample) {
     return ls_stack_with_sample(dataset->volumes, sample)->size;
 }
 
+bool ls_volumes_hold_out(const ls_dataset *dataset, int64_t sample) {
+    return dataset->volumes->splits_stacks
+               ? ls_stack_with_sample(dataset->volumes, sample)->held_out
+               : ls_is_held_out(&dataset->split, sample);
+}
+
 bool ls_is_read_from(const ls_dataset *dataset, const char *path) {
     for (int64_t i = 0; i < dataset->volumes->count; i++) {
         ls_spill_jump();
         if (ls_is_same_file(path, dataset->volumes->stacks[i].inputs.path)) return true;
     }
     return false;
+}
+
+ls_raster_name ls_first_mask_name(const ls_dataset *dataset) {
+    return ls_name_of_raster(&dataset->volumes->stacks->masks);
 }
 
 ls_phrase ls_volumes_text(const ls_dataset *dataset) {
@@ -274,6 +317,23 @@ ls_phrase ls_volumes_text(const ls_dataset *dataset) {
         "%s of %s%s with %s", ls_counted(dataset->facts.samples, kinds[self->axes - 1]).text,
         self->same_size ? "" : "up to ", ls_size_text(self->largest, self->axes).text,
         ls_counted(self->channels, "channel").text);
+}
+
+void ls_volumes_adopt_split(ls_dataset *dataset, const ls_split *split) {
+    ls_volumes *self = dataset->volumes;
+    ls_split of_stacks = ls_plain_split(split->share, split->seed, self->count);
+    self->splits_stacks = self->count > 1 && self->count < dataset->facts.samples &&
+                          split->share * (double)self->count >= 0.5;
+    int64_t held = self->splits_stacks ? 0 : split->boundary;
+    for (int64_t i = 0; self->splits_stacks && i < self->count; i++) {
+        ls_spill_step();
+        self->stacks[i].held_out = ls_is_held_out(&of_stacks, i);
+        held += self->stacks[i].held_out ? self->stacks[i].count : 0;
+    }
+    dataset->split = *split;
+    dataset->subset_samples[LS_ALL_SAMPLES] = dataset->facts.samples;
+    dataset->subset_samples[LS_HELD_OUT_SAMPLES] = held;
+    dataset->subset_samples[LS_KEPT_SAMPLES] = dataset->facts.samples - held;
 }
 
 void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches) {
@@ -287,7 +347,7 @@ void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches
         LS_EACH_AXIS(k)
             each *= ls_ceil_div(stack->size.at[k], size.at[k]);
         for (int64_t sample = stack->first; sample < stack->first + stack->count; sample++)
-            tiles += ls_is_held_out(&dataset->split, sample) ? 0 : each;
+            tiles += ls_volumes_hold_out(dataset, sample) ? 0 : each;
     }
     if (dataset->settings->patches_per_epoch) tiles = dataset->settings->patches_per_epoch;
     dataset->subset_samples[LS_KEPT_SAMPLES] = dataset->subset_samples[LS_ALL_SAMPLES] = tiles;

@@ -21,6 +21,8 @@ typedef struct ls_volumes {
     int64_t channels, mask_channels;
     ls_size largest; /* along each axis */
     bool same_size;
+    bool seems_masked;  /* which is known even if opening fails */
+    bool splits_stacks; /* and not their samples */
 
     ls_answer_kind answer;
     ls_mask_record masks;
@@ -33,6 +35,10 @@ typedef struct ls_volumes {
     int64_t reader_bytes;
 } ls_volumes;
 
+typedef struct {
+    char text[768];
+} ls_raster_name;
+
 /* Collective. Of `expected` it takes the channels. The dataset's form is that of its largest
  * sample. Sets `dataset` even if it fails, for closing. */
 int ls_volumes_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
@@ -40,10 +46,14 @@ int ls_volumes_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_re
 /* NULL for any other kind of dataset. */
 const ls_volumes *ls_volumes_of(const ls_dataset *dataset);
 ls_size ls_sample_size(const ls_dataset *dataset, int64_t sample);
+bool ls_volumes_hold_out(const ls_dataset *dataset, int64_t sample);
 bool ls_is_read_from(const ls_dataset *dataset, const char *path);
+ls_raster_name ls_first_mask_name(const ls_dataset *dataset);
 /* "22 images of [512,512] with 1 channel" */
 ls_phrase ls_volumes_text(const ls_dataset *dataset);
 
+/* Neighbouring slices are alike, so whole files or groups are held out if there are enough. */
+void ls_volumes_adopt_split(ls_dataset *dataset, const ls_split *split);
 /* Gives training its windows, and an epoch its length. The split must be adopted. */
 void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches);
 
@@ -54,10 +64,6 @@ void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches
 int ls_read_inputs(float *inputs, ls_dataset *dataset, int64_t sample, ls_box box, ls_error *err);
 /* Classes as int32, or floats, as a loss takes them. Past the sample they are ignored. */
 int ls_read_targets(void *targets, ls_dataset *dataset, int64_t sample, ls_box box, ls_error *err);
-
-typedef struct {
-    char text[768];
-} ls_raster_name;
 
 /* "FILE:/label, sample 3 at [17,40]" */
 ls_raster_name ls_pixel_place(const ls_volumes *volumes, bool of_mask, int64_t sample, ls_box box,

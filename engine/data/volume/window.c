@@ -30,7 +30,10 @@ static float of_channel(ls_numbers numbers, int64_t channel) {
 static int mend_inputs(float *inputs, const ls_dataset *dataset, int64_t sample, ls_box box,
                        ls_error *err) {
     int64_t channels = dataset->volumes->channels, count = ls_volume_of(box.size) * channels;
+    const ls_raster *raster = &ls_stack_with_sample(dataset->volumes, sample)->inputs;
     int flaws = 0;
+    for (int64_t i = 0; raster->missing != 0 && i < count; i++)
+        inputs[i] = inputs[i] == raster->missing ? NAN : inputs[i];
     for (int64_t i = 0; i < count; i++)
         flaws |= inputs[i] - inputs[i] != 0;
     for (int64_t i = 0; flaws && i < count; i++) {
@@ -40,7 +43,9 @@ static int mend_inputs(float *inputs, const ls_dataset *dataset, int64_t sample,
                 err, "%s: the input is %s; replace it%s",
                 ls_pixel_place(dataset->volumes, false, sample, box, i / channels).text,
                 isnan(inputs[i]) ? "NaN" : "infinite",
-                isnan(inputs[i]) ? ", or mark it as missing with a _FillValue" : "");
+                !isnan(inputs[i]) ? ""
+                : raster->array   ? ", or mark it as missing with a _FillValue"
+                                  : ", or mark it as missing with GDAL's nodata");
         inputs[i] = of_channel(dataset->fill, i % channels);
     }
     return 0;
@@ -107,10 +112,7 @@ static int undo_one_hot(float *values, const ls_volumes *volumes, int64_t sample
 static int visit_pieces(float *values, ls_mask_visitor *visit, void *context, ls_dataset *dataset,
                         int64_t sample, ls_box box, ls_error *err) {
     const ls_volumes *volumes = dataset->volumes;
-    ls_size step;
-    for (int64_t k = LS_WIDTH, room = ls_max(LS_STAGED_VALUES / volumes->mask_channels, 1); k >= 0;
-         room /= step.at[k--])
-        step.at[k] = ls_max(ls_min(box.size.at[k], room), 1);
+    ls_size step = ls_staged_size(box.size, volumes->mask_channels);
     for (ls_box piece = {0}; ls_next_piece(&piece, box, step);) {
         LS_TRY(ls_read_floats(values, dataset, true, sample, piece, piece, err));
         LS_TRY(mark_ignored(values, dataset, sample, piece, err));
