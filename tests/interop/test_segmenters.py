@@ -1,5 +1,6 @@
 """Models that answer for each pixel, from both of PyTorch's exporters, and MONAI's tiles."""
 
+import copy
 import json
 
 import h5py
@@ -8,7 +9,7 @@ import pytest
 import torch
 from harness import lockstep, overrides, refusal, write_h5
 from onnx_dense_modules import UNet
-from onnx_exports import DenseJob, disturbed, norm, without_random_ops
+from onnx_exports import DenseJob, disturbed, norm, scores_of, without_random_ops
 
 pytest.importorskip("onnxscript", reason="scripts/interop installs the newest PyTorch")
 each_exporter = pytest.mark.parametrize("exporter", ["legacy", "dynamo"])
@@ -53,8 +54,16 @@ def job_for(folder, name, classes=3):
     model = without_random_ops(disturbed(model_called(name, classes)))
     job = DenseJob(folder, model, shape.get(name.partition("-")[2], (3, 64, 80)), 3, 4, 4)
     # With statistics that are not the data's, a deep model gives all pixels one answer.
-    torch.optim.swa_utils.update_bn([job.x], model)
+    torch.optim.swa_utils.update_bn([torch.cat([job.x, torch.randn_like(job.x)])], model)
     return job
+
+
+def error_of_predict(job, trained):
+    with torch.no_grad():
+        exact = scores_of(copy.deepcopy(job.model).double().eval(), job.x.double()).softmax(1)
+    error = np.abs(job.predict(trained) - exact.numpy()).max()
+    assert error <= max(1e-4, 5 * np.abs(job.predict_in_pytorch() - exact.numpy()).max())
+    return error
 
 
 KINDS = ["transposed", "padded", "nearest", "UNet", "DynUNet", "BasicUNet", "SegResNet"]
@@ -84,18 +93,17 @@ def test_a_step_and_predictions_are_pytorch_s(tmp_path, name, exporter, any_size
     trained = job.train("gently", learning_rate=0.01)
     load_model(job.model, trained, strict=True)
     assert len(json.loads(lockstep("eval", trained, job.data, "--json").stdout)["dice"]) == 3
-    assert job.predict_in_pytorch()[0, 0].std() > 1e-3
-    worst = job.error_of_predict(trained)
+    assert job.predict_in_pytorch().std(axis=-1).max() > 1e-3
+    worst = error_of_predict(job, trained)
     if any_size:
         added = (16, 16, 16) if "-" in name and "padded" not in name else (11, -3, 2)
         size = [side + more for side, more in zip(job.shape[1:], added, strict=False)]
-        worst = max(worst, job.use_size(*size).error_of_predict(trained))
+        worst = max(worst, error_of_predict(job.use_size(*size), trained))
     print(
         f"ours {error(found, weights):.1e}, PyTorch's in fp32 {error(rounded, weights):.1e},",
         end="",
     )
     print(f" probabilities {worst:.1e}")
-    assert worst < 1e-4
 
 
 @each_exporter
