@@ -64,8 +64,12 @@ def avgpool(x, kernel, stride=None, skips_padding=False, **padding):
     return pool(x) / pool(torch.ones_like(x)) if skips_padding else pool(x)
 
 
-def resize(x, size=None, scale=None, mode="nearest", align_corners=False):
+def resize(x, like=None, size=None, scale=None, mode="nearest", align_corners=False):
+    size = size if like is None else list(like.shape[2:])
     size = size or [times * length for times, length in zip(scale, x.shape[2:], strict=True)]
+    if mode == "pad":
+        added = [new - old for new, old in zip(size, x.shape[2:], strict=True)]
+        return F.pad(x, [pad for both in added[::-1] for pad in (both // 2, both - both // 2)])
     if mode == "nearest":
         return F.interpolate(x, size)
     linear = ["linear", "bilinear", "trilinear"][x.dim() - 3]

@@ -290,9 +290,15 @@ class Author:
             if self.chance(0.5)
             else {"scale": [self.random.choice([1, 2, 3]) for _ in sizes]}
         )
-        if self.chance(0.6):
+        like = []
+        others = [y for y in self.values if y.batch_axis == 0 and y.rank == x.rank]
+        if self.chance(0.4):
+            like, options = [self.random.choice(others)], {}
+        if like and all(a <= b for a, b in zip(x.shape[2:], like[0].shape[2:], strict=True)):
+            options |= {"mode": "pad"} if self.chance(0.7) else {}
+        elif self.chance(0.6):
             options |= {"mode": "linear", "align_corners": self.chance(0.3)}
-        return self.node("resize", x, **options)
+        return self.node("resize", x, *like, **options)
 
     def normalize_channels(self, x):
         need(x.batch_axis == 0 and 3 <= x.rank <= 5 and math.prod(x.shape[2:]) > 3)

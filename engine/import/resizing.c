@@ -115,15 +115,14 @@ static ls_term plainly_resized(ls_importer *self, ls_term x, const resizing *own
             (ls_option){"size", .list = ls_with_sizes(self, (ls_dims){0}, own->y, 2, own->y.rank)};
     ls_term like = by_sizes && self->for_tiles ? tensor_sized_as(self, own->y) : (ls_term){0};
     if (like.kind) amount = (ls_option){0};
-    bool linear = own->mode == LINEAR;
+    int mode = own->mode == LINEAR ? LS_RESIZE_LINEAR : LS_RESIZE_NEAREST;
     const ls_option *options =
-        LS_OPTIONS({"mode", .number = linear},
+        LS_OPTIONS({"mode", .number = mode},
                    {"align_corners", .number = own->mapping == ALIGN_CORNERS}, amount);
     return ls_compute(self, "resize", options, (ls_term[]){x, like}, like.kind ? 2 : 1);
 }
 
 ls_term ls_padded_to_match(ls_importer *self, ls_term x, ls_list pads) {
-    enum { PADDED = 2 }; /* among the op's modes */
     ls_dims y = x.dims;
     bool centred = self->guesses_pads && x.kind == LS_COMPUTED && y.at[0] == LS_BATCH &&
                    y.rank >= 3 && y.rank <= 5 && pads.count == 2L * y.rank;
@@ -134,7 +133,7 @@ ls_term ls_padded_to_match(ls_importer *self, ls_term x, ls_list pads) {
     }
     ls_term like = centred ? tensor_sized_as(self, y) : (ls_term){0};
     if (!like.kind) return like;
-    return LS_COMPUTE(self, "resize", LS_OPTIONS({"mode", .number = PADDED}), x, like);
+    return LS_COMPUTE(self, "resize", LS_OPTIONS({"mode", .number = LS_RESIZE_PADDED}), x, like);
 }
 
 static void read_scales(resizing *own, ls_importer *self, ls_operands of, ls_dims axes) {

@@ -60,7 +60,7 @@ static bool are_alike(const ls_node *node, const ls_node *other) {
     const ls_resize_attributes *own = node->attributes, *others = other->attributes;
     if (node->op != other->op) return false;
     if (node->op == &ls_op_resize) /* however they come by their size */
-        return own->linear == others->linear && own->align_corners == others->align_corners;
+        return own->mode == others->mode && own->align_corners == others->align_corners;
     return node->input_count == other->input_count &&
            (!node->op->attribute_bytes ||
             !memcmp(node->attributes, other->attributes, node->op->attribute_bytes));

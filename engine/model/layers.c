@@ -80,7 +80,7 @@ static int build_upsample(ls_builder *builder, const ls_layer *layer, ls_error *
     resize.scale = ls_repeated(axes, 2);
     LS_TRY(read_for_each_axis(&resize.scale, layer, "scale", axes, 1, err));
     LS_TRY(ls_layer_choice(&mode, layer, "mode", ls_resize_modes, err));
-    resize.linear = mode;
+    resize.mode = mode;
     int x = ls_channels_first(builder);
     return ls_builder_pass_on(builder, layer, LS_EMIT(builder->graph, resize, &resize, x), err);
 }

@@ -138,13 +138,10 @@ static const ls_op gather = {
 /* ---- Resizing, as PyTorch's interpolate does it ---- */
 
 const char *const ls_resize_modes[] = {"nearest", "linear", NULL};
-/* The op has one more than the layer: it centres its input among zeros, as a U-Net may for a skip.
- */
-enum { NEAREST, LINEAR, PADDED };
 static const char *const modes[] = {"nearest", "linear", "pad", NULL};
 
 static int64_t mode_of(ls_site at) {
-    return ((const ls_resize_attributes *)at.node->attributes)->linear;
+    return ((const ls_resize_attributes *)at.node->attributes)->mode;
 }
 
 static int resize_shape(ls_value *outputs, ls_site at) {
@@ -158,12 +155,12 @@ static int resize_shape(ls_value *outputs, ls_site at) {
         !!own->size.rank + !!own->scale.rank + !!ls_input_of(at.node, 1) != 1)
         return ls_misfit(at, "needs a scale, a size or else a second input, for each of %d axes",
                          y->rank - 2);
-    if (own->align_corners && mode_of(at) != LINEAR)
+    if (own->align_corners && mode_of(at) != LS_RESIZE_LINEAR)
         return ls_misfit(at, "can align corners only in the mode linear");
     for (int i = 0, axis = at.graph->laid_out ? 1 : 2; i < y->rank - 2; i++, axis++) {
         int64_t length = y->at[axis];
         y->at[axis] = own->scale.rank ? ls_times(length, own->scale.at[i]) : size.at[i];
-        if (mode_of(at) == PADDED && y->at[axis] < length)
+        if (mode_of(at) == LS_RESIZE_PADDED && y->at[axis] < length)
             return ls_misfit(at, "cannot pad an axis of %" PRId64 " to %" PRId64, length,
                              y->at[axis]);
         LS_TRY(check_places(at, length, y->at[axis]));
@@ -175,7 +172,8 @@ static int interpolated(ls_gather_term terms[MOST_TERMS], ls_site at, const mixi
                         int64_t result) {
     const ls_resize_attributes *own = at.node->attributes;
     double length = (double)sizes->length, results = (double)sizes->results, j = (double)result;
-    double place = !own->linear         ? floorf((float)j * ((float)length / (float)results))
+    double place = own->mode == LS_RESIZE_NEAREST
+                       ? floorf((float)j * ((float)length / (float)results))
                    : own->align_corners ? j * (length - 1) / fmax(results - 1, 1)
                                         : fmax((j + 0.5) * length / results - 0.5, 0);
     place = fmin(place, length - 1);
@@ -197,7 +195,8 @@ static int resize_expand(ls_site at, ls_dims y) {
     int x = at.node->inputs[0];
     for (int axis = y.rank - 2; axis > 0; axis--)
         if (y.at[axis] != ls_in(at, 0)->dims.at[axis])
-            x = emit_mix(at, x, axis, y.at[axis], mode_of(at) == PADDED ? centred : interpolated);
+            x = emit_mix(at, x, axis, y.at[axis],
+                         mode_of(at) == LS_RESIZE_PADDED ? centred : interpolated);
     return x;
 }
 
@@ -222,15 +221,15 @@ static const char *padded_onnx(ls_onnx *onnx, ls_site at, const char *x) {
 }
 
 static const char *resize_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
-    if (mode_of(at) == PADDED) return padded_onnx(onnx, at, *x);
+    if (mode_of(at) == LS_RESIZE_PADDED) return padded_onnx(onnx, at, *x);
     const ls_resize_attributes *own = at.node->attributes;
-    const char *places = !own->linear         ? "asymmetric"
-                         : own->align_corners ? "align_corners"
-                                              : "half_pixel";
+    const char *places = own->mode == LS_RESIZE_NEAREST ? "asymmetric"
+                         : own->align_corners           ? "align_corners"
+                                                        : "half_pixel";
     ls_onnx_operator resize = {
         "Resize",
         {*x, "", ""},
-        .attributes = {ls_onnx_text("mode", ls_resize_modes[own->linear]),
+        .attributes = {ls_onnx_text("mode", ls_resize_modes[own->mode]),
                        ls_onnx_text("coordinate_transformation_mode", places),
                        ls_onnx_text("nearest_mode", "floor")}};
     ls_dims scales = LS_DIMS(1, 1);
@@ -250,7 +249,7 @@ const ls_op ls_op_resize = {
     ARITY(1, 2, 1),
     ATTRIBUTES(ls_resize_attributes, {RESIZE_FIELD("size", LIST, size), WITHIN(1, MOST_PLACES)},
                {RESIZE_FIELD("scale", LIST, scale), WITHIN(1, MOST_PLACES)},
-               {RESIZE_FIELD("mode", CHOICE, linear), .words = modes},
+               {RESIZE_FIELD("mode", CHOICE, mode), .words = modes},
                {RESIZE_FIELD("align_corners", FLAG, align_corners)}),
     .shape = resize_shape,
     .portable = true,

@@ -172,13 +172,10 @@ static void groupnorm_gradient(ls_tape *tape, ls_site at) {
 
 /* This opset has no group norm: it is an instance norm of each group as one channel. */
 static const char *groupnorm_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
-    ls_dims x = ls_in_dims(at, 0);
     int64_t groups = ls_norm_of(at)->groups;
     const char *ones = ls_onnx_filled(onnx, LS_DIMS(groups), 1),
                *zeros = ls_onnx_filled(onnx, LS_DIMS(groups), 0);
-    const char *y =
-        LS_ONNX(onnx, "Reshape", *inputs,
-                ls_onnx_list(onnx, LS_DIMS(0, groups, ls_extent_of(x, 1, x.rank, 1) / groups)));
+    const char *y = LS_ONNX(onnx, "Reshape", *inputs, ls_onnx_list(onnx, LS_DIMS(0, groups, -1)));
     y = ls_onnx_apply(
         onnx, (ls_onnx_operator){"InstanceNormalization",
                                  {y, ones, zeros},

@@ -87,10 +87,13 @@ int ls_sum_down_to(ls_graph *graph, int x, ls_dims dims);
 
 /* ---- gathering.c ---- */
 
+/* The last centres its input among zeros, as a U-Net may for a skip. The layer lacks it. */
+enum { LS_RESIZE_NEAREST, LS_RESIZE_LINEAR, LS_RESIZE_PADDED };
+
 typedef struct {
     ls_dims size;  /* of the axes after the channels; or else */
     ls_dims scale; /* on each of them */
-    int64_t linear, align_corners;
+    int64_t mode, align_corners;
 } ls_resize_attributes;
 
 extern const ls_op ls_op_resize;

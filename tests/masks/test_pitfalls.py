@@ -88,8 +88,8 @@ def test_channels_do_not_pass_for_images():
     fit(train=write("data.h5", raw=PIXELS, label=MASKS), steps=1)
     tifffile.imwrite("two.tif", PIXELS[:2], imagej=True, metadata={"axes": "CYX"})
     words = ["predict", MODEL, "--out", "new.h5"]
-    assert "two.tif has 2 channels, but the model" in refusal(*words, "two.tif")
-    assert "images with 1 channel" in refusal(*words, write("rgb.h5", raw=COLOURS[0]))
+    assert "(2, 20, 37), and so has 2 channels, but the model" in refusal(*words, "two.tif")
+    assert "so has 3 channels" in refusal(*words, write("rgb.h5", raw=COLOURS[0]))
 
 
 def test_a_geotiffs_missing_values():

@@ -137,12 +137,15 @@ static int refuse(const ls_stack *stack, const ls_reading_hints *hints, ls_error
                 : "give each image a mask of its own size",
             as_channels ? ", or if they differ in channels, set layout" : "");
     }
-    if (stack->inputs.channel_axis != LS_NO_AXIS && hints->channels &&
-        hints->channels != ls_channels_of(&stack->inputs))
+    reading best[2];
+    ls_reading_hints any_channels = *hints;
+    any_channels.channels = 0;
+    find_readings(best, stack, &any_channels);
+    if (best->doubt < INFINITY && best->inputs.channels != hints->channels)
         return LS_REFUSE(err,
-                         "%s has %s, but the model or an earlier file has %" PRId64
-                         "; give images of one kind",
-                         inputs.text, ls_counted(ls_channels_of(&stack->inputs), "channel").text,
+                         "%s is %s, and so has %s, but the model or an earlier file has %" PRId64
+                         "; give images with that many",
+                         inputs.text, dims.text, ls_counted(best->inputs.channels, "channel").text,
                          hints->channels);
     return LS_REFUSE(
         err,
