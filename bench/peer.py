@@ -48,8 +48,11 @@ class Trainer:
         last = torch.channels_last if self.images.dim() == 4 else torch.channels_last_3d
         layout = last if channels_last else torch.contiguous_format
         self.channels_last = channels_last
-        self.images = self.images.contiguous(memory_format=layout)
-        self.model.to(memory_format=layout)
+        # With one channel both layouts hold already, and only a copy gets the strides that tell.
+        self.images = self.images.clone(memory_format=layout)
+        for parameter in self.model.parameters():
+            if parameter.dim() == self.images.dim():
+                parameter.data = parameter.data.clone(memory_format=layout)
         self.optimizer = torch.optim.SGD(
             self.model.parameters(), self.learning_rate, momentum=0.9, fused=True
         )
