@@ -48,6 +48,7 @@ def test_the_written_config_has_no_auto_that_the_result_depends_on(trained):
     }
     unimportant = {"inputs", "labels", "layout", "image_size", "resize", "max_length", "vocabulary"}
     unimportant |= {"header", "pixels", "normalize"}  # the same data, mean and std settle these
+    unimportant |= {"patches_per_epoch", "tile"}  # and the same patch these
     assert autos <= unimportant | {"host", "device", "recompute", "shard_optimizer", "threads"}
 
 
