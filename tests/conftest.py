@@ -4,10 +4,26 @@ from harness import ENVIRONMENT, ROOT, images, write_h5
 from models import RESIDUAL, write_config
 
 LONGEST = ("test_program[", "test_on_the_standin[", "test_thirty_kills")
+# These are about files, messages and processes, so a second build would show nothing new.
+NEED_ONE_BUILD = {"cli", "comm", "commands", "config", "data", "fuzz", "import", "launch", "report"}
 
 
-def pytest_collection_modifyitems(items):
-    """Deals the longest tests out over the first half, so that no worker ends alone with one."""
+def pytest_addoption(parser):
+    about = "leave out the tests that need one build, if they run in full under the sanitizers"
+    parser.addoption("--after-sanitizers", action="store_true", help=about)
+
+
+def is_done_under_sanitizers(item):
+    marked = any(map(item.get_closest_marker, ["slow", "gpu", "skipif"]))
+    lessened = marked or hasattr(item.module, "SANITIZED")
+    return item.path.parent.name in NEED_ONE_BUILD and not lessened
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--after-sanitizers"):
+        config.hook.pytest_deselected(items=list(filter(is_done_under_sanitizers, items)))
+        items[:] = [item for item in items if not is_done_under_sanitizers(item)]
+    # The longest are dealt out over the first half, so that no worker ends alone with one.
     longest = [item for item in items if item.name.startswith(LONGEST)]
     items[:] = [item for item in items if item not in longest]
     spacing = len(items) // 2 // max(1, len(longest))

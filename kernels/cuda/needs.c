@@ -58,10 +58,11 @@ int ls_cuda_own_needs(ls_kernel_needs *needs, const ls_kernel_desc *desc, int64_
     const char *name = ls_kernel_table[desc->kind].name;
     *needs = (ls_kernel_needs){0};
     if (largest_tensor(desc) > MOST_ELEMENTS)
-        return LS_ERROR(err, LOCKSTEP_NO_FIT,
-                        "a tensor of %s has 2^31 values or more, too many for a GPU kernel; lower "
-                        "micro_batch",
-                        name);
+        return LS_ERROR(
+            err, LOCKSTEP_NO_FIT,
+            "the kernel %s gets a tensor of 2^31 values or more, too many on a GPU; lower "
+            "micro_batch",
+            name);
     if (ls_is_convolution(desc->kind)) /* where cuDNN is asked, its engine takes this one's place */
         needs->engine = ls_engine_of(desc->kind, ls_runs_on_cudnn(desc) ? "unknown" : "builtin");
     switch (desc->kind) {

@@ -1,6 +1,5 @@
 """One step on masks against PyTorch, for each loss and on each back end."""
 
-import gpus
 import numpy as np
 import pytest
 import torch
@@ -37,7 +36,7 @@ def targets_for(kind, mask):
     return np.where(ignored, 9, values), torch.tensor(np.where(ignored, np.nan, values)).double()
 
 
-def check_step(loss, axes, backend):
+def check_step(loss, axes, backend, env=None):
     """The batch is cut in two, whose counted pixels differ. The norm is frozen to allow that."""
     kind, extra = CASES[loss]
     pixels, mask = scene((5, *SHAPES[axes]))
@@ -47,7 +46,6 @@ def check_step(loss, axes, backend):
     settings |= {"train": "data.h5", "ignore_label": 9, "mean": 0.5, "std": 0.25, "steps": 1}
     settings |= {"batch_size": 5, "micro_batch": 3, "freeze": ["norm"], "log_every": 1}
     fit(**settings | {"learning_rate": 0, "output": "start", "backend": "reference"})
-    env = gpus.standin().env if backend == "cuda" else None
     fit(**settings | {"learning_rate": 1, "backend": backend, "precision": "fp32"}, env=env)
 
     start, end = (read_safetensors(f"{run}/model.safetensors")[0] for run in ("start", "run"))
@@ -70,15 +68,19 @@ def check_step(loss, axes, backend):
 
 @pytest.mark.parametrize("axes", [2, 3])
 @pytest.mark.parametrize("loss", CASES)
-@pytest.mark.parametrize(
-    "backend",
-    ["cpu", *(pytest.param(name, marks=pytest.mark.slow) for name in ("reference", "cuda"))],
-)
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("reference", marks=pytest.mark.slow)])
 def test_a_step_agrees_with_pytorch(loss, axes, backend):
     plain_loss = check_step(loss, axes, backend)
     if backend == "cpu":
         found = evaluate("data.h5", "start/model.safetensors")
         assert found["loss"] == pytest.approx(plain_loss, 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("axes", [2, 3])
+@pytest.mark.parametrize("loss", CASES)
+def test_on_a_gpu_too(gpu, loss, axes):
+    check_step(loss, axes, "cuda", gpu.env)
 
 
 def test_signals_have_masks_too():

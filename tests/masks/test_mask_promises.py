@@ -53,6 +53,14 @@ def test_ranks_and_threads_change_no_bit():
     assert evaluate("held.h5", ranks=3) == evaluate("held.h5")
 
 
+@pytest.mark.slow
+def test_nor_do_gpus(gpu):
+    on_gpus = {"backend": "cuda", "env": gpu.shared().env}
+    fit(**RECIPE, **on_gpus)
+    fit(**RECIPE, **on_gpus, output="shared", ranks=2)
+    assert results("shared") == results("run")
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -6,7 +6,6 @@ import json
 import random
 from pathlib import Path
 
-import gpus
 import h5py
 import numpy as np
 import pytest
@@ -60,15 +59,22 @@ def test_a_whole_sample_is_padded_to_what_the_strides_divide():
         assert [item.compression for item in file.values()] == ["gzip", "gzip"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("backend", ["reference", "cuda"])
-def test_every_back_end_runs_tiles(backend):
+def check_tiles_on(backend, env=None):
     network = trained(3, patch=[4, 8, 8])
     pixels, _ = scene((1, 5, 9, 14))
-    env = gpus.standin().env if backend == "cuda" else None
     found = predict(write("new.h5", raw=pixels), env=env, backend=backend, precision="fp32")
     expected = scores_for(network, pixels, [4, 8, 8]).softmax(1).numpy()
     assert found["probabilities"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_the_reference_runs_tiles():
+    check_tiles_on("reference")
+
+
+@pytest.mark.slow
+def test_a_gpu_runs_tiles(gpu):
+    check_tiles_on("cuda", gpu.env)
 
 
 def test_the_c_api_answers_each_pixel_of_a_window():
