@@ -115,6 +115,8 @@ def stack(shape, dtype, **options):
 def masks():
     return [
         stack((5, 6, 7), "u1"),
+        stack((5, 6, 7), "i2", truncate=True, extratags=[(42113, "s", 0, "-9", True)]),
+        stack((5, 2, 6, 7), "u2", imagej=True, truncate=True, byteorder=">"),
         stack((5, 9, 11), "?", photometric="minisblack"),
         stack((3, 2, 6, 5), "u2", imagej=True),
         stack((2, 5, 4, 6), "f4", ome=True, metadata={"axes": "CZYX"}),
@@ -122,6 +124,7 @@ def masks():
         stack((2, 9, 8, 3), "u1", photometric="rgb", compression="zlib", rowsperstrip=4),
         *(photo(mode, "PNG") for mode in ("P", "1", "LA", "RGB")),
         photo("L", "GIF"),
+        photo("L", "JPEG", orientation=6),
     ]
 
 

@@ -43,7 +43,8 @@ int ls_take_grey(void *values, const void *colours, int64_t pixels, const ls_ras
 /* Optimizers turn a grey mask into a palette of distinct greys, in any order. */
 static bool lists_greys(png_const_colorp colours, int count) {
     bool seen[256] = {false};
-    for (png_const_colorp colour = colours; colour < colours + count; colour++) {
+    for (int i = 0; i < count; i++) {
+        png_const_colorp colour = &colours[i];
         if (colour->red != colour->green || colour->red != colour->blue || seen[colour->red])
             return false;
         seen[colour->red] = true;
