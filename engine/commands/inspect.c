@@ -42,10 +42,11 @@ static int inspect_files(ls_reply *reply, ls_dataset **dataset, lockstep_job *jo
     masks.amounts = settings->training.loss.answer == LS_REAL_VALUES;
     masks.needs_classes = !settings->model.classes;
     int status = ls_volumes_open(dataset, job, &masks, err);
+    const ls_volumes *volumes = ls_volumes_of(*dataset);
+    if (!data->patch.count && !(volumes && volumes->seems_masked))
+        return inspect_samples(reply, dataset, job, &wish, settings, err);
     if (!status) return ls_give_mask_overview(reply, *dataset, settings, err);
     if (data->patch.count) return status;
-    if (!ls_volumes_of(*dataset) || !ls_volumes_of(*dataset)->seems_masked)
-        return inspect_samples(reply, dataset, job, &wish, settings, err);
     if (inspect_samples(reply, dataset, job, &wish, settings, &(ls_error){0})) return status;
     ls_say(&job->log, LOCKSTEP_WARNING,
            "this is shown as a classifier would read it. As images with masks: %s", err->message);

@@ -259,6 +259,14 @@ def test_inspect_counts_the_pixels_of_each_class():
     assert "1 volume of [5,20,37]" in lockstep("inspect", "data.h5", "patch=[2,4,4]").stdout
 
 
+@pytest.mark.parametrize("shape", [(10,), (10, 10), (40,), (40, 3)])
+def test_inspect_takes_no_table_of_targets_for_a_mask(shape):
+    inputs = np.random.default_rng(0).random((50, *shape))
+    targets = inputs.reshape(50, shape[0], -1)[..., 0]
+    write("data.h5", inputs=inputs, labels=targets if shape[0] > 10 else np.uint8(targets > 0.5))
+    assert json.loads(lockstep("inspect", "data.h5", "--json").stdout)["samples"] == 50
+
+
 def test_arrays_are_packed_first():
     np.save("x.npy", PIXELS)
     np.save("y.npy", MASKS)

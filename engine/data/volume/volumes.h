@@ -43,6 +43,9 @@ typedef struct {
  * sample. Sets `dataset` even if it fails, for closing. */
 int ls_volumes_open(ls_dataset **dataset, lockstep_job *job, const ls_dataset_request *request,
                     ls_error *err);
+
+/* ---- samples.c ---- */
+
 /* NULL for any other kind of dataset. */
 const ls_volumes *ls_volumes_of(const ls_dataset *dataset);
 ls_size ls_sample_size(const ls_dataset *dataset, int64_t sample);
