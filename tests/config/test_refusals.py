@@ -37,7 +37,8 @@ END = ["flatten", {"linear": {"out": "classes"}}]
         ({"layers": [{"maxpool": {"kernel": 2, "padding": "half"}}]}, "a number, same or valid"),
         ({"layers": [{"concat": {"layers": [CONV]}}]}, "cannot join its layers' [4, 10, 10]"),
         ({"layers": ["global_avgpool", "instancenorm"]}, "gets the vector [3]"),
-        ({"layers": [{"upsample": {"scale": 2**30}}]}, "scale"),
+        ({"layers": [{"upsample": {"scale": 2**30}}]}, "at least 1 and at most 1048576"),
+        ({"layers": [{"upsample": {"scale": [2**12, 1]}}] * 2}, "at most 2^24"),
         ({"layers": [{"upsample": {"mode": "cubic"}}]}, "nearest"),
         ({"layers": [{"leaky_relu": {"slop": 1}}]}, "slope"),
         (
