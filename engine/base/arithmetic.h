@@ -38,6 +38,13 @@ static inline int64_t ls_times(int64_t a, int64_t b) {
     return __builtin_mul_overflow(a, b, &product) ? LS_TOO_LARGE : ls_min(product, LS_TOO_LARGE);
 }
 
+static inline int64_t ls_times_all(const int64_t *sizes, int count) {
+    int64_t product = 1;
+    for (int i = 0; i < count; i++)
+        product = ls_times(product, sizes[i]);
+    return product;
+}
+
 /* The indexes first, first + 1, ... up to but not including end. */
 typedef struct {
     int64_t first, end;

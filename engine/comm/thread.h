@@ -9,6 +9,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 
+#define LS_THREAD_STACK_BYTES (256 * LS_KIB)
+
 static inline int ls_thread_start(pthread_t *thread, void *(*body)(void *), void *context,
                                   ls_error *err) {
     pthread_attr_t attributes;
@@ -16,7 +18,7 @@ static inline int ls_thread_start(pthread_t *thread, void *(*body)(void *), void
     sigfillset(&all);
     int code = pthread_attr_init(&attributes);
     if (!code) {
-        code = pthread_attr_setstacksize(&attributes, 256 * LS_KIB);
+        code = pthread_attr_setstacksize(&attributes, LS_THREAD_STACK_BYTES);
         if (!code) code = pthread_attr_setsigmask_np(&attributes, &all);
         if (!code) code = pthread_create(thread, &attributes, body, context);
         pthread_attr_destroy(&attributes);

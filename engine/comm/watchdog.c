@@ -2,15 +2,15 @@
 
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/locale.h"
 #include "base/text.h"
 #include "comm/abort.h"
 #include "comm/thread.h"
 
-enum { TICKS_PER_SECOND = 20, NANOSECONDS = 1000000000 };
+enum { TICKS_PER_SECOND = 20 };
 
 struct ls_watchdog {
     pthread_t thread;
@@ -23,11 +23,7 @@ struct ls_watchdog {
 
 /* False once the watchdog is dismissed. */
 static bool await_tick(ls_watchdog *watchdog) {
-    struct timespec next;
-    clock_gettime(CLOCK_MONOTONIC, &next);
-    next.tv_nsec += NANOSECONDS / TICKS_PER_SECOND;
-    next.tv_sec += next.tv_nsec / NANOSECONDS;
-    next.tv_nsec %= NANOSECONDS;
+    struct timespec next = ls_deadline_in(1000 / TICKS_PER_SECOND);
     return sem_clockwait(&watchdog->dismissed, CLOCK_MONOTONIC, &next) != 0;
 }
 

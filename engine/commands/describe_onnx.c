@@ -100,8 +100,7 @@ static bool try_importing(ls_error *verdict, ls_document *document, const ls_log
         ls_say(log, LOCKSTEP_WARNING,
                "it ends in a softmax or a sigmoid, which cross_entropy and bce refuse, as they "
                "apply their own");
-    input.at[1] = imported.scores.at[1];
-    if (imported.scores.rank != 2 && !ls_same_dims(imported.scores, input))
+    if (imported.scores.rank != 2 && !ls_same_but_for_channels(imported.scores, input))
         ls_error_set(verdict, LOCKSTEP_BAD_INPUT,
                      "its first output is %s, and training needs [N, classes], or those for each "
                      "pixel of its input",

@@ -8,10 +8,7 @@
 #include "kernels/convert.h"
 
 int64_t ls_row_elements(const ls_row_form *form) {
-    int64_t elements = 1;
-    for (int axis = 0; axis < form->rank; axis++)
-        elements = ls_times(elements, form->dims[axis]);
-    return elements;
+    return ls_times_all(form->dims, form->rank);
 }
 
 int64_t ls_row_bytes(const ls_row_form *form) {

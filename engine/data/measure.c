@@ -90,10 +90,9 @@ static int add_rows(measurement *self, int64_t first, int64_t count, ls_error *e
 static int measure_run(measurement *self, int64_t index, ls_error *err) {
     const ls_catalog *catalog = &self->dataset->catalog;
     ls_comm *comm = self->dataset->job->comm;
-    int64_t channels = self->dataset->facts.form.shape.c, size = channels * LS_SIZEOF(moments);
+    int64_t size = self->dataset->facts.form.shape.c * LS_SIZEOF(moments);
     ls_span span = ls_share(catalog->rows, index, self->runs);
     int64_t end = ls_min(span.end, span.first + self->run_length);
-    memset(self->run, 0, (size_t)size);
     for (int64_t first = span.first; first < end;) {
         const ls_part *part = ls_part_with_row(catalog, first);
         int reader = ls_reader_of(catalog, part, index), status = 0;
@@ -105,8 +104,6 @@ static int measure_run(measurement *self, int64_t index, ls_error *err) {
         LS_TRY(ls_comm_agree(comm, status, err));
         LS_TRY(ls_comm_broadcast(comm, self->run, size, reader, err));
     }
-    for (int64_t c = 0; c < channels; c++)
-        merge(&self->total[c], self->run[c]);
     return 0;
 }
 
@@ -114,22 +111,20 @@ static int measure_run(measurement *self, int64_t index, ls_error *err) {
 static int add_window(measurement *self, int64_t index, ls_error *err) {
     const ls_volumes *volumes = self->dataset->volumes;
     ls_span span = ls_share(volumes->pixels, index, self->runs);
-    int64_t pixel = span.first + ls_below(0, index, span.end - span.first);
-    const ls_stack *stack = ls_stack_with_pixel(volumes, pixel);
+    int64_t sample, pixel = span.first + ls_below(0, index, span.end - span.first);
+    ls_size at = ls_locate_pixel(&sample, volumes, pixel),
+            size = ls_sample_size(self->dataset, sample);
     int64_t room =
         ls_max(ls_min(WINDOW_VALUES / volumes->channels, (int64_t)WINDOW_SIDE * WINDOW_SIDE), 1);
     ls_box box;
-    pixel -= stack->first_pixel;
-    for (int k = LS_WIDTH; k >= 0; room /= box.size.at[k], pixel /= stack->size.at[k--]) {
-        int64_t whole = stack->size.at[k], side = k == LS_DEPTH        ? 1
-                                                  : volumes->axes == 1 ? room
-                                                                       : WINDOW_SIDE;
-        side = box.size.at[k] = ls_min(ls_min(side, room), whole);
-        box.start.at[k] = ls_min(pixel % whole / side * side, whole - side);
+    for (int k = LS_WIDTH; k >= 0; room /= box.size.at[k--]) {
+        int64_t side = k == LS_DEPTH ? 1 : volumes->axes == 1 ? room : WINDOW_SIDE;
+        side = box.size.at[k] = ls_min(ls_min(side, room), size.at[k]);
+        box.start.at[k] = ls_min(at.at[k] / side * side, size.at[k] - side);
     }
     ls_sample_form form = self->dataset->facts.form;
     ls_set_size(&form, box.size);
-    LS_TRY(ls_read_inputs(self->input, self->dataset, stack->first + pixel, box, err));
+    LS_TRY(ls_read_inputs(self->input, self->dataset, sample, box, err));
     ls_comm_pulse(self->dataset->job->comm);
     if (self->dataset->facts.gaps)
         add_sample_with_gaps(self->run, self->input, &form);
@@ -140,12 +135,17 @@ static int add_window(measurement *self, int64_t index, ls_error *err) {
 
 static int measure_window(measurement *self, int64_t index, ls_error *err) {
     ls_comm *comm = self->dataset->job->comm;
-    int64_t channels = self->dataset->facts.form.shape.c, size = channels * LS_SIZEOF(moments);
+    int64_t size = self->dataset->facts.form.shape.c * LS_SIZEOF(moments);
     int reader = (int)(index % ls_comm_ranks(comm));
-    memset(self->run, 0, (size_t)size);
     LS_TRY(
         ls_comm_agree(comm, reader == ls_comm_rank(comm) ? add_window(self, index, err) : 0, err));
-    LS_TRY(ls_comm_broadcast(comm, self->run, size, reader, err));
+    return ls_comm_broadcast(comm, self->run, size, reader, err);
+}
+
+static int add_run(measurement *self, int64_t index, ls_error *err) {
+    int64_t channels = self->dataset->facts.form.shape.c;
+    memset(self->run, 0, (size_t)channels * sizeof *self->run);
+    LS_TRY((self->dataset->volumes ? measure_window : measure_run)(self, index, err));
     for (int64_t c = 0; c < channels; c++)
         merge(&self->total[c], self->run[c]);
     return 0;
@@ -213,7 +213,7 @@ int ls_dataset_measure(ls_spread *spread, ls_dataset *dataset, ls_error *err) {
     measurement self = {.dataset = dataset};
     int status = ls_comm_agree(dataset->job->comm, prepare(&self, err), err);
     for (int64_t run = 0; run < self.runs && !status; run++)
-        status = (dataset->volumes ? measure_window : measure_run)(&self, run, err);
+        status = add_run(&self, run, err);
     if (!status) status = ls_comm_agree(dataset->job->comm, sum_up(spread, &self, err), err);
     ls_reader_close(self.reader);
     ls_pool_free(&self.pool);

@@ -6,6 +6,7 @@
 
 #include "data/census.h"
 #include "data/loader/permutation.h"
+#include "data/volume/volumes.h"
 
 ls_split ls_plain_split(double share, int64_t seed, int64_t samples) {
     if (share == 0) return (ls_split){0};
@@ -32,7 +33,8 @@ bool ls_is_held_out(const ls_split *split, int64_t sample) {
 }
 
 void ls_dataset_adopt_split(ls_dataset *dataset, const ls_split *split) {
-    int64_t *counts = dataset->subset_samples, held = split->boundary;
+    int64_t *counts = dataset->subset_samples;
+    int64_t held = dataset->volumes ? ls_volumes_split(dataset, split) : split->boundary;
     dataset->split = *split;
     for (int64_t i = 0; i < split->exception_count; i++)
         held += split->exceptions[i] < split->boundary ? -1 : 1;

@@ -28,8 +28,7 @@ ls_dims ls_import_output(const ls_document *document) {
 }
 
 static bool has_pixels_of(ls_dims y, ls_dims x) {
-    y.at[1] = x.at[1];
-    return ls_same_dims(y, x) && ls_extent_of(x, 2, x.rank, 1) > 1;
+    return ls_same_but_for_channels(y, x) && ls_extent_of(x, 2, x.rank, 1) > 1;
 }
 
 /* [N] and [N, classes, 1, 1] are scores too. */

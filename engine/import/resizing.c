@@ -93,12 +93,10 @@ static bool is_plain(const resizing *own) {
 static ls_term tensor_sized_as(ls_importer *self, ls_dims dims) {
     const ls_graph *graph = self->graph;
     if (!ls_afford(self, graph->value_count, 1)) return (ls_term){0};
-    for (int id = 1; id < graph->value_count; id++) {
-        ls_dims other = graph->values[id].dims;
-        other.at[1] = dims.at[1];
-        if (graph->values[id].type == LS_REAL && ls_same_dims(other, dims))
+    for (int id = 1; id < graph->value_count; id++)
+        if (graph->values[id].type == LS_REAL &&
+            ls_same_but_for_channels(graph->values[id].dims, dims))
             return ls_term_of_value(self, id);
-    }
     return (ls_term){0};
 }
 

@@ -30,6 +30,11 @@ bool ls_same_dims(ls_dims one, ls_dims other) {
     return same;
 }
 
+bool ls_same_but_for_channels(ls_dims one, ls_dims other) {
+    one.at[1] = other.at[1];
+    return ls_same_dims(one, other);
+}
+
 ls_dims ls_repeated(int rank, int64_t value) {
     ls_dims dims = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)

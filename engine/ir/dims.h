@@ -40,6 +40,7 @@ static inline int64_t ls_element_count(ls_dims dims, int64_t samples) {
 int ls_axis_before_reshaping(ls_dims x, ls_dims y, int axis);
 
 bool ls_same_dims(ls_dims one, ls_dims other);
+bool ls_same_but_for_channels(ls_dims one, ls_dims other); /* which are the second axis */
 ls_dims ls_repeated(int rank, int64_t value);
 /* With axes of size 1 in front. */
 ls_dims ls_with_rank(ls_dims dims, int rank);

@@ -106,13 +106,12 @@ static int read_graph(ls_network *network, const ls_model_settings *model, ls_er
     LS_TRY(ls_graph_from_json(graph, model->graph.text, ls_find_op, err));
     LS_TRY(fit_to_samples(graph, &network->input, err));
     ls_dims scores = graph->values[graph->outputs->value].dims,
-            wanted = score_dims(&network->input, network->outputs), resized = scores;
+            wanted = score_dims(&network->input, network->outputs);
     if (!ls_writer_of(graph, ls_root_of(graph, graph->outputs->value)))
         return LS_REFUSE(err, "its first output is not computed by any node");
     if (ls_same_dims(scores, wanted)) return 0;
     bool starts_training = model->weights || model->onnx;
-    resized.at[1] = network->outputs;
-    if (!ls_same_dims(resized, wanted) || !starts_training)
+    if (!ls_same_but_for_channels(scores, wanted) || !starts_training)
         return LS_REFUSE(err,
                          "its first output is %s, but the targets need %s; end the model with a "
                          "score for each class%s",

@@ -251,7 +251,7 @@ int ls_masks_open_training(ls_session *session, bool classes_given, ls_error *er
 
     ls_split split =
         ls_plain_split(data->validation_split, settings->training.seed, facts->samples);
-    ls_volumes_adopt_split(dataset, &split);
+    ls_dataset_adopt_split(dataset, &split);
     ls_answer_kind answer = settings->training.loss.answer;
     int64_t declared = classes_given || !continues_parent(session) ? settings->model.classes : 0;
     LS_TRY(ls_volumes_find_classes(&session->classes, dataset, answer, declared, err));

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "comm/build.h"
-#include "data/volume/volumes.h"
 #include "run/host_cap.h"
 #include "run/sources.h"
 #include "run/weights.h"
@@ -117,8 +116,7 @@ static int take_held_out(ls_session *session, const ls_settings *asked,
                          const lockstep_model_request *request, ls_error *err) {
     ls_split split;
     LS_TRY(find_split(&split, session, asked, request, err));
-    (ls_volumes_of(session->inference) ? ls_volumes_adopt_split
-                                       : ls_dataset_adopt_split)(session->inference, &split);
+    ls_dataset_adopt_split(session->inference, &split);
     session->problem.inference.subset = LS_HELD_OUT_SAMPLES;
     if (ls_subset_samples(session->inference, LS_HELD_OUT_SAMPLES)) return 0;
     return LS_REFUSE(err, "validation_split=%g leaves no samples; remove it", split.share);

@@ -75,9 +75,8 @@ static bool answers_each_pixel(void *context, const ls_sample_form *form) {
     ls_dims input = ls_input_dims(form), fixed = session->onnx.input, scores;
     for (int axis = 2; axis < input.rank; axis++)
         if (fixed.at[axis]) input.at[axis] = fixed.at[axis];
-    if (!ls_import_scores(&scores, &session->onnx.document, input)) return false;
-    scores.at[1] = input.at[1];
-    return ls_same_dims(scores, input);
+    return ls_import_scores(&scores, &session->onnx.document, input) &&
+           ls_same_but_for_channels(scores, input);
 }
 
 static int import(ls_imported *imported, ls_session *session, ls_sample_form *form, ls_error *err) {

@@ -36,10 +36,7 @@ const char *ls_array_base_name(const ls_array_facts *facts) {
 }
 
 int64_t ls_array_elements(const ls_array_facts *facts) {
-    int64_t product = 1;
-    for (int axis = 0; axis < facts->rank; axis++)
-        product = ls_times(product, facts->dims[axis]);
-    return product;
+    return ls_times_all(facts->dims, facts->rank);
 }
 
 int ls_array_long_axes(const ls_array_facts *facts) {

@@ -8,6 +8,8 @@
 #define LS_BLOCK_BYTES (64 * LS_KIB)
 
 /* How samples are stored, if not as the rows of one dataset. */
+#define LS_HDF5_READER_BYTES (2 * LS_MIB) /* open files, free lists and the conversion buffer */
+
 typedef enum { LS_TOGETHER, LS_FILE_EACH, LS_GROUP_EACH, LS_DATASET_EACH } ls_apart;
 
 /* It holds no pointers, so ranks can send it to each other. */

@@ -4,15 +4,14 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/locale.h"
 #include "data/buffer.h"
 #include "data/loader/reader.h"
 
 #define NO_ROW INT64_MAX
 #define STACK_BYTES (512 * LS_KIB)
-#define HDF5_BYTES (2 * LS_MIB) /* open files, free lists and the conversion buffer */
 
 typedef struct {
     ls_feeder *feeder;
@@ -65,8 +64,8 @@ int64_t ls_feeder_bytes(const ls_dataset *dataset, const ls_sample_form *form,
     int64_t reader = dataset ? ls_reader_bytes(dataset, run_limits(dataset, order))
                              : order->block_rows * (ls_slot_bytes(form) + 8);
     int64_t slots = slots_for(order), ring = (slots + order->most_rows) * LS_SIZEOF(int32_t);
-    return ls_times(slots, ls_slot_bytes(form)) + ring + ls_window_bytes(order) + HDF5_BYTES +
-           workers_for(dataset, order) * (reader + STACK_BYTES);
+    return ls_times(slots, ls_slot_bytes(form)) + ring + ls_window_bytes(order) +
+           LS_HDF5_READER_BYTES + workers_for(dataset, order) * (reader + STACK_BYTES);
 }
 
 static int32_t *ring_entry(const ls_feeder *self, int64_t row) {
@@ -249,11 +248,7 @@ static int check_rows(bool *done, void *context, ls_error *err) {
     (void)err;
     vigil *self = context;
     ls_feeder *feeder = self->feeder;
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += 1000000;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
+    struct timespec until = ls_deadline_in(1);
     pthread_mutex_lock(&feeder->lock);
     while (!(*done = is_over(self)) &&
            !pthread_cond_clockwait(&feeder->has_worked, &feeder->lock, CLOCK_MONOTONIC, &until)) {

@@ -12,7 +12,6 @@
 /* A plain brick is read only in part, so it can be larger. */
 #define COMPRESSED_BRICK (64 * LS_KIB)
 #define PLAIN_BRICK LS_MIB
-#define HDF5_BYTES (2 * LS_MIB) /* open files, free lists and the conversion buffer */
 
 typedef struct {
     ls_raster_reader file;
@@ -46,12 +45,9 @@ static needs cut_into_bricks(ls_volumes *volumes, int64_t compressed_brick) {
         all.brick[i % 2] = ls_max(all.brick[i % 2], ls_brick_bytes(raster));
         all.library[i % 2] = ls_max(all.library[i % 2], raster->library_bytes);
         if (!raster->compressed) continue;
-        int64_t bytes = raster->element.bytes;
-        for (int axis = 0; axis < raster->rank; axis++)
-            bytes = ls_times(bytes, raster->dims[axis]);
         raster->first_brick = all.bricks;
         all.bricks += ls_brick_count(raster);
-        all.bytes += bytes;
+        all.bytes += ls_times(raster->element.bytes, ls_times_all(raster->dims, raster->rank));
     }
     return all;
 }
@@ -68,7 +64,8 @@ int ls_window_reader_open(ls_dataset *dataset, ls_error *err) {
         all = cut_into_bricks(volumes, 2 * all.bytes / LS_MOST_STORED_BRICKS);
     int64_t staged = dataset->targets ? ls_max(LS_STAGED_VALUES, volumes->mask_channels) : 0;
     volumes->reader_bytes = all.brick[0] + all.brick[1] + all.library[0] + all.library[1] +
-                            ls_store_bytes(all.bricks, all.bytes) + 4 * staged + HDF5_BYTES;
+                            ls_store_bytes(all.bricks, all.bytes) + 4 * staged +
+                            LS_HDF5_READER_BYTES;
     if (!ls_room_for(volumes->reader_bytes)) return 0;
     ls_window_reader *self = volumes->reader = malloc(sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to read the data");

@@ -3,14 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/locale.h"
 #include "comm/thread.h"
 #include "data/internals.h"
 #include "data/loader/permutation.h"
 #include "data/loader/warp.h"
 #include "data/volume/stack.h"
-
-#define STACK_BYTES (256 * LS_KIB)
 
 struct ls_patcher {
     ls_dataset *dataset;
@@ -63,7 +62,7 @@ static int64_t share_of(const ls_loader_request *request, int ranks) {
 int64_t ls_patcher_bytes(const ls_sample_form *form, const ls_augment_settings *augment,
                          const ls_loader_request *request, int ranks) {
     return ls_times(share_of(request, ranks), ls_sample_bytes(form) + ls_target_bytes(form) + 8) +
-           unwarped_bytes(form, augment) + STACK_BYTES;
+           unwarped_bytes(form, augment) + LS_THREAD_STACK_BYTES;
 }
 
 /* ---- Where a window lies ---- */
@@ -80,12 +79,7 @@ static ls_size draw_pixel(int64_t *sample, const ls_dataset *dataset, uint64_t k
         int64_t pixel =
             ls_below(key, attempt, labelled ? volumes->foreground_count : volumes->pixels);
         if (labelled) pixel = volumes->foreground[pixel];
-        const ls_stack *stack = ls_stack_with_pixel(volumes, pixel);
-        ls_size at;
-        pixel -= stack->first_pixel;
-        for (int k = LS_WIDTH; k >= 0; pixel /= stack->size.at[k--])
-            at.at[k] = pixel % stack->size.at[k];
-        *sample = stack->first + pixel;
+        ls_size at = ls_locate_pixel(sample, volumes, pixel);
         if (!ls_volumes_hold_out(dataset, *sample)) return at;
     }
 }
@@ -268,11 +262,7 @@ void ls_patcher_seek(ls_patcher *patcher, int64_t epoch, int64_t batch) {
 static int check_batch(bool *done, void *context, ls_error *err) {
     (void)err;
     ls_patcher *self = context;
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += 1000000;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
+    struct timespec until = ls_deadline_in(1);
     pthread_mutex_lock(&self->lock);
     if (self->busy)
         (void)pthread_cond_clockwait(&self->changed, &self->lock, CLOCK_MONOTONIC, &until);

@@ -23,10 +23,7 @@ ls_raster_name ls_name_of_raster(const ls_raster *raster) {
 }
 
 int64_t ls_brick_bytes(const ls_raster *raster) {
-    int64_t bytes = raster->element.bytes;
-    for (int axis = 0; axis < raster->rank; axis++)
-        bytes = ls_times(bytes, raster->brick[axis]);
-    return bytes;
+    return ls_times(raster->element.bytes, ls_times_all(raster->brick, raster->rank));
 }
 
 int64_t ls_brick_count(const ls_raster *raster) {

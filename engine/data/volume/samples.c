@@ -23,8 +23,14 @@ const ls_stack *ls_stack_with_sample(const ls_volumes *volumes, int64_t sample) 
     return last_stack_from(volumes, sample, false);
 }
 
-const ls_stack *ls_stack_with_pixel(const ls_volumes *volumes, int64_t pixel) {
-    return last_stack_from(volumes, pixel, true);
+ls_size ls_locate_pixel(int64_t *sample, const ls_volumes *volumes, int64_t pixel) {
+    const ls_stack *stack = last_stack_from(volumes, pixel, true);
+    ls_size at;
+    pixel -= stack->first_pixel;
+    for (int k = LS_WIDTH; k >= 0; pixel /= stack->size.at[k--])
+        at.at[k] = pixel % stack->size.at[k];
+    *sample = stack->first + pixel;
+    return at;
 }
 
 ls_size ls_sample_size(const ls_dataset *dataset, int64_t sample) {
@@ -58,21 +64,19 @@ ls_phrase ls_volumes_text(const ls_dataset *dataset) {
         ls_counted(self->channels, "channel").text);
 }
 
-void ls_volumes_adopt_split(ls_dataset *dataset, const ls_split *split) {
+int64_t ls_volumes_split(ls_dataset *dataset, const ls_split *split) {
     ls_volumes *self = dataset->volumes;
-    ls_split of_stacks = ls_plain_split(split->share, split->seed, self->count);
     self->splits_stacks = self->count > 1 && self->count < dataset->facts.samples &&
                           split->share * (double)self->count >= 0.5;
-    int64_t held = self->splits_stacks ? 0 : split->boundary;
-    for (int64_t i = 0; self->splits_stacks && i < self->count; i++) {
+    if (!self->splits_stacks) return split->boundary;
+    ls_split of_stacks = ls_plain_split(split->share, split->seed, self->count);
+    int64_t held = 0;
+    for (int64_t i = 0; i < self->count; i++) {
         ls_spill_step();
         self->stacks[i].held_out = ls_is_held_out(&of_stacks, i);
         held += self->stacks[i].held_out ? self->stacks[i].count : 0;
     }
-    dataset->split = *split;
-    dataset->subset_samples[LS_ALL_SAMPLES] = dataset->facts.samples;
-    dataset->subset_samples[LS_HELD_OUT_SAMPLES] = held;
-    dataset->subset_samples[LS_KEPT_SAMPLES] = dataset->facts.samples - held;
+    return held;
 }
 
 void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches) {

@@ -17,6 +17,7 @@ struct ls_stack {
 };
 
 const ls_stack *ls_stack_with_sample(const ls_volumes *volumes, int64_t sample);
-const ls_stack *ls_stack_with_pixel(const ls_volumes *volumes, int64_t pixel);
+/* For a pixel's number in the whole data set, gives its sample and its place in that. */
+ls_size ls_locate_pixel(int64_t *sample, const ls_volumes *volumes, int64_t pixel);
 
 #endif

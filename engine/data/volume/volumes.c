@@ -169,7 +169,7 @@ static void note_facts(ls_dataset *dataset) {
             facts->packing_digest = ls_random(
                 facts->packing_digest ^ ls_packing_digest(&stack->inputs.array->packing), 0);
     }
-    ls_volumes_adopt_split(dataset, &(ls_split){0});
+    ls_dataset_adopt_split(dataset, &(ls_split){0});
 }
 
 /* A few values of the first, the middle and the last sample. */

@@ -55,8 +55,9 @@ ls_raster_name ls_first_mask_name(const ls_dataset *dataset);
 /* "22 images of [512,512] with 1 channel" */
 ls_phrase ls_volumes_text(const ls_dataset *dataset);
 
-/* Neighbouring slices are alike, so whole files or groups are held out if there are enough. */
-void ls_volumes_adopt_split(ls_dataset *dataset, const ls_split *split);
+/* Neighbouring slices are alike, so whole files or groups are held out if there are enough. For
+ * ls_dataset_adopt_split: returns how many samples that makes. */
+int64_t ls_volumes_split(ls_dataset *dataset, const ls_split *split);
 /* Gives training its windows, and an epoch its length. The split must be adopted. */
 void ls_volumes_set_window(ls_dataset *dataset, ls_size size, bool draws_patches);
 
