@@ -100,6 +100,9 @@ typedef struct {
                   ls_error *err);
     int (*download)(ls_device *device, ls_stream stream, void *to, const void *from, int64_t bytes,
                     ls_error *err);
+    /* These two stay within its memory, on LS_COMPUTE_STREAM. */
+    int (*copy)(ls_device *device, void *to, const void *from, int64_t bytes, ls_error *err);
+    int (*clear)(ls_device *device, void *start, int64_t bytes, ls_error *err);
     int (*signal)(ls_device *device, ls_stream stream, int event, ls_error *err);
     /* Later work on `stream` waits for the event's latest signal, of which there must be one. */
     int (*wait)(ls_device *device, ls_stream stream, int event, ls_error *err);

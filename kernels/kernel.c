@@ -88,7 +88,7 @@ bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
 
 /* Values in W or DW. */
 static int64_t weight_count(const ls_kernel_desc *desc) {
-    if (desc->kind == LS_ACCUMULATE) return desc->sums.grid.rows * desc->sums.grid.width;
+    if (desc->kind == LS_ACCUMULATE) return ls_length(desc->sums.rows) * desc->sums.grid.width;
     if (desc->kind == LS_UPDATE) return 0;
     if (!desc->conv.groups) return desc->x.c;
     return ls_times(ls_times(desc->y.c, ls_taps(desc)), desc->conv.channels / desc->conv.groups);
@@ -112,8 +112,7 @@ static int64_t step_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_SUMS:
         return accumulates ? 4 * weight_count(desc) : desc->kind == LS_CLEAR ? desc->count : 0;
     case LS_MOMENTS:
-        return (desc->optimizer.shard.end - desc->optimizer.shard.first) * 4 *
-               ls_moment_count(&desc->optimizer);
+        return ls_length(desc->optimizer.shard) * 4 * ls_moment_count(&desc->optimizer);
     case LS_SQUARES: return 8 * desc->count;
     case LS_VERDICT: return sizeof(ls_verdict);
     default: return 0;

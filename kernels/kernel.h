@@ -96,7 +96,8 @@ typedef enum {
      * sample's loss and weight are means over those, and its Dice counts for CONTROL's
      * sample_weight. See pixel_loss.h. */
     LS_PIXEL_LOSS,
-    /* DW (a sums.grid of values), CODES, CONTROL -> SUMS, BOUNDS: adds whole quanta. */
+    /* DW, CODES, CONTROL -> SUMS, BOUNDS: adds whole quanta. DW and SUMS hold only sums.rows of the
+     * sums.grid. */
     LS_ACCUMULATE,
 
     /* The rest run once a step. */
@@ -107,10 +108,11 @@ typedef enum {
     /* SCALES (`count`), CODES and BOUNDS (sums.lines), TALLY (an ls_totals), CONTROL -> VERDICT.
      * Its factor is the assumed weight over the true one, or 0 if that is 0. */
     LS_CHECK_STEP,
+    /* From here on, SUMS, W and MOMENTS hold only the elements in optimizer.shard. */
     LS_BLOCK_SQUARES, /* TABLE (`count` blocks), SUMS, SCALES, CODES -> SQUARES: of each block */
     LS_CLIP,          /* SQUARES (`count`), added in order -> VERDICT's factor, lowered to clip */
-    /* TABLE (`count` blocks), SUMS, SCALES, CODES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS holds
-     * only the elements in optimizer.shard: all first moments, then all second ones. */
+    /* TABLE (`count` blocks), SUMS, SCALES, CODES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS has
+     * all first moments, then all second ones. */
     LS_UPDATE,
     LS_NORM_COMMIT, /* TALLY, VERDICT -> RUNNING */
 
@@ -222,7 +224,8 @@ typedef struct {
     ls_window window;
     int64_t count;
     struct {
-        ls_grid grid;         /* in LS_ACCUMULATE */
+        ls_grid grid; /* in LS_ACCUMULATE, as is the next */
+        ls_span rows;
         int64_t lines;        /* in LS_CHECK_STEP */
         int64_t keeps_places; /* in LS_ALIGN_TALLIES */
     } sums;

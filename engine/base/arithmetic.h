@@ -50,6 +50,10 @@ typedef struct {
     int64_t first, end;
 } ls_span;
 
+static inline int64_t ls_length(ls_span span) {
+    return span.end - span.first;
+}
+
 /* Part `part` of `total` things cut into `parts` runs whose lengths differ by at most one. */
 static inline ls_span ls_share(int64_t total, int64_t part, int64_t parts) {
     int64_t least = total / parts, longer = total % parts;

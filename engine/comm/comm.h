@@ -64,6 +64,11 @@ int ls_comm_exchange(ls_comm *comm, const ls_piece *sends, int64_t send_count,
 int ls_comm_collectives(ls_collectives *collectives, ls_comm *comm, int64_t most_queued,
                         ls_error *err);
 
+/* They end in order. The first counts all that were queued so far, and the second waits for so
+ * many. */
+int64_t ls_comm_queued(const ls_comm *comm);
+int ls_comm_await_queued(ls_comm *comm, int64_t count, ls_error *err);
+
 /* Waits, with MPI and the watchdog attended to, until `check` sets `done` or fails. */
 typedef int ls_check(bool *done, void *context, ls_error *err);
 int ls_comm_wait(ls_comm *comm, ls_check *check, void *context, ls_error *err);

@@ -247,6 +247,26 @@ static int poll_ring(void *context, bool *busy, ls_error *err) {
     return 0;
 }
 
+int64_t ls_comm_queued(const ls_comm *comm) {
+    return comm->ring->queued;
+}
+
+typedef struct {
+    const ls_ring *ring;
+    int64_t count;
+} goal;
+
+static int is_reached(bool *done, void *context, ls_error *err) {
+    (void)err;
+    const goal *wanted = context;
+    *done = wanted->ring->ended >= wanted->count;
+    return 0;
+}
+
+int ls_comm_await_queued(ls_comm *comm, int64_t count, ls_error *err) {
+    return ls_comm_wait(comm, is_reached, &(goal){comm->ring, count}, err);
+}
+
 int ls_comm_collectives(ls_collectives *collectives, ls_comm *comm, int64_t most_queued,
                         ls_error *err) {
     *collectives = (ls_collectives){comm, all_reduce, reduce, broadcast, poll_ring};

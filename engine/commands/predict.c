@@ -128,6 +128,7 @@ struct lockstep_predictor {
 static int open_predictor(lockstep_predictor *predictor, const lockstep_model_request *request,
                           ls_error *err) {
     ls_session *session = &predictor->session;
+    session->problem.runs_alone = true;
     LS_TRY(ls_session_for_model(session, request, false, err));
     LS_TRY(ls_session_start(session, NULL, err));
     LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));

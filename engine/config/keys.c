@@ -92,6 +92,9 @@ const ls_config_key ls_config_keys[] = {
     {KEY(memory, host, size, "auto"), MAY_CHANGE},
     {KEY(memory, recompute, switch, "auto"), MAY_CHANGE},
     {KEY(memory, shard_optimizer, switch, "auto"), MAY_CHANGE},
+    {KEY(memory, shard_gradients, switch, "auto"), MAY_CHANGE},
+    {KEY(memory, shard_weights, switch, "auto"), MAY_CHANGE},
+    {KEY(memory, slice, size, "auto"), MAY_CHANGE, AFFECTS_RESULT},
     {KEY(memory, workspace, workspace, "auto"), MAY_CHANGE, AFFECTS_RESULT},
 
     {KEY(run, output, text, "auto"), MAY_CHANGE},

@@ -99,7 +99,8 @@ typedef struct {
 
 typedef struct {
     int64_t device, host;
-    ls_switch recompute, shard_optimizer;
+    ls_switch recompute, shard_optimizer, shard_gradients, shard_weights;
+    int64_t slice;
     int64_t workspace; /* -1 for auto */
 } ls_memory_settings;
 

@@ -28,7 +28,7 @@ typedef struct {
     ls_type type;
     ls_region region;
     ls_dims dims;   /* dense, with the last axis running fastest */
-    int64_t offset; /* in its region, unless that is scratch or the weights */
+    int64_t offset; /* in its region; of weights, in their parameter; in scratch, 0 */
     int parameter;  /* in the weights, which one */
     int writer;     /* in scratch, its node */
     int base;       /* of a view, the value whose memory it is; else 0 */
@@ -123,6 +123,13 @@ static inline const ls_node *ls_writer_of(const ls_graph *graph, int value) {
 /* The value that owns this one's memory. */
 static inline int ls_root_of(const ls_graph *graph, int value) {
     return graph->values[value].base ? graph->values[value].base : value;
+}
+
+/* Where a value that is in the weights lies among the flat parameters. */
+static inline ls_span ls_flat_span(const ls_graph *graph, int value) {
+    const ls_value *own = &graph->values[value];
+    int64_t first = graph->held->parameters[own->parameter].first + own->offset / 4;
+    return (ls_span){first, first + ls_element_count(own->dims, 1)};
 }
 
 static inline int ls_input_of(const ls_node *node, int k) {

@@ -68,6 +68,16 @@ typedef struct {
     bool launch_for_each_input, starts_as_zeros;
 } ls_op_kernel;
 
+/* What ranks do together with a buffer that holds a run of the flat parameters. */
+typedef enum {
+    LS_NO_COLLECTIVE,
+    LS_START_GATHER, /* each owner sends its weights into it */
+    LS_AWAIT_GATHER,
+    LS_OPEN_SUMS,  /* it becomes zeros, but for this rank's own sums so far */
+    LS_START_SUMS, /* each part is summed to its owner */
+    LS_AWAIT_SUMS, /* who keeps it */
+} ls_collective;
+
 struct ls_op {
     const char *name;
     int least_inputs, most_inputs, output_count;
@@ -96,11 +106,12 @@ struct ls_op {
     /* What its attributes do not show, for `plan --graph`. May be NULL. */
     ls_phrase (*remark)(const ls_node *node);
 
-    ls_op_kernel kernel; /* unless it is a view, or always expands */
-    bool is_layer;       /* an activation, which is also the YAML layer of its name */
-    bool is_view;        /* of its first input */
-    bool is_flat;        /* its slope is 0, so no gradient passes it */
-    bool has_effect;     /* it runs although nothing reads its outputs */
+    ls_op_kernel kernel;      /* unless it is a view, a part or a collective, or always expands */
+    ls_collective collective; /* whose attributes are an ls_span */
+    bool is_layer;            /* an activation, which is also the YAML layer of its name */
+    bool is_view;             /* of its first input */
+    bool is_flat;             /* its slope is 0, so no gradient passes it */
+    bool has_effect;          /* it runs although nothing reads its outputs */
     /* What recomputing it costs: a pass over memory, unless it is one of these. */
     enum { LS_ONE_PASS, LS_NEXT_TO_NOTHING, LS_MANY_PRODUCTS, LS_NEVER_REPEATED } cost;
 };

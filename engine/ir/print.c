@@ -24,6 +24,11 @@ static void print_name(FILE *out, const ls_graph *graph, int id) {
     for (int k = 0; k < graph->input_count; k++)
         if (graph->inputs[k].value == id) name = graph->inputs[k].name;
     (void)fputs(name ? name : number_of(graph, id).text, out);
+    if (value->region != LS_IN_WEIGHTS) return;
+    const ls_parameter *parameter = &graph->held->parameters[value->parameter];
+    if (ls_element_count(value->dims, 1) == parameter->count) return;
+    int64_t first = value->offset / 4 / parameter->grid.width;
+    (void)fprintf(out, "[%" PRId64 ":%" PRId64 "]", first, first + value->dims.at[0]);
 }
 
 static void print_type(FILE *out, const ls_value *value) {

@@ -7,7 +7,8 @@ static bool exists_before(const ls_graph *graph, int value, int node) {
     const ls_value *made = &graph->values[value];
     if (made->region == LS_IN_WEIGHTS)
         return made->parameter >= 0 && made->parameter < graph->held->parameter_count &&
-               ls_element_count(made->dims, 1) == graph->held->parameters[made->parameter].count;
+               made->offset / 4 + ls_element_count(made->dims, 1) <=
+                   graph->held->parameters[made->parameter].count;
     return !value || made->region != LS_IN_SCRATCH || made->writer < node;
 }
 

@@ -22,6 +22,8 @@ typedef struct {
     int *flat_order;
     int64_t elements;                    /* of the flat parameters, padding included */
     int64_t learned[LS_TRAINING_PHASES]; /* the first so many of them */
+    int64_t first_statistic;             /* running ones come last, as every rank moves them */
+    int64_t largest_weight;              /* in bytes */
     /* Of the parameters and the batch norms that learn in each phase, which likewise come first. */
     int64_t lines[LS_TRAINING_PHASES], tallies[LS_TRAINING_PHASES];
     bool measures_norms; /* some batch norm is not frozen for good */

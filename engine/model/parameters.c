@@ -109,23 +109,33 @@ static int freeze(ls_network *network, const ls_model_settings *model, ls_error 
 
 /* ---- Where they lie ---- */
 
+enum { STATISTICS = LS_NEVER_LEARNS + 1 };
+
+/* An ls_learning, or STATISTICS. */
+static int group_of(const ls_parameter *parameter) {
+    bool running = parameter->kind == LS_RUNNING_MEAN || parameter->kind == LS_RUNNING_VARIANCE;
+    return running ? STATISTICS : (int)parameter->learning;
+}
+
 /* What learns lies in the order in which the backward pass finishes it, so that a bucket of
  * gradients is one run of memory. */
 static int lay_out_parameters(ls_network *network, ls_error *err) {
     int count = network->parameter_count, placed = 0;
     LS_TRY(LS_NEW(network->flat_order, count, network->graph.pool, err));
-    for (ls_learning learning = 0; learning <= LS_NEVER_LEARNS; learning++) {
+    for (int group = 0; group <= STATISTICS; group++) {
+        if (group == STATISTICS) network->first_statistic = network->elements;
         for (int k = 0; k < count; k++) {
-            int i = learning == LS_NEVER_LEARNS ? k : count - 1 - k;
+            int i = group >= LS_NEVER_LEARNS ? k : count - 1 - k;
             ls_parameter *parameter = &network->parameters[i];
-            if (parameter->learning != learning) continue;
+            if (group_of(parameter) != group) continue;
             parameter->first =
                 ls_round_up(network->elements, parameter->kind == LS_RUNNING_VARIANCE ? 1 : 4);
             network->elements = parameter->first + parameter->count;
+            network->largest_weight = ls_max(network->largest_weight, 4 * parameter->count);
             network->flat_order[placed++] = i;
         }
         network->elements = ls_round_up(network->elements, 4);
-        if (learning != LS_NEVER_LEARNS) network->learned[learning] = network->elements;
+        if (group < LS_NEVER_LEARNS) network->learned[group] = network->elements;
     }
     if (network->elements >= LS_TOO_LARGE / 16)
         return LS_REFUSE(err, "the model has over 2^38 weights; make it smaller");

@@ -161,6 +161,11 @@ typedef struct {
 
 static const ls_op slice, pad;
 
+int ls_slice(ls_graph *graph, int x, int axis, ls_span places) {
+    part_of_axis part = {axis, places.first, .step = 1, .end = places.end};
+    return ls_emit(graph, &slice, &part, &x, 1);
+}
+
 static ls_view view_of_part(ls_site at, ls_dims whole, const part_of_axis *part) {
     ls_view view = ls_view_of(at.graph, whole);
     view.offset = part->before * view.strides[part->axis];

@@ -3,9 +3,9 @@
 #include <string.h>
 
 static const ls_op *const *const families[] = {
-    ls_elementwise_ops, ls_comparing_ops, ls_moving_ops,      ls_reducing_ops,
-    ls_gathering_ops,   ls_product_ops,   ls_convolution_ops, ls_pooling_ops,
-    ls_norm_ops,        ls_batchnorm_ops, ls_sequence_ops,    ls_training_ops};
+    ls_elementwise_ops, ls_comparing_ops,   ls_moving_ops,  ls_reducing_ops, ls_gathering_ops,
+    ls_product_ops,     ls_convolution_ops, ls_pooling_ops, ls_norm_ops,     ls_batchnorm_ops,
+    ls_sequence_ops,    ls_training_ops,    ls_sharding_ops};
 
 const ls_op *ls_op_at(int index) {
     for (int family = 0; family < LS_COUNT(families); family++)

@@ -20,6 +20,7 @@ extern const ls_op *const ls_norm_ops[];
 extern const ls_op *const ls_batchnorm_ops[];
 extern const ls_op *const ls_sequence_ops[];
 extern const ls_op *const ls_training_ops[];
+extern const ls_op *const ls_sharding_ops[];
 
 /* Counts through all of them from 0, and gives NULL at the end. */
 const ls_op *ls_op_at(int index);
@@ -71,6 +72,7 @@ extern const ls_op ls_op_reshape, ls_op_flatten, ls_op_transpose, ls_op_concat;
 
 int ls_reshape(ls_graph *graph, int x, ls_dims dims);
 int ls_transpose(ls_graph *graph, int x, ls_dims order);
+int ls_slice(ls_graph *graph, int x, int axis, ls_span places);
 int ls_broadcast(ls_graph *graph, int x, ls_dims dims);
 
 /* ---- reducing.c ---- */
@@ -194,6 +196,7 @@ typedef struct {
 typedef struct {
     const char *parameter;
     ls_grid grid;
+    ls_span rows;
     bool narrow; /* the gradient is in the activations' type */
 } ls_accumulate_attributes;
 
@@ -203,5 +206,16 @@ extern const ls_op ls_op_shared_dropout; /* x, [the constant 1] */
 extern const ls_op ls_op_loss; /* scores, targets, control, tally, [class weights] -> dscores */
 extern const ls_op ls_op_pixel_loss; /* the same, for what that one does not take */
 extern const ls_op ls_op_accumulate; /* gradient, codes, bounds, sums, control */
+
+/* ---- sharding.c ---- */
+
+typedef struct {
+    int64_t offset; /* in elements */
+    ls_dims dims;
+} ls_part_attributes;
+
+extern const ls_op ls_op_start_gather, ls_op_open_sums;                    /* -> buffer */
+extern const ls_op ls_op_await_gather, ls_op_start_sums, ls_op_await_sums; /* buffer */
+extern const ls_op ls_op_part; /* buffer -> some of its memory */
 
 #endif

@@ -8,7 +8,7 @@ void ls_contribute(ls_tape *tape, ls_site at, int k, int part) {
     int input = at.node->inputs[k], *gradient = &tape->gradients[input];
     *gradient = *gradient ? LS_EMIT(at.graph, add, NULL, part, *gradient) : part;
     if (!--tape->awaited[input] && ls_in(at, k)->region == LS_IN_WEIGHTS)
-        tape->finish(tape->context, at.graph, ls_in(at, k)->parameter, *gradient);
+        tape->finish(tape->context, at.graph, input, *gradient);
 }
 
 int ls_take_so_far(ls_tape *tape, ls_site at, int k) {

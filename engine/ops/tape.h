@@ -8,8 +8,8 @@ struct ls_tape {
     int *gradients;    /* of each forward value; 0 while it has none */
     int *awaited;      /* of each: the uses whose parts of that are still to come */
     int contributions; /* by the rule that is running */
-    /* Called when a parameter's is whole. */
-    void (*finish)(const void *context, ls_graph *graph, int parameter, int gradient);
+    /* Called when that of some weights is whole. */
+    void (*finish)(const void *context, ls_graph *graph, int weights, int gradient);
     const void *context;
 };
 

@@ -168,6 +168,7 @@ static void describe_accumulate(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
     const ls_accumulate_attributes *own = at.node->attributes;
     desc->sums.grid = own->grid;
+    desc->sums.rows = own->rows;
     desc->gradient.narrow_dw = own->narrow;
 }
 

@@ -5,14 +5,18 @@
 
 /* However often a parameter is used, its gradient is summed in floats and rounded to quanta once.
  */
-static void accumulate(const void *context, ls_graph *graph, int index, int gradient) {
+static void accumulate(const void *context, ls_graph *graph, int weights, int gradient) {
     const ls_objective *objective = context;
-    const ls_parameter *parameter = &graph->held->parameters[index];
+    const ls_parameter *parameter = &graph->held->parameters[graph->values[weights].parameter];
+    ls_span flat = ls_flat_span(graph, weights);
     int codes = ls_add_state(graph, LS_IN_CODES, parameter->first_line);
     int bounds = ls_add_state(graph, LS_IN_BOUNDS, objective->first_bound + parameter->first_line);
-    int sums = ls_add_state(graph, LS_IN_SUMS, 4 * parameter->first),
+    int sums = ls_add_state(graph, LS_IN_SUMS, 4 * flat.first),
         control = ls_add_state(graph, LS_IN_CONTROL, 0);
-    ls_accumulate_attributes attributes = {parameter->name, .grid = parameter->grid};
+    ls_accumulate_attributes attributes = {
+        parameter->name, parameter->grid,
+        .rows = {(flat.first - parameter->first) / parameter->grid.width,
+                 (flat.end - parameter->first) / parameter->grid.width}};
     LS_EMIT(graph, accumulate, &attributes, ls_root_of(graph, gradient), codes, bounds, sums,
             control);
 }

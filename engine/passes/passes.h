@@ -31,6 +31,10 @@ int ls_specialize(ls_rewrite *rewrite, const ls_mode *mode, const ls_arrival *ar
 /* Cuts the nodes from an embedding to its pool into segments of time. */
 int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival);
 
+/* Runs each convolution or linear layer with over `bytes` of weights a few of their rows at a time.
+ */
+int ls_slice_layers(ls_rewrite *rewrite, int64_t bytes);
+
 /* Puts tuned kernels in the place of the neighbours whose work they do. */
 int ls_fuse_forward(ls_rewrite *rewrite);
 
@@ -58,5 +62,18 @@ int ls_fuse_rest(ls_rewrite *rewrite, ls_savings savings);
  * are alike. The kernels are the same, so no bit of the result changes. */
 enum { LS_RECOMPUTE_LEVELS = 24 };
 int ls_recompute(ls_rewrite *rewrite, int level);
+
+/* Makes what follows from the weights alone, such as their transpose, anew before each reader, so
+ * that it is kept no longer than they are. */
+int ls_defer_weights(ls_rewrite *rewrite);
+
+typedef struct {
+    int64_t gathered; /* the first so many flat parameters are sharded, and not only their sums */
+    int64_t bucket;   /* the elements up to which small tensors share a collective */
+} ls_shard_request;
+
+/* Adds the collectives that gather weights before their use, and take gradients to their owners.
+ * They follow from the graph alone, so all ranks and all sizes of micro-batch have the same. */
+int ls_shard(ls_rewrite *rewrite, ls_shard_request request);
 
 #endif

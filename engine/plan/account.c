@@ -1,6 +1,6 @@
 /* account.c: lays out the arena, and adds up everything else that a rank holds. */
 #include "optim/peaks.h"
-#include "plan/plan.h"
+#include "plan/shards.h"
 
 /* Code and data of this program and of the libraries that every run loads. */
 #define PROGRAM_BYTES (20 * LS_MIB)
@@ -83,17 +83,15 @@ static void add_region(ls_plan *plan, int64_t *parts, ls_region region, ls_part 
 
 static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *parts) {
     const ls_network *network = problem->network;
-    int64_t longest_shard = 0, parameters = network->parameter_count;
-    for (int shard = 0; shard < plan->shard_count; shard++)
-        longest_shard = ls_max(longest_shard, plan->shards[shard].end - plan->shards[shard].first);
+    int64_t parameters = network->parameter_count;
     add_region(plan, parts, LS_IN_MOMENTS, LS_PART_OPTIMIZER,
-               4 * longest_shard * ls_moment_count(&plan->optimizer));
+               4 * ls_held_elements(plan, LS_IN_MOMENTS) * ls_moment_count(&plan->optimizer));
 
     const struct {
         ls_region region;
         int64_t bytes;
     } gradients[] = {
-        {LS_IN_SUMS, 4 * network->learned[LS_UNFROZEN_PHASE]},
+        {LS_IN_SUMS, 4 * ls_held_elements(plan, LS_IN_SUMS)},
         {LS_IN_TALLIES, ls_tally_bytes(network, LS_UNFROZEN_PHASE)},
         {LS_IN_BOUNDS, ls_bound_bytes(network, LS_UNFROZEN_PHASE)},
         {LS_IN_CODES, network->lines[LS_UNFROZEN_PHASE]},
@@ -109,7 +107,8 @@ static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *
 
 static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
     int64_t *parts = plan->parts[problem->arena_side];
-    add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS, 4 * problem->network->elements);
+    add_region(plan, parts, LS_IN_WEIGHTS, LS_PART_WEIGHTS,
+               4 * ls_held_elements(plan, LS_IN_WEIGHTS));
     add_region(plan, parts, LS_IN_CONSTANTS, LS_PART_WEIGHTS, ls_constant_bytes(problem->network));
     add_region(plan, parts, LS_IN_CONTROL, LS_PART_DATA, sizeof(ls_control));
     add_region(plan, parts, LS_IN_HASHES, LS_PART_DATA, 2 * LS_SIZEOF(uint64_t));
@@ -120,7 +119,9 @@ static void lay_out_arena(ls_plan *plan, const ls_problem *problem) {
     add_region(plan, parts, LS_IN_SCRATCH, LS_PART_ACTIVATIONS, plan->scratch.placement.bytes);
     parts[LS_PART_WORKSPACE] = plan->scratch.workspace_bytes;
     parts[LS_PART_WEIGHT_COPIES] = plan->scratch.weight_copy_bytes;
-    parts[LS_PART_ACTIVATIONS] -= parts[LS_PART_WORKSPACE] + parts[LS_PART_WEIGHT_COPIES];
+    parts[LS_PART_GRADIENTS] += plan->scratch.sum_bytes;
+    parts[LS_PART_ACTIVATIONS] -=
+        parts[LS_PART_WORKSPACE] + parts[LS_PART_WEIGHT_COPIES] + plan->scratch.sum_bytes;
 
     /* Kernels on the host read the batch where the loader put it. */
     if (problem->arena_side == LS_HOST) return;

@@ -22,7 +22,7 @@ int ls_place_lifetimes(ls_placement *placement, ls_lifetime *buffers, int count,
 
 typedef struct {
     ls_placement placement;
-    int64_t workspace_bytes, weight_copy_bytes; /* of what is alive at the busiest time */
+    int64_t workspace_bytes, weight_copy_bytes, sum_bytes; /* alive at the busiest time */
 } ls_scratch;
 
 /* Sets the offset of each of the program's scratch buffers. */

@@ -1,6 +1,7 @@
 /* compile.c: runs the passes for every phase and every size of micro-batch that a run meets. */
 #include "plan/lower.h"
 #include "plan/pipeline.h"
+#include "plan/shards.h"
 
 static int finish_program(ls_program *program, ls_plan *plan, const ls_problem *problem,
                           int buckets, ls_pool *drafts, ls_error *err) {
@@ -17,7 +18,7 @@ static int find_bucket_ends(ls_program *program, const ls_phase_plan *phase, ls_
     LS_TRY(LS_NEW(program->bucket_ends, phase->bucket_count, pool, err));
     for (int i = 0; i < program->launch_count; i++) {
         const ls_launch *launch = &program->launches[i];
-        if (ls_desc_of(launch)->kind != LS_ACCUMULATE) continue;
+        if (!launch->kernel || ls_desc_of(launch)->kind != LS_ACCUMULATE) continue;
         int64_t first =
             program->buffers[launch->buffers[ls_find_argument(launch, LS_SUMS)]].offset / 4;
         /* Buckets go in order, so each also waits for those before it. */
@@ -33,7 +34,7 @@ static int draft_program(ls_program *program, ls_plan *plan, const ls_problem *p
     ls_program_writer writer = {program, problem->kernels, plan->choices.workspace, .pool = drafts};
     ls_pipeline pipeline;
     int status = ls_pipeline_run(&pipeline, problem, &plan->choices, mode, err);
-    if (!status) status = ls_lower(&writer, &pipeline.graph, plan->choices.hoist, err);
+    if (!status) status = ls_lower(&writer, &pipeline.graph, plan, err);
     ls_pipeline_close(&pipeline);
     LS_TRY(status);
     if (plan->choices.hoist) LS_TRY(ls_gather_prologue(program, drafts, err));
@@ -86,9 +87,9 @@ static int compile_phase(ls_plan *plan, const ls_problem *problem, ls_phase phas
 static int compile_all(ls_plan *plan, const ls_problem *problem, ls_error *err) {
     const ls_choices *choices = &plan->choices;
     plan->busy_ranks = problem->ranks;
+    LS_TRY(ls_plan_shards(plan, problem, err));
     if (problem->training.used) {
         const int64_t *learned = problem->network->learned;
-        LS_TRY(ls_plan_blocks(plan, problem, err));
         if (learned[LS_UNFROZEN_PHASE] > learned[LS_FIRST_PHASE])
             LS_TRY(compile_phase(plan, problem, LS_UNFROZEN_PHASE, err));
         LS_TRY(compile_phase(plan, problem, LS_FIRST_PHASE, err));

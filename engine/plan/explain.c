@@ -16,7 +16,7 @@ static const struct {
     {"gradients", "one sum for each weight that learns"},
     {"optimizer", "momentum, or Adam's two moments"},
     {"activations", "what layers pass on, for one micro-batch"},
-    {"weight copies", "laid out for the kernels"},
+    {"weight copies", "laid out for the kernels, or gathered from other ranks"},
     {"workspace", "the most that a kernel uses of the limit below"},
     {"data buffers", "batches, read-ahead and the shuffle window"},
     {"libraries", "an estimate; a run measures it before step 1"},
@@ -42,15 +42,30 @@ static double repeated_work(const ls_plan *plan) {
     double work[2] = {1, 0};
     for (const ls_launch *launch = program->launches;
          launch < program->launches + program->launch_count; launch++)
-        work[launch->repeated] += ls_least_cost(ls_desc_of(launch), 0).operations;
+        if (launch->kernel)
+            work[launch->repeated] += ls_least_cost(ls_desc_of(launch), 0).operations;
     return work[1] / work[0];
+}
+
+static const char *sharding_cost(const ls_explanation *subject) {
+    ls_sharding shard = subject->plan->choices.shard;
+    if (!subject->problem->training.used)
+        return "the weights are sharded, so ranks gather them for every micro-batch";
+    if (shard == LS_SHARD_OPTIMIZER)
+        return "the optimizer is sharded, so ranks wait for each other's new weights";
+    if (shard == LS_SHARD_GRADIENTS)
+        return "the gradients and the optimizer are sharded, so ranks send gradients in every "
+               "micro-batch";
+    return "the weights, the gradients and the optimizer are sharded, so ranks gather weights and "
+           "send gradients in every micro-batch";
 }
 
 static sacrifices list_sacrifices(const ls_explanation *subject) {
     const ls_choices *had = &subject->plan->choices, *wanted = &subject->finding->preferred;
     sacrifices list = {0};
-    if (!had->hoist)
+    if (!had->hoist && had->shard < LS_SHARD_WEIGHTS)
         NOTE(&list, false, "weights are laid out for every micro-batch, which is a little slower");
+    if (had->shard) NOTE(&list, false, "%s", sharding_cost(subject));
     if (had->micro_batch < wanted->micro_batch)
         NOTE(&list, false,
              "micro_batch is %" PRId64 ", not %" PRId64
@@ -59,8 +74,6 @@ static sacrifices list_sacrifices(const ls_explanation *subject) {
     if (had->workspace < wanted->workspace)
         NOTE(&list, false, "workspace is %s, not %s, which may be slower and changes rounding",
              ls_bytes_text(had->workspace).text, ls_bytes_text(wanted->workspace).text);
-    if (had->shard)
-        NOTE(&list, false, "the optimizer is sharded, so ranks wait for each other's new weights");
     if (had->recompute && repeated_work(subject->plan) < 0.005)
         NOTE(&list, false, "cheap activations are recomputed, in a few more passes over memory");
     else if (had->recompute)
@@ -68,6 +81,10 @@ static sacrifices list_sacrifices(const ls_explanation *subject) {
              100 * repeated_work(subject->plan));
     if (had->threads < wanted->threads)
         NOTE(&list, false, "threads is %d, not %d, which is slower", had->threads, wanted->threads);
+    if (had->slice < wanted->slice)
+        NOTE(&list, false,
+             "large layers run in slices of %s, not %s, which may be slower and changes rounding",
+             ls_bytes_text(had->slice).text, ls_bytes_text(wanted->slice).text);
     if (had->shuffle_buffer < wanted->shuffle_buffer)
         NOTE(&list, true, "shuffle_buffer is %s, not %s, which changes the order and the result",
              ls_bytes_text(had->shuffle_buffer).text, ls_bytes_text(wanted->shuffle_buffer).text);
@@ -111,11 +128,14 @@ static ls_phrase exact_size_text(int64_t bytes) {
                                         : ls_phrase_of("%" PRId64, bytes);
 }
 
-/* The settings that affect the result. */
-static void name_settings(char *text, size_t size, const ls_problem *problem,
-                          const ls_choices *choices) {
+/* Those that affect the result, as these ranks would choose them on their own. */
+static void name_settings(char *text, size_t size, const ls_explanation *subject) {
+    const ls_problem *problem = subject->problem;
+    const ls_choices *choices = &subject->finding->on_their_own;
     ls_append(text, size, "micro_batch=%" PRId64 " workspace=%s", choices->micro_batch,
               exact_size_text(choices->workspace).text);
+    if (choices->slice != subject->plan->choices.slice)
+        ls_append(text, size, " slice=%s", exact_size_text(choices->slice).text);
     if (!problem->training.used) return;
     ls_append(text, size, " shuffle_buffer=%s", exact_size_text(choices->shuffle_buffer).text);
     if (problem->network->measures_norms && !problem->settings->model.norm_group)
@@ -127,13 +147,14 @@ static bool describe_spare_room(char *text, size_t size, const ls_explanation *s
     const ls_choices *had = &subject->plan->choices, *own = &subject->finding->on_their_own;
     if (!subject->finding->fits ||
         (own->norm_group <= had->norm_group && own->micro_batch <= had->micro_batch &&
-         own->shuffle_buffer <= had->shuffle_buffer && own->workspace <= had->workspace))
+         own->shuffle_buffer <= had->shuffle_buffer && own->workspace <= had->workspace &&
+         own->slice <= had->slice))
         return false;
     *text = 0;
     ls_append(text, size, "%s, so that any number of ranks gives one result. There is room for ",
               subject->problem->ranks > 1 ? "the ranks choose what one rank would"
                                           : "room is left for MPI");
-    name_settings(text, size, subject->problem, own);
+    name_settings(text, size, subject);
     ls_append(text, size, "; set those to use it");
     return true;
 }
@@ -166,8 +187,9 @@ static void print_work(FILE *out, const ls_explanation *subject) {
                   amount_text(work.cost.traffic, "B").text);
     (void)fprintf(out, "  %-14s %11" PRId64 "\n", "kernels", work.cost.launches);
     if (problem->ranks > 1)
-        (void)fprintf(out, "  %-14s %11s   to other ranks, for the sums\n", "sent",
-                      amount_text(work.sent_bytes, "B").text);
+        (void)fprintf(out, "  %-14s %11s   to other ranks, for the sums%s\n", "sent",
+                      amount_text(work.sent_bytes, "B").text,
+                      subject->plan->choices.shard == LS_SHARD_WEIGHTS ? " and the weights" : "");
     if (work.least_seconds <= 0) return;
     bool brief = work.least_seconds < 1e-3;
     (void)fprintf(out, "  %-14s %8.1f %s   at the GPU's peaks%s: %.0f samples/s\n", "least time",
@@ -245,7 +267,7 @@ json_t *ls_explain_json(const ls_explanation *subject) {
     for (int i = 0; i < list.count; i++)
         json_array_append_new(given_up, json_string(list.lines[i]));
     // clang-format off
-    return json_pack("{sb ss ss si si sI sI sb sb sI sI sI sI sI sI sI sI sI so so so so so so sI so so so}",
+    return json_pack("{sb ss ss si si sI sI sb sb sb sb sI sI sI sI sI sI sI sI sI sI so so so so so so sI so so so}",
         "fits", subject->finding->fits,
         "backend", problem->kernels->backend->name,
         "precision", ls_precision_name(problem->settings->training.precision),
@@ -254,7 +276,10 @@ json_t *ls_explain_json(const ls_explanation *subject) {
         "micro_batch", (json_int_t)choices->micro_batch,
         "norm_group", (json_int_t)choices->norm_group,
         "recompute", choices->recompute > 0,
-        "shard_optimizer", choices->shard,
+        "shard_optimizer", choices->shard >= LS_SHARD_OPTIMIZER,
+        "shard_gradients", choices->shard >= LS_SHARD_GRADIENTS,
+        "shard_weights", choices->shard >= LS_SHARD_WEIGHTS,
+        "slice", (json_int_t)choices->slice,
         "workspace", (json_int_t)choices->workspace,
         "shuffle_buffer", (json_int_t)choices->shuffle_buffer,
         "host_bytes", (json_int_t)plan->bytes[LS_HOST],
@@ -321,8 +346,12 @@ static void describe_fixed_settings(char *text, size_t size, const ls_explanatio
                    {"norm_group",
                     !resumes && grouped && settings->model.norm_group > LS_LEAST_AUTO_NORM_GROUP},
                    {"recompute", settings->memory.recompute == LS_OFF},
+                   {"shard_optimizer", settings->memory.shard_optimizer == LS_OFF},
+                   {"shard_gradients", settings->memory.shard_gradients == LS_OFF},
+                   {"shard_weights", settings->memory.shard_weights == LS_OFF},
+                   {"slice", settings->memory.slice},
                    {"shuffle_buffer", !resumes && settings->data.shuffle_buffer}};
-    char keys[64] = "";
+    char keys[192] = "";
     for (int i = 0; i < LS_COUNT(choices); i++)
         if (choices[i].fixed) ls_append(keys, sizeof keys, " %s=auto", choices[i].key);
     if (*keys) ls_append(text, size, "It may need less with%s. ", keys);
@@ -354,7 +383,7 @@ int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
                   group, subject->finding->preferred.norm_group);
     if (subject->problem->ranks > 1 && subject->finding->on_their_own.micro_batch) {
         ls_append(text, sizeof text, "That is for the result that one rank gives; it fits with ");
-        name_settings(text, sizeof text, subject->problem, &subject->finding->on_their_own);
+        name_settings(text, sizeof text, subject);
         ls_append(text, sizeof text, ", which give another. ");
     }
     describe_fixed_settings(text, sizeof text, subject);

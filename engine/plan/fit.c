@@ -18,7 +18,7 @@ static int weigh_on_all_ranks(ls_fit *fit, ls_error *err) {
     ls_choices choices = ls_choices_at(&fit->place);
     outcome first, second = {0};
     int status = weigh(&first, fit->place.problem, &choices, err);
-    choices.shard = true;
+    choices.shard = LS_SHARD_OPTIMIZER;
     if (!status && fit->also) status = weigh(&second, fit->also, &choices, err);
     LS_TRY(ls_comm_agree(fit->comm, status, err));
     int64_t worst[] = {first.bytes[LS_HOST], first.bytes[LS_DEVICE],
@@ -38,8 +38,21 @@ int ls_fit_try(ls_fit *fit, ls_ladder which, int rung, ls_error *err) {
     }
 }
 
+/* Each rung sends more, and has buffers that may outweigh what it saves. So this takes the first
+ * that fits, or else the smallest. */
+static int shard_more(ls_fit *fit, ls_error *err) {
+    int now = fit->place.rungs[LS_SHARD_LADDER];
+    for (int rung = 0; fit->excess && rung < ls_count_rungs(&fit->place, LS_SHARD_LADDER); rung++) {
+        ls_fit trial = *fit;
+        if (rung != now) LS_TRY(ls_fit_try(&trial, LS_SHARD_LADDER, rung, err));
+        if (trial.excess < fit->excess) *fit = trial;
+    }
+    return 0;
+}
+
 /* Goes to the leanest rung, unless that is worse. */
 static int give_up(ls_fit *fit, ls_ladder which, ls_error *err) {
+    if (which == LS_SHARD_LADDER) return shard_more(fit, err);
     int leanest = ls_count_rungs(&fit->place, which) - 1;
     /* A smaller norm group may lengthen the ladder of micro-batches later. */
     if (which == LS_MICRO_BATCH_LADDER && !fit->place.fixed.micro_batch) leanest = LS_MOST_RUNGS;
@@ -76,15 +89,15 @@ int ls_fit_shrink(ls_fit *fit, ls_error *err) {
     if (prefers_recomputing(fit)) LS_TRY(give_up(fit, LS_RECOMPUTE_LADDER, err));
     for (ls_ladder which = 0; which < LS_LADDERS; which++)
         LS_TRY(give_up(fit, which, err));
-    return 0;
+    return shard_more(fit, err); /* its buffers may have shrunk meanwhile */
 }
 
 int ls_fit_best(ls_fit *fit, ls_error *err) {
     /* A shuffle buffer that has to shrink at all is not worth slowing every step for. */
     static const ls_ladder order[] = {
-        LS_NORM_GROUP_LADDER,  LS_THREADS_LADDER,        LS_RECOMPUTE_LADDER,
-        LS_SHARD_LADDER,       LS_COLUMN_LADDER,         LS_WORKSPACE_LADDER,
-        LS_MICRO_BATCH_LADDER, LS_SHUFFLE_BUFFER_LADDER, LS_HOIST_LADDER};
+        LS_NORM_GROUP_LADDER, LS_SLICE_LADDER,     LS_THREADS_LADDER,     LS_RECOMPUTE_LADDER,
+        LS_COLUMN_LADDER,     LS_WORKSPACE_LADDER, LS_MICRO_BATCH_LADDER, LS_SHUFFLE_BUFFER_LADDER,
+        LS_SHARD_LADDER,      LS_HOIST_LADDER};
     LS_TRY(ls_fit_shrink(fit, err));
     if (fit->excess) return 0;
     if (prefers_recomputing(fit)) LS_TRY(take_back(fit, LS_MICRO_BATCH_LADDER, err));

@@ -10,6 +10,9 @@ static const int64_t fastest_micro_batch[LS_SIDES] = {[LS_HOST] = 32, [LS_DEVICE
 /* Likewise of pixels, where each has an answer. */
 static const int64_t fastest_pixels[LS_SIDES] = {[LS_HOST] = 1 << 16, [LS_DEVICE] = 1 << 22};
 static const int64_t ample_workspace[LS_SIDES] = {[LS_HOST] = 256 * LS_MIB, [LS_DEVICE] = LS_GIB};
+/* Layers up to this size run whole. It does not follow the cap, so that the result does not either.
+ */
+static const int64_t ample_slice[LS_SIDES] = {[LS_HOST] = 16 * LS_MIB, [LS_DEVICE] = 256 * LS_MIB};
 
 typedef struct {
     int64_t values[LS_MOST_RUNGS];
@@ -101,6 +104,32 @@ static ladder workspace_ladder(const ls_rungs *place) {
     return steps;
 }
 
+static ladder slice_ladder(const ls_rungs *place) {
+    if (place->fixed.slice) return only(place->fixed.slice);
+    int64_t ample = ample_slice[place->problem->arena_side];
+    ladder steps = only(ample);
+    for (int64_t bytes = ample / 4; bytes >= ample / 16; bytes /= 4)
+        if (bytes < place->problem->network->largest_weight) add_rung(&steps, bytes);
+    return steps;
+}
+
+/* From the most that the settings ask for, to the most that they allow. Inference has only weights.
+ */
+static ladder shard_ladder(const ls_problem *problem) {
+    const ls_memory_settings *memory = &problem->settings->memory;
+    const ls_switch asked[] = {LS_AUTO, memory->shard_optimizer, memory->shard_gradients,
+                               memory->shard_weights};
+    ladder steps = only(LS_SHARD_NOTHING);
+    if (problem->ranks == 1 || problem->runs_alone) return steps;
+    for (ls_sharding level = LS_SHARD_OPTIMIZER;
+         level <= LS_SHARD_WEIGHTS && asked[level] != LS_OFF; level++) {
+        if (!problem->training.used && level < LS_SHARD_WEIGHTS) continue;
+        if (asked[level] == LS_ON) steps.count = 0;
+        add_rung(&steps, level);
+    }
+    return steps;
+}
+
 static ladder ladder_of(const ls_rungs *place, ls_ladder which) {
     const ls_problem *problem = place->problem;
     const ls_memory_settings *memory = &problem->settings->memory;
@@ -110,8 +139,8 @@ static ladder ladder_of(const ls_rungs *place, ls_ladder which) {
     case LS_MICRO_BATCH_LADDER: return micro_batch_ladder(place);
     case LS_WORKSPACE_LADDER: return workspace_ladder(place);
     case LS_COLUMN_LADDER: return column_ladder(place);
-    case LS_SHARD_LADDER:
-        return switch_ladder(trains && problem->ranks > 1 ? memory->shard_optimizer : LS_OFF, 1);
+    case LS_SHARD_LADDER: return shard_ladder(problem);
+    case LS_SLICE_LADDER: return slice_ladder(place);
     case LS_RECOMPUTE_LADDER:
         return switch_ladder(trains ? memory->recompute : LS_OFF, LS_RECOMPUTE_LEVELS);
     case LS_THREADS_LADDER: return falling(problem->threads, 1, 2);
@@ -127,6 +156,7 @@ ls_rungs ls_top_rungs(const ls_problem *problem) {
     return (ls_rungs){problem, .fixed = {.micro_batch = settings->training.micro_batch,
                                          .norm_group = settings->model.norm_group,
                                          .workspace = settings->memory.workspace,
+                                         .slice = settings->memory.slice,
                                          .shuffle_buffer = settings->data.shuffle_buffer}};
 }
 
@@ -140,11 +170,13 @@ ls_choices ls_choices_at(const ls_rungs *place) {
         ladder steps = ladder_of(place, which);
         values[which] = chosen(&steps, place->rungs[which]);
     }
-    return (ls_choices){.hoist = values[LS_HOIST_LADDER],
+    return (ls_choices){.hoist =
+                            values[LS_HOIST_LADDER] && values[LS_SHARD_LADDER] < LS_SHARD_WEIGHTS,
                         .micro_batch = values[LS_MICRO_BATCH_LADDER],
                         .workspace = values[LS_WORKSPACE_LADDER],
                         .column_tiles = values[LS_COLUMN_LADDER],
-                        .shard = values[LS_SHARD_LADDER],
+                        .shard = (ls_sharding)values[LS_SHARD_LADDER],
+                        .slice = values[LS_SLICE_LADDER],
                         .recompute = (int)values[LS_RECOMPUTE_LADDER],
                         .threads = (int)values[LS_THREADS_LADDER],
                         .shuffle_buffer = values[LS_SHUFFLE_BUFFER_LADDER],

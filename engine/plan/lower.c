@@ -1,6 +1,8 @@
 #include "plan/lower.h"
 
 #include "ir/rewrite.h"
+#include "ops/ops.h"
+#include "plan/shards.h"
 
 /* A form of some weights that a kernel reads. */
 typedef struct reordering {
@@ -21,7 +23,7 @@ typedef struct {
 typedef struct {
     ls_program_writer *writer;
     ls_graph *graph;
-    bool hoist;
+    const ls_plan *plan;
     lowered *values;
 } lowering;
 
@@ -34,7 +36,9 @@ static int buffer_of(int *buffer, lowering *self, int id, ls_error *err) {
     const ls_value *value = &self->graph->values[ls_root_of(self->graph, id)];
     ls_buffer place = {value->region, .offset = value->offset};
     if (value->region == LS_IN_WEIGHTS)
-        place.offset = 4 * self->graph->held->parameters[value->parameter].first;
+        place.offset = ls_holding_of(self->plan, LS_IN_WEIGHTS,
+                                     ls_flat_span(self->graph, ls_root_of(self->graph, id)))
+                           .offset;
     if (id && !own->buffer) LS_TRY(ls_add_buffer(&own->buffer, self->writer, place, err));
     *buffer = own->buffer;
     return 0;
@@ -97,7 +101,8 @@ static int give_weights(ls_arguments *arguments, lowering *self, const ls_node *
     if (buffers[LS_U]) /* every segment of time shares one */
         return reorder(arguments, self, desc, lowered_of(self, node->inputs[2]), true, err);
     if (desc->kind != LS_CONV && desc->kind != LS_CONV_GRAD) return 0;
-    LS_TRY(reorder(arguments, self, desc, lowered_of(self, node->inputs[1]), self->hoist, err));
+    LS_TRY(reorder(arguments, self, desc, lowered_of(self, node->inputs[1]),
+                   self->plan->choices.hoist, err));
     if (!buffers[LS_REORDERED]) buffers[LS_REORDERED] = buffers[LS_W];
     buffers[LS_W] = 0;
     return 0;
@@ -157,7 +162,25 @@ static int give_outputs(ls_arguments *arguments, lowering *self, const ls_node *
 
 /* ---- Nodes ---- */
 
+static int lower_collective(lowering *self, const ls_node *node, ls_error *err) {
+    ls_span span = *(const ls_span *)node->attributes;
+    int *buffer = &self->values[node->input_count ? node->inputs[0] : node->output].buffer;
+    if (!*buffer)
+        LS_TRY(ls_add_buffer(buffer, self->writer, (ls_buffer){.bytes = 4 * ls_length(span)}, err));
+    self->writer->next.layer = node->layer;
+    return ls_add_collective(self->writer, node->op->collective, span, *buffer, err);
+}
+
+static int lower_part(lowering *self, const ls_node *node, ls_error *err) {
+    const ls_part_attributes *part = node->attributes;
+    ls_buffer place = {LS_IN_SCRATCH, self->values[node->inputs[0]].buffer, 4 * part->offset,
+                       4 * ls_element_count(part->dims, 1)};
+    return ls_add_buffer(&self->values[node->output].buffer, self->writer, place, err);
+}
+
 static int lower_node(lowering *self, const ls_node *node, ls_error *err) {
+    if (node->op->collective) return lower_collective(self, node, err);
+    if (node->op == &ls_op_part) return lower_part(self, node, err);
     const ls_op_kernel *kernel = &node->op->kernel;
     ls_site at = {self->graph, node};
     if (!kernel->describe)
@@ -188,8 +211,8 @@ static int lower_node(lowering *self, const ls_node *node, ls_error *err) {
     return ls_add_kernel(self->writer, desc, arguments, err);
 }
 
-int ls_lower(ls_program_writer *writer, ls_graph *graph, bool hoist, ls_error *err) {
-    lowering self = {writer, graph, hoist, NULL};
+int ls_lower(ls_program_writer *writer, ls_graph *graph, const ls_plan *plan, ls_error *err) {
+    lowering self = {writer, graph, plan, NULL};
     LS_TRY(LS_NEW(self.values, graph->value_count, writer->pool, err));
     ls_program *program = writer->program;
     LS_TRY(LS_RESERVE(program->launches, program->launch_capacity, graph->node_count * 5L / 4,

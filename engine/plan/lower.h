@@ -2,10 +2,8 @@
 #ifndef LS_PLAN_LOWER_H
 #define LS_PLAN_LOWER_H
 
-#include "ir/graph.h"
-#include "plan/program.h"
+#include "plan/plan.h"
 
-/* With `hoist`, each form of a convolution's weights is made once. */
-int ls_lower(ls_program_writer *writer, ls_graph *graph, bool hoist, ls_error *err);
+int ls_lower(ls_program_writer *writer, ls_graph *graph, const ls_plan *plan, ls_error *err);
 
 #endif

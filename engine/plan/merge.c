@@ -37,10 +37,11 @@ void ls_merge_launches(ls_program *program, int bucket_count) {
         ls_launch launch = program->launches[i];
         while (bucket < bucket_count && program->bucket_ends[bucket] < i)
             bucket++;
-        if (i == program->prologue || (bucket < bucket_count && program->bucket_ends[bucket] == i))
+        if (i == program->prologue || launch.collective == LS_START_SUMS ||
+            (bucket < bucket_count && program->bucket_ends[bucket] == i))
             end_run(&small);
         /* Outside the prologue, weights are reordered for the very next launch. */
-        if (ls_kernel_table[ls_desc_of(&launch)->kind].small &&
+        if (launch.kernel && ls_kernel_table[ls_desc_of(&launch)->kind].small &&
             (i < program->prologue || ls_find_argument(&launch, LS_REORDERED) < 0))
             join_run(&small, launch);
         else

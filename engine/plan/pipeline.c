@@ -43,11 +43,22 @@ static ls_arrival arrival_of(const ls_problem *problem, bool training) {
     return arrival;
 }
 
+static int add_collectives(stage *at, const ls_problem *problem, const ls_choices *choices) {
+    bool gathers = choices->shard == LS_SHARD_WEIGHTS;
+    ls_shard_request request = {gathers ? problem->network->first_statistic : 0,
+                                ls_min(ls_bucket_elements(problem), choices->slice / 4)};
+    if (gathers) LS_TRY(PASS(at, ls_defer_weights, &at->rewrite));
+    return PASS(at, ls_shard, &at->rewrite, request);
+}
+
 int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choices *choices,
                     ls_mode mode, ls_error *err) {
     const ls_training_settings *training = &problem->settings->training;
     const ls_device_facts *facts = problem->kernels->facts;
     const ls_network *network = problem->network;
+    /* Ranks may run micro-batches of different sizes, whose collectives must still be the same. */
+    int64_t samples = mode.samples;
+    mode.samples = choices->micro_batch;
     mode.precision = training->precision;
     mode.norm_group = choices->norm_group;
     mode.truncation = training->bptt;
@@ -59,12 +70,17 @@ int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choic
     ls_rewrite *rewrite = &at.rewrite;
     LS_TRY(PASS(&at, ls_specialize, rewrite, &self->mode, &arrival));
     if (network->takes_any_length) LS_TRY(PASS(&at, ls_unroll, rewrite, &arrival));
+    if (network->largest_weight > choices->slice)
+        LS_TRY(PASS(&at, ls_slice_layers, rewrite, choices->slice));
     LS_TRY(PASS(&at, ls_fuse_forward, rewrite));
     if (mode.training) LS_TRY(PASS(&at, ls_differentiate, rewrite, &objective));
     LS_TRY(PASS(&at, ls_fuse_rest, rewrite, (ls_savings){facts->adds_to_dx, facts->narrows_dw}));
     if (mode.training && choices->recompute)
         LS_TRY(PASS(&at, ls_recompute, rewrite, choices->recompute));
+    if (choices->shard >= (mode.training ? LS_SHARD_GRADIENTS : LS_SHARD_WEIGHTS))
+        LS_TRY(add_collectives(&at, problem, choices));
     ls_pool_free(&self->pools[!self->current]);
+    self->mode.samples = samples;
     return 0;
 }
 

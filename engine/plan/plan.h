@@ -21,7 +21,8 @@ typedef struct {
     const ls_network *network;
     ls_source training, inference;
     int rank, ranks;
-    int threads; /* at most */
+    bool runs_alone; /* the ranks may not count on each other to infer */
+    int threads;     /* at most */
     ls_kernel_cache *kernels;
     ls_side arena_side;
     int64_t caps[LS_SIDES];
@@ -32,20 +33,32 @@ typedef struct {
     const float *class_weights;   /* once they are known, if there are any */
 } ls_problem;
 
+/* What each rank holds only its share of. Each includes those before it. */
+typedef enum {
+    LS_SHARD_NOTHING,
+    LS_SHARD_OPTIMIZER,
+    LS_SHARD_GRADIENTS,
+    LS_SHARD_WEIGHTS
+} ls_sharding;
+
 /* What the search varies. */
 typedef struct {
-    int64_t micro_batch, norm_group, workspace, shuffle_buffer; /* these affect the result */
-    int64_t
-        column_tiles; /* see data/volume/tiles.h. It is settled with them, as it regroups tiles */
-    int recompute;    /* a level */
+    int64_t micro_batch, norm_group, workspace, slice, shuffle_buffer; /* these affect the result */
+    /* See data/volume/tiles.h. It is settled with those, as it regroups tiles. */
+    int64_t column_tiles;
+    int recompute; /* a level */
     int threads;
-    bool hoist, shard;
+    ls_sharding shard;
+    bool hoist;
 } ls_choices;
 
-/* A run of the flat gradients that is summed as one. */
+enum { LS_EVERY_RANK = -1 };
+
+/* A run of the flat gradients that is summed as one, once a step. Sharded gradients have none, as
+ * their collectives are in the programs. */
 typedef struct {
     ls_span span;
-    int owner; /* the rank that needs the sum, or -1 for all */
+    int owner; /* the rank that needs the sum, or LS_EVERY_RANK */
 } ls_bucket;
 
 /* Those that run once a step. The two for tallies are empty unless ranks have some to add. */
@@ -92,8 +105,10 @@ typedef struct {
     ls_optimizer optimizer; /* with this rank's shard */
     ls_block *blocks;
     int64_t block_count;
-    ls_span *shards; /* of each rank */
-    int shard_count; /* 1 unless the optimizer is sharded */
+    /* Each rank's share of what learns, and then each rank's of the frozen weights. */
+    ls_span *shards;
+    int shard_count;    /* the ranks, or 1 if nothing is sharded */
+    ls_span statistics; /* the rest of the flat parameters */
 
     ls_span regions[LS_REGIONS]; /* in the arena */
     int64_t arena_bytes;
@@ -112,6 +127,17 @@ typedef struct {
 
 static inline int64_t ls_region_bytes(const ls_plan *plan, ls_region region) {
     return plan->regions[region].end - plan->regions[region].first;
+}
+
+/* Smaller ones start sooner, and larger ones cost less to start. */
+static inline int64_t ls_bucket_elements(const ls_problem *problem) {
+    return problem->arena_side == LS_DEVICE ? 4 << 20 : 1 << 20;
+}
+
+/* The micro-batches of the rank that has most of them. */
+static inline int64_t ls_count_turns(const ls_plan *plan, const ls_problem *problem,
+                                     int64_t samples) {
+    return ls_ceil_div(ls_ceil_div(samples, plan->choices.micro_batch), problem->ranks);
 }
 
 /* The phase that does most, if the plan is for training. */
@@ -165,7 +191,6 @@ static inline int ls_transfer_copies(const ls_problem *problem, ls_transfer tran
 
 /* ---- Parts of ls_plan_compile ---- */
 
-int ls_plan_blocks(ls_plan *plan, const ls_problem *problem, ls_error *err);
 /* A phase's buckets, and the programs that run once a step. */
 int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_error *err);
 void ls_plan_account(ls_plan *plan, const ls_problem *problem);

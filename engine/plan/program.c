@@ -13,6 +13,14 @@ int ls_add_buffer(int *id, ls_program_writer *writer, ls_buffer buffer, ls_error
     return 0;
 }
 
+static int add_launch(ls_program_writer *writer, ls_launch launch, ls_error *err) {
+    ls_program *program = writer->program;
+    LS_TRY(LS_RESERVE(program->launches, program->launch_capacity, program->launch_count + 1,
+                      writer->pool, err));
+    program->launches[program->launch_count++] = launch;
+    return 0;
+}
+
 int ls_add_kernel(ls_program_writer *writer, ls_kernel_desc desc, ls_arguments arguments,
                   ls_error *err) {
     ls_program *program = writer->program;
@@ -41,10 +49,18 @@ int ls_add_kernel(ls_program_writer *writer, ls_kernel_desc desc, ls_arguments a
         *bytes = ls_max(*bytes,
                         role == LS_REORDERED ? needs->reordered : ls_argument_bytes(&desc, role));
     }
-    LS_TRY(LS_RESERVE(program->launches, program->launch_capacity, program->launch_count + 1,
-                      writer->pool, err));
-    program->launches[program->launch_count++] = launch;
-    return 0;
+    return add_launch(writer, launch, err);
+}
+
+int ls_add_collective(ls_program_writer *writer, ls_collective collective, ls_span span, int buffer,
+                      ls_error *err) {
+    return add_launch(writer,
+                      (ls_launch){.collective = collective,
+                                  .span = span,
+                                  .layer = writer->next.layer,
+                                  .count = 1,
+                                  .buffers = {buffer}},
+                      err);
 }
 
 int ls_program_keep(ls_program *program, ls_pool *pool, ls_error *err) {

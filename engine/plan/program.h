@@ -1,15 +1,17 @@
-/* program.h: kernel launches in the order that they run, and the buffers that they are given. */
+/* program.h: kernels and collectives in the order that they run, and the buffers that they are
+ * given. */
 #ifndef LS_PLAN_PROGRAM_H
 #define LS_PLAN_PROGRAM_H
 
 #include "base/pool.h"
-#include "ir/region.h"
+#include "ir/op.h"
 #include "plan/kernel_cache.h"
 
 /* Buffers are numbered from 1. */
 typedef struct {
     ls_region region;
-    int64_t offset; /* in its region; in scratch, once the program is placed */
+    int whole;      /* the scratch buffer that this one is a part of, or 0 */
+    int64_t offset; /* in that, or else in its region; in scratch, once the program is placed */
     int64_t bytes;  /* in scratch */
 } ls_buffer;
 
@@ -21,7 +23,9 @@ typedef struct {
 } ls_arguments;
 
 typedef struct {
-    const ls_cached_kernel *kernel;
+    const ls_cached_kernel *kernel; /* NULL for a collective, which has one buffer */
+    ls_collective collective;
+    ls_span span;      /* of the flat parameters, which that holds */
     const char *layer; /* for messages */
     bool repeated;     /* it makes again what the forward pass did not keep */
     bool from_weights; /* it depends on the weights alone */
@@ -55,6 +59,8 @@ int ls_add_buffer(int *id, ls_program_writer *writer, ls_buffer buffer, ls_error
 /* Prepares the kernel, and gives it a workspace. Scratch outputs grow to what it writes. */
 int ls_add_kernel(ls_program_writer *writer, ls_kernel_desc desc, ls_arguments arguments,
                   ls_error *err);
+int ls_add_collective(ls_program_writer *writer, ls_collective collective, ls_span span, int buffer,
+                      ls_error *err);
 /* Into memory of its exact size. */
 int ls_program_keep(ls_program *program, ls_pool *pool, ls_error *err);
 int64_t ls_program_bytes(const ls_program *program);
@@ -63,7 +69,8 @@ int64_t ls_program_bytes(const ls_program *program);
  * it every micro-batch. */
 int ls_gather_prologue(ls_program *program, ls_pool *pool, ls_error *err);
 /* Lets small kernels share launches, for which some are put off. None crosses the end of the
- * prologue or of a bucket, so each of those stays after the same number of launches. */
+ * prologue or of a bucket, or the start of sums, so each of those stays after the same number of
+ * launches. */
 void ls_merge_launches(ls_program *program, int bucket_count);
 
 static inline const ls_kernel_desc *ls_desc_of(const ls_launch *launch) {
@@ -72,17 +79,20 @@ static inline const ls_kernel_desc *ls_desc_of(const ls_launch *launch) {
 
 /* Empty but for a convolution. */
 static inline const char *ls_engine_name(const ls_launch *launch) {
-    return launch->kernel->needs.engine.name;
+    return launch->kernel ? launch->kernel->needs.engine.name : "";
 }
 
 static inline bool ls_launch_writes(const ls_launch *launch, int k) {
+    if (launch->collective)
+        return launch->collective == LS_START_GATHER || launch->collective == LS_OPEN_SUMS;
     return launch->roles[k] == LS_WORKSPACE ||
            ls_kernel_table[ls_desc_of(launch)->kind].writes & LS_ROLE_BIT(launch->roles[k]);
 }
 
-/* The launch's `k`th buffer if that is in scratch, or else 0. */
+/* The launch's `k`th buffer, or the one that it is a part of, if that is in scratch; or else 0. */
 static inline int ls_scratch_buffer(const ls_program *program, const ls_launch *launch, int k) {
-    return program->buffers[launch->buffers[k]].region == LS_IN_SCRATCH ? launch->buffers[k] : 0;
+    const ls_buffer *buffer = &program->buffers[launch->buffers[k]];
+    return buffer->region != LS_IN_SCRATCH ? 0 : buffer->whole ? buffer->whole : launch->buffers[k];
 }
 
 /* The place of an argument among the launch's, or -1. */

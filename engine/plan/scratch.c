@@ -7,7 +7,7 @@
 typedef struct {
     int last_use;
     int lifetime; /* its index */
-    bool is_workspace, is_weight_copy;
+    bool is_workspace, is_weight_copy, is_sums;
 } buffer_life;
 
 static void find_uses(buffer_life *lives, const ls_program *program) {
@@ -19,7 +19,9 @@ static void find_uses(buffer_life *lives, const ls_program *program) {
             buffer_life *life = &lives[ls_scratch_buffer(program, launch, k)];
             if (ls_launch_writes(launch, k)) {
                 life->is_workspace = launch->roles[k] == LS_WORKSPACE;
-                life->is_weight_copy = launch->roles[k] == LS_REORDERED || i < program->prologue;
+                life->is_weight_copy = launch->roles[k] == LS_REORDERED || i < program->prologue ||
+                                       launch->collective == LS_START_GATHER;
+                life->is_sums |= launch->collective == LS_OPEN_SUMS;
                 life->last_use = i;
             } else {
                 /* What the prologue made serves every later micro-batch too. */
@@ -36,6 +38,7 @@ static void find_uses(buffer_life *lives, const ls_program *program) {
 static int find_overlay(const ls_program *program, int at, int k, const buffer_life *lives,
                         const ls_lifetime *lifetimes) {
     const ls_launch *launch = &program->launches[at];
+    if (launch->collective) return 0;
     const ls_kernel_facts *facts = &ls_kernel_table[ls_desc_of(launch)->kind];
     for (const ls_overlay *overlay = facts->overlays;
          overlay < facts->overlays + facts->overlay_count; overlay++) {
@@ -82,10 +85,11 @@ int ls_place_scratch(ls_scratch *scratch, ls_program *program, int64_t good_enou
     int busiest = scratch->placement.busiest;
     for (int id = 1; id < program->buffer_count; id++) {
         ls_lifetime *lifetime = &lifetimes[lives[id].lifetime];
-        if (program->buffers[id].region == LS_IN_SCRATCH)
+        if (program->buffers[id].region == LS_IN_SCRATCH && !program->buffers[id].whole)
             program->buffers[id].offset = lifetime->offset;
         if (busiest < lifetime->first || lifetime->last < busiest) continue;
         if (lives[id].is_workspace) scratch->workspace_bytes += lifetime->bytes;
+        if (lives[id].is_sums) scratch->sum_bytes += lifetime->bytes;
         if (lives[id].is_weight_copy && !lives[id].is_workspace)
             scratch->weight_copy_bytes += lifetime->bytes;
         if (lives[id].is_weight_copy) lifetime->bytes = 0; /* it is counted, whoever took it over */

@@ -9,7 +9,7 @@
 
 #include "plan/fit.h"
 
-enum { MOST_RANKS_SUGGESTED = 64 };
+enum { MOST_RANKS_SUGGESTED = 4096 };
 enum { RANKS_PROVIDED_FOR = 16 }; /* by one rank; what more add to MPI, they save in data */
 
 typedef struct {
@@ -22,7 +22,7 @@ static ls_fit from_the_top(const ls_problem *problem, ls_comm *comm) {
     return (ls_fit){ls_top_rungs(problem), .comm = comm};
 }
 
-/* Keeps the four choices that affect the result, and starts no richer than where they fitted. */
+/* Keeps the choices that affect the result, and starts no richer than where they fitted. */
 static ls_fit from_settled(const ls_problem *problem, const ls_choices *settled, ls_comm *comm) {
     return (ls_fit){{problem,
                      *settled,
@@ -61,6 +61,7 @@ static int settle_as_earlier(ls_choices *settled, bool *fits, const search *job,
                        job->earlier->micro_batch > ls_choices_at(&fit.place).micro_batch;
     if (!fixed->micro_batch && !idles_ranks) fixed->micro_batch = job->earlier->micro_batch;
     if (fixed->workspace < 0) fixed->workspace = job->earlier->workspace;
+    if (!fixed->slice) fixed->slice = job->earlier->slice;
     return settle(settled, fits, fit, err);
 }
 
@@ -77,6 +78,7 @@ static int settle_for_one_rank(ls_choices *settled, bool *fits, const search *jo
     /* Two ranks are the fullest: each pays for MPI, and shares least with the other. */
     ls_settings free_to_shard = *alone.settings;
     free_to_shard.memory.shard_optimizer = LS_AUTO;
+    free_to_shard.memory.shard_gradients = LS_OFF; /* which would send more */
     ls_problem pair = alone;
     pair.settings = &free_to_shard;
     pair.ranks = 2;
@@ -108,13 +110,27 @@ static int choose(ls_fit *fit, bool *as_one_rank, const search *job, ls_error *e
     return ls_fit_best(fit, err);
 }
 
-static int find_enough_ranks(int *enough, const ls_fit *leanest, ls_error *err) {
-    ls_problem larger = *leanest->place.problem;
-    for (larger.ranks *= 2; !*enough && larger.ranks <= MOST_RANKS_SUGGESTED; larger.ranks *= 2) {
-        ls_fit trial = *leanest;
-        trial.place.problem = &larger;
-        LS_TRY(ls_fit_try(&trial, LS_SHARD_LADDER, 1, err));
-        if (!trial.excess) *enough = larger.ranks;
+/* Whether so many ranks have a plan that fits, with what the settings let them give up. */
+static int fits_on(bool *fits, int ranks, const search *job, const ls_choices *leanest,
+                   ls_error *err) {
+    ls_problem larger = on_one_thread(job->problem);
+    larger.ranks = ranks;
+    ls_fit fit = from_settled(&larger, leanest, job->comm);
+    fit.place.fixed.slice = larger.settings->memory.slice; /* it matters once weights are sharded */
+    LS_TRY(ls_fit_shrink(&fit, err));
+    *fits = !fit.excess;
+    return 0;
+}
+
+/* The fewest. */
+static int find_enough_ranks(int *enough, const search *job, const ls_choices *leanest,
+                             ls_error *err) {
+    for (int too_few = job->problem->ranks;
+         *enough ? *enough - too_few > 1 : 2 * too_few <= MOST_RANKS_SUGGESTED;) {
+        int ranks = *enough ? (too_few + *enough) / 2 : 2 * too_few;
+        bool fits;
+        LS_TRY(fits_on(&fits, ranks, job, leanest, err));
+        *(fits ? enough : &too_few) = ranks;
     }
     return 0;
 }
@@ -155,7 +171,8 @@ static int find_enough_bytes(ls_finding *finding, const search *job, ls_fit fit,
 
 static bool give_one_result(const ls_choices *one, const ls_choices *other) {
     return one->micro_batch == other->micro_batch && one->norm_group == other->norm_group &&
-           one->workspace == other->workspace && one->shuffle_buffer == other->shuffle_buffer;
+           one->workspace == other->workspace && one->slice == other->slice &&
+           one->shuffle_buffer == other->shuffle_buffer;
 }
 
 static int find_own_choices(ls_finding *finding, const ls_choices *taken, const search *job,
@@ -205,7 +222,7 @@ int ls_plan_search(ls_plan *plan, ls_finding *finding, const ls_problem *problem
         finding->preferred.micro_batch = choices.micro_batch;
     if (as_one_rank) LS_TRY(find_own_choices(finding, &choices, &job, err));
     if (!finding->fits) {
-        LS_TRY(find_enough_ranks(&finding->enough_ranks, &fit, err));
+        LS_TRY(find_enough_ranks(&finding->enough_ranks, &job, &choices, err));
         LS_TRY(find_enough_bytes(finding, &job, fit, as_one_rank, err));
     }
     LS_TRY(ls_comm_agree(comm, ls_plan_compile(plan, problem, &choices, err), err));

@@ -1,72 +1,15 @@
 /* step.c: plans the work that happens once a step, from clearing the sums to the update. */
-#include "plan/plan.h"
-
-/* Elements in a bucket. Smaller ones start sooner, and larger ones cost less to start. */
-static const int64_t bucket_elements[LS_SIDES] = {[LS_HOST] = 1 << 20, [LS_DEVICE] = 4 << 20};
-
-/* Past this many blocks, the table that lists them would itself be a burden to plan with. */
-#define MOST_BLOCKS ((int64_t)1 << 22)
-
-static int64_t first_block_from(const ls_plan *plan, int64_t element) {
-    int64_t low = 0, high = plan->block_count;
-    while (low < high) {
-        int64_t middle = (low + high) / 2;
-        if (plan->blocks[middle].first < element)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static int cut_shards(ls_plan *plan, const ls_problem *problem, ls_error *err) {
-    int64_t extent = problem->network->learned[LS_UNFROZEN_PHASE];
-    plan->shard_count = plan->choices.shard ? problem->ranks : 1;
-    LS_TRY(LS_NEW(plan->shards, plan->shard_count, &plan->pool, err));
-    for (int shard = 0; shard < plan->shard_count; shard++) {
-        int64_t next = first_block_from(plan, ls_share(extent, shard, plan->shard_count).end);
-        plan->shards[shard] =
-            (ls_span){shard ? plan->shards[shard - 1].end : 0,
-                      next < plan->block_count ? plan->blocks[next].first : extent};
-    }
-    const ls_training_settings *training = &problem->settings->training;
-    plan->optimizer = (ls_optimizer){.shard = plan->shards[plan->choices.shard ? problem->rank : 0],
-                                     .kind = training->optimizer,
-                                     .nesterov = training->nesterov,
-                                     .momentum = (float)training->momentum,
-                                     .weight_decay = (float)training->weight_decay};
-    return 0;
-}
-
-int ls_plan_blocks(ls_plan *plan, const ls_problem *problem, ls_error *err) {
-    const ls_network *network = problem->network;
-    int64_t most = network->learned[LS_UNFROZEN_PHASE] / LS_BLOCK_ELEMENTS;
-    if (most > MOST_BLOCKS)
-        return LS_ERROR(err, LOCKSTEP_NO_FIT,
-                        "the model learns over 2^34 weights; make it smaller");
-    LS_TRY(LS_NEW(plan->blocks, most + network->parameter_count, &plan->pool, err));
-    for (int k = 0; k < network->parameter_count; k++) {
-        int index = network->flat_order[k];
-        const ls_parameter *parameter = &network->parameters[index];
-        if (parameter->learning == LS_NEVER_LEARNS) break;
-        for (int64_t at = 0; at < parameter->count; at += LS_BLOCK_ELEMENTS)
-            plan->blocks[plan->block_count++] =
-                (ls_block){parameter->first + at,
-                           (int32_t)ls_min(LS_BLOCK_ELEMENTS, parameter->count - at), index};
-    }
-    return cut_shards(plan, problem, err);
-}
+#include "plan/shards.h"
 
 static int cut_buckets(ls_phase_plan *step, ls_plan *plan, const ls_problem *problem,
                        int64_t extent, ls_error *err) {
     for (int shard = 0; shard < plan->shard_count; shard++) {
         ls_span rest = {plan->shards[shard].first, ls_min(plan->shards[shard].end, extent)};
         while (rest.first < rest.end) {
-            ls_span span = {rest.first,
-                            ls_min(rest.end, rest.first + bucket_elements[problem->arena_side])};
+            ls_span span = {rest.first, ls_min(rest.end, rest.first + ls_bucket_elements(problem))};
             LS_TRY(LS_GROW(step->buckets, step->bucket_count, &plan->pool, err));
             step->buckets[step->bucket_count++] =
-                (ls_bucket){span, plan->choices.shard ? shard : -1};
+                (ls_bucket){span, plan->choices.shard ? shard : LS_EVERY_RANK};
             rest.first = span.end;
         }
     }
@@ -82,6 +25,11 @@ typedef struct {
 #define ARGUMENTS(...) ((const argument[]){__VA_ARGS__, {.region = LS_IN_SCRATCH}})
 #define WHOLE(role, region) \
     { LS_##role, LS_IN_##region, 0 }
+
+/* This rank's shard of a region. */
+static argument own_share(ls_role role, ls_region region, const ls_plan *plan) {
+    return (argument){role, region, ls_holding_of(plan, region, plan->optimizer.shard).offset};
+}
 
 /* `with` needs all but its program. */
 static int add_kernel(ls_program *program, ls_program_writer with, ls_kernel_desc desc,
@@ -100,19 +48,20 @@ static int add_clearing(ls_program *program, ls_program_writer with, ls_region r
                       ARGUMENTS({LS_SUMS, region, 0}), err);
 }
 
-static int add_commits(ls_program *program, ls_program_writer with, const ls_network *network,
-                       ls_phase phase, ls_error *err) {
+static int add_commits(ls_program *program, ls_program_writer with, const ls_plan *plan,
+                       const ls_network *network, ls_phase phase, ls_error *err) {
     for (const ls_parameter *mean = network->parameters;
          mean < network->parameters + network->parameter_count; mean++) {
         if ((int)mean->norm.measured > (int)phase) continue;
+        ls_holding held = ls_holding_of(plan, LS_IN_WEIGHTS, (ls_span){mean->first, mean->first});
         ls_shape channels = {1, 1, 1, mean->count};
         ls_kernel_desc desc = {LS_NORM_COMMIT, .x = channels, .y = channels,
                                .norm.momentum = mean->norm.momentum};
-        LS_TRY(add_kernel(program, with, desc,
-                          ARGUMENTS({LS_TALLY, LS_IN_TALLIES, mean->norm.tally},
-                                    {LS_RUNNING, LS_IN_WEIGHTS, 4 * mean->first},
-                                    WHOLE(VERDICT, VERDICT)),
-                          err));
+        LS_TRY(
+            add_kernel(program, with, desc,
+                       ARGUMENTS({LS_TALLY, LS_IN_TALLIES, mean->norm.tally},
+                                 {LS_RUNNING, LS_IN_WEIGHTS, held.offset}, WHOLE(VERDICT, VERDICT)),
+                       err));
     }
     return 0;
 }
@@ -128,7 +77,8 @@ static int add_clipping(ls_phase_plan *step, ls_program_writer with, const ls_pl
                                            .optimizer.shard = plan->optimizer.shard},
                           ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
                                     {LS_SQUARES, LS_IN_SQUARES, owned.first * LS_SIZEOF(double)},
-                                    WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES)),
+                                    own_share(LS_SUMS, LS_IN_SUMS, plan), WHOLE(SCALES, SCALES),
+                                    WHOLE(CODES, CODES)),
                           err));
     return add_kernel(&step->once[LS_TO_UPDATE], with,
                       (ls_kernel_desc){LS_CLIP, .count = blocks, .clip_norm = clip_norm},
@@ -143,8 +93,9 @@ static int add_update(ls_phase_plan *step, ls_program_writer with, const ls_plan
     ls_region moments = ls_moment_count(&plan->optimizer) ? LS_IN_MOMENTS : LS_IN_SCRATCH;
     return add_kernel(&step->once[LS_TO_UPDATE], with, desc,
                       ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
-                                WHOLE(SUMS, SUMS), WHOLE(SCALES, SCALES), WHOLE(CODES, CODES),
-                                WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT), WHOLE(W, WEIGHTS),
+                                own_share(LS_SUMS, LS_IN_SUMS, plan), WHOLE(SCALES, SCALES),
+                                WHOLE(CODES, CODES), WHOLE(CONTROL, CONTROL),
+                                WHOLE(VERDICT, VERDICT), own_share(LS_W, LS_IN_WEIGHTS, plan),
                                 {LS_MOMENTS, moments, 0}),
                       err);
 }
@@ -175,12 +126,14 @@ int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_er
     ls_phase_plan *step = &plan->phases[phase];
     ls_program_writer with = {
         NULL, problem->kernels, plan->choices.workspace, &plan->pool, {.layer = "update"}};
-    int64_t extent = network->learned[phase], blocks = first_block_from(plan, extent);
-    ls_span owned = {first_block_from(plan, plan->optimizer.shard.first),
-                     ls_min(blocks, first_block_from(plan, plan->optimizer.shard.end))};
-    LS_TRY(cut_buckets(step, plan, problem, extent, err));
+    int64_t extent = network->learned[phase], blocks = ls_first_block_from(plan, extent);
+    ls_span owned = {ls_first_block_from(plan, plan->optimizer.shard.first),
+                     ls_min(blocks, ls_first_block_from(plan, plan->optimizer.shard.end))};
+    if (plan->choices.shard < LS_SHARD_GRADIENTS)
+        LS_TRY(cut_buckets(step, plan, problem, extent, err));
 
-    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_SUMS, 4 * extent, err));
+    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_SUMS,
+                        4 * ls_min(extent, ls_held_elements(plan, LS_IN_SUMS)), err));
     LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_TALLIES,
                         ls_tally_bytes(network, phase), err));
     LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_BOUNDS,
@@ -191,5 +144,5 @@ int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_er
     double clip_norm = problem->settings->training.clip_norm;
     if (clip_norm > 0) LS_TRY(add_clipping(step, with, plan, owned, blocks, clip_norm, err));
     LS_TRY(add_update(step, with, plan, owned, err));
-    return add_commits(&step->once[LS_TO_UPDATE], with, network, phase, err);
+    return add_commits(&step->once[LS_TO_UPDATE], with, plan, network, phase, err);
 }

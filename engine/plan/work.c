@@ -8,6 +8,7 @@ static void add_launches(ls_step_work *work, const ls_problem *problem, const ls
     double peak_operations = facts->peak_operations[problem->settings->training.precision];
     for (const ls_launch *launch = program->launches + first; launch < program->launches + end;
          launch++) {
+        if (launch->collective) continue;
         ls_cost cost = problem->kernels->backend->cost(ls_desc_of(launch));
         work->cost.operations += (double)times * cost.operations;
         work->cost.traffic += (double)times * cost.traffic;
@@ -18,15 +19,24 @@ static void add_launches(ls_step_work *work, const ls_problem *problem, const ls
     }
 }
 
-/* With shards, the sums go once around to their owners, and the new weights once more. */
+/* Sums go once around the ranks to their owners, and then they or the new weights once more.
+ * Sharded ones go around in every turn, in which each rank runs a micro-batch. */
 static double sent_bytes(const ls_plan *plan, const ls_problem *problem) {
     const ls_network *network = problem->network;
     ls_phase phase = ls_last_phase(plan);
-    int64_t summed = 4 * network->learned[phase] + ls_tally_bytes(network, phase) +
-                     ls_bound_bytes(network, phase);
-    if (plan->choices.shard && problem->settings->training.clip_norm > 0)
-        summed += ls_region_bytes(plan, LS_IN_SQUARES);
-    return 2 * (double)summed * (problem->ranks - 1) / problem->ranks;
+    const ls_program *program = plan->phases[phase].micro;
+    ls_sharding shard = plan->choices.shard;
+    int laps = shard == LS_SHARD_WEIGHTS ? 0 : shard == LS_SHARD_GRADIENTS ? 1 : 2;
+    double bytes = (double)(4 * network->learned[phase] * laps +
+                            2 * (ls_tally_bytes(network, phase) + ls_bound_bytes(network, phase)));
+    if (shard && problem->settings->training.clip_norm > 0)
+        bytes += 2 * (double)ls_region_bytes(plan, LS_IN_SQUARES);
+    for (const ls_launch *launch = program->launches;
+         launch < program->launches + program->launch_count; launch++)
+        if (launch->collective == LS_START_GATHER || launch->collective == LS_START_SUMS)
+            bytes += 4 * (double)ls_length(launch->span) *
+                     (double)ls_count_turns(plan, problem, plan->step_samples);
+    return bytes * (problem->ranks - 1) / problem->ranks;
 }
 
 ls_step_work ls_count_work(const ls_plan *plan, const ls_problem *problem) {

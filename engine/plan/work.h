@@ -9,7 +9,7 @@
 /* Of the fullest rank, in the phase that does most. */
 typedef struct {
     ls_cost cost;
-    double sent_bytes;    /* for the sums, around a ring */
+    double sent_bytes;    /* for the sums and any gathers, around a ring */
     double least_seconds; /* with each kernel at the peak that binds it; 0 if those are not known */
 } ls_step_work;
 

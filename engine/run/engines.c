@@ -21,7 +21,8 @@ static bool writes(const trial *of, ls_role role) {
 
 /* 0 for an argument that is not in scratch. */
 static int scratch_buffer(const trial *of, ls_role role) {
-    return ls_scratch_buffer(of->program, of->launch, ls_find_argument(of->launch, role));
+    int k = ls_find_argument(of->launch, role);
+    return ls_scratch_buffer(of->program, of->launch, k) ? of->launch->buffers[k] : 0;
 }
 
 /* Runs LS_SCRAMBLE, LS_CLEAR or LS_DIGEST over one of the convolution's arguments. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "kernels/convert.h"
+#include "run/sharding.h"
 
 int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *err) {
     const ls_program *program = &runner->plan->inference;
@@ -9,7 +10,14 @@ int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *
     ls_dtype dtype = ls_activation_dtype(runner->problem->settings->training.precision);
     int64_t row = outputs * ls_dtype_bytes(dtype);
     char *raw = runner->transfers[LS_FOR_RAW_SCORES];
-    for (int64_t first = 0; first < count; first += program->samples) {
+    int64_t most = count;
+    if (runner->plan->choices.shard == LS_SHARD_WEIGHTS && !runner->alone)
+        LS_TRY(ls_comm_combine(runner->comm, &most, 1, LS_GREATEST, err));
+    for (int64_t first = 0; first < most; first += program->samples) {
+        if (first >= count) {
+            LS_TRY(ls_stand_by(runner, program, err));
+            continue;
+        }
         LS_TRY(
             ls_runner_feed(runner, program, batch, &runner->problem->inference.form, first, err));
         LS_TRY(ls_runner_run_span(runner, program, program->prologue, program->launch_count, err));

@@ -4,7 +4,8 @@
 
 #include "run/runner.h"
 
-/* Leaves `count` rows of scores in the runner's LS_FOR_SCORES. Not collective. */
+/* Leaves `count` rows of scores in the runner's LS_FOR_SCORES. Collective only if the weights are
+ * sharded. */
 int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *err);
 int ls_infer_rehearse(ls_runner *runner, ls_error *err);
 

@@ -24,6 +24,7 @@ static int override(ls_settings *asked, ls_session *session, lockstep_strings ov
     if (settings->model.classes != trained->model.classes || !settings->data.shape.count ||
         settings->training.loss.terms != trained->training.loss.terms)
         return LS_REFUSE(err, "classes, shape and loss come with the model; remove that override");
+    LS_TRY(ls_check_sharding(&settings->memory, err));
     settings->training.loss = trained->training.loss;
     if (asked->model.onnx)
         return LS_REFUSE(

@@ -83,7 +83,14 @@ int ls_place_arena(ls_runner *runner, ls_error *err) {
     return 0;
 }
 
-int ls_find_buffer(char **address, ls_runner *runner, const ls_buffer *buffer, ls_error *err) {
+int ls_find_buffer(char **address, ls_runner *runner, const ls_program *program, int id,
+                   ls_error *err) {
+    const ls_buffer *buffer = &program->buffers[id];
+    if (buffer->whole) {
+        LS_TRY(ls_find_buffer(address, runner, program, buffer->whole, err));
+        *address += buffer->offset;
+        return 0;
+    }
     if (buffer->region != LS_IN_SCRATCH || !runner->machine->facts.separate_buffers) {
         *address = runner->regions[buffer->region] + buffer->offset;
         return 0;

@@ -12,7 +12,8 @@
 int ls_place_transfers(ls_runner *runner, ls_error *err);
 int ls_place_arena(ls_runner *runner, ls_error *err);
 /* It may allocate, but not for a buffer that it has met before. */
-int ls_find_buffer(char **address, ls_runner *runner, const ls_buffer *buffer, ls_error *err);
+int ls_find_buffer(char **address, ls_runner *runner, const ls_program *program, int id,
+                   ls_error *err);
 /* A device's memory goes when the device is closed. */
 void ls_unmap_host_memory(ls_runner *runner);
 

@@ -8,6 +8,18 @@
 #include "ops/ops.h"
 #include "run/sources.h"
 
+int ls_check_sharding(const ls_memory_settings *memory, ls_error *err) {
+    const char *on = memory->shard_weights == LS_ON     ? "weights"
+                     : memory->shard_gradients == LS_ON ? "gradients"
+                                                        : NULL;
+    const char *off = memory->shard_optimizer == LS_OFF   ? "optimizer"
+                      : memory->shard_gradients == LS_OFF ? "gradients"
+                                                          : NULL;
+    if (!on || !off) return 0;
+    return LS_REFUSE(err, "shard_%s=true implies shard_%s, which is false; set that to auto", on,
+                     off);
+}
+
 int ls_check_recipe(const ls_settings *settings, ls_error *err) {
     const ls_training_settings *training = &settings->training;
     bool by_class = ls_has_term(training->loss, LS_CROSS_ENTROPY);
@@ -27,7 +39,7 @@ int ls_check_recipe(const ls_settings *settings, ls_error *err) {
         return LS_REFUSE(err, "schedule=step needs decay_epochs, such as [30, 60]");
     if (settings->model.unfreeze_epoch && !settings->model.freeze.count)
         return LS_REFUSE(err, "unfreeze_epoch is given, but nothing is frozen; add freeze");
-    return 0;
+    return ls_check_sharding(&settings->memory, err);
 }
 
 static int check_class_weights(const ls_session *session, ls_error *err) {

@@ -145,10 +145,13 @@ int ls_rehearse(bool *passed, ls_session *session, ls_setbacks *setbacks, ls_err
     if (!*passed) return 0;
     *passed = false;
     LS_TRY(ls_comm_agree(comm, take_host_memory(session, err), err));
-    if (session->problem.training.used) LS_TRY(ls_runner_connect(runner, err));
+    if (session->problem.training.used || session->plan.choices.shard)
+        LS_TRY(ls_runner_connect(runner, err));
 
     ls_engine_fault fault = {0};
+    runner->alone = true;
     int status = rehearse_alone(&fault, runner, err);
+    runner->alone = false;
     bool ran_out =
         status == LOCKSTEP_NO_FIT && runner->queues && setbacks->shortages < MOST_SHORTAGES;
     LS_TRY(ls_comm_agree(comm, ran_out ? 0 : status, err));
@@ -158,6 +161,9 @@ int ls_rehearse(bool *passed, ls_session *session, ls_setbacks *setbacks, ls_err
     if (any[1]) LS_TRY(ban_engines(session, &fault, setbacks, err));
     if (any[0] || any[1]) return 0;
 
-    LS_TRY(ls_step_rehearse_sums(runner, err));
+    if (session->problem.training.used)
+        LS_TRY(ls_step_rehearse_sums(runner, err));
+    else if (session->plan.choices.shard)
+        LS_TRY(ls_infer(runner, &runner->batches[0], 1, err));
     return check_afterward(passed, session, earlier_peak, setbacks, err);
 }

@@ -4,18 +4,19 @@
 
 #include "base/clock.h"
 #include "run/placement.h"
+#include "run/sharding.h"
 
-enum { COPIED, COMPUTED, SUMMED, SHARE_DONE, DRAINED, SLOT_FREE /* and one more for each slot */ };
+/* A device's events. The first are the marks, and the last is one for each slot. */
+enum { COPIED = LS_MARKS, COMPUTED, SHARE_DONE, DRAINED, SLOT_FREE };
 _Static_assert(SLOT_FREE + LS_SLOTS <= LS_EVENTS, "a device has too few events");
 
 /* Scratch and the input slots are always written before they are read. */
 static int zero_device(ls_runner *runner, ls_error *err) {
-    int64_t piece = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING);
     for (ls_region region = LS_IN_WEIGHTS; region < LS_IN_SAMPLES; region++) {
         int64_t bytes = ls_region_bytes(runner->plan, region);
-        for (int64_t done = 0; done < bytes; done += piece)
-            LS_TRY(ls_runner_put(runner, region, done, runner->transfers[LS_FOR_STAGING],
-                                 ls_min(piece, bytes - done), err));
+        if (bytes)
+            LS_TRY(runner->queues->clear(runner->machine->device, runner->regions[region], bytes,
+                                         err));
     }
     for (int slot = 0; slot < LS_SLOTS; slot++)
         LS_TRY(runner->queues->signal(runner->machine->device, LS_COMPUTE_STREAM, SLOT_FREE + slot,
@@ -90,7 +91,8 @@ int ls_runner_connect(ls_runner *runner, ls_error *err) {
     ls_comm *comm = runner->comm;
     runner->collectives = runner->machine->collectives;
     if (runner->queues || ls_comm_ranks(comm) == 1) return 0;
-    int64_t most = 2 + runner->plan->shard_count;
+    /* A bucket of sums and one of weights may each span every shard, frozen ones too. */
+    int64_t most = 2 + 3L * runner->plan->shard_count;
     for (ls_phase phase = 0; phase < LS_TRAINING_PHASES; phase++)
         most += runner->plan->phases[phase].bucket_count;
     return ls_comm_agree(comm, ls_comm_collectives(&runner->collectives, comm, most, err), err);
@@ -108,15 +110,28 @@ int ls_runner_begin_sums(ls_runner *runner, ls_error *err) {
                           : 0;
 }
 
-int ls_runner_end_sums(ls_runner *runner, ls_error *err) {
-    double started = ls_now();
-    runner->summing = false;
-    LS_TRY(ls_comm_wait(runner->comm, collectives_are_idle, runner, err));
+int ls_runner_set_mark(ls_runner *runner, ls_mark mark, ls_error *err) {
     if (runner->queues)
-        LS_TRY(order_streams(runner, LS_SUM_STREAM, LS_COMPUTE_STREAM, SUMMED, err));
+        return runner->queues->signal(runner->machine->device, LS_SUM_STREAM, (int)mark, err);
+    runner->marks[mark] = ls_comm_queued(runner->comm);
+    return 0;
+}
+
+int ls_runner_await_mark(ls_runner *runner, ls_mark mark, ls_error *err) {
+    double started = ls_now();
+    LS_TRY(runner->queues
+               ? runner->queues->wait(runner->machine->device, LS_COMPUTE_STREAM, (int)mark, err)
+               : ls_comm_await_queued(runner->comm, runner->marks[mark], err));
     if (ls_profile_is_fine(runner->profile)) LS_TRY(ls_runner_wait(runner, err));
     ls_profile_activity(runner->profile, LS_WAITING_FOR_RANKS, started);
     return 0;
+}
+
+int ls_runner_end_sums(ls_runner *runner, ls_error *err) {
+    runner->summing = false;
+    if (runner->queues) LS_TRY(ls_comm_wait(runner->comm, collectives_are_idle, runner, err));
+    LS_TRY(ls_runner_set_mark(runner, LS_SUMMED, err));
+    return ls_runner_await_mark(runner, LS_SUMMED, err);
 }
 
 /* ---- Copying ---- */
@@ -146,10 +161,9 @@ int ls_runner_get(ls_runner *runner, void *to, ls_region region, int64_t offset,
 }
 
 int ls_runner_get_output(ls_runner *runner, void *to, const ls_program *program, ls_error *err) {
-    const ls_buffer *output = &program->buffers[program->output];
     char *from;
-    LS_TRY(ls_find_buffer(&from, runner, output, err));
-    return fetch(runner, to, from, output->bytes, err);
+    LS_TRY(ls_find_buffer(&from, runner, program, program->output, err));
+    return fetch(runner, to, from, program->buffers[program->output].bytes, err);
 }
 
 int ls_runner_put_all(ls_runner *runner, ls_region region, const void *from, int64_t bytes,
@@ -182,7 +196,7 @@ int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_prog
     memset(arguments, 0, LS_ROLES * sizeof *arguments);
     for (int k = 0; k < launch->count; k++) {
         char *address;
-        LS_TRY(ls_find_buffer(&address, runner, &program->buffers[launch->buffers[k]], err));
+        LS_TRY(ls_find_buffer(&address, runner, program, launch->buffers[k], err));
         arguments[launch->roles[k]] = address;
     }
     return 0;
@@ -217,7 +231,7 @@ static int launch_span(ls_runner *runner, const ls_program *program, int first, 
     return 0;
 }
 
-int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, int end,
+static int run_kernels(ls_runner *runner, const ls_program *program, int first, int end,
                        ls_error *err) {
     if (first >= end) return 0;
     if (!runner->queues || ls_profile_is_fine(runner->profile))
@@ -242,6 +256,17 @@ int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, 
         LS_TRY(runner->queues->end_recording(recording, device, err));
     }
     return runner->queues->replay(device, *recording, err);
+}
+
+int ls_runner_run_span(ls_runner *runner, const ls_program *program, int first, int end,
+                       ls_error *err) {
+    for (int i = first; i < end; i++) {
+        if (!program->launches[i].collective) continue;
+        LS_TRY(run_kernels(runner, program, first, i, err));
+        LS_TRY(ls_run_collective(runner, program, &program->launches[i], err));
+        first = i + 1;
+    }
+    return run_kernels(runner, program, first, end, err);
 }
 
 int ls_runner_run(ls_runner *runner, const ls_program *program, ls_error *err) {

@@ -17,6 +17,9 @@ typedef struct {
     ls_recording *recordings[LS_SLOTS];
 } ls_segment;
 
+/* A place in the queue of collectives, which later work can wait for. */
+typedef enum { LS_GATHERED, LS_SUMMED, LS_MARKS } ls_mark;
+
 /* A scratch buffer's own allocation, for a memory checker. */
 typedef struct {
     int64_t offset, bytes;
@@ -44,6 +47,8 @@ typedef struct {
 
     const ls_program *primed; /* whose prologue's results are in scratch */
     bool summing;             /* collectives on the host are waiting to be polled */
+    int64_t marks[LS_MARKS];  /* on the host */
+    bool alone;               /* in a rehearsal, where programs run without their collectives */
     double batch_weight;      /* of this step, if its loss needs that beforehand */
     int slot;
     const ls_batch *sent_ahead; /* whose first micro-batch is in that slot already */
@@ -54,7 +59,7 @@ typedef struct {
 /* Takes the host's memory for transfers. Not collective. Close it even if this fails. */
 int ls_runner_open(ls_runner *runner, const ls_machine *machine, const ls_problem *problem,
                    const ls_plan *plan, ls_comm *comm, ls_error *err);
-/* Collective: gets the collectives that training needs. */
+/* Collective: gets the collectives that the plan needs. */
 int ls_runner_connect(ls_runner *runner, ls_error *err);
 /* Takes and zeroes the arena. Not collective. */
 int ls_runner_take_arena(ls_runner *runner, ls_error *err);
@@ -90,6 +95,9 @@ int ls_runner_get_all(ls_runner *runner, void *to, ls_region region, int64_t byt
  * second sees their results. */
 int ls_runner_begin_sums(ls_runner *runner, ls_error *err);
 int ls_runner_end_sums(ls_runner *runner, ls_error *err);
+/* Like the second, but only for those that were queued before the mark was set. */
+int ls_runner_set_mark(ls_runner *runner, ls_mark mark, ls_error *err);
+int ls_runner_await_mark(ls_runner *runner, ls_mark mark, ls_error *err);
 
 /* Waits until everything queued is done. */
 int ls_runner_wait(ls_runner *runner, ls_error *err);

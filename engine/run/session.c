@@ -85,6 +85,17 @@ static int measure_libraries(ls_session *session, ls_error *err) {
     return ls_comm_combine(comm, &session->problem.device_library_bytes, 1, LS_GREATEST, err);
 }
 
+/* NCCL takes memory, so inference does without it until a plan shards the weights. */
+static int connect_if_sharded(ls_session *session, const ls_choices *earlier, ls_error *err) {
+    ls_machine *machine = &session->machine;
+    if (!session->finding.fits || !session->plan.choices.shard || !machine->backend->queues ||
+        machine->collectives.poll)
+        return 0;
+    LS_TRY(ls_machine_connect(machine, session->job->comm, err));
+    LS_TRY(measure_libraries(session, err));
+    return search(session, earlier, err);
+}
+
 /* Another process may have taken some of the GPU meanwhile. */
 static int start_over(ls_session *session, ls_error *err) {
     give_back_memory(session);
@@ -140,6 +151,7 @@ int ls_session_start(ls_session *session, const ls_choices *earlier, ls_error *e
     if (session->finding.fits) LS_TRY(measure_data(session, err));
     ls_session_advise(session);
     for (ls_setbacks setbacks = {0};;) {
+        LS_TRY(connect_if_sharded(session, earlier, err));
         if (!session->finding.fits) return ls_explain_refusal(&subject, err);
         bool passed;
         LS_TRY(ls_rehearse(&passed, session, &setbacks, err));

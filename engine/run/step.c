@@ -3,6 +3,7 @@
 #include "kernels/optimizer.h"
 #include "kernels/quanta.h"
 #include "optim/peaks.h"
+#include "run/sharding.h"
 
 static bool has_peers(const ls_runner *runner) {
     return runner->collectives.poll;
@@ -74,8 +75,9 @@ static int send_bucket(ls_runner *runner, const ls_bucket *bucket, ls_error *err
     char *sums = runner->regions[LS_IN_SUMS] + 4 * bucket->span.first;
     int64_t count = bucket->span.end - bucket->span.first;
     LS_TRY(ls_runner_begin_sums(runner, err));
-    return bucket->owner < 0 ? with->all_reduce(with->context, sums, count, LS_SUM_INT32, err)
-                             : with->reduce(with->context, sums, count, bucket->owner, err);
+    return bucket->owner == LS_EVERY_RANK
+               ? with->all_reduce(with->context, sums, count, LS_SUM_INT32, err)
+               : with->reduce(with->context, sums, count, bucket->owner, err);
 }
 
 /* In a rank's last micro-batch, each bucket leaves as soon as it is whole. */
@@ -107,6 +109,9 @@ static int run_share(ls_runner *runner, const ls_step *step, ls_error *err) {
         LS_TRY(run_micro_batch(runner, phase, program, step->batch, first,
                                first + micro_batch >= mine, err));
     }
+    int64_t turns = ls_count_turns(runner->plan, runner->problem, ls_max(step->batch->samples, 1));
+    for (int64_t turn = ls_ceil_div(mine, micro_batch); turn < turns; turn++)
+        LS_TRY(ls_stand_by(runner, phase->micro, err));
     for (int b = 0; has_peers(runner) && !mine && b < phase->bucket_count; b++)
         LS_TRY(send_bucket(runner, &phase->buckets[b], err));
     return 0;
@@ -158,6 +163,7 @@ static int update_shard(ls_runner *runner, ls_phase phase, ls_error *err) {
         LS_TRY(ls_runner_end_sums(runner, err));
     }
     LS_TRY(ls_runner_run(runner, &plan->phases[phase].once[LS_TO_UPDATE], err));
+    if (plan->choices.shard == LS_SHARD_WEIGHTS) return 0;
     LS_TRY(ls_runner_begin_sums(runner, err));
     for (int owner = 0; owner < plan->shard_count; owner++) {
         ls_span span = plan->shards[owner];

@@ -7,6 +7,7 @@
 #include "kernels/convert.h"
 #include "kernels/random.h"
 #include "model/parameters.h"
+#include "plan/shards.h"
 
 enum { LONGEST_NAME = 4096 };
 
@@ -64,11 +65,52 @@ static int read_piece(ls_runner *runner, const ls_tensor_file *file, const char 
     return 0;
 }
 
-/* Fills every rank's staging buffer from rank 0's, given how filling that went. */
-static int share_piece(ls_runner *runner, int status, ls_span piece, ls_error *err) {
+/* A piece of a parameter, or of one of its moments, on its way through the staging buffer. */
+typedef struct {
+    ls_region region;
+    int moment;
+    ls_span span; /* of the flat parameters */
+} staged_piece;
+
+static staged_piece stage(ls_region region, int moment, const ls_parameter *parameter,
+                          ls_span piece) {
+    return (staged_piece){
+        region, moment, {parameter->first + piece.first, parameter->first + piece.end}};
+}
+
+static float *place_of(const ls_runner *runner, staged_piece piece, ls_holding held) {
+    return (float *)runner->transfers[LS_FOR_STAGING] + (held.span.first - piece.span.first);
+}
+
+/* Copies what this rank holds of the piece into its arena, or out of that. */
+static int copy_own(ls_runner *runner, staged_piece piece, bool inward, ls_error *err) {
+    int64_t skipped = 4 * ls_length(runner->plan->optimizer.shard) * piece.moment;
+    LS_EACH_HOLDING(held, runner->plan, piece.region, piece.span) {
+        if (held.owner != LS_EVERY_RANK && held.owner != ls_comm_rank(runner->comm)) continue;
+        float *staged = place_of(runner, piece, held);
+        int64_t offset = skipped + held.offset, bytes = 4 * ls_length(held.span);
+        LS_TRY(inward ? ls_runner_put(runner, piece.region, offset, staged, bytes, err)
+                      : ls_runner_get(runner, staged, piece.region, offset, bytes, err));
+    }
+    return ls_runner_wait(runner, err);
+}
+
+/* From rank 0's staging buffer to the ranks that hold it, given how filling that went. */
+static int hand_out(ls_runner *runner, int status, staged_piece piece, ls_error *err) {
     LS_TRY(ls_comm_agree(runner->comm, status, err));
-    return ls_comm_broadcast(runner->comm, runner->transfers[LS_FOR_STAGING],
-                             4 * (piece.end - piece.first), 0, err);
+    LS_TRY(ls_comm_broadcast(runner->comm, runner->transfers[LS_FOR_STAGING],
+                             4 * ls_length(piece.span), 0, err));
+    return copy_own(runner, piece, true, err);
+}
+
+/* Into every rank's staging buffer. */
+static int collect(ls_runner *runner, staged_piece piece, ls_error *err) {
+    LS_TRY(copy_own(runner, piece, false, err));
+    LS_EACH_HOLDING(held, runner->plan, piece.region, piece.span)
+    if (held.owner != LS_EVERY_RANK)
+        LS_TRY(ls_comm_broadcast(runner->comm, place_of(runner, piece, held),
+                                 4 * ls_length(held.span), held.owner, err));
+    return 0;
 }
 
 static void write_piece(ls_sink *sink, ls_runner *runner, const ls_parameter *parameter,
@@ -96,17 +138,12 @@ static int make_piece(ls_runner *runner, const ls_tensor_file *file, int index, 
 
 int ls_weights_load(ls_runner *runner, const ls_tensor_file *file, int64_t seed, ls_error *err) {
     const ls_network *network = runner->problem->network;
-    float *staging = runner->transfers[LS_FOR_STAGING];
     for (int i = 0; i < network->parameter_count; i++) {
         const ls_parameter *parameter = &network->parameters[i];
         for (ls_span piece = {0}; next_piece(&piece, runner, parameter);) {
-            int64_t bytes = 4 * (piece.end - piece.first);
             int status =
                 ls_comm_rank(runner->comm) ? 0 : make_piece(runner, file, i, piece, seed, err);
-            LS_TRY(share_piece(runner, status, piece, err));
-            LS_TRY(ls_runner_put(runner, LS_IN_WEIGHTS, 4 * (parameter->first + piece.first),
-                                 staging, bytes, err));
-            LS_TRY(ls_runner_wait(runner, err));
+            LS_TRY(hand_out(runner, status, stage(LS_IN_WEIGHTS, 0, parameter, piece), err));
         }
     }
     return 0;
@@ -137,15 +174,13 @@ int ls_weights_write(uint64_t *digest, ls_sink *sink, ls_runner *runner, ls_erro
     *digest = 0;
     for (int i = 0; i < network->parameter_count; i++) {
         const ls_parameter *parameter = &network->parameters[i];
-        for (ls_span piece = {0}; !status && next_piece(&piece, runner, parameter);) {
+        for (ls_span piece = {0}; next_piece(&piece, runner, parameter);) {
             int64_t count = piece.end - piece.first;
-            LS_TRY(ls_runner_get(runner, staging, LS_IN_WEIGHTS,
-                                 4 * (parameter->first + piece.first), 4 * count, err));
-            LS_TRY(ls_runner_wait(runner, err));
+            LS_TRY(collect(runner, stage(LS_IN_WEIGHTS, 0, parameter, piece), err));
             for (int64_t k = 0; k < count; k++)
                 *digest += ls_random(ls_float_bits(staging[k]), position++);
             write_piece(sink, runner, parameter, count);
-            if (!all_finite(staging, count))
+            if (!status && !all_finite(staging, count))
                 status = LS_FAIL(err,
                                  "%s is no longer finite, so nothing was saved; lower "
                                  "learning_rate, set clip_norm, or scale the data down",
@@ -181,23 +216,6 @@ static bool next_moment(moment_tensor *each, const ls_network *network,
     return true;
 }
 
-/* What a shard holds of a piece. */
-typedef struct {
-    float *staged;
-    int64_t offset, bytes; /* in its owner's moments; `bytes` may be 0 */
-} overlap;
-
-static overlap overlap_of(const ls_runner *runner, const moment_tensor *tensor, ls_span piece,
-                          ls_span shard) {
-    int64_t start = tensor->parameter->first + piece.first;
-    int64_t first = ls_max(start, shard.first);
-    int64_t end = ls_min(tensor->parameter->first + piece.end, shard.end);
-    if (first >= end) return (overlap){0};
-    return (overlap){(float *)runner->transfers[LS_FOR_STAGING] + (first - start),
-                     4 * (tensor->moment * (shard.end - shard.first) + first - shard.first),
-                     4 * (end - first)};
-}
-
 int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
     const ls_optimizer *optimizer = &runner->plan->optimizer;
     for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, optimizer);)
@@ -205,11 +223,8 @@ int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err
             int status = ls_comm_rank(runner->comm)
                              ? 0
                              : read_piece(runner, file, each.name, each.parameter, piece, err);
-            LS_TRY(share_piece(runner, status, piece, err));
-            overlap mine = overlap_of(runner, &each, piece, optimizer->shard);
-            if (!mine.bytes) continue;
-            LS_TRY(ls_runner_put(runner, LS_IN_MOMENTS, mine.offset, mine.staged, mine.bytes, err));
-            LS_TRY(ls_runner_wait(runner, err));
+            LS_TRY(hand_out(runner, status,
+                            stage(LS_IN_MOMENTS, each.moment, each.parameter, piece), err));
         }
     return 0;
 }
@@ -225,16 +240,7 @@ int ls_moments_write(ls_sink *sink, ls_runner *runner, ls_error *err) {
     const ls_plan *plan = runner->plan;
     for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, &plan->optimizer);)
         for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
-            for (int owner = 0; owner < plan->shard_count; owner++) {
-                overlap part = overlap_of(runner, &each, piece, plan->shards[owner]);
-                if (part.bytes && owner == ls_comm_rank(runner->comm)) {
-                    LS_TRY(ls_runner_get(runner, part.staged, LS_IN_MOMENTS, part.offset,
-                                         part.bytes, err));
-                    LS_TRY(ls_runner_wait(runner, err));
-                }
-                if (part.bytes && owner)
-                    LS_TRY(ls_comm_broadcast(runner->comm, part.staged, part.bytes, owner, err));
-            }
+            LS_TRY(collect(runner, stage(LS_IN_MOMENTS, each.moment, each.parameter, piece), err));
             write_piece(sink, runner, each.parameter, piece.end - piece.first);
         }
     return 0;

@@ -178,7 +178,8 @@ static bool follows_plan(const ls_session *session) {
     const ls_settings *made = &session->settings;
     return made->run.backend == session->machine.kind &&
            made->training.micro_batch == session->plan.choices.micro_batch &&
-           made->memory.workspace == session->plan.choices.workspace;
+           made->memory.workspace == session->plan.choices.workspace &&
+           (!made->memory.slice || made->memory.slice == session->plan.choices.slice);
 }
 
 static json_t *summary_json(const ls_trainer *trainer, const rank_report *all) {

@@ -19,6 +19,7 @@ static void pin_choices(ls_trainer *trainer) {
     settings->training.micro_batch = choices->micro_batch;
     settings->model.norm_group = choices->norm_group;
     settings->memory.workspace = choices->workspace;
+    settings->memory.slice = choices->slice;
     settings->data.shuffle_buffer = choices->shuffle_buffer;
     settings->run.backend = trainer->session.machine.kind;
     settings->run.threads = trainer->asked.run.threads; /* the weights do not depend on it */
@@ -85,7 +86,8 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
         LS_TRY(ls_session_open_weights(session, err));
 
     ls_choices earlier = {.micro_batch = trainer->earlier.resolved.training.micro_batch,
-                          .workspace = trainer->earlier.resolved.memory.workspace};
+                          .workspace = trainer->earlier.resolved.memory.workspace,
+                          .slice = trainer->earlier.resolved.memory.slice};
     LS_TRY(ls_session_start(session, trainer->resumed ? &earlier : NULL, err));
     pin_choices(trainer);
     return fill_arena(trainer, err);

@@ -18,6 +18,20 @@ static ls_reorder_job reorder_job(const ls_kernel_desc *desc, void *const argume
                             false};
 }
 
+static ls_accumulate_job accumulate_job(const ls_kernel_desc *desc,
+                                        void *const arguments[LS_ROLES]) {
+    return (ls_accumulate_job){arguments[LS_DW],
+                               arguments[LS_CODES],
+                               arguments[LS_CONTROL],
+                               arguments[LS_SUMS],
+                               arguments[LS_BOUNDS],
+                               desc->sums.grid.width,
+                               desc->sums.grid.columns != 0,
+                               (uint32_t)desc->sums.grid.rows,
+                               (uint32_t)desc->sums.rows.first,
+                               (uint32_t)ls_length(desc->sums.rows)};
+}
+
 int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
                ls_error *err) {
     if (jobs->count == LS_MOST_MERGED || (jobs->count && jobs->kind != desc->kind))
@@ -26,10 +40,8 @@ int ls_add_job(ls_jobs *jobs, const ls_kernel_desc *desc, void *const arguments[
     int64_t values;
     if (desc->kind == LS_ACCUMULATE) {
         job->dtype = ls_dw_dtype(desc);
-        job->accumulate =
-            (ls_accumulate_job){arguments[LS_DW],   arguments[LS_CODES],  arguments[LS_CONTROL],
-                                arguments[LS_SUMS], arguments[LS_BOUNDS], desc->sums.grid};
-        values = desc->sums.grid.rows * desc->sums.grid.width;
+        job->accumulate = accumulate_job(desc, arguments);
+        values = ls_length(desc->sums.rows) * desc->sums.grid.width;
     } else if (desc->kind == LS_NORM_COMMIT) {
         values = 2 * desc->x.c;
         job->commit = (ls_commit_job){arguments[LS_TALLY], arguments[LS_VERDICT],

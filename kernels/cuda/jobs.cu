@@ -71,15 +71,15 @@ LS_DEVICE void raise_bound(uint8_t *bounds, int64_t line, uint32_t bound) {
 LS_KERNEL accumulate(const ls_jobs jobs) {
     Share share = share_of(jobs);
     const ls_accumulate_job job = share.job.accumulate;
-    const ls_grid &grid = job.grid;
+    const ls_grid grid = {job.all_rows, job.width, job.has_columns ? job.width : 0};
     float rest = ls_per_quantum_rest(job.control);
     uint32_t highest = 0;
     with_type(share.job.dtype, [&](auto type) {
         using T = decltype(type);
-        each_quad(share.first, share.count(grid.rows * grid.width), [&](int64_t i, int left) {
+        each_quad(share.first, share.count(job.rows * grid.width), [&](int64_t i, int left) {
             auto gradients = Quad<T>::from(static_cast<const T *>(job.gradient) + i, left);
             auto sums = Quad<uint32_t>::from(job.sums + i, left);
-            each_cell(grid, i, left, [&](int k, ls_cell cell) {
+            each_cell(grid, job.first_row * grid.width + i, left, [&](int k, ls_cell cell) {
                 float gradient = float(gradients.values[k]);
                 uint32_t bound = ls_bound_of(gradient);
                 if (gradient == 0) return;

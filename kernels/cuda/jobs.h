@@ -26,7 +26,8 @@ typedef struct {
     const ls_control *control;
     uint32_t *sums;
     uint8_t *bounds;
-    ls_grid grid;
+    int64_t width; /* a grid and a span of its rows, in the room of a grid */
+    uint32_t has_columns, all_rows, first_row, rows;
 } ls_accumulate_job;
 
 typedef struct {

@@ -18,6 +18,17 @@ static int download(ls_device *device, ls_stream stream, void *to, const void *f
     return ls_cuda_check(result, "copy from the GPU", err);
 }
 
+static int copy(ls_device *device, void *to, const void *from, int64_t bytes, ls_error *err) {
+    cudaStream_t on = device->streams[LS_COMPUTE_STREAM];
+    cudaError_t result = cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToDevice, on);
+    return ls_cuda_check(result, "copy within the GPU", err);
+}
+
+static int clear(ls_device *device, void *start, int64_t bytes, ls_error *err) {
+    cudaStream_t on = device->streams[LS_COMPUTE_STREAM];
+    return ls_cuda_check(cudaMemsetAsync(start, 0, (size_t)bytes, on), "clear memory", err);
+}
+
 static int signal_event(ls_device *device, ls_stream stream, int event, ls_error *err) {
     cudaError_t result = cudaEventRecord(device->events[event], device->streams[stream]);
     return ls_cuda_check(result, "record an event", err);
@@ -73,6 +84,8 @@ const ls_queues ls_cuda_queues = {
     .hold = ls_cuda_hold,
     .upload = upload,
     .download = download,
+    .copy = copy,
+    .clear = clear,
     .signal = signal_event,
     .wait = wait_for_event,
     .query = query,

@@ -53,7 +53,8 @@ LS_KERNEL block_squares(const ls_work work) {
     ls_scale scale = argument<ls_scale>(work, LS_SCALES)[block.parameter];
     double sum = 0;
     each_quad(block.first, block.count, [&](int64_t i, int left) {
-        auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + i, left);
+        int64_t at = i - work.desc.optimizer.shard.first;
+        auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + at, left);
         Quad<float> quanta = quanta_at(work, scale, i, left);
         UNROLLED_FOR(k, QUAD) {
             double gradient = double(sums.values[k]) * quanta.values[k];
@@ -89,8 +90,8 @@ template <ls_optimizer_kind Kind> LS_KERNEL update(const ls_work work) {
     each_quad(block.first, block.count, [&](int64_t i, int left) {
         int64_t first_at = i - optimizer.shard.first,
                 second_at = first_at + optimizer.shard.end - optimizer.shard.first;
-        auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + i, left);
-        Quad<float> weight = Quad<float>::from(weights + i, left), first = {}, second = {};
+        auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + first_at, left);
+        Quad<float> weight = Quad<float>::from(weights + first_at, left), first = {}, second = {};
         Quad<float> quanta = quanta_at(work, scale, i, left);
         if (kept > 0) first = Quad<float>::from(moments + first_at, left);
         if (kept > 1) second = Quad<float>::from(moments + second_at, left);
@@ -102,7 +103,7 @@ template <ls_optimizer_kind Kind> LS_KERNEL update(const ls_work work) {
             first.values[k] = at.first;
             second.values[k] = at.second;
         }
-        weight.store(weights + i, left);
+        weight.store(weights + first_at, left);
         if (kept > 0) first.store(moments + first_at, left);
         if (kept > 1) second.store(moments + second_at, left);
     });

@@ -12,9 +12,9 @@ void ls_reference_accumulate(const ls_kernel_desc *desc, void *const arguments[L
     uint32_t *sums = arguments[LS_SUMS];
     uint8_t *bounds = arguments[LS_BOUNDS];
     float rest = ls_per_quantum_rest(arguments[LS_CONTROL]);
-    for (int64_t i = 0; i < grid->rows * grid->width; i++) {
+    for (int64_t i = 0; i < ls_length(desc->sums.rows) * grid->width; i++) {
         float gradient = ls_load(arguments[LS_DW], i, ls_dw_dtype(desc));
-        ls_cell cell = ls_cell_of(grid, i);
+        ls_cell cell = ls_cell_of(grid, desc->sums.rows.first * grid->width + i);
         int code = ls_code_at(arguments[LS_CODES], grid, cell);
         sums[i] += (uint32_t)ls_to_quanta(gradient, code, rest);
         raise_bound(&bounds[0], gradient);
@@ -54,8 +54,8 @@ void ls_reference_block_squares(const ls_kernel_desc *desc, void *const argument
     for (int64_t b = 0; b < desc->count; b++) {
         squares[b] = 0;
         for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++) {
-            double gradient =
-                sums[i] * LS_QUANTUM_REST * quantum_at(arguments, &scales[blocks[b].parameter], i);
+            double gradient = sums[i - desc->optimizer.shard.first] * LS_QUANTUM_REST *
+                              quantum_at(arguments, &scales[blocks[b].parameter], i);
             squares[b] += gradient * gradient;
         }
     }
@@ -85,10 +85,10 @@ void ls_reference_update(const ls_kernel_desc *desc, void *const arguments[LS_RO
         if (scale->frozen) continue;
         for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++) {
             int64_t first = i - optimizer->shard.first, second = first + held;
-            ls_weight_state at = {weights[i],
-                                  ls_from_quanta(sums[i], quantum_at(arguments, scale, i), gain),
-                                  kept > 0 ? moments[first] : 0, kept > 1 ? moments[second] : 0};
-            weights[i] =
+            ls_weight_state at = {
+                weights[first], ls_from_quanta(sums[first], quantum_at(arguments, scale, i), gain),
+                kept > 0 ? moments[first] : 0, kept > 1 ? moments[second] : 0};
+            weights[first] =
                 ls_optimizer_step(optimizer->kind, &at, &(ls_step_terms){*optimizer, *scale, rate});
             if (kept > 0) moments[first] = at.first;
             if (kept > 1) moments[second] = at.second;

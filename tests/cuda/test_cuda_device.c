@@ -135,7 +135,7 @@ static void test_a_recording_replays_on_new_values(void **state) {
                                  [LS_CODES] = device->codes,
                                  [LS_CONTROL] = &device->control,
                                  [LS_BOUNDS] = device->bounds};
-    ls_kernel_desc desc = {LS_ACCUMULATE, .sums.grid = {1, 4, 0},
+    ls_kernel_desc desc = {LS_ACCUMULATE, .sums = {{1, 4, 0}, .rows = {0, 1}},
                            .roles =
                                ROLE(DW) | ROLE(SUMS) | ROLE(CODES) | ROLE(CONTROL) | ROLE(BOUNDS)};
     ls_kernel *kernel;

@@ -227,10 +227,14 @@ static void roll_pixel_loss(ls_kernel_desc *desc, bool large, dice *random) {
         desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
 }
 
-static void roll_update(ls_kernel_desc *desc, dice *random) {
+static ls_span roll_shard(int64_t blocks, dice *random) {
     int64_t first = 4 * roll(random, 0, 9);
+    return (ls_span){first, first + blocks * LS_BLOCK_ELEMENTS};
+}
+
+static void roll_update(ls_kernel_desc *desc, dice *random) {
     desc->optimizer =
-        (ls_optimizer){.shard = {first, first + desc->count * LS_BLOCK_ELEMENTS},
+        (ls_optimizer){.shard = roll_shard(desc->count, random),
                        .kind = (ls_optimizer_kind)roll(random, 0, LS_OPTIMIZER_KINDS - 1),
                        .momentum = roll(random, 0, 2) ? 0.9F : 0,
                        .weight_decay = 0.05F * (float)roll(random, 0, 1)};
@@ -271,7 +275,13 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
         desc.count = 2 * (roll(random, 1, 300) + (large ? 9000 : 0));
     else
         desc.count = roll(random, 1, 3) + (large ? 8 : 0);
-    if (kind == LS_ACCUMULATE) desc.gradient.narrow_dw = (int32_t)roll(random, 0, 1);
+    if (kind == LS_ACCUMULATE) {
+        desc.gradient.narrow_dw = (int32_t)roll(random, 0, 1);
+        desc.sums.rows.first = roll(random, 0, 1) * roll(random, 1, 9); /* a slice */
+        desc.sums.rows.end = desc.sums.grid.rows += desc.sums.rows.first;
+        desc.sums.grid.rows += roll(random, 0, 1) * roll(random, 1, 9);
+    }
+    if (kind == LS_BLOCK_SQUARES) desc.optimizer.shard = roll_shard(desc.count, random);
     if (kind == LS_ALIGN_TALLIES) desc.sums.keeps_places = roll(random, 0, 1);
     if (kind == LS_CHECK_STEP) desc.sums.lines = desc.count * roll(random, 1, 60);
     if (kind == LS_CLIP) desc.clip_norm = roll_real(random, 0.1F, 2);

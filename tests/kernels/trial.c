@@ -74,7 +74,7 @@ enum { LINES_APART = 8192 };
 
 static int64_t bytes_for(const ls_kernel_desc *desc, ls_role role) {
     if (takes_blocks(desc) && (role == LS_W || role == LS_SUMS))
-        return desc->count * LS_BLOCK_ELEMENTS * 4 + 4 * desc->optimizer.shard.first;
+        return desc->count * LS_BLOCK_ELEMENTS * 4;
     if (takes_blocks(desc) && role == LS_SCALES) return PARAMETERS * LS_SIZEOF(ls_scale);
     if (takes_blocks(desc) && role == LS_CODES) return (int64_t)PARAMETERS * LINES_APART;
     return ls_argument_bytes(desc, role == LS_REORDERED ? LS_W : role);

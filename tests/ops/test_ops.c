@@ -35,8 +35,10 @@ static void test_each_row_is_whole(void **state) {
     for (int i = 0; (op = ls_op_at(i)); i++) {
         for (int earlier = 0; earlier < i; earlier++)
             REQUIRE(op, strcmp(op->name, ls_op_at(earlier)->name) != 0);
-        REQUIRE(op, op->shape && op->least_inputs >= 1 && op->output_count <= LS_MOST_OUTPUTS);
-        REQUIRE(op, op->kernel.describe || op->expand || op->is_view);
+        REQUIRE(op, op->shape && (op->least_inputs >= 1 || op->collective) &&
+                        op->output_count <= LS_MOST_OUTPUTS);
+        REQUIRE(op, op->kernel.describe || op->expand || op->is_view || op->collective ||
+                        op == &ls_op_part);
         if (op->kernel.describe) check_kernel(op);
         for (const ls_attribute *each = op->attributes; each && each->name; each++) {
             REQUIRE(op, each->offset < op->attribute_bytes);

@@ -1,5 +1,5 @@
 /* test_plans.c: random networks under random caps. No plan may overwrite a buffer that is still to
- * be read, send a bucket before it is whole, or exceed its cap. */
+ * be read, touch one that is under way, send a bucket before it is whole, or exceed its cap. */
 // clang-format off
 #include <setjmp.h>
 #include <stdarg.h>
@@ -88,6 +88,9 @@ static void write_config(author *from) {
     WRITE(from, "training: {batch_size: %d, optimizer: %s, clip_norm: %d}\n", 1 + draw(from, 200),
           draw(from, 2) ? "adam" : "sgd", draw(from, 2));
     WRITE(from, "data: {shuffle_buffer: 1MiB}\n");
+    if (!draw(from, 2))
+        WRITE(from, "memory: {shard_%s: true, slice: %d}\n",
+              draw(from, 3) ? "weights" : "gradients", 4096 << 2 * draw(from, 4));
 }
 
 /* Corners that chance seldom reaches: a shortcut's norm that is frozen beside one that learns, and
@@ -115,25 +118,57 @@ static bool may_overlay(const ls_program *program, const ls_launch *launch, int 
     return false;
 }
 
-static void check_inputs(const ls_program *program, const ls_launch *launch, const bool *intact) {
+typedef enum { OVERWRITTEN, INTACT, UNDER_WAY } buffer_state;
+
+static void check_inputs(const ls_program *program, const ls_launch *launch,
+                         const buffer_state *states) {
     const ls_kernel_desc *desc = ls_desc_of(launch);
     for (int k = 0; k < launch->count; k++) {
         int id = ls_scratch_buffer(program, launch, k);
         ls_role role = launch->roles[k];
         if (id && role != LS_REORDERED && role != LS_WORKSPACE) {
-            int64_t bytes = ls_argument_bytes(desc, role), room = program->buffers[id].bytes;
-            assert_true(desc->kind == LS_COPY ? bytes <= room : bytes == room);
+            const ls_buffer *own = &program->buffers[launch->buffers[k]];
+            int64_t bytes = ls_argument_bytes(desc, role);
+            assert_true(desc->kind == LS_COPY ? bytes <= own->bytes : bytes == own->bytes);
+            assert_true(!own->whole || own->offset + own->bytes <= program->buffers[id].bytes);
         }
-        if (id && !intact[id] && (!ls_launch_writes(launch, k) || ls_updates_role(desc, role)))
-            fail_msg("%s of layer %s reads a buffer that was overwritten",
+        if (id && states[id] != INTACT &&
+            (!ls_launch_writes(launch, k) || ls_updates_role(desc, role)))
+            fail_msg("%s of layer %s reads a buffer that is overwritten or under way",
                      ls_kernel_table[desc->kind].name, launch->layer);
     }
 }
 
+static void overwrite(const ls_program *program, int id, buffer_state *states) {
+    for (int any = 1; any < program->buffer_count; any++) {
+        if (program->buffers[any].whole || !meet(&program->buffers[id], &program->buffers[any]))
+            continue;
+        assert_int_not_equal(states[any], UNDER_WAY);
+        states[any] = any == id ? INTACT : OVERWRITTEN;
+    }
+}
+
+static void play_collective(const ls_program *program, const ls_launch *launch,
+                            buffer_state *states) {
+    int id = launch->buffers[0];
+    bool starts = launch->collective == LS_START_GATHER || launch->collective == LS_START_SUMS;
+    assert_int_equal(program->buffers[id].bytes, 4 * ls_length(launch->span));
+    assert_false(launch > program->launches && launch[-1].held);
+    if (ls_launch_writes(launch, 0))
+        overwrite(program, id, states);
+    else
+        assert_int_equal(states[id], starts ? INTACT : UNDER_WAY);
+    states[id] = starts ? UNDER_WAY : INTACT;
+}
+
 /* Plays a launch, keeping track of which buffers are intact. */
-static void play(const ls_program *program, const ls_launch *launch, bool *intact,
+static void play(const ls_program *program, const ls_launch *launch, buffer_state *states,
                  int64_t scratch_bytes) {
-    check_inputs(program, launch, intact);
+    if (launch->collective) {
+        play_collective(program, launch, states);
+        return;
+    }
+    check_inputs(program, launch, states);
     for (int k = 0; k < launch->count; k++) {
         int id = ls_scratch_buffer(program, launch, k);
         if (!id || !ls_launch_writes(launch, k)) continue;
@@ -145,27 +180,39 @@ static void play(const ls_program *program, const ls_launch *launch, bool *intac
             if (other != k && beside && meet(written, &program->buffers[beside]))
                 assert_true(may_overlay(program, launch, k, other));
         }
-        for (int any = 1; any < program->buffer_count; any++)
-            if (meet(written, &program->buffers[any])) intact[any] = any == id;
+        overwrite(program, id, states);
     }
     /* Those that are held run at the same time as this one. */
     for (int before = 1; launch - program->launches >= before && launch[-before].held; before++) {
         assert_true(before < LS_MOST_MERGED &&
                     ls_desc_of(launch - before)->kind == ls_desc_of(launch)->kind);
-        check_inputs(program, launch - before, intact);
+        check_inputs(program, launch - before, states);
     }
 }
 
 static void check_program(const ls_program *program, const ls_plan *plan) {
     ls_span scratch = plan->regions[LS_IN_SCRATCH];
-    bool *intact = test_calloc((size_t)program->buffer_count + 1, sizeof *intact);
+    buffer_state *states = test_calloc((size_t)program->buffer_count + 1, sizeof *states);
     for (int round = 0; round < 2; round++) /* the second micro-batch skips the prologue */
         for (int i = round ? program->prologue : 0; i < program->launch_count; i++)
-            play(program, &program->launches[i], intact, scratch.end - scratch.first);
+            play(program, &program->launches[i], states, scratch.end - scratch.first);
     assert_false(program->launches[program->launch_count - 1].held);
     assert_false(program->prologue && program->launches[program->prologue - 1].held);
-    assert_true(!program->output || intact[program->output]);
-    test_free(intact);
+    assert_true(!program->output || states[program->output] == INTACT);
+    for (int id = 1; id < program->buffer_count; id++)
+        assert_int_not_equal(states[id], UNDER_WAY);
+    test_free(states);
+}
+
+/* Ranks run micro-batches of different sizes side by side. */
+static uint64_t digest_of_collectives(const ls_program *program) {
+    uint64_t digest = 0;
+    for (const ls_launch *launch = program->launches;
+         launch < program->launches + program->launch_count; launch++)
+        if (launch->collective)
+            digest = ls_random(ls_random(digest + launch->collective, launch->span.first),
+                               launch->span.end);
+    return digest;
 }
 
 static void check_buckets(const ls_phase_plan *phase, const ls_program *program, int64_t extent) {
@@ -190,7 +237,10 @@ static void check_plan(const ls_plan *plan, const ls_problem *problem) {
         const ls_phase_plan *phase = &plan->phases[number];
         for (int i = 0; i < phase->micro_count; i++) {
             check_program(&phase->micro[i], plan);
-            check_buckets(phase, &phase->micro[i], problem->network->learned[number]);
+            assert_true(digest_of_collectives(&phase->micro[i]) ==
+                        digest_of_collectives(phase->micro));
+            if (plan->choices.shard < LS_SHARD_GRADIENTS)
+                check_buckets(phase, &phase->micro[i], problem->network->learned[number]);
         }
     }
     check_program(&plan->inference, plan);
@@ -205,13 +255,14 @@ static void check_plan(const ls_plan *plan, const ls_problem *problem) {
     if (call) fail_msg("%s\n%s", err.message, from.text)
 
 typedef struct {
-    int fitted, recomputed, sharded;
+    int fitted, recomputed, sharded[LS_SHARD_WEIGHTS + 1];
     int held, added_in_place, narrow, two_norms, passed_masks; /* launches */
 } coverage;
 
 static void count_fusions(coverage *seen, const ls_program *program) {
     for (const ls_launch *launch = program->launches;
          launch < program->launches + program->launch_count; launch++) {
+        if (launch->collective) continue;
         const ls_kernel_desc *desc = ls_desc_of(launch);
         seen->held += launch->held;
         seen->added_in_place += desc->gradient.adds_to_dx;
@@ -273,7 +324,7 @@ static void try_network(coverage *seen, ls_comm *comm, int number) {
     count_fusions(seen, plan.phases[ls_last_phase(&plan)].micro);
     seen->fitted += finding.fits;
     seen->recomputed += finding.fits && plan.choices.recompute;
-    seen->sharded += finding.fits && plan.choices.shard;
+    seen->sharded[plan.choices.shard] += finding.fits;
 
     ls_plan_free(&plan);
     ls_kernel_cache_free(&kernels);
@@ -291,7 +342,9 @@ static void test_random_networks_and_caps(void **state) {
         try_network(&seen, comm, number);
     ls_comm_close(comm);
     assert_in_range(seen.fitted, NETWORKS / 2, NETWORKS - 1);
-    assert_true(seen.recomputed > NETWORKS / 20 && seen.sharded > 0);
+    assert_true(seen.recomputed > NETWORKS / 20);
+    for (int level = 0; level < LS_COUNT(seen.sharded); level++)
+        assert_true(seen.sharded[level] > 0);
     assert_true(seen.held && seen.added_in_place && seen.narrow && seen.two_norms &&
                 seen.passed_masks);
 }

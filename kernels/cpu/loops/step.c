@@ -67,7 +67,8 @@ static void accumulate_tile(gradient_tile *tile, const ls_call *call) {
     uint32_t *sums = (uint32_t *)call->arguments[LS_SUMS] + first;
     vec rest = splat(ls_per_quantum_rest(call->arguments[LS_CONTROL]));
     for (int64_t r = tile->rows.first; r < tile->rows.end; r++) {
-        gradient_row row = {gradient + r * grid->width, sums + r * grid->width,
+        int64_t start = (r - call->desc->sums.rows.first) * grid->width;
+        gradient_row row = {gradient + start, sums + start,
                             splat(ls_per_quantum(codes[ls_row_line(r)])), rest, splat(0)};
         EACH_VECTOR(width, accumulate_vector, tile, &row);
         tile->largest_in_row[r - tile->rows.first] = largest_lane(row.largest);
@@ -89,14 +90,16 @@ static void accumulate_task(const void *context, int part, int parts) {
     const accumulation *job = context;
     const ls_grid *grid = &job->call->desc->sums.grid;
     uint8_t *bounds = job->call->arguments[LS_BOUNDS];
-    int64_t down = ls_ceil_div(grid->rows, GRADIENT_TILE_ROWS);
+    ls_span rows = job->call->desc->sums.rows;
+    int64_t down = ls_ceil_div(ls_length(rows), GRADIENT_TILE_ROWS);
     int64_t across = ls_ceil_div(grid->width, GRADIENT_TILE_WIDTH);
-    down = ls_min(grid->rows, ls_round_up(down, parts)); /* for even shares */
+    down = ls_min(ls_length(rows), ls_round_up(down, parts)); /* for even shares */
     ls_span share = ls_share(down * across, part, parts);
     gradient_tile tile;
     for (int64_t t = share.first; t < share.end; t++) {
         int64_t left = t % across * GRADIENT_TILE_WIDTH;
-        tile.rows = ls_share(grid->rows, t / across, down);
+        ls_span own = ls_share(ls_length(rows), t / across, down);
+        tile.rows = (ls_span){rows.first + own.first, rows.first + own.end};
         tile.columns = (ls_span){left, ls_min(grid->width, left + GRADIENT_TILE_WIDTH)};
         accumulate_tile(&tile, job->call);
         pthread_mutex_lock(job->raising);
@@ -109,17 +112,17 @@ static void accumulate_task(const void *context, int part, int parts) {
 }
 
 static void run_accumulate(const ls_call *call) {
-    const ls_grid *grid = &call->desc->sums.grid;
+    int64_t values = ls_length(call->desc->sums.rows) * call->desc->sums.grid.width;
     pthread_mutex_t raising = PTHREAD_MUTEX_INITIALIZER;
     accumulation job = {call, &raising};
-    ls_parallel(ls_parts(call->threads, grid->rows * grid->width), accumulate_task, &job);
+    ls_parallel(ls_parts(call->threads, values), accumulate_task, &job);
 }
 
 /* Walks through blocks, a row at a time. It keeps the columns' quanta as floats between rows. */
 typedef struct {
     const ls_scale *scale;
     const uint8_t *codes;
-    ls_span rest; /* of the block, in the flat parameters */
+    ls_span rest; /* of the block, in the shard */
     ls_cell cell; /* of its first element */
     ls_span held; /* columns */
     _Alignas(64) float of_columns[GRADIENT_TILE_WIDTH];
@@ -139,7 +142,8 @@ static void begin_block(row_walk *walk, const ls_call *call, const ls_block *blo
     if (scale != walk->scale) walk->held = (ls_span){0, 0};
     walk->scale = scale;
     walk->codes = (const uint8_t *)call->arguments[LS_CODES] + scale->first_line;
-    walk->rest = (ls_span){block->first, block->first + block->count};
+    int64_t first = block->first - call->desc->optimizer.shard.first;
+    walk->rest = (ls_span){first, first + block->count};
     walk->cell = ls_cell_of(&scale->grid, block->first - scale->first);
 }
 
@@ -234,11 +238,10 @@ INLINE void update_rows(int kind, int kept, row_walk *walk, const ls_call *call)
                              ls_gain_of(arguments[LS_VERDICT])};
     const int32_t *sums = arguments[LS_SUMS];
     float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
-    ls_span shard = by.step.optimizer.shard;
     while (walk->rest.first < walk->rest.end) {
         row_part row = next_row_part(walk);
-        float *first = kept > 0 ? moments + (row.first - shard.first) : NULL;
-        float *second = kept > 1 ? first + (shard.end - shard.first) : NULL;
+        float *first = kept > 0 ? moments + row.first : NULL;
+        float *second = kept > 1 ? first + ls_length(by.step.optimizer.shard) : NULL;
         update_row(kind, kept, &by, row, sums + row.first, weights + row.first, first, second);
     }
 }

@@ -70,12 +70,15 @@ void use_arguments(const ls_jobs &jobs) {
         int64_t element = ls_dtype_bytes(job->dtype);
         if (jobs.kind == LS_ACCUMULATE) {
             const ls_accumulate_job &of = job->accumulate;
-            int64_t count = of.grid.rows * of.grid.width;
+            ls_grid grid = {of.all_rows, of.width, of.has_columns ? of.width : 0};
+            int64_t count = of.rows * of.width;
             use(of.gradient, count * element, Use::READ);
-            use(of.codes, ls_line_count(&of.grid), Use::READ);
+            use(of.codes, ls_line_count(&grid), Use::READ);
             use(of.control, sizeof *of.control, Use::READ);
             use(of.sums, count * 4, Use::WRITE);
-            use(of.bounds, ls_line_count(&of.grid), Use::WRITE);
+            // The slices of a parameter share its bounds, which they raise atomically.
+            if (job == jobs.at || job[-1].accumulate.bounds != of.bounds)
+                use(of.bounds, ls_line_count(&grid), Use::WRITE);
         } else if (jobs.kind == LS_NORM_COMMIT) {
             const ls_commit_job &of = job->commit;
             use(of.tally, (of.values + 1) * LS_SIZEOF(ls_tally), Use::READ);

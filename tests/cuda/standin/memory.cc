@@ -174,15 +174,19 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
                             cudaStream_t stream) {
     RUNTIME_CALL(cudaErrorUnknown);
     Range to = {dst, int64_t(count)}, from = {src, int64_t(count)};
-    bool up = kind == cudaMemcpyHostToDevice;
-    check_range(to, up ? Space::DEVICE : Space::PINNED, 1, "a copy's destination");
+    bool up = kind == cudaMemcpyHostToDevice, down = kind == cudaMemcpyDeviceToHost;
+    check_range(to, down ? Space::PINNED : Space::DEVICE, 1, "a copy's destination");
     check_range(from, up ? Space::PINNED : Space::DEVICE, 1, "a copy's source");
-    enqueue(stream, up ? "an upload" : "a download", [=] {
-        touch(from, Use::READ);
-        touch(to, Use::WRITE);
-        memcpy(dst, src, count);
-        return true;
-    });
+    enqueue(stream,
+            up     ? "an upload"
+            : down ? "a download"
+                   : "a copy",
+            [=] {
+                touch(from, Use::READ);
+                touch(to, Use::WRITE);
+                memcpy(dst, src, count);
+                return true;
+            });
     return cudaSuccess;
 }
 
