@@ -1,6 +1,7 @@
 """Plans for GPUs that are not there, with the real cuDNN where it is installed."""
 
 import json
+import re
 
 import pytest
 from gpus import launches_of_a_step, needs_module
@@ -138,6 +139,17 @@ def test_more_ranks_take_no_more_memory():
 
     few, many = own_bytes(2), own_bytes(128)
     assert many[0] <= few[0] and many[1] <= few[1]
+
+
+@pytest.mark.slow
+def test_three_billion_parameters_fit_sixteen_t4s():
+    layers = [*[{"linear": {"out": 8192}}, "relu"] * 45, {"linear": {"out": "classes"}}]
+    words = ["plan", "--gpu", "t4", "host=28GiB"]
+    words += overrides(layers=layers, shape=[8192], classes=10, optimizer="adam", batch_size=512)
+    assert "It fits." in lockstep(*words, "--ranks", 16).stdout
+    needed = re.search(r"it fits on (\d+)", refusal(*words, "--ranks", 1, status=3))[1]
+    assert 3e9 * 16 / (14.76 * 2**30) < int(needed) <= 5
+    lockstep(*words, "--ranks", needed)
 
 
 def test_a_preset_is_no_config():

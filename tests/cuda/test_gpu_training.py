@@ -6,7 +6,7 @@ import gpus
 import numpy as np
 import pytest
 import yaml
-from harness import ROOT, lockstep, metrics, read_safetensors, train
+from harness import ROOT, lockstep, metrics, overrides, read_safetensors, train
 
 
 def flat_weights(output):
@@ -56,7 +56,9 @@ def test_mixed_precision_follows_fp32(gpu, every_layer, expected, tmp_path, prec
     [
         pytest.param({"ranks": 1, "recompute": True}, marks=pytest.mark.slow),
         pytest.param({"ranks": 2}, marks=pytest.mark.slow),
-        {"ranks": 3, "shard_optimizer": True},
+        pytest.param({"ranks": 3, "shard_optimizer": True}, marks=pytest.mark.slow),
+        pytest.param({"ranks": 2, "shard_gradients": True}, marks=pytest.mark.slow),
+        {"ranks": 3, "shard_weights": True},
     ],
     ids=str,
 )
@@ -67,11 +69,11 @@ def test_the_bits_stay_the_same(gpu, every_layer, one_rank, tmp_path, settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shard", [False, True])
+@pytest.mark.parametrize("shard", [{}, {"shard_optimizer": True}, {"shard_weights": True}], ids=str)
 def test_nccl_between_two_ranks_on_one_gpu_gives_the_bits_of_one(
     gpu, every_layer, one_rank, tmp_path, shard
 ):
-    summary = gpu.shared().train(every_layer, tmp_path, ranks=2, shard_optimizer=shard)
+    summary = gpu.shared().train(every_layer, tmp_path, ranks=2, **shard)
     assert summary["weights_digest"] == one_rank[1]["weights_digest"]
     assert [rank["device"][-7:] for rank in summary["ranks"]] == ["(GPU 0)"] * 2
     assert all(rank["samples"] for rank in summary["ranks"])
@@ -86,18 +88,19 @@ def test_the_default_precision_follows_fp32(gpu, every_layer, expected, tmp_path
 
 @pytest.mark.slow
 def test_a_resumed_run_has_the_same_bits(gpu, every_layer, one_rank, tmp_path):
-    gpu.train(every_layer, tmp_path, steps=2, ranks=min(2, gpu.count), shard_optimizer=True)
+    gpu.train(every_layer, tmp_path, steps=2, ranks=min(2, gpu.count), shard_weights=True)
     assert gpu.train(every_layer, tmp_path)["weights_digest"] == one_rank[1]["weights_digest"]
 
 
 @pytest.mark.slow
 def test_a_model_gives_the_reference_its_answers(gpu, every_layer, one_rank):
-    def evaluate(backend):
+    def evaluate(backend, env=gpu.env, ranks=1):
         words = [one_rank[0] / "model.safetensors", every_layer.parent / "train.h5", "--json"]
-        words.append("precision=fp32")
-        return json.loads(lockstep("eval", *words, f"backend={backend}", env=gpu.env).stdout)
+        words += overrides(precision="fp32", micro_batch=16, shard_weights=True, backend=backend)
+        return json.loads(lockstep("eval", *words, env=env, ranks=ranks).stdout)
 
     got, want = evaluate("cuda"), evaluate("reference")
+    assert evaluate("cuda", gpu.shared().env, ranks=2)["loss"] == got["loss"]
     assert got["accuracy"] == want["accuracy"]
     assert got["loss"] == pytest.approx(want["loss"], rel=1e-5)
 

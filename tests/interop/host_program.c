@@ -123,7 +123,8 @@ int main(int argc, char **argv) {
 
     lockstep_predictor *predictor;
     const char *model = rank % 2 ? "job1/model.safetensors" : "job0/model.safetensors";
-    CHECK(!lockstep_predictor_open(&predictor, job, model, (lockstep_strings){0}, &err));
+    const char *ignored = "shard_weights=true"; /* one rank must be able to answer alone */
+    CHECK(!lockstep_predictor_open(&predictor, job, model, (lockstep_strings){&ignored, 1}, &err));
     if (first) answer_samples(predictor, rank % 2 ? "job1/answers" : "job0/answers");
     lockstep_predictor_close(predictor);
     if (rank % 2) use_files(job, model);

@@ -16,25 +16,28 @@ from harness import BUILD, ENVIRONMENT, PROGRAM, launcher, lockstep, refusal, ru
 pytestmark = pytest.mark.slow
 
 RANK_2 = "$(pgrep -x lockstep --ns $(<$HOSTS_TMP/pid/algo-3) --nslist net)"
+SILENT, KILLED = "rank 2 on algo-3 has been silent", "rank 2 .* algo-3 exited on signal 9"
 
 
 @needs_hosts
 @pytest.mark.parametrize(
-    ("start", "fault", "message"),
+    ("start", "fault", "message", "sharded"),
     [
-        ("$LAUNCH/mpirun", f"kill -STOP {RANK_2}", "rank 2 on algo-3 has been silent"),
-        ("$LAUNCH/mpirun", f"kill -KILL {RANK_2}", "rank 2 .* algo-3 exited on signal 9"),
-        ("bare_mpirun", f"kill -KILL {RANK_2}", "rank 2 .* algo-3 exited on signal 9"),
-        ("$LAUNCH/mpirun", "ip link set algo-3 down", "rank 2 on algo-3 has been silent"),
-        ("bare_mpirun", "ip link set algo-3 down", "rank 2 on algo-3 has been silent"),
+        ("$LAUNCH/mpirun", f"kill -STOP {RANK_2}", SILENT, False),
+        ("$LAUNCH/mpirun", f"kill -STOP {RANK_2}", SILENT, True),
+        ("$LAUNCH/mpirun", f"kill -KILL {RANK_2}", KILLED, False),
+        ("bare_mpirun", f"kill -KILL {RANK_2}", KILLED, False),
+        ("$LAUNCH/mpirun", "ip link set algo-3 down", SILENT, True),
+        ("bare_mpirun", "ip link set algo-3 down", SILENT, False),
     ],
-    ids=["frozen", "killed", "killed-under-bare-mpirun", "cut", "cut-under-bare-mpirun"],
+    ids=["frozen", "frozen-shard", "killed", "killed-bare", "cut-shard", "cut-bare"],
 )
-def test_a_lost_rank_ends_the_job_and_is_named(job, start, fault, message):
+def test_a_lost_rank_ends_the_job_and_is_named(job, start, fault, message, sharded):
+    words = f"train job.yaml timeout=3s shard_weights={str(sharded).lower()}"
     script = f"""
     bare_mpirun() {{ mpirun --bind-to none "${{@:1:2}}" "$(type -P lockstep)" "${{@:3}}"; }}
     export -f bare_mpirun
-    on algo-1 bash -c '{start} -H algo-1,algo-2,algo-3 train job.yaml timeout=3s 2>&1 >/dev/null |
+    on algo-1 bash -c '{start} -H algo-1,algo-2,algo-3 {words} 2>&1 >/dev/null |
         cat >&2; exit $PIPESTATUS' &
     await training run
     {fault}

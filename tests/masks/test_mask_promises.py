@@ -53,6 +53,14 @@ def test_ranks_and_threads_change_no_bit():
     assert evaluate("held.h5", ranks=3) == evaluate("held.h5")
 
 
+def test_nor_does_sharding():
+    fit(**RECIPE, slice=512)
+    fit(**RECIPE, slice=512, output="shared", ranks=3, shard_weights=True)
+    assert results("shared") == results("run")
+    alone, together = (predict("held.h5", ranks=ranks, shard_weights=True) for ranks in (1, 3))
+    assert all(np.array_equal(alone[name], together[name]) for name in alone)
+
+
 @pytest.mark.slow
 def test_nor_do_gpus(gpu):
     on_gpus = {"backend": "cuda", "env": gpu.shared().env}

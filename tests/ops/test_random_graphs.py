@@ -92,8 +92,8 @@ class Case:
         train(self.folder / "config.yaml", self.folder / name, **settings)
         return self.folder / name / "model.safetensors"
 
-    def in_lockstep(self, backend, env=None, precision="fp32"):
-        machine = {"backend": backend, "precision": precision}
+    def in_lockstep(self, backend, env=None, precision="fp32", **settings):
+        machine = {"backend": backend, "precision": precision} | settings
         after = read_safetensors(self.train(backend, env=env, **machine))[0]
         found = {
             name: after[name] if name in self.statistics else (start.numpy() - after[name]) / RATE
@@ -180,6 +180,41 @@ def test_large_ones_keep_their_bits(tmp_path, number):
     ways = [{"threads": 1}, {"threads": 3, "recompute": True}, {"ranks": 2 + number % 2}]
     models = {case.train(str(i), **common | way).read_bytes() for i, way in enumerate(ways)}
     assert len(models) == 1 and models != {case.model.read_bytes()}
+
+
+@pytest.mark.parametrize("number", range(3, GRAPHS, 4))
+def test_in_slices(tmp_path, number):
+    case = steady_case(number).write(tmp_path)
+    assert not case.differences(case.in_lockstep("cpu", slice=64))
+
+
+def assert_sharding_keeps_the_bits(case, number, **common):
+    """Some ranks are a micro-batch short, and tiny slices make many buckets."""
+    common |= {"learning_rate": 1e-5, "optimizer": "adam", "clip_norm": 1, "epochs": 2}
+    common |= {"micro_batch": 2, "norm_group": 2, "slice": [256, 4096, None][number % 3]}
+    ways = [
+        {},
+        {"ranks": 2 + number % 3, "shard_optimizer": True},
+        {"ranks": 2 + number % 2, "shard_gradients": True, "recompute": number % 4 == 0},
+        {"ranks": 3 - number % 2, "shard_weights": True, "recompute": number % 4 > 1},
+    ]
+    models = {case.train(str(i), **common | way).read_bytes() for i, way in enumerate(ways)}
+    assert len(models) == 1 and models != {case.model.read_bytes()}
+
+
+@pytest.mark.parametrize("number", range(GRAPHS // 16))
+def test_sharding_keeps_their_bits(tmp_path, number):
+    case = Case(f"sharded {number}", large=True, dropout=True).write(tmp_path)
+    precision = "bf16" if number % 5 == 1 and HAS_AVX512 else "fp32"
+    assert_sharding_keeps_the_bits(case, number, backend="cpu", precision=precision)
+
+
+@pytest.mark.parametrize("number", range(GRAPHS // 64))
+def test_sharding_keeps_their_bits_on_gpus(tmp_path, gpu, number):
+    case = Case(f"sharded {number}", dropout=True).write(tmp_path)
+    precision = "fp16" if number % 5 == 1 else "fp32"
+    env = gpu.env if gpu.count >= 4 else gpu.shared().env
+    assert_sharding_keeps_the_bits(case, number, backend="cuda", env=env, precision=precision)
 
 
 def test_a_written_graph_reads_back_as_itself(tmp_path):

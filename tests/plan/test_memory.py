@@ -162,16 +162,17 @@ def test_data_far_larger_than_the_cap(tmp_path, config):
     data.unlink()
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_nothing_is_allocated_after_step_one(tmp_path, config, ranks):
+@pytest.mark.parametrize(("ranks", "shard"), [(1, "optimizer"), (2, "optimizer"), (2, "weights")])
+def test_nothing_is_allocated_after_step_one(tmp_path, config, ranks, shard):
     settings = {
         "epochs": 3,
         "checkpoint_every": 5,
         "log_every": 1,
         "freeze": ["0"],
         "unfreeze_epoch": 2,
+        f"shard_{shard}": True,
     }
-    words = overrides(output=tmp_path, shard_optimizer=True, profile=True, threads=1, **settings)
+    words = overrides(output=tmp_path, profile=True, threads=1, **settings)
     result = run(*launcher(ranks), BUILD / "tests/count_allocations", config, *words)
     counts = json.loads(result.stdout)
     assert counts["before"] > 0 and counts["during"] == 0

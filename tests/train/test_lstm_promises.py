@@ -31,8 +31,8 @@ def config(tmp_path_factory):
     [
         (1, {"recompute": True}),
         (2, {"recompute": False}),
-        (2, {"recompute": True, "shard_optimizer": True}),
-        (3, {"recompute": False}),
+        (2, {"recompute": True, "shard_weights": True}),
+        (3, {"recompute": False, "shard_gradients": True}),
         (3, {"recompute": True}),
         (1, {"mean": 5, "std": 3}),
     ],

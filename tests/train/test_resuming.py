@@ -43,10 +43,19 @@ def assert_same_run(output, whole):
 
 def test_a_run_in_pieces_on_changing_ranks_is_the_whole_run(tmp_path, config, whole):
     train(config, tmp_path, ranks=2, steps=3, norm_group=8, micro_batch=8, **RECIPE)
-    train(config, tmp_path, ranks=3, steps=9, norm_group=8, shard_optimizer=True, **RECIPE)
+    train(config, tmp_path, ranks=2, steps=5, norm_group=8, shard_gradients=True, **RECIPE)
+    train(config, tmp_path, ranks=3, steps=9, norm_group=8, shard_weights=True, **RECIPE)
     train(config, tmp_path, ranks=2, steps=11, norm_group=8, shard_optimizer=True, **RECIPE)
     train(config, tmp_path, norm_group=8, recompute=True, **RECIPE)
     assert_same_run(tmp_path, whole)
+
+
+def test_a_resumed_run_keeps_its_slices(tmp_path, config):
+    whole = train(config, tmp_path / "whole", steps=4, slice="4KiB")
+    train(config, tmp_path / "cut", steps=2, slice="4KiB")
+    resumed = train(config, tmp_path / "cut", steps=4)
+    assert resumed["plan"]["slice"] == 4096
+    assert resumed["weights_digest"] == whole["weights_digest"]
 
 
 def test_a_finished_run_is_left_as_it_is(copy, config, whole):

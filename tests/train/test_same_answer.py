@@ -1,8 +1,10 @@
 """Ranks, recomputation and sharding change the speed, and not one bit of the result."""
 
+import json
+
 import numpy as np
 import pytest
-from harness import images, metrics, train, write_h5
+from harness import images, lockstep, metrics, train, write_h5
 from models import LINEAR, MIXED, WITH_DROPOUT, write_config
 
 
@@ -36,7 +38,9 @@ def demanding(tmp_path_factory, files):
         (3, {"shard_optimizer": True}),
         (5, {}),
         (1, {"recompute": True}),
-        (2, {"recompute": True, "shard_optimizer": True}),
+        (3, {"shard_gradients": True}),
+        (5, {"shard_weights": True}),
+        (3, {"recompute": True, "shard_weights": True}),
     ],
 )
 def test_the_model_file_is_the_same(tmp_path, demanding, ranks, settings):
@@ -50,6 +54,18 @@ def test_the_model_file_is_the_same(tmp_path, demanding, ranks, settings):
         assert summary["plan"][key] == value
     for line in metrics(tmp_path, "epoch"):
         assert (line["samples"], line["validation_samples"]) == (209, 50)
+
+
+def test_sharded_weights_give_the_same_answers(tmp_path, demanding, files):
+    """The 50 samples leave one of the ranks with none."""
+    words = [demanding[1] / "model.safetensors", files["validation"], "backend=cpu"]
+    found = []
+    for ranks in (1, 3):
+        out = tmp_path / f"{ranks}.csv"
+        lockstep("predict", *words, "--out", out, "shard_weights=true", ranks=ranks)
+        scores = lockstep("eval", *words, "--json", "shard_weights=true", ranks=ranks).stdout
+        found.append((out.read_text(), json.loads(scores)["loss"]))
+    assert found[0] == found[1]
 
 
 def test_another_seed_gives_another_model(tmp_path, demanding):
@@ -78,6 +94,7 @@ def test_a_redone_step_is_the_same_on_any_ranks(tmp_path):
     data = {"train": write_h5(tmp_path / "data.h5", inputs, labels), "mean": 0, "std": 1}
     config = write_config(tmp_path / "linear.yaml", LINEAR, data=data | {"shuffle": False})
     settings = {"batch_size": 64, "micro_batch": 16, "learning_rate": 1e-7, "backend": "cpu"}
-    one, three = (train(config, tmp_path / str(n), ranks=n, **settings) for n in (1, 3))
-    assert one["redone_steps"] == three["redone_steps"] == 3
-    assert one["weights_digest"] == three["weights_digest"]
+    ways = [{"ranks": 1}, {"ranks": 3}, {"ranks": 3, "shard_weights": True}]
+    runs = [train(config, tmp_path / str(i), **settings | way) for i, way in enumerate(ways)]
+    assert {run["redone_steps"] for run in runs} == {3}
+    assert len({run["weights_digest"] for run in runs}) == 1

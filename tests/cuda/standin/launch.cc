@@ -1,4 +1,5 @@
 /* launch.cc: runs one of the back end's kernels, having checked every argument's extent. */
+#include <algorithm>
 #include <vector>
 
 #include "tests/cuda/standin/standin.h"
@@ -77,7 +78,8 @@ void use_arguments(const ls_jobs &jobs) {
             use(of.control, sizeof *of.control, Use::READ);
             use(of.sums, count * 4, Use::WRITE);
             // The slices of a parameter share its bounds, which they raise atomically.
-            if (job == jobs.at || job[-1].accumulate.bounds != of.bounds)
+            if (std::none_of(jobs.at, job,
+                             [&](auto &x) { return x.accumulate.bounds == of.bounds; }))
                 use(of.bounds, ls_line_count(&grid), Use::WRITE);
         } else if (jobs.kind == LS_NORM_COMMIT) {
             const ls_commit_job &of = job->commit;
