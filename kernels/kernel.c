@@ -81,7 +81,7 @@ bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
     uint64_t updated = R(TALLY) | R(BOUNDS) | R(W) | R(MOMENTS) | R(RUNNING) | R(HASH);
     if (desc->kind == LS_ACCUMULATE) updated |= R(SUMS);
     if (desc->kind == LS_CLIP) updated |= R(VERDICT);
-    if (desc->sequence.adds) updated |= R(DW) | R(DU) | R(DB);
+    if (desc->sequence.adds) updated |= R(Y) | R(DW) | R(DU) | R(DB);
     if (desc->gradient.adds_to_dx) updated |= R(DX);
     return LS_ROLE_BIT(role) & updated & ls_kernel_table[desc->kind].writes;
 }

@@ -59,9 +59,11 @@ typedef enum {
     /* These see some steps of each sequence: x.w of them, from sequence.first. Their activations
      * are zero at the steps past a sample's length, and such steps of their inputs are not read.
      * TOKENS is X, as int32 rows of sequence.length. A STATE that is not given is zero. */
-    LS_FIND_LENGTHS,   /* TOKENS -> LENGTHS: the tokens before each sample's trailing zeros */
-    LS_EMBEDDING,      /* TOKENS, LENGTHS, W (`count` rows) -> Y */
-    LS_EMBEDDING_GRAD, /* TOKENS, LENGTHS, DY -> DW, of which row 0 is zero */
+    LS_FIND_LENGTHS, /* TOKENS -> LENGTHS: the tokens before each sample's trailing zeros */
+    /* TOKENS, LENGTHS, W (`count` of the words) -> Y. For other words that is 0, or with
+     * sequence.adds left as it is. */
+    LS_EMBEDDING,
+    LS_EMBEDDING_GRAD, /* TOKENS, LENGTHS, DY -> DW, which is zero for word 0 */
     /* W, U -> REORDERED, which the kernel with this descriptor also gets if it is not empty. */
     LS_REORDER_FOR_LSTM,
     LS_REORDER_FOR_LSTM_GRAD,
@@ -248,8 +250,9 @@ typedef struct {
         float eps, momentum;
     } norm;
     struct {
-        int64_t first, length; /* steps: before this kernel's, and in a row of tokens */
-        int64_t truncation;    /* if not 0, no gradient passes back from a multiple of it */
+        int64_t first, length;     /* steps: before this kernel's, and in a row of tokens */
+        int64_t truncation;        /* if not 0, no gradient passes back from a multiple of it */
+        int32_t words, first_word; /* of a whole embedding, and before this kernel's slice of it */
         ls_pooling pooling;
         int32_t adds; /* to DW, DU and DB, which hold the gradients of later steps */
     } sequence;

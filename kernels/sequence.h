@@ -16,11 +16,19 @@ LS_INLINE int32_t ls_real_steps(const ls_kernel_desc *desc, int32_t length) {
     return left < 0 ? 0 : left < steps ? left : steps;
 }
 
-/* The embedding's row for a step that is not padding. No token leads outside the weights. */
-LS_INLINE int64_t ls_token_at(const ls_kernel_desc *desc, const int32_t *tokens, int64_t sample,
-                              int64_t step) {
+/* The row of W for a step that is not padding, or -1 if another slice has it. A token that the
+ * embedding lacks is word 0. */
+LS_INLINE int64_t ls_row_at(const ls_kernel_desc *desc, const int32_t *tokens, int64_t sample,
+                            int64_t step) {
     int32_t token = tokens[sample * desc->sequence.length + desc->sequence.first + step];
-    return token > 0 && token < desc->count ? token : 0;
+    int32_t row =
+        (token > 0 && token < desc->sequence.words ? token : 0) - desc->sequence.first_word;
+    return row >= 0 && row < desc->count ? row : -1;
+}
+
+/* Word 0 does not learn. */
+LS_INLINE bool ls_row_learns(const ls_kernel_desc *desc, int64_t row) {
+    return row >= (desc->sequence.first_word ? 0 : 1);
 }
 
 /* Whether gradient flows from the kernel's step to the state before it. */

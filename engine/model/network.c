@@ -152,7 +152,7 @@ static int lay_out(ls_network *network, ls_error *err) {
         if (node->op == &ls_op_embedding)
             network->input.vocabulary =
                 ls_min(network->input.vocabulary,
-                       ((const ls_sequence_attributes *)node->attributes)->rows);
+                       ((const ls_sequence_attributes *)node->attributes)->words);
     }
     return 0;
 }

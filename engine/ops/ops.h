@@ -160,11 +160,13 @@ extern const ls_op ls_op_norm_pool; /* x, statistics, weight, bias -> y, winners
 typedef struct {
     int64_t first, steps; /* of a segment; no steps is the whole sequence */
     int64_t pooling;      /* an ls_pooling */
-    int64_t rows;         /* of an embedding */
+    int64_t words;        /* of an embedding */
+    ls_span rows;         /* those of them that the node has */
 } ls_sequence_attributes;
 
-extern const ls_op ls_op_lengths;   /* tokens */
-extern const ls_op ls_op_embedding; /* tokens, lengths, weight */
+extern const ls_op ls_op_lengths;         /* tokens */
+extern const ls_op ls_op_embedding;       /* tokens, lengths, weight */
+extern const ls_op ls_op_embedding_slice; /* tokens, lengths, weight, [what earlier slices gave] */
 extern const ls_op ls_op_lstm; /* x, lengths, two weights, two biases, [state] -> y, gates, state */
 extern const ls_op ls_op_sequence_pool; /* x, lengths, [state] -> y, state */
 extern const char *const ls_pooling_names[];

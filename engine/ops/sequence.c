@@ -90,7 +90,7 @@ static int embedding_shape(ls_value *outputs, ls_site at) {
     if (weight.rank != 2 || ls_is_batched(weight) || weight.at[0] > INT32_MAX)
         return ls_misfit(at, "needs a weight with a row for each token, but gets %s",
                          ls_dims_text(weight).text);
-    own->rows = weight.at[0];
+    if (at.node->op == &ls_op_embedding) own->rows = (ls_span){0, own->words = weight.at[0]};
     outputs->dims = LS_DIMS(LS_BATCH, own->steps ? own->steps : outputs->dims.at[1], weight.at[1]);
     return 0;
 }
@@ -101,11 +101,13 @@ static void describe_embedding(ls_kernel_desc *desc, ls_site at, int part) {
     describe_steps(desc, at, y.at[1], 1, y.at[2]);
     desc->sequence.length = ls_in_dims(at, X).at[1];
     desc->sequence.adds = ls_input_of(at.node, 3) != 0;
-    desc->count = segment_of(at)->rows;
+    desc->sequence.words = (int32_t)segment_of(at)->words;
+    desc->sequence.first_word = (int32_t)segment_of(at)->rows.first;
+    desc->count = ls_length(segment_of(at)->rows);
 }
 
 static int embedding_grad_shape(ls_value *outputs, ls_site at) {
-    outputs->dims = LS_DIMS(segment_of(at)->rows, ls_last_size(ls_in_dims(at, 2)));
+    outputs->dims = LS_DIMS(ls_length(segment_of(at)->rows), ls_last_size(ls_in_dims(at, 2)));
     return 0;
 }
 
@@ -124,6 +126,8 @@ static void embedding_gradient(ls_tape *tape, ls_site at) {
                     ls_take_so_far(tape, at, WEIGHT)};
     ls_contribute(tape, at, WEIGHT,
                   ls_emit(at.graph, &embedding_grad, segment_of(at), inputs, LS_COUNT(inputs)));
+    /* Earlier slices read it only at their own words. */
+    if (ls_input_of(at.node, 3)) ls_contribute(tape, at, 3, ls_dy(tape, at));
 }
 
 static const char *embedding_onnx(ls_onnx *onnx, ls_site at, const char *const *inputs) {
@@ -145,6 +149,18 @@ const ls_op ls_op_embedding = {
     .kernel = {LS_EMBEDDING, describe_embedding, .inputs = {LS_X, LS_LENGTHS, LS_W},
                .outputs = {LS_Y}},
     .cost = LS_NEXT_TO_NOTHING,
+};
+
+const ls_op ls_op_embedding_slice = {
+    "embedding_slice",
+    ARITY(3, 4, 1),
+    SEGMENT,
+    .shape = embedding_shape,
+    .integer_inputs = 3,
+    .gradient = embedding_gradient,
+    .kernel = {LS_EMBEDDING, describe_embedding, .inputs = {LS_X, LS_LENGTHS, LS_W},
+               .outputs = {LS_Y}, .first_addend = 3},
+    .cost = LS_NEVER_REPEATED,
 };
 
 /* ---- LSTMs ---- */
@@ -349,6 +365,7 @@ const ls_op ls_op_sequence_pool = {
 };
 
 const ls_op *const ls_sequence_ops[] = {
-    &ls_op_lengths,  &ls_op_embedding, &ls_op_lstm,         &ls_op_sequence_pool,
-    &embedding_grad, &lstm_grad,       &sequence_pool_grad, NULL,
+    &ls_op_lengths,       &ls_op_embedding,       &ls_op_lstm,
+    &ls_op_sequence_pool, &embedding_grad,        &lstm_grad,
+    &sequence_pool_grad,  &ls_op_embedding_slice, NULL,
 };

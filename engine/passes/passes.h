@@ -28,11 +28,11 @@ typedef struct {
 /* Fixes what learns and where statistics come from, and adds the node that reads the samples. */
 int ls_specialize(ls_rewrite *rewrite, const ls_mode *mode, const ls_arrival *arrival);
 
-/* Cuts the nodes from an embedding to its pool into segments of time. */
-int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival);
+/* Cuts the nodes from an embedding to its pool into segments of time. `slice` is in bytes. */
+int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival, int64_t slice);
 
-/* Runs each convolution or linear layer with over `bytes` of weights a few of their rows at a time.
- */
+/* Runs each convolution, linear layer or embedding with over `bytes` of weights a few of their rows
+ * at a time. */
 int ls_slice_layers(ls_rewrite *rewrite, int64_t bytes);
 
 /* Puts tuned kernels in the place of the neighbours whose work they do. */

@@ -1,8 +1,9 @@
 /* slice.c: runs a large layer as several small ones, each with some rows of its weights.
  *
  * Where the rows are the layer's outputs, the slices' results are joined. Where they are its
- * inputs, as in a transposed convolution, those are added. The later passes see ordinary layers, so
- * a slice's weights, copies and gradient all live no longer than its own kernels.
+ * inputs, as in a transposed convolution, those are added. An embedding's slices each fill in their
+ * own words. The later passes see ordinary layers, so a slice's weights, copies and gradient all
+ * live no longer than its own kernels.
  */
 #include "ops/ops.h"
 #include "passes/passes.h"
@@ -23,14 +24,20 @@ typedef struct {
     bool transposed; /* after it was reshaped to those */
 } reading;
 
+/* The input whose rows could be cut, or 0. */
+static int weight_input(const ls_node *node) {
+    if (node->op == &ls_op_embedding)
+        return ((const ls_sequence_attributes *)node->attributes)->first ? 0 : 2;
+    return (node->op == &ls_op_conv || node->op == &ls_op_conv_grad) &&
+           ((const ls_window_attributes *)node->attributes)->groups <= 1;
+}
+
 static reading reading_of(const ls_graph *graph, const ls_node *node) {
-    if ((node->op != &ls_op_conv && node->op != &ls_op_conv_grad) ||
-        ((const ls_window_attributes *)node->attributes)->groups > 1)
-        return (reading){0};
-    int weight = node->inputs[1];
+    if (!weight_input(node)) return (reading){0};
+    int weight = node->inputs[weight_input(node)];
     const ls_node *writer = ls_writer_of(graph, weight);
-    bool transposed =
-        writer && writer->op == &ls_op_transpose && graph->values[weight].dims.rank == 2;
+    bool transposed = node->op != &ls_op_embedding && writer && writer->op == &ls_op_transpose &&
+                      graph->values[weight].dims.rank == 2;
     if (transposed) weight = writer->inputs[0];
     reading found = {ls_root_of(graph, weight), graph->values[weight].dims, transposed};
     const ls_value *leaf = &graph->values[found.leaf];
@@ -45,9 +52,9 @@ static void find_whole(slicer *self) {
     for (const ls_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
         bool only_moves = node->op->is_view || node->op == &ls_op_transpose;
         for (int k = 0; ls_is_live(graph, node) && k < node->input_count; k++)
-            self->needed_whole[node->inputs[k]] |= only_moves
-                                                       ? self->needed_whole[node->output]
-                                                       : k != 1 || !reading_of(graph, node).leaf;
+            self->needed_whole[node->inputs[k]] |=
+                only_moves ? self->needed_whole[node->output]
+                           : k != weight_input(node) || !reading_of(graph, node).leaf;
     }
 }
 
@@ -91,6 +98,14 @@ static int add_slice(slicer *self, const ls_node *node, reading read, int leaf, 
     return ls_emit(to, node->op, node->attributes, (int[]){x, weight, bias}, 3);
 }
 
+static int add_lookup(slicer *self, const ls_node *node, int leaf, ls_span rows, int so_far) {
+    ls_sequence_attributes own = *(const ls_sequence_attributes *)node->attributes;
+    own.rows = rows;
+    return LS_EMIT(self->rewrite->to, embedding_slice, &own,
+                   ls_rewritten(self->rewrite, node->inputs[0]),
+                   ls_rewritten(self->rewrite, node->inputs[1]), leaf, so_far);
+}
+
 static void add_node(slicer *self, const ls_node *node) {
     const ls_graph *from = self->rewrite->from;
     ls_graph *to = self->rewrite->to;
@@ -106,12 +121,15 @@ static void add_node(slicer *self, const ls_node *node) {
     if (!*leaves) *leaves = add_leaves(self, read.leaf, grid, rows);
     to->layer = node->layer;
     for (int64_t row = 0; !to->status && row < grid.rows; row += rows) {
-        int y = add_slice(self, node, read, *leaves + (int)(row / rows),
-                          (ls_span){row, ls_min(row + rows, grid.rows)});
-        if (count && !joins_outputs(node, read))
-            results[0] = LS_EMIT(to, add, NULL, y, results[0]);
-        else
-            results[count++] = y;
+        int leaf = *leaves + (int)(row / rows);
+        ls_span own = {row, ls_min(row + rows, grid.rows)};
+        int so_far = count && !joins_outputs(node, read) ? results[--count] : 0;
+        if (node->op == &ls_op_embedding) {
+            results[count++] = add_lookup(self, node, leaf, own, so_far);
+        } else {
+            int y = add_slice(self, node, read, leaf, own);
+            results[count++] = so_far ? LS_EMIT(to, add, NULL, y, so_far) : y;
+        }
     }
     ls_axis_attributes channels = {from->values[node->output].dims.rank - 1};
     ls_stand_for(self->rewrite, node,

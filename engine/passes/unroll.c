@@ -98,7 +98,29 @@ static void add_piece(ls_rewrite *rewrite, const ls_node *node, int64_t segment,
     if (op == &ls_op_lstm || op == &ls_op_sequence_pool) *state = made + op->output_count - 1;
 }
 
-int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival) {
+/* A table that is looked up in every segment needs its whole gradient until the last. So one that
+ * far outweighs what it gives is looked up once, and can then run in slices. */
+static bool is_looked_up_once(const ls_graph *graph, const ls_node *node, int64_t length,
+                              int64_t slice) {
+    if (node->op != &ls_op_embedding) return false;
+    ls_dims table = graph->values[node->inputs[2]].dims;
+    return 4 * ls_element_count(table, 1) > slice &&
+           table.at[0] / 8 > graph->mode->samples * length;
+}
+
+/* `whole` is made for the first segment. */
+static void add_part_of_lookup(ls_rewrite *rewrite, const ls_node *node, int64_t segment,
+                               int64_t steps, int64_t segments, int *whole) {
+    if (!segment) {
+        add_piece(rewrite, node, 0, segments * steps, whole);
+        *whole = ls_rewritten(rewrite, node->output);
+    }
+    rewrite->to->layer = node->layer;
+    ls_span own = {segment * steps, (segment + 1) * steps};
+    ls_stand_for(rewrite, node, ls_slice(rewrite->to, *whole, 1, own));
+}
+
+int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival, int64_t slice) {
     const ls_graph *from = rewrite->from;
     ls_graph *to = rewrite->to;
     bool *in_sequence;
@@ -110,13 +132,16 @@ int ls_unroll(ls_rewrite *rewrite, const ls_arrival *arrival) {
 
     int64_t length = arrival->length, root = (int64_t)ceil(sqrt((double)length));
     int64_t segments = ls_min(ls_min(root, MOST_SEGMENTS), ls_ceil_div(length, FEWEST_STEPS));
+    int64_t steps = ls_ceil_div(length, segments);
     rewrite->map[from->inputs->value] =
         ls_add_input(to, from->inputs->name, LS_INTEGER, LS_DIMS(LS_BATCH, length));
     for (int64_t segment = 0; segment < segments; segment++) /* the last may reach past the end */
         LS_EACH_LIVE_NODE(node, from) {
-            if (in_sequence[node->output] || node == pool)
-                add_piece(rewrite, node, segment, ls_ceil_div(length, segments),
-                          &states[node - from->nodes]);
+            int *state = &states[node - from->nodes];
+            if (is_looked_up_once(from, node, length, slice))
+                add_part_of_lookup(rewrite, node, segment, steps, segments, state);
+            else if (in_sequence[node->output] || node == pool)
+                add_piece(rewrite, node, segment, steps, state);
             else if (node < pool ? segment == 0 : segment == segments - 1)
                 ls_copy_node(rewrite, node);
         }

@@ -10,8 +10,7 @@ static const int64_t fastest_micro_batch[LS_SIDES] = {[LS_HOST] = 32, [LS_DEVICE
 /* Likewise of pixels, where each has an answer. */
 static const int64_t fastest_pixels[LS_SIDES] = {[LS_HOST] = 1 << 16, [LS_DEVICE] = 1 << 22};
 static const int64_t ample_workspace[LS_SIDES] = {[LS_HOST] = 256 * LS_MIB, [LS_DEVICE] = LS_GIB};
-/* Layers up to this size run whole. It does not follow the cap, so that the result does not either.
- */
+/* Larger layers are sliced under any cap, so that the result does not follow the cap. */
 static const int64_t ample_slice[LS_SIDES] = {[LS_HOST] = 16 * LS_MIB, [LS_DEVICE] = 256 * LS_MIB};
 
 typedef struct {
@@ -113,8 +112,7 @@ static ladder slice_ladder(const ls_rungs *place) {
     return steps;
 }
 
-/* From the most that the settings ask for, to the most that they allow. Inference has only weights.
- */
+/* From the most that the settings ask for to the most they allow. Inference has only weights. */
 static ladder shard_ladder(const ls_problem *problem) {
     const ls_memory_settings *memory = &problem->settings->memory;
     const ls_switch asked[] = {LS_AUTO, memory->shard_optimizer, memory->shard_gradients,

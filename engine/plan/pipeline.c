@@ -69,7 +69,7 @@ int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choic
     stage at = {self, .err = err};
     ls_rewrite *rewrite = &at.rewrite;
     LS_TRY(PASS(&at, ls_specialize, rewrite, &self->mode, &arrival));
-    if (network->takes_any_length) LS_TRY(PASS(&at, ls_unroll, rewrite, &arrival));
+    if (network->takes_any_length) LS_TRY(PASS(&at, ls_unroll, rewrite, &arrival, choices->slice));
     if (network->largest_weight > choices->slice)
         LS_TRY(PASS(&at, ls_slice_layers, rewrite, choices->slice));
     LS_TRY(PASS(&at, ls_fuse_forward, rewrite));

@@ -107,9 +107,9 @@ static int hand_out(ls_runner *runner, int status, staged_piece piece, ls_error 
 static int collect(ls_runner *runner, staged_piece piece, ls_error *err) {
     LS_TRY(copy_own(runner, piece, false, err));
     LS_EACH_HOLDING(held, runner->plan, piece.region, piece.span)
-    if (held.owner != LS_EVERY_RANK)
-        LS_TRY(ls_comm_broadcast(runner->comm, place_of(runner, piece, held),
-                                 4 * ls_length(held.span), held.owner, err));
+        if (held.owner != LS_EVERY_RANK)
+            LS_TRY(ls_comm_broadcast(runner->comm, place_of(runner, piece, held),
+                                     4 * ls_length(held.span), held.owner, err));
     return 0;
 }
 

@@ -34,12 +34,14 @@ struct Element {
 LS_KERNEL embedding(const ls_work work) {
     Element at(work);
     if (at.sample >= work.desc.x.n) return;
-    float value = 0;
-    if (at.step < real_steps(work, at.sample)) {
-        int64_t token = ls_token_at(&work.desc, argument<int32_t>(work, LS_X), at.sample, at.step);
-        value = argument<float>(work, LS_W)[token * work.desc.y.c + at.channel];
-    }
-    store_one(work, LS_Y, at.index, value);
+    int64_t row = at.step < real_steps(work, at.sample)
+                      ? ls_row_at(&work.desc, argument<int32_t>(work, LS_X), at.sample, at.step)
+                      : -1;
+    if (row >= 0)
+        store_one(work, LS_Y, at.index,
+                  argument<float>(work, LS_W)[row * work.desc.y.c + at.channel]);
+    else if (!work.desc.sequence.adds)
+        store_one(work, LS_Y, at.index, 0);
 }
 
 LS_KERNEL clear_words(const ls_work work) {
@@ -54,10 +56,10 @@ LS_KERNEL embedding_grad(const ls_work work) {
     if (threadIdx.x >= channels) return;
     for (uint32_t n = 0; n < work.desc.x.n; n++)
         for (uint32_t t = 0, steps = real_steps(work, n); t < steps; t++) {
-            uint32_t token = ls_token_at(&work.desc, argument<int32_t>(work, LS_X), n, t);
-            if (!token || token % WORD_BLOCKS != blockIdx.x) continue;
+            int64_t row = ls_row_at(&work.desc, argument<int32_t>(work, LS_X), n, t);
+            if (!ls_row_learns(&work.desc, row) || row % WORD_BLOCKS != blockIdx.x) continue;
             for (uint32_t c = threadIdx.x; c < channels; c += LS_BLOCK_THREADS)
-                argument<float>(work, LS_DW)[size_t{token} * channels + c] +=
+                argument<float>(work, LS_DW)[row * channels + c] +=
                     load_one(work, LS_DY, (n * uint32_t(work.desc.x.w) + t) * channels + c);
         }
 }

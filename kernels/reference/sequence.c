@@ -22,9 +22,10 @@ void ls_reference_embedding(const ls_kernel_desc *desc, void *const arguments[LS
     for (int64_t n = 0, i = 0; n < desc->x.n; n++)
         for (int64_t t = 0; t < desc->x.w; t++) {
             bool real = t < ls_real_steps(desc, lengths[n]);
-            int64_t token = real ? ls_token_at(desc, arguments[LS_X], n, t) : 0;
-            for (int64_t c = 0; c < desc->y.c; c++)
-                ls_put(desc, arguments[LS_Y], i++, real ? weights[token * desc->y.c + c] : 0);
+            int64_t row = real ? ls_row_at(desc, arguments[LS_X], n, t) : -1;
+            for (int64_t c = 0; c < desc->y.c; c++, i++)
+                if (row >= 0 || !desc->sequence.adds)
+                    ls_put(desc, arguments[LS_Y], i, row >= 0 ? weights[row * desc->y.c + c] : 0);
         }
 }
 
@@ -34,9 +35,9 @@ void ls_reference_embedding_grad(const ls_kernel_desc *desc, void *const argumen
     if (!desc->sequence.adds) memset(gradient, 0, (size_t)ls_argument_bytes(desc, LS_DW));
     for (int64_t n = 0; n < desc->x.n; n++)
         for (int64_t t = 0; t < ls_real_steps(desc, lengths[n]); t++) {
-            int64_t token = ls_token_at(desc, arguments[LS_X], n, t);
-            for (int64_t c = 0; token && c < desc->y.c; c++)
-                gradient[token * desc->y.c + c] +=
+            int64_t row = ls_row_at(desc, arguments[LS_X], n, t);
+            for (int64_t c = 0; ls_row_learns(desc, row) && c < desc->y.c; c++)
+                gradient[row * desc->y.c + c] +=
                     ls_get(desc, arguments[LS_DY], (n * desc->x.w + t) * desc->y.c + c);
         }
 }

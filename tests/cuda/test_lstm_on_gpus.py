@@ -52,6 +52,17 @@ def test_it_agrees_with_the_reference_and_with_itself_on_two_ranks(gpu, config, 
 
 
 @pytest.mark.slow
+def test_a_sharded_embedding_in_slices_agrees_with_the_reference(gpu, config, tmp_path):
+    layers = [{"embedding": {"vocabulary": 1000, "out": 8}}, *classifier("max")[1:]]
+    data = config.parent / "data.h5"
+    path = write_config(tmp_path / "model.yaml", layers, train=data, validation=data)
+    train(path, tmp_path / "start", backend="reference", **RECIPE | {"learning_rate": 1e-30})
+    train(path, tmp_path / "end", backend="reference", **RECIPE)
+    gpu.train(path, tmp_path / "run", min(2, gpu.count), slice=512, shard_weights=True, **RECIPE)
+    assert_agrees(tmp_path / "run", path, 1e-4)
+
+
+@pytest.mark.slow
 def test_fp16_follows_fp32(gpu, config, tmp_path):
     gpu.train(config, tmp_path, **RECIPE | {"precision": "fp16"})
     assert_agrees(tmp_path, config, 0.05)

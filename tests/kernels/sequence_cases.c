@@ -30,6 +30,8 @@ ls_kernel_desc random_sequence_desc(ls_kernel_kind kind, bool large, dice *rando
     if (kind <= LS_EMBEDDING_GRAD) {
         desc.x.c = 1;
         desc.count = roll(random, 2, large ? 300 : 9);
+        desc.sequence.first_word = (int32_t)(roll(random, 0, 1) * roll(random, 1, 5));
+        desc.sequence.words = (int32_t)(desc.sequence.first_word + desc.count + roll(random, 0, 3));
     } else if (kind <= LS_LSTM_GRAD) {
         desc.y.c = large ? roll(random, 65, 80) : roll(random, 1, 19);
         desc.roles |= perhaps(random, ROLE(STATE));
@@ -47,7 +49,8 @@ ls_kernel_desc random_sequence_desc(ls_kernel_kind kind, bool large, dice *rando
     }
     if (kind == LS_SEQUENCE_POOL)
         desc.roles |= perhaps(random, ROLE(Y)) | (desc.sequence.first ? ROLE(STATE) : 0);
-    if (ls_has_role(&desc, LS_DW)) desc.sequence.adds = (int32_t)roll(random, 0, 1);
+    if (ls_has_role(&desc, LS_DW) || kind == LS_EMBEDDING)
+        desc.sequence.adds = (int32_t)roll(random, 0, 1);
     return desc;
 }
 
@@ -75,7 +78,8 @@ void fill_sequences(trial *subject, dice *random) {
         if (desc->kind != LS_FIND_LENGTHS) lengths[n] = (int32_t)length;
         /* Zeros inside a sequence, and tokens that the embedding lacks, are among them. */
         for (int64_t t = 0; desc->kind <= LS_EMBEDDING_GRAD && t < planned; t++)
-            tokens[n * planned + t] = t < length ? (int32_t)roll(random, -1, desc->count) : 0;
+            tokens[n * planned + t] =
+                t < length ? (int32_t)roll(random, -1, desc->sequence.words) : 0;
     }
     if (desc->kind > LS_EMBEDDING_GRAD) spoil_padding(subject, LS_X, desc->x);
     if (desc->kind <= LS_LSTM_GRAD) spoil_padding(subject, LS_DY, desc->y);

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import metrics, read_safetensors, train, write_h5, write_safetensors
+from harness import lockstep, metrics, read_safetensors, train, write_h5, write_safetensors
 from texts import CLASSES, EMBEDDING, HEAD, classifier, sequences, write_config
 
 BATCH, RATE, LONGEST = 8, 0.2, 50  # four segments, the last of which reaches past the end
@@ -113,6 +113,15 @@ def test_three_steps(tmp_path, name):
 @pytest.mark.parametrize("name", ["mean", "step by step"])
 def test_three_steps_on_the_reference(tmp_path, name):
     compare(tmp_path, MODELS[name], backend="reference")
+
+
+@pytest.mark.parametrize("name", ["mean", "bag of words", "convolution"])
+def test_an_embedding_in_slices(tmp_path, name):
+    """Its eight words to a slice put the data's words in four."""
+    layers = [{"embedding": {"vocabulary": 4000, "out": 7}}, *MODELS[name][1:]]
+    compare(tmp_path, layers, slice=256, recompute=name == "mean")
+    words = ["plan", tmp_path / "model.yaml", "slice=256", "batch_size=5", "--graph"]
+    assert lockstep(*words).stdout.count("= embedding_slice(") == 500
 
 
 @pytest.mark.parametrize("bptt", [3, 13])  # within a segment, and at its border

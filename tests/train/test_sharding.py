@@ -19,6 +19,7 @@ from harness import (
     write_h5,
 )
 from onnx_files import Sketch
+from texts import classifier
 
 MIB = 1 << 20
 KINDS = ["shard_optimizer", "shard_gradients", "shard_weights"]
@@ -110,6 +111,21 @@ def test_an_onnx_file_larger_than_the_cap_is_shared_out(tmp_path):
     trained = read_safetensors(tmp_path / "run/model.safetensors")[0]
     assert np.array_equal(trained["wide.weight"], wide)
     run("rm", "-r", tmp_path / "model.onnx", tmp_path / "run")
+
+
+@pytest.mark.slow
+@measures_memory
+def test_so_is_an_embedding_as_large_as_the_cap(tmp_path):
+    cap, vocabulary = 128 * MIB, 1 << 19
+    tokens = np.random.default_rng(0).integers(1, vocabulary, (20, 100), np.int32)
+    data = write_h5(tmp_path / "data.h5", tokens, np.arange(20) % 3)
+    layers = [{"embedding": {"vocabulary": vocabulary, "out": 64}}, *classifier()[1:]]
+    words = ["train", *overrides(layers=layers, train=data, steps=1, momentum=0, backend="cpu")]
+    words += overrides(batch_size=20, micro_batch=4, slice="4MiB")
+    lockstep(*words, f"output={tmp_path}/whole")
+    assert peak_of(tmp_path, 6, *words, f"output={tmp_path}/shared", f"host={cap}") < cap
+    assert same_file(*(tmp_path / name / "model.safetensors" for name in ("whole", "shared")))
+    run("rm", "-r", tmp_path / "whole", tmp_path / "shared")
 
 
 def test_a_falling_cap_shards_one_thing_after_another():

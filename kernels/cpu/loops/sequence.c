@@ -30,10 +30,14 @@ static void embedding_task(const void *context, int part, int parts) {
         element *y = elements_from(call->arguments[LS_Y], n * desc->x.w * desc->y.c);
         int64_t steps = real_steps_of(call, n);
         for (int64_t t = 0; t < steps; t++) {
-            const float *row = weights + ls_token_at(desc, call->arguments[LS_X], n, t) * desc->y.c;
-            EACH_VECTOR(desc->y.c, look_up_vector, y + t * desc->y.c, row);
+            int64_t row = ls_row_at(desc, call->arguments[LS_X], n, t);
+            if (row >= 0)
+                EACH_VECTOR(desc->y.c, look_up_vector, y + t * desc->y.c,
+                            weights + row * desc->y.c);
+            else if (!desc->sequence.adds)
+                memset(y + t * desc->y.c, 0, (size_t)desc->y.c * sizeof *y);
         }
-        clear_padding(y, call, steps);
+        if (!desc->sequence.adds) clear_padding(y, call, steps);
     }
 }
 
@@ -52,9 +56,9 @@ static void embedding_grad_task(const void *context, int part, int parts) {
                (size_t)((words.end - words.first) * desc->y.c) * sizeof *gradient);
     for (int64_t n = 0; n < desc->x.n; n++)
         for (int64_t t = 0, steps = real_steps_of(call, n); t < steps; t++) {
-            int64_t token = ls_token_at(desc, call->arguments[LS_X], n, t);
-            if (token && token >= words.first && token < words.end)
-                EACH_VECTOR(desc->y.c, scatter_vector, gradient + token * desc->y.c,
+            int64_t row = ls_row_at(desc, call->arguments[LS_X], n, t);
+            if (ls_row_learns(desc, row) && row >= words.first && row < words.end)
+                EACH_VECTOR(desc->y.c, scatter_vector, gradient + row * desc->y.c,
                             elements_from(call->arguments[LS_DY], (n * desc->x.w + t) * desc->y.c));
         }
 }
