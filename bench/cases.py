@@ -20,6 +20,8 @@ class Model:
     batch_size: dict[str, int]  # by back end
     layers: list[Any] | None = None  # else it is the preset of its name
     segments: bool = False
+    optimizer: str = "sgd"
+    learning_rate: float = 0.001
 
 
 def unet(widths: list[int], pool: list[int]) -> list[Any]:
@@ -36,6 +38,7 @@ def unet(widths: list[int], pool: list[int]) -> list[Any]:
 
 
 SMALL = yaml.safe_load((ROOT / "configs" / "fashion-mnist.yaml").read_text())["model"]["layers"]
+WIDE = ["flatten", *[{"linear": {"out": 2048}}, "relu"] * 12, {"linear": {"out": "classes"}}]
 MODELS = {
     "small": Model((1, 28, 28), 10, {"cpu": 128, "cuda": 512}, SMALL),
     "resnet20": Model((3, 32, 32), 10, {"cpu": 128, "cuda": 512}),
@@ -44,6 +47,7 @@ MODELS = {
     "mobilenet_v2": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
     "unet2d": Model((1, 64, 64), 2, {"cpu": 16, "cuda": 256}, unet([16, 32, 64], [2, 2]), True),
     "unet3d": Model((1, 4, 64, 64), 2, {"cpu": 4, "cuda": 64}, unet([8, 16, 32], [1, 2, 2]), True),
+    "wide": Model((1, 32, 64), 10, {"cpu": 32, "cuda": 512}, WIDE, False, "adam", 0.0001),
 }
 DATA_BYTES = {"cpu": 8 << 20, "cuda": 512 << 20}  # small on a CPU, where it counts in the peaks
 
@@ -65,10 +69,11 @@ def write_config(
             file["inputs"] = random.integers(0, 256, (samples, *size, channels), np.uint8)
             file["labels"] = random.integers(0, model.classes, samples)
     network: dict[str, Any] = {"layers": model.layers} if model.layers else {"preset": name}
+    recipe = {"optimizer": model.optimizer, "learning_rate": model.learning_rate}
     config = {
         "model": network | {"classes": model.classes},
         "data": {"train": str(folder / "data.h5"), "shape": model.shape, "mean": 0.5, "std": 0.3},
-        "training": {"batch_size": batch, "learning_rate": 0.001, "precision": precision},
+        "training": {"batch_size": batch, "precision": precision} | recipe,
         "run": {"backend": backend, "threads": threads},
     }
     (folder / "config.json").write_text(json.dumps(config))

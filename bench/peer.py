@@ -40,6 +40,7 @@ class Trainer:
 
         self.model: Any = networks.build(config).to(self.device)
         self.learning_rate = training["learning_rate"]
+        self.uses_adam = training.get("optimizer") == "adam"
         self.lay_out(channels_last=True)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         self.compiled: Callable[[Tensor, Tensor], Tensor] | None = None
@@ -53,8 +54,14 @@ class Trainer:
         for parameter in self.model.parameters():
             if parameter.dim() == self.images.dim():
                 parameter.data = parameter.data.clone(memory_format=layout)
-        self.optimizer = torch.optim.SGD(
-            self.model.parameters(), self.learning_rate, momentum=0.9, fused=True
+        self.make_optimizer()
+
+    def make_optimizer(self) -> None:
+        parameters, rate = self.model.parameters(), self.learning_rate
+        self.optimizer = (
+            torch.optim.Adam(parameters, rate, fused=True)
+            if self.uses_adam
+            else torch.optim.SGD(parameters, rate, momentum=0.9, fused=True)
         )
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
