@@ -58,7 +58,8 @@ def write_config(
     """A config that both sides read, with random images to match."""
     model = MODELS[name]
     (channels, *size), batch = model.shape, batch or model.batch_size[backend]
-    samples = batch * max(4, DATA_BYTES[backend] // (batch * math.prod(model.shape)))
+    unit = 4 * batch  # so that up to four ranks have no short last batch
+    samples = unit * max(1, DATA_BYTES[backend] // (unit * math.prod(model.shape)))
     random = np.random.default_rng(0)
     folder.mkdir()
     with h5py.File(folder / "data.h5", "w") as file:

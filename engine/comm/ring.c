@@ -6,8 +6,8 @@
  * broadcast goes around once. Segments are passed on as they arrive, and the next collective starts
  * while the last is still under way.
  *
- * Why not MPI_Iallreduce: it allocates a copy of the data, moves one large message at a time, and
- * keeps a TCP link busy in only one direction.
+ * Why not MPI's own collectives: by default they are half as fast on a slow link (see
+ * `bench/scaling collectives`), and they allocate memory that the plan cannot count.
  */
 #include <string.h>
 
