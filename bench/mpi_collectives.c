@@ -84,5 +84,6 @@ int ls_comm_collectives(ls_collectives *collectives, ls_comm *comm, int64_t most
     *collectives = (ls_collectives){comm, all_reduce, reduce, broadcast, poll_queue};
     LS_TRY(LS_NEW(comm->ring, 1, &comm->ring_pool, err));
     *comm->ring = (ls_ring){.capacity = most_queued, .blocks = getenv("BLOCKING_COLLECTIVES")};
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): Open MPI's requests are pointers
     return LS_NEW(comm->ring->requests, most_queued, &comm->ring_pool, err);
 }

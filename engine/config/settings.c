@@ -28,9 +28,11 @@ static int find_key(const ls_config_key **key, const char *section, const ls_yam
         return LS_REFUSE_YAML(err, name, "%s is not in the section '%s'; move it to %s",
                               (*key)->name, section, (*key)->section);
     }
-    static const char *const habits[][2] = {{"lr", "learning_rate"}, {"wd", "weight_decay"},
-                                            {"bs", "batch_size"},    {"val", "validation"},
-                                            {"test", "validation"},  {"out", "output"}};
+    static const char *const habits[][2] = {
+        {"lr", "learning_rate"},      {"wd", "weight_decay"},    {"bs", "batch_size"},
+        {"val", "validation"},        {"test", "validation"},    {"out", "output"},
+        {"fsdp", "shard_weights"},    {"zero", "shard_weights"}, {"shard", "shard_weights"},
+        {"sharding", "shard_weights"}};
     for (int i = 0; i < LS_COUNT(habits); i++)
         if (!strcasecmp(nearest.word, habits[i][0])) nearest.best = habits[i][1];
     if (!section && ls_yaml_is(name, "model"))

@@ -198,6 +198,11 @@ static void print_work(FILE *out, const ls_explanation *subject) {
                   (double)subject->plan->step_samples / work.least_seconds);
 }
 
+ls_phrase ls_explain_slice(const ls_problem *problem, const ls_choices *choices) {
+    if (problem->network->largest_weight <= choices->slice) return (ls_phrase){0};
+    return ls_phrase_of(" slice=%s", ls_bytes_text(choices->slice).text);
+}
+
 void ls_explain_table(FILE *out, const ls_explanation *subject) {
     const ls_problem *problem = subject->problem;
     const ls_plan *plan = subject->plan;
@@ -221,10 +226,11 @@ void ls_explain_table(FILE *out, const ls_explanation *subject) {
     describe_idle_ranks(text, sizeof text, subject);
     (void)fprintf(out,
                   "\n%s\nbatch_size=%" PRId64 " micro_batch=%" PRId64 " norm_group=%" PRId64
-                  " workspace=%s\n%s.\n",
+                  " workspace=%s%s\n%s.\n",
                   subject->finding->fits ? "It fits." : "It does not fit, even at its smallest.",
                   problem->settings->training.batch_size, plan->choices.micro_batch,
-                  plan->choices.norm_group, ls_bytes_text(plan->choices.workspace).text, text);
+                  plan->choices.norm_group, ls_bytes_text(plan->choices.workspace).text,
+                  ls_explain_slice(problem, &plan->choices).text, text);
     sacrifices list = list_sacrifices(subject);
     (void)fputs(list.count ? "Given up to save memory:\n" : "Nothing was given up.\n", out);
     for (int i = 0; i < list.count; i++)
@@ -267,8 +273,9 @@ json_t *ls_explain_json(const ls_explanation *subject) {
     for (int i = 0; i < list.count; i++)
         json_array_append_new(given_up, json_string(list.lines[i]));
     // clang-format off
-    return json_pack("{sb ss ss si si sI sI sb sb sb sb sI sI sI sI sI sI sI sI sI sI so so so so so so sI so so so}",
+    return json_pack("{sb so ss ss si si sI sI sb sb sb sb sI sI sI sI sI sI sI sI sI sI so so so so so so sI so so so}",
         "fits", subject->finding->fits,
+        "enough_ranks", subject->finding->enough_ranks ? json_integer(subject->finding->enough_ranks) : json_null(),
         "backend", problem->kernels->backend->name,
         "precision", ls_precision_name(problem->settings->training.precision),
         "ranks", problem->ranks,
@@ -367,6 +374,30 @@ static void describe_fixed_settings(char *text, size_t size, const ls_explanatio
             "A resumed run keeps its norm_group and shuffle_buffer; --restart may need less. ");
 }
 
+static void describe_more_ranks(char *text, size_t size, const ls_explanation *subject) {
+    const ls_finding *finding = subject->finding;
+    const ls_memory_settings *memory = &subject->problem->settings->memory;
+    bool may_shard = memory->shard_optimizer != LS_OFF && memory->shard_gradients != LS_OFF &&
+                     memory->shard_weights != LS_OFF;
+    if (!finding->enough_ranks) {
+        ls_append(text, size, "More ranks would not help enough%s.",
+                  may_shard ? ", as each needs most of this for itself"
+                            : " while sharding is turned off");
+        return;
+    }
+    ls_append(text, size, "More ranks would help: it fits on %d", finding->enough_ranks);
+    if (finding->ranks_for_norm_group != finding->enough_ranks)
+        ls_append(text, size, " with a smaller norm_group");
+    if (finding->ranks_for_norm_group &&
+        subject->plan->choices.norm_group < finding->preferred.norm_group)
+        ls_append(text, size, "%s with norm_group=%" PRId64,
+                  finding->ranks_for_norm_group == finding->enough_ranks
+                      ? ","
+                      : ls_phrase_of(", and on %d", finding->ranks_for_norm_group).text,
+                  finding->preferred.norm_group);
+    ls_append(text, size, ".");
+}
+
 int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
     char text[1536] = "";
     for (ls_side side = 0; side < LS_SIDES; side++)
@@ -382,17 +413,12 @@ int ls_explain_refusal(const ls_explanation *subject, ls_error *err) {
                   " to see the cap that keeps it. ",
                   group, subject->finding->preferred.norm_group);
     if (subject->problem->ranks > 1 && subject->finding->on_their_own.micro_batch) {
-        ls_append(text, sizeof text, "That is for the result that one rank gives; it fits with ");
+        ls_append(text, sizeof text, "Ranks keep to the result that one rank gives; it fits with ");
         name_settings(text, sizeof text, subject);
-        ls_append(text, sizeof text, ", which give another. ");
+        ls_append(text, sizeof text, ", which give another result. ");
     }
     describe_fixed_settings(text, sizeof text, subject);
-    if (subject->finding->enough_ranks)
-        ls_append(text, sizeof text, "More ranks would help: it fits on %d.",
-                  subject->finding->enough_ranks);
-    else
-        ls_append(text, sizeof text,
-                  "More ranks would not help enough, as each needs most of this for itself.");
+    describe_more_ranks(text, sizeof text, subject);
     ls_error_set(err, LOCKSTEP_NO_FIT, "this does not fit: %s", text);
     err->shared = true;
     return LOCKSTEP_NO_FIT;

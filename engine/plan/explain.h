@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "plan/search.h"
 
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
     const char *const *cap_origins; /* for each side */
 } ls_explanation;
 
+/* " slice=16.0 MiB", for a list of settings, or nothing if no layer is that large. */
+ls_phrase ls_explain_slice(const ls_problem *problem, const ls_choices *choices);
 void ls_explain_table(FILE *out, const ls_explanation *subject);
 json_t *ls_explain_json(const ls_explanation *subject);
 /* Says what was given up, and which ranks will idle. */

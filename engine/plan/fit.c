@@ -18,7 +18,8 @@ static int weigh_on_all_ranks(ls_fit *fit, ls_error *err) {
     ls_choices choices = ls_choices_at(&fit->place);
     outcome first, second = {0};
     int status = weigh(&first, fit->place.problem, &choices, err);
-    choices.shard = LS_SHARD_OPTIMIZER;
+    choices.shard = fit->also_shards;
+    choices.hoist &= choices.shard < LS_SHARD_WEIGHTS;
     if (!status && fit->also) status = weigh(&second, fit->also, &choices, err);
     LS_TRY(ls_comm_agree(fit->comm, status, err));
     int64_t worst[] = {first.bytes[LS_HOST], first.bytes[LS_DEVICE],

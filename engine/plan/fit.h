@@ -7,6 +7,7 @@
 typedef struct {
     ls_rungs place;
     const ls_problem *also; /* a second problem that the same choices must fit, or NULL */
+    ls_sharding also_shards;
     ls_comm *comm;
     /* At `place`, on the rank that fares worst: */
     int64_t bytes[LS_SIDES];

@@ -65,6 +65,29 @@ static int settle_as_earlier(ls_choices *settled, bool *fits, const search *job,
     return settle(settled, fits, fit, err);
 }
 
+/* The best choices of one rank that also fit two, if they shard no more than `most`. Two are the
+ * fullest: each pays for MPI, and shares least with the other. */
+static int leave_room_for_mpi(ls_choices *settled, bool *fits, const ls_problem *alone,
+                              ls_sharding most, ls_comm *comm, ls_error *err) {
+    ls_settings free_to_shard = *alone->settings;
+    ls_memory_settings *memory = &free_to_shard.memory;
+    memory->shard_optimizer = LS_AUTO;
+    memory->shard_gradients = memory->shard_weights = most == LS_SHARD_WEIGHTS ? LS_AUTO : LS_OFF;
+    ls_problem pair = *alone;
+    pair.settings = &free_to_shard;
+    pair.ranks = 2;
+    pair.surplus[LS_HOST] = ls_comm_library_bytes(RANKS_PROVIDED_FOR) - ls_comm_library_bytes(2);
+    ls_fit fit = from_settled(&pair, settled, comm);
+    LS_TRY(ls_fit_shrink(&fit, err));
+    *fits = !fit.excess;
+    if (*fits) return 0;
+
+    fit = from_the_top(alone, comm);
+    fit.also = &pair;
+    fit.also_shards = most;
+    return settle(settled, fits, fit, err);
+}
+
 /* Nothing that was measured may sway this, as it differs from run to run. */
 static int settle_for_one_rank(ls_choices *settled, bool *fits, const search *job, ls_error *err) {
     ls_problem alone = on_one_thread(job->problem);
@@ -75,24 +98,14 @@ static int settle_for_one_rank(ls_choices *settled, bool *fits, const search *jo
     LS_TRY(settle(settled, fits, from_the_top(&alone, job->comm), err));
     if (!*fits) return 0;
 
-    /* Two ranks are the fullest: each pays for MPI, and shares least with the other. */
-    ls_settings free_to_shard = *alone.settings;
-    free_to_shard.memory.shard_optimizer = LS_AUTO;
-    free_to_shard.memory.shard_gradients = LS_OFF; /* which would send more */
-    ls_problem pair = alone;
-    pair.settings = &free_to_shard;
-    pair.ranks = 2;
-    pair.surplus[LS_HOST] = ls_comm_library_bytes(RANKS_PROVIDED_FOR) - ls_comm_library_bytes(2);
-    ls_fit fit = from_settled(&pair, settled, job->comm);
-    LS_TRY(ls_fit_shrink(&fit, err));
-    if (!fit.excess) return 0;
-
-    ls_choices leaner;
-    bool both_fit;
-    fit = from_the_top(&alone, job->comm);
-    fit.also = &pair;
-    LS_TRY(settle(&leaner, &both_fit, fit, err));
-    if (both_fit) *settled = leaner;
+    /* Sharded weights send more, so they are counted on only to fit at all, or for norm_group. */
+    ls_choices best = *settled, light = best, heavy = best;
+    bool light_fits, heavy_fits;
+    LS_TRY(leave_room_for_mpi(&light, &light_fits, &alone, LS_SHARD_OPTIMIZER, job->comm, err));
+    if (light_fits) *settled = light;
+    if (alone.runs_alone || (light_fits && light.norm_group == best.norm_group)) return 0;
+    LS_TRY(leave_room_for_mpi(&heavy, &heavy_fits, &alone, LS_SHARD_WEIGHTS, job->comm, err));
+    if (heavy_fits && (!light_fits || heavy.norm_group > light.norm_group)) *settled = heavy;
     return 0;
 }
 
@@ -110,29 +123,33 @@ static int choose(ls_fit *fit, bool *as_one_rank, const search *job, ls_error *e
     return ls_fit_best(fit, err);
 }
 
-/* Whether so many ranks have a plan that fits, with what the settings let them give up. */
-static int fits_on(bool *fits, int ranks, const search *job, const ls_choices *leanest,
-                   ls_error *err) {
+/* The fewest on which there is a plan with these choices, of which zeros are free. */
+static int find_fewest_ranks(int *fewest, const search *job, const ls_choices *kept,
+                             ls_error *err) {
     ls_problem larger = on_one_thread(job->problem);
-    larger.ranks = ranks;
-    ls_fit fit = from_settled(&larger, leanest, job->comm);
-    fit.place.fixed.slice = larger.settings->memory.slice; /* it matters once weights are sharded */
-    LS_TRY(ls_fit_shrink(&fit, err));
-    *fits = !fit.excess;
+    for (int too_few = larger.ranks;
+         *fewest ? *fewest - too_few > 1 : 2 * too_few <= MOST_RANKS_SUGGESTED;) {
+        larger.ranks = *fewest ? (too_few + *fewest) / 2 : 2 * too_few;
+        ls_fit fit = from_settled(&larger, kept, job->comm);
+        LS_TRY(ls_fit_shrink(&fit, err));
+        *(fit.excess ? &too_few : fewest) = larger.ranks;
+    }
     return 0;
 }
 
-/* The fewest. */
-static int find_enough_ranks(int *enough, const search *job, const ls_choices *leanest,
-                             ls_error *err) {
-    for (int too_few = job->problem->ranks;
-         *enough ? *enough - too_few > 1 : 2 * too_few <= MOST_RANKS_SUGGESTED;) {
-        int ranks = *enough ? (too_few + *enough) / 2 : 2 * too_few;
-        bool fits;
-        LS_TRY(fits_on(&fits, ranks, job, leanest, err));
-        *(fits ? enough : &too_few) = ranks;
-    }
-    return 0;
+/* Where one rank fits, any number is held to its choices. */
+static int find_enough_ranks(ls_finding *finding, const search *job, ls_choices leanest,
+                             bool as_one_rank, ls_error *err) {
+    const ls_settings *settings = job->problem->settings;
+    if (!as_one_rank)
+        leanest.slice = settings->memory.slice; /* it matters once weights are sharded */
+    LS_TRY(find_fewest_ranks(&finding->enough_ranks, job, &leanest, err));
+    if (leanest.norm_group == finding->preferred.norm_group)
+        finding->ranks_for_norm_group = finding->enough_ranks;
+    if (as_one_rank || finding->ranks_for_norm_group || !finding->enough_ranks) return 0;
+    leanest.norm_group = finding->preferred.norm_group;
+    leanest.micro_batch = settings->training.micro_batch;
+    return find_fewest_ranks(&finding->ranks_for_norm_group, job, &leanest, err);
 }
 
 static int choose_under(ls_fit *fit, ls_problem *roomier, const int64_t caps[LS_SIDES], search job,
@@ -222,7 +239,7 @@ int ls_plan_search(ls_plan *plan, ls_finding *finding, const ls_problem *problem
         finding->preferred.micro_batch = choices.micro_batch;
     if (as_one_rank) LS_TRY(find_own_choices(finding, &choices, &job, err));
     if (!finding->fits) {
-        LS_TRY(find_enough_ranks(&finding->enough_ranks, &job, &choices, err));
+        LS_TRY(find_enough_ranks(finding, &job, choices, as_one_rank, err));
         LS_TRY(find_enough_bytes(finding, &job, fit, as_one_rank, err));
     }
     LS_TRY(ls_comm_agree(comm, ls_plan_compile(plan, problem, &choices, err), err));

@@ -14,7 +14,8 @@ typedef struct {
     /* If it does not fit: */
     int64_t enough_bytes[LS_SIDES]; /* caps under which it would, in whole MiB */
     int64_t norm_group_there;
-    int enough_ranks; /* the fewest ranks on which it would, or 0 */
+    int enough_ranks;         /* the fewest ranks on which it would, or 0 */
+    int ranks_for_norm_group; /* the same with the preferred one */
 } ls_finding;
 
 /* Collective. If nothing fits, that is no error: `plan` is then the smallest there is. A resumed

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plan/explain.h"
 #include "plan/memory.h"
 #include "train/previews.h"
 #include "train/trainer.h"
@@ -63,13 +64,13 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
     ls_say(
         log, LOCKSTEP_INFO,
         "training: %s, %s, %d of %s busy; batch_size=%" PRId64 " micro_batch=%" PRId64
-        " norm_group=%" PRId64 " threads=%d workspace=%s precision=%s",
+        " norm_group=%" PRId64 " threads=%d workspace=%s%s precision=%s",
         ls_counted(ls_subset_samples(session->training, session->problem.training.subset), "sample")
             .text,
         ls_counted(trainer->schedule.steps, "step").text, session->plan.busy_ranks,
         ls_counted(session->problem.ranks, "rank").text, session->settings.training.batch_size,
         choices->micro_batch, choices->norm_group, choices->threads,
-        ls_bytes_text(choices->workspace).text,
+        ls_bytes_text(choices->workspace).text, ls_explain_slice(&session->problem, choices).text,
         ls_precision_name(session->settings.training.precision));
     ls_phrase ended = ls_phrase_of(", which ends it; raise %s to go on, or use --restart",
                                    ls_length_key(trainer));

@@ -148,6 +148,41 @@ def test_a_refusal_names_the_fewest_ranks_that_fit():
     assert fewest(needed - 1) == needed and plan(needed, host="200MiB")["fits"]
 
 
+NORMED = {"layers": [{"conv": {"out": 32, "kernel": 3, "padding": 1}}, "batchnorm", "relu"]}
+NORMED["layers"] += [{"maxpool": {"kernel": 2}}, "flatten", *linear_layers(1, 3001)]
+NORMED |= {"shape": [3, 32, 32], "batch_size": 64, "micro_batch": None, "workspace": None}
+
+
+def test_a_refusal_names_the_ranks_that_keep_norm_group():
+    message = refusal(*plan_words(1, NORMED | {"host": "105MiB"}), status=3)
+    named = re.search(r"fits on (\d+) with a smaller norm_group, and on (\d+) with", message)
+    fewest, keeping = map(int, named.groups())
+    for ranks in (fewest, keeping - 1, keeping):
+        assert (plan(ranks, **NORMED, host="105MiB")["norm_group"] == 32) == (ranks == keeping)
+
+
+@pytest.mark.parametrize("spare", [18, 24])
+def test_one_rank_chooses_what_two_can_fit_by_sharding_the_weights(spare):
+    """Frozen weights fill this cap, so sharding the optimizer makes no room for MPI."""
+    settings = NORMED | {"freeze": [5]}
+    message = refusal(*plan_words(1, settings | {"host": "60MiB"}), status=3)
+    cap = int(re.search(r"memory.host=(\d+)MiB", message)[1]) + spare
+    alone, pair = (plan(ranks, **settings, host=f"{cap}MiB") for ranks in (1, 2))
+    assert pair["shard_weights"] and alone["norm_group"] == 32
+    for key in ["micro_batch", "norm_group", "workspace", "slice", "shuffle_buffer"]:
+        assert pair[key] == alone[key]
+
+
+def test_no_more_ranks_are_promised_that_could_not_give_the_result_of_one():
+    settings = NORMED | {"shard_optimizer": False, "shuffle_buffer": "1MiB", "batch_size": 32}
+    tight = plan(2, **settings, host=plan(1, **settings)["host_bytes"])
+    cap = tight["host_bytes"] - MIB
+    assert plan(1, **settings, host=cap)["fits"]
+    result = lockstep(*plan_words(2, settings | {"host": cap}), "--json", status=3)
+    assert json.loads(result.stdout)["enough_ranks"] is None
+    assert "while sharding is turned off" in result.stderr
+
+
 def test_a_refusal_blames_sharding_that_is_turned_off():
     words = plan_words(8, {"host": "200MiB", "shard_weights": False})
     assert "shard_weights=auto" in refusal(*words, status=3)
