@@ -121,7 +121,7 @@ def test_a_cap_above_the_ram_is_only_for_plans(plan, tmp_path):
 
 def test_a_refusal_says_when_more_ranks_would_help(plan):
     layers = ["flatten", {"linear": {"out": "classes"}}]
-    words = overrides(preset=None, layers=layers, optimizer="adam", host="2500MiB", backend="cpu")
+    words = overrides(preset=None, layers=layers, optimizer="adam", host="2000MiB", backend="cpu")
     ranks = re.search(r"it fits on (\d+)", refusal("plan", plan.config, *words, status=3))[1]
     lockstep("plan", plan.config, *words, "--ranks", ranks)
 
