@@ -25,13 +25,14 @@ void use_argument(const ls_work &work, ls_role role, int64_t offset, int64_t byt
 void use_blocks(const ls_work &work) {
     const auto *blocks = static_cast<const ls_block *>(work.arguments[LS_TABLE]);
     for (const ls_block *block = blocks; block < blocks + work.desc.count; block++) {
-        use_argument(work, LS_SUMS, 4 * block->first, 4 * int64_t{block->count});
+        int64_t offset = 4 * (block->first - work.desc.optimizer.shard.first);
+        use_argument(work, LS_SUMS, offset, 4 * int64_t{block->count});
         use_argument(work, LS_SCALES, block->parameter * LS_SIZEOF(ls_scale), sizeof(ls_scale));
         const ls_scale &scale =
             static_cast<ls_scale *>(work.arguments[LS_SCALES])[block->parameter];
         use_argument(work, LS_CODES, scale.first_line, ls_line_count(&scale.grid));
         if (work.desc.kind == LS_UPDATE)
-            use_argument(work, LS_W, 4 * block->first, 4 * int64_t{block->count});
+            use_argument(work, LS_W, offset, 4 * int64_t{block->count});
     }
 }
 
