@@ -25,7 +25,8 @@ void use_argument(const ls_work &work, ls_role role, int64_t offset, int64_t byt
 void use_blocks(const ls_work &work) {
     const auto *blocks = static_cast<const ls_block *>(work.arguments[LS_TABLE]);
     for (const ls_block *block = blocks; block < blocks + work.desc.count; block++) {
-        int64_t offset = 4 * (block->first - work.desc.optimizer.shard.first);
+        // The rehearsal's table is all zeros.
+        int64_t offset = block->count ? 4 * (block->first - work.desc.optimizer.shard.first) : 0;
         use_argument(work, LS_SUMS, offset, 4 * int64_t{block->count});
         use_argument(work, LS_SCALES, block->parameter * LS_SIZEOF(ls_scale), sizeof(ls_scale));
         const ls_scale &scale =
