@@ -4,8 +4,11 @@ from harness import ENVIRONMENT, ROOT, images, write_h5
 from models import RESIDUAL, write_config
 
 LONGEST = ("test_program[", "test_on_the_standin[", "test_thirty_kills")
-# These are about files, messages and processes, so a second build would show nothing new.
+# These folders and files are about files, messages, processes and plans, so a second build would
+# show nothing new.
 NEED_ONE_BUILD = {"cli", "comm", "commands", "config", "data", "fuzz", "import", "launch", "report"}
+NEED_ONE_BUILD |= {"interop", "ir", "test_docs", "test_folder", "test_other_validation"}
+NEED_ONE_BUILD |= {"test_gpu_faults", "test_gpu_plans", "test_sharding"}
 
 
 def pytest_addoption(parser):
@@ -16,7 +19,7 @@ def pytest_addoption(parser):
 def is_done_under_sanitizers(item):
     marked = any(map(item.get_closest_marker, ["slow", "gpu", "skipif"]))
     lessened = marked or hasattr(item.module, "SANITIZED")
-    return item.path.parent.name in NEED_ONE_BUILD and not lessened
+    return NEED_ONE_BUILD & {item.path.parent.name, item.path.stem} and not lessened
 
 
 def pytest_collection_modifyitems(config, items):
