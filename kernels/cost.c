@@ -31,6 +31,7 @@ static int64_t bytes_touched(const ls_kernel_desc *desc, ls_role role) {
         if (role == LS_X) return 4 * desc->x.n * desc->x.w;
         return role == LS_W || ls_updates_role(desc, role) ? 4 * ls_elements(desc->y) : whole;
     case LS_UPDATE:
+    case LS_BLOCK_NORMS:
     case LS_BLOCK_SQUARES: {
         int64_t flat = 4 * ls_min(desc->count * LS_BLOCK_ELEMENTS, shard.end - shard.first);
         if (role == LS_MOMENTS) return flat * ls_moment_count(&desc->optimizer);

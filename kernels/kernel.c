@@ -37,6 +37,7 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_AVGPOOL_GRAD] = {.name = "avgpool_grad", .writes = R(DX)},
     [LS_DROPOUT] = {"dropout", R(Y), 1, .overlays = {{LS_Y, LS_X}}},
     [LS_TRANSPOSE] = {.name = "transpose", .writes = R(Y)},
+    [LS_MIX] = {"mix", R(Y), 1, .overlays = {{LS_Y, LS_X}}},
     [LS_FIND_LENGTHS] = {.name = "find_lengths", .writes = R(LENGTHS)},
     [LS_EMBEDDING] = {.name = "embedding", .writes = R(Y)},
     [LS_EMBEDDING_GRAD] = {.name = "embedding_grad", .writes = R(DW)},
@@ -66,8 +67,11 @@ const ls_kernel_facts ls_kernel_table[LS_KERNEL_KINDS] = {
     [LS_CHECK_STEP] = {.name = "judge", .writes = R(VERDICT)},
     [LS_BLOCK_SQUARES] = {.name = "block_squares", .writes = R(SQUARES)},
     [LS_CLIP] = {.name = "clip", .writes = R(VERDICT)},
+    [LS_BLOCK_NORMS] = {.name = "block_norms", .writes = R(SQUARES)},
+    [LS_TRUST] = {.name = "trust", .writes = R(SCALES)},
     [LS_UPDATE] = {.name = "update", .writes = R(W) | R(MOMENTS)},
     [LS_NORM_COMMIT] = {.name = "norm_commit", .writes = R(RUNNING), .small = true},
+    [LS_AVERAGE] = {.name = "average", .writes = R(AVERAGES)},
     [LS_SCRAMBLE] = {.name = "scramble", .writes = R(BYTES)},
     [LS_DIGEST] = {.name = "digest", .writes = R(HASH)},
 };
@@ -78,7 +82,8 @@ const char *ls_precision_name(ls_precision precision) {
 }
 
 bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
-    uint64_t updated = R(TALLY) | R(BOUNDS) | R(W) | R(MOMENTS) | R(RUNNING) | R(HASH);
+    uint64_t updated =
+        R(TALLY) | R(BOUNDS) | R(W) | R(MOMENTS) | R(AVERAGES) | R(SCALES) | R(RUNNING) | R(HASH);
     if (desc->kind == LS_ACCUMULATE) updated |= R(SUMS);
     if (desc->kind == LS_CLIP) updated |= R(VERDICT);
     if (desc->sequence.adds) updated |= R(Y) | R(DW) | R(DU) | R(DB);
@@ -89,7 +94,8 @@ bool ls_updates_role(const ls_kernel_desc *desc, ls_role role) {
 /* Values in W or DW. */
 static int64_t weight_count(const ls_kernel_desc *desc) {
     if (desc->kind == LS_ACCUMULATE) return ls_length(desc->sums.rows) * desc->sums.grid.width;
-    if (desc->kind == LS_UPDATE) return 0;
+    if (ls_walks_blocks(desc->kind)) return 0;
+    if (desc->kind == LS_AVERAGE) return desc->count;
     if (!desc->conv.groups) return desc->x.c;
     return ls_times(ls_times(desc->y.c, ls_taps(desc)), desc->conv.channels / desc->conv.groups);
 }
@@ -98,6 +104,12 @@ static int64_t tally_bytes(const ls_kernel_desc *desc) {
     if (desc->kind == LS_CHECK_STEP) return sizeof(ls_totals);
     if (ls_is_loss(desc->kind)) return 2 * LS_SIZEOF(ls_exact_sum);
     return (ls_has_role(desc, LS_PLACES) ? desc->count : 2 * desc->x.c + 1) * LS_SIZEOF(ls_tally);
+}
+
+static int64_t table_bytes(const ls_kernel_desc *desc) {
+    if (desc->kind == LS_INPUT) return 8 * desc->x.c;
+    if (!ls_is_loss(desc->kind)) return desc->count * LS_SIZEOF(ls_block);
+    return desc->x.c * (ls_answer_in(desc) == LS_REAL_VALUES ? LS_SIZEOF(ls_target_scale) : 4);
 }
 
 /* Of the arguments on the way from gradients to new weights. 0 for any other. */
@@ -113,7 +125,11 @@ static int64_t step_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
         return accumulates ? 4 * weight_count(desc) : desc->kind == LS_CLEAR ? desc->count : 0;
     case LS_MOMENTS:
         return ls_length(desc->optimizer.shard) * 4 * ls_moment_count(&desc->optimizer);
-    case LS_SQUARES: return 8 * desc->count;
+    case LS_AVERAGES: return 4 * desc->count;
+    case LS_SQUARES:
+        return desc->count * (desc->kind == LS_BLOCK_NORMS || desc->kind == LS_TRUST
+                                  ? LS_SIZEOF(ls_norms)
+                                  : LS_SIZEOF(double));
     case LS_VERDICT: return sizeof(ls_verdict);
     default: return 0;
     }
@@ -154,9 +170,7 @@ int64_t ls_argument_bytes(const ls_kernel_desc *desc, ls_role role) {
     case LS_IDS: return 8 * desc->x.n;
     case LS_TARGETS: return ls_times(4 * desc->x.n, ls_terms_of_sample(desc));
     case LS_OVERLAPS: return ls_times(desc->x.n * desc->x.c, LS_SIZEOF(ls_overlap));
-    case LS_TABLE:
-        if (kind == LS_INPUT || ls_is_loss(kind)) return (kind == LS_INPUT ? 8 : 4) * desc->x.c;
-        return desc->count * LS_SIZEOF(ls_block);
+    case LS_TABLE: return table_bytes(desc);
     case LS_BYTES: return desc->count;
     case LS_HASH: return sizeof(uint64_t);
     default: return step_argument_bytes(desc, role);

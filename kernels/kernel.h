@@ -55,6 +55,7 @@ typedef enum {
     LS_AVGPOOL_GRAD,    /* DY -> DX */
     LS_DROPOUT,         /* X, IDS, CONTROL -> Y. Its own gradient. */
     LS_TRANSPOSE,       /* X -> Y: each sample from [h * w][c] to [c][h * w] */
+    LS_MIX,             /* X, CONTROL -> Y: each sample with its partner, as mix.h says */
 
     /* These see some steps of each sequence: x.w of them, from sequence.first. Their activations
      * are zero at the steps past a sample's length, and such steps of their inputs are not read.
@@ -92,9 +93,10 @@ typedef enum {
     /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (two exact sums: of
      * the losses, and of the targets' weights, each 1 without TABLE). For a loss of each score,
      * a sample's loss is the mean over its x.c values. A target of NaN adds nothing to that, and
-     * takes its share off the sample's weight. */
+     * takes its share off the sample's weight. For real values, TABLE has an ls_target_scale for
+     * each. Targets are mixed as CONTROL says. */
     LS_LOSS,
-    /* The same -> DX, TALLY, OVERLAPS, for any sum of losses and for samples of many pixels. A
+    /* The same -> DX, TALLY, OVERLAPS, unmixed, for any sum of losses and for many pixels. A
      * sample's loss and weight are means over those, and its Dice counts for CONTROL's
      * sample_weight. See pixel_loss.h. */
     LS_PIXEL_LOSS,
@@ -113,10 +115,14 @@ typedef enum {
     /* From here on, SUMS, W and MOMENTS hold only the elements in optimizer.shard. */
     LS_BLOCK_SQUARES, /* TABLE (`count` blocks), SUMS, SCALES, CODES -> SQUARES: of each block */
     LS_CLIP,          /* SQUARES (`count`), added in order -> VERDICT's factor, lowered to clip */
+    /* What LS_UPDATE is given -> SQUARES: each block's ls_norms, or zeros if the step fails. */
+    LS_BLOCK_NORMS,
+    LS_TRUST, /* TABLE (`count` blocks), their SQUARES, VERDICT -> the trust in each of SCALES */
     /* TABLE (`count` blocks), SUMS, SCALES, CODES, CONTROL, VERDICT -> W, [MOMENTS]. MOMENTS has
      * all first moments, then all second ones. */
     LS_UPDATE,
     LS_NORM_COMMIT, /* TALLY, VERDICT -> RUNNING */
+    LS_AVERAGE,     /* W (`count`), CONTROL, VERDICT -> AVERAGES, which move towards W */
 
     /* These test other kernels. `count` is even. */
     LS_SCRAMBLE, /* -> BYTES (`count`): random values, of a size near 1 in every real type */
@@ -157,6 +163,7 @@ typedef enum {
     LS_PLACES, /* a byte for each tally */
     LS_SUMS,
     LS_MOMENTS,
+    LS_AVERAGES,
     LS_SQUARES, /* double */
     LS_VERDICT,
     LS_LENGTHS, /* int32 */
@@ -216,6 +223,7 @@ typedef struct {
 
 typedef struct {
     int32_t flip, crop_padding, cutout;
+    float erase;
 } ls_augmentation;
 
 typedef struct {
@@ -265,6 +273,7 @@ typedef struct {
         float p;
         int32_t layer;
     } dropout;
+    int32_t spare; /* in the place of padding */
     struct {
         ls_loss_kind kind; /* in LS_LOSS */
         ls_loss sum;       /* in LS_PIXEL_LOSS */
@@ -395,6 +404,15 @@ static inline int64_t ls_elements(ls_shape shape) {
 
 static inline bool ls_is_loss(ls_kernel_kind kind) {
     return kind == LS_LOSS || kind == LS_PIXEL_LOSS;
+}
+
+static inline ls_answer_kind ls_answer_in(const ls_kernel_desc *desc) {
+    return desc->kind == LS_LOSS ? ls_answer_of(desc->loss.kind) : desc->loss.sum.answer;
+}
+
+/* Whether its TABLE says which parts of the flat arrays it works on. */
+static inline bool ls_walks_blocks(ls_kernel_kind kind) {
+    return kind == LS_BLOCK_SQUARES || kind == LS_BLOCK_NORMS || kind == LS_UPDATE;
 }
 
 /* The targets of one sample, over which its loss is a mean. */

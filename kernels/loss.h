@@ -84,6 +84,31 @@ LS_INLINE double ls_score_loss_grad(ls_loss_kind kind, double score, double targ
     }
 }
 
+typedef struct {
+    double loss, weight;
+} ls_loss_sums;
+
+/* What a score of 0 stands for in the data's units, and what one more adds. */
+typedef struct {
+    float mean, deviation;
+} ls_target_scale;
+
+typedef struct {
+    double loss, slope;
+} ls_loss_and_slope;
+
+/* With `scales`, the slope is towards the standardized target, and the loss is in the data's
+ * units. */
+LS_INLINE ls_loss_and_slope ls_judge_score(ls_loss_kind kind, double score, double target,
+                                           const void *scales, int64_t output) {
+    ls_target_scale scale = {0, 1};
+    if (scales) scale = ((const ls_target_scale *)scales)[output];
+    ls_loss_and_slope of = {
+        ls_score_loss(kind, scale.mean + scale.deviation * score, target),
+        ls_score_loss_grad(kind, score, scales ? (target - scale.mean) / scale.deviation : target)};
+    return of;
+}
+
 /* The sum of exp(score), for scores less the highest. The ones that the highest add are kept apart,
  * so that a sure answer keeps its small loss. */
 typedef struct {

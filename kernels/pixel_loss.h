@@ -24,7 +24,7 @@ typedef struct {
     int64_t channels;
     ls_dtype dtype;
     const void *scores, *targets;
-    const float *weights; /* of the classes, or NULL */
+    const float *weights; /* of the classes, or the scales of real values, or NULL */
     void *gradients;      /* or NULL */
     float factor;         /* on those, but for Dice's */
 } ls_scored_pixels;
@@ -125,10 +125,6 @@ LS_INLINE double ls_settle_dice(ls_overlap *classes, int64_t count, double facto
 
 /* ---- The losses of a pixel ---- */
 
-typedef struct {
-    double loss, weight;
-} ls_loss_sums;
-
 LS_INLINE void ls_put_gradient(const ls_scored_pixels *all, int64_t pixel, int64_t c,
                                float gradient) {
     if (all->gradients) ls_store(all->gradients, pixel * all->channels + c, all->dtype, gradient);
@@ -204,12 +200,13 @@ LS_INLINE float ls_yes_or_no_loss(ls_loss_sums *sums, const ls_scored_pixels *al
 }
 
 LS_INLINE float ls_value_loss(ls_loss_sums *sums, const ls_scored_pixels *all, float score,
-                              float target) {
+                              float target, int64_t c) {
     double gradient = 0;
     for (int kind = LS_CROSS_ENTROPY + 1; kind < LS_FOCAL; kind++) {
         if (!ls_has_term(all->loss, (ls_loss_kind)kind)) continue;
-        sums->loss += ls_score_loss((ls_loss_kind)kind, score, target);
-        gradient += ls_score_loss_grad((ls_loss_kind)kind, score, target);
+        ls_loss_and_slope of = ls_judge_score((ls_loss_kind)kind, score, target, all->weights, c);
+        sums->loss += of.loss;
+        gradient += of.slope;
     }
     return (float)gradient * all->factor;
 }
@@ -228,7 +225,7 @@ LS_INLINE void ls_pixel_loss(ls_loss_sums *sums, const ls_scored_pixels *all, in
                         isnan(target) ? 0
                         : all->loss.answer == LS_YES_OR_NO
                             ? ls_yes_or_no_loss(sums, all, score, target, c, dice)
-                            : ls_value_loss(sums, all, score, target));
+                            : ls_value_loss(sums, all, score, target, c));
     }
 }
 

@@ -20,6 +20,8 @@ typedef enum {
     LS_FOR_RESIZED_CROP,
     LS_FOR_PATCHES,
     LS_FOR_POSE,
+    LS_FOR_MIXING,
+    LS_FOR_RETOUCHING,
 } ls_purpose;
 
 LS_INLINE uint64_t ls_random(uint64_t key, int64_t counter) {

@@ -8,6 +8,13 @@
 
 #include "kernels/exact_sum.h"
 
+/* How a step mixes each sample with its partner (mix.h). A zeroed one leaves them alone. */
+typedef struct {
+    float share;                      /* of the partner, in the target */
+    float blend;                      /* likewise in each pixel, but for those in the box */
+    int32_t top, bottom, left, right; /* of a box that is wholly the partner's */
+} ls_mixing;
+
 typedef struct {
     uint64_t key; /* of this seed and epoch, for random numbers */
     /* The batch's weight is known only at the step's end. Gradients are taken as if it were this,
@@ -20,6 +27,8 @@ typedef struct {
     float learning_rate;
     float unscale;       /* 1 / the loss scale, a power of two */
     int32_t level_shift; /* bits that unscaling, and adding up all micro-batches, add to a bound */
+    float average_share; /* of the new weights in their averages */
+    ls_mixing mixing;
 } ls_control;
 
 /* A parameter as a matrix. Its lines, which have a quantum each, are in this order: the whole
@@ -36,7 +45,15 @@ typedef struct {
     int32_t frozen;
     float first_correction;  /* Adam's 1 / (1 - beta1^t) */
     float second_correction; /* Adam's 1 / sqrt(1 - beta2^t) */
+    float rate;              /* a factor on the learning rate */
+    float weight_decay;
+    float trust; /* which a kernel finds, for LAMB and LARS */
 } ls_scale;
+
+/* Sums of squares, over a block or a tensor. */
+typedef struct {
+    double weights, direction;
+} ls_norms;
 
 /* What ranks add up in every step besides gradients and batch-norm statistics. */
 typedef struct {

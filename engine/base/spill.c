@@ -38,10 +38,18 @@ const char *ls_scratch_folder(void) {
     return folder && *folder ? folder : "/tmp";
 }
 
-/* Room is set aside first, since a full disk would otherwise end the process with a signal. One
- * large write would make large pages, which come in whole. Returns an errno. */
+int ls_open_scratch_file(int *fd, int64_t bytes) {
+    char name[PATH_MAX];
+    (void)snprintf(name, sizeof name, "%s/lockstep-XXXXXX", ls_scratch_folder());
+    if ((*fd = mkostemp(name, O_CLOEXEC)) < 0) return errno;
+    int failure = unlink(name) ? errno : posix_fallocate(*fd, 0, bytes);
+    if (failure) close(*fd);
+    return failure;
+}
+
+/* One large write would make large pages, which come in whole. Returns an errno. */
 static int fill_and_map(int fd, const ls_spill_block *block) {
-    int failure = posix_fallocate(fd, 0, block->size);
+    int failure = 0;
     for (int64_t at = 0, done = 0; !failure && at < block->used; at += done)
         if ((done = pwrite(fd, block->bytes + at, (size_t)ls_min(PIECE, block->used - at), at)) < 0)
             failure = errno;
@@ -52,11 +60,11 @@ static int fill_and_map(int fd, const ls_spill_block *block) {
 }
 
 static int move_to_file(ls_spill_block *block, ls_error *err) {
-    char name[PATH_MAX];
-    (void)snprintf(name, sizeof name, "%s/lockstep-XXXXXX", ls_scratch_folder());
-    int fd = mkostemp(name, O_CLOEXEC);
-    int failure = fd < 0 || unlink(name) ? errno : fill_and_map(fd, block);
-    if (fd >= 0) close(fd);
+    int fd, failure = ls_open_scratch_file(&fd, block->size);
+    if (!failure) {
+        failure = fill_and_map(fd, block);
+        close(fd);
+    }
     if (failure)
         return LS_ERROR(err, LOCKSTEP_NO_FIT,
                         "the data's lists of files or words do not fit in memory, and cannot be "

@@ -64,5 +64,8 @@ static inline void ls_spill_jump(void) {
 void ls_spill_copy(void *to, const void *from, int64_t bytes);
 
 const char *ls_scratch_folder(void);
+/* A file there that has no name. Its room is set aside, so that a full disk shows now, and not as a
+ * signal later. Returns an errno. */
+int ls_open_scratch_file(int *fd, int64_t bytes);
 
 #endif

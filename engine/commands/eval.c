@@ -11,9 +11,8 @@
 #include "run/session.h"
 #include "run/weights.h"
 
-/* The most classes for which a confusion matrix is counted, and printed. */
-enum { LARGEST_MATRIX = 256, LARGEST_MATRIX_SHOWN = 20 };
-enum { BYTES_PER_COUNT = 64 }; /* as a number, in a JSON tree and in text */
+enum { LARGEST_MATRIX_SHOWN = 20 };
+enum { BYTES_PER_CLASS = 1280 }; /* its row, in a JSON tree and in text */
 
 enum { WIDEST_NAME = 96, WIDEST_HEADING = 6 }; /* in columns of a terminal */
 
@@ -36,13 +35,35 @@ static json_t *number_or_null(double value) {
 static void describe_metrics(ls_reply *reply, const ls_measurement *measured) {
     (void)fprintf(reply->text, "%-9s %" PRId64 "\n", "samples", measured->samples);
     json_object_set_new(reply->json, "samples", json_integer(measured->samples));
-    for (int i = 0; i < ls_metric_count; i++) {
-        const ls_metric *metric = &ls_metric_table[i];
-        double value = measured->values[i];
-        if (!isnan(value))
-            (void)fprintf(reply->text, "%-9s %s\n", metric->name, metric->text(value).text);
-        json_object_set_new(reply->json, metric->name, number_or_null(value));
+    for (ls_metric_kind kind = 0; kind < LS_METRICS; kind++) {
+        if (!ls_is_reported(measured, kind)) continue;
+        double value = measured->values[kind];
+        if (measured->metrics >> kind & 1)
+            (void)fprintf(reply->text, "%-9s %s\n", ls_metric_names[kind],
+                          ls_metric_text(kind, value).text);
+        json_object_set_new(reply->json, ls_metric_names[kind], number_or_null(value));
     }
+}
+
+static json_t *describe_class(ls_reply *reply, const ls_scoreboard *board, const char *name,
+                              int64_t c) {
+    const ls_class_counts *of = &board->classes[c];
+    const struct {
+        ls_metric_kind kind;
+        bool defined;
+    } columns[] = {{LS_RECALL_METRIC, of->actual},
+                   {LS_PRECISION_METRIC, of->predicted},
+                   {LS_F1_METRIC, of->actual || of->predicted}};
+    json_t *row = json_pack("{ss sI}", "class", name, "samples", (json_int_t)of->actual);
+    (void)fprintf(reply->text, " %8" PRId64, of->actual);
+    for (int i = 0; i < LS_COUNT(columns); i++) {
+        ls_metric_kind kind = columns[i].kind;
+        double value = columns[i].defined ? ls_metric_table[kind].of_output(board, c) : NAN;
+        (void)fprintf(reply->text, " %*s", kind == LS_PRECISION_METRIC ? 9 : 7,
+                      ls_metric_text(kind, value).text);
+        json_object_set_new(row, ls_metric_names[kind], number_or_null(value));
+    }
+    return row;
 }
 
 static void describe_classes(ls_reply *reply, const ls_classes *classes,
@@ -52,23 +73,17 @@ static void describe_classes(ls_reply *reply, const ls_classes *classes,
     for (int64_t c = 0; c < classes->count; c++)
         width = (int)ls_max(width, ls_fit_text(name_in(names, c), WIDEST_NAME).columns);
     bool shows_matrix = classes->count <= LARGEST_MATRIX_SHOWN;
-    (void)fprintf(reply->text, "\n%-*s %8s %7s%s", width, "class", "samples", "recall",
-                  shows_matrix ? "  taken for:" : "");
+    (void)fprintf(reply->text, "\n%-*s %8s %7s %9s %7s%s", width, "class", "samples", "recall",
+                  "precision", "f1", shows_matrix ? "  taken for:" : "");
     for (int64_t c = 0; shows_matrix && c < classes->count; c++)
         print_name(reply->text, name_in(names, c), WIDEST_HEADING, true);
 
     json_t *rows = json_array(), *matrix = result->confusion ? json_array() : json_null();
     for (int64_t c = 0; c < classes->count; c++) {
-        int64_t samples = result->per_class[2 * c];
-        double recall = (double)result->per_class[2 * c + 1] / (double)samples;
         (void)fputs("\n", reply->text);
         print_name(reply->text, name_in(names, c), width, false);
-        (void)fprintf(reply->text, " %8" PRId64 " %7s%s", samples,
-                      samples ? ls_phrase_of("%.4f", recall).text : "-",
-                      shows_matrix ? "            " : "");
-        json_array_append_new(rows,
-                              json_pack("{ss sI so}", "class", name_in(names, c), "samples",
-                                        (json_int_t)samples, "recall", number_or_null(recall)));
+        json_array_append_new(rows, describe_class(reply, &result->board, name_in(names, c), c));
+        if (shows_matrix) (void)fputs("            ", reply->text);
         if (!result->confusion) continue;
         json_t *row = json_array();
         for (int64_t taken = 0; taken < classes->count; taken++) {
@@ -92,11 +107,9 @@ static void describe_masks(ls_reply *reply, const ls_classes *classes,
     (void)fprintf(reply->text, "\n%-6s %7s %7s\n", "class", "dice", "iou");
     for (int64_t c = 0; c < measured->mask_classes; c++) {
         print_name(reply->text, name_in(names, c), WIDEST_HEADING, false);
-        for (int metric = 0; metric < LS_CLASS_METRICS; metric++) {
-            double value = measured->by_class[metric][c];
+        for (int i = 0; i < LS_MASK_METRICS; i++)
             (void)fprintf(reply->text, " %7s",
-                          isnan(value) ? "-" : ls_phrase_of("%.4f", value).text);
-        }
+                          ls_metric_text(LS_FIRST_MASK_METRIC + i, measured->by_class[i][c]).text);
         (void)fputs("\n", reply->text);
     }
     json_object_set_new(reply->json, "classes", names);
@@ -115,31 +128,28 @@ static int64_t printed_name_bytes(const ls_classes *classes) {
     return 4 * letters + 2 * classes->count * ls_min(longest, WIDEST_NAME);
 }
 
-static int evaluate(ls_reply *reply, ls_session *session, const lockstep_model_request *request,
-                    ls_error *err) {
+static int evaluate(ls_reply *reply, ls_evaluation *result, ls_session *session,
+                    const lockstep_model_request *request, ls_error *err) {
     if (!request->files.count)
         return ls_comm_agree(session->job->comm, LS_REFUSE(err, "eval needs data; name a file"),
                              err);
     LS_TRY(ls_session_for_model(session, request, true, err));
     int64_t classes = session->network.input.masked ? 0 : session->classes.count;
-    int64_t cells = classes <= LARGEST_MATRIX ? classes * classes : 0;
-    session->problem.result_bytes +=
-        (8 * classes + cells) * BYTES_PER_COUNT + printed_name_bytes(&session->classes);
+    session->problem.result_bytes += ls_evaluation_room_of(session).bytes +
+                                     classes * BYTES_PER_CLASS +
+                                     printed_name_bytes(&session->classes);
     LS_TRY(ls_session_start(session, NULL, err));
     LS_TRY(ls_weights_load(&session->runner, &session->weights, 0, err));
 
-    ls_evaluation result = {0};
-    if (classes) LS_TRY(LS_NEW(result.per_class, 2 * classes, &session->pool, err));
-    if (cells) LS_TRY(LS_NEW(result.confusion, cells, &session->pool, err));
-    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->log,
-                       "eval", err));
-    if (!isfinite(ls_loss_of(&result)))
+    LS_TRY(ls_evaluation_open(result, session, err));
+    LS_TRY(ls_evaluate(result, "eval", err));
+    if (!isfinite(ls_loss_of(&result->measured)))
         return ls_comm_agree(session->job->comm,
                              LS_REFUSE(err, "%s: " LS_NOT_FINITE_TEXT, request->model), err);
 
-    describe_metrics(reply, &result.measured);
-    describe_masks(reply, &session->classes, &result.measured);
-    if (classes) describe_classes(reply, &session->classes, &result);
+    describe_metrics(reply, &result->measured);
+    describe_masks(reply, &session->classes, &result->measured);
+    if (classes) describe_classes(reply, &session->classes, result);
     return 0;
 }
 
@@ -147,10 +157,12 @@ int lockstep_eval(lockstep_answer *answer, lockstep_job *job, const lockstep_mod
                   lockstep_error *err) {
     LS_USE_C_LOCALE;
     ls_session session = {.job = job};
+    ls_evaluation result = {0};
     ls_reply reply;
     int status = ls_reply_open(&reply, answer, err);
-    if (!status) status = evaluate(&reply, &session, request, err);
+    if (!status) status = evaluate(&reply, &result, &session, request, err);
     if (status == LOCKSTEP_STOPPED) job->log.stop_requested = false;
+    ls_evaluation_close(&result);
     ls_session_close(&session);
     return ls_reply_close(&reply, status, err);
 }

@@ -3,15 +3,63 @@
 #define ROW(name_, type_) \
     .name = #name_, .offset = offsetof(ls_augment_settings, name_), .type = &ls_##type_##_key
 
-/* kernels/augment.h draws the first three, and the loader the others (data/loader/warp.h). */
+static const char *const jitters[] = {"brightness", "contrast", "saturation", "hue", NULL};
+
+static int read_jitter(double *amounts, int which, const ls_yaml *value, ls_error *err) {
+    ls_range range = {.most = which == LS_HUE ? 1 : 100};
+    LS_TRY(ls_read_number(&amounts[which], value, jitters[which], range, err));
+    if (which != LS_HUE || amounts[which] <= 0.5) return 0;
+    return ls_expected(value, "hue", "at most 0.5, which is half a turn", err);
+}
+
+/* One number is for all but the hue, and true is 0.4, as in timm. */
+static int read_jitters(void *field, const ls_config_key *key, const ls_yaml *value, ls_pool *pool,
+                        ls_error *err) {
+    (void)pool;
+    double *amounts = field;
+    if (value->kind == LS_MAP) LS_TRY(ls_check_options(value, key->name, jitters, err));
+    if (value->kind == LS_LIST && value->count > LS_JITTERS)
+        return LS_REFUSE_YAML(
+            err, value, "color_jitter lists at most brightness, contrast, saturation and hue");
+    for (int i = 0; value->kind != LS_SCALAR && i < LS_JITTERS; i++) {
+        const ls_yaml *given = value->kind == LS_MAP ? ls_yaml_find(value, jitters[i])
+                               : i < value->count    ? value->entries[i].value
+                                                     : NULL;
+        if (given) LS_TRY(read_jitter(amounts, i, given, err));
+    }
+    if (value->kind != LS_SCALAR) return 0;
+    bool on;
+    if (read_jitter(amounts, LS_BRIGHTNESS, value, err)) {
+        if (ls_read_flag(&on, value, key->name, err))
+            return ls_expected(value, key->name,
+                               "a number such as 0.4, or [brightness, contrast, saturation, hue]",
+                               err);
+        amounts[LS_BRIGHTNESS] = on ? 0.4 : 0;
+    }
+    amounts[LS_CONTRAST] = amounts[LS_SATURATION] = amounts[LS_BRIGHTNESS];
+    return 0;
+}
+
+static int write_jitters(ls_yaml *value, const ls_config_key *key, const void *field, ls_pool *pool,
+                         ls_error *err) {
+    return ls_numbers_key.write(value, key, &(ls_numbers){field, LS_JITTERS}, pool, err);
+}
+
+static const ls_key_type ls_jitters_key = {LS_JITTERS * sizeof(double), read_jitters,
+                                           write_jitters};
+
+/* kernels/augment.h draws the first four, and the loader the others. */
 const ls_config_key ls_augmentations[] = {
     {ROW(flip, flag)},
     {ROW(crop_padding, integer), .range.most = 65536},
     {ROW(cutout, integer), .range.most = 65536},
+    {ROW(erase, number), .range.most = 1},
     {ROW(resized_crop, flag)},
     {ROW(vertical_flip, flag)},
     {ROW(rotate90, flag)},
     {ROW(rotate, number), .range.most = 180},
+    {ROW(color_jitter, jitters)},
+    {ROW(trivial_augment, flag)},
 };
 
 const int ls_augmentation_count = LS_COUNT(ls_augmentations);

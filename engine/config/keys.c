@@ -21,6 +21,9 @@
 
 static const char *const optimizers[] = {LS_OPTIMIZER_NAMES}, *const losses[] = {LS_LOSS_NAMES};
 const char *const ls_backend_names[] = {"auto", "cuda", "cpu", "reference", NULL};
+const char *const ls_metric_names[] = {"loss", "accuracy", "top5", "precision", "recall", "f1",
+                                       "auc",  "mae",      "r2",   "dice",      "iou",    NULL};
+_Static_assert(LS_COUNT(ls_metric_names) == LS_METRICS + 1, "name the new metric");
 
 /* A choice's words are in the order of its enum. */
 const ls_config_key ls_config_keys[] = {
@@ -31,6 +34,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(model, weights, text, "none")},
     {KEY(model, freeze, texts, "none")},
     {KEY(model, unfreeze_epoch, integer, "none"), COUNT},
+    {KEY(model, freeze_statistics, flag, "false")},
     {KEY(model, norm_group, integer, "auto"), COUNT},
 
     /* Paths may change: the data is known by its fingerprint. */
@@ -49,6 +53,7 @@ const ls_config_key ls_config_keys[] = {
      WORDS("auto", "nhwc", "nchw", "nlc", "ncl", "ndhwc", "ncdhw")},
     {KEY(data, image_size, integer, "auto"), FROM(1, 16384)},
     {KEY(data, resize, integer, "auto"), FROM(1, 32768)},
+    {KEY(data, train_size, integer, "auto"), FROM(1, 16384)},
     {KEY(data, patch, window, "none"), FROM(1, 1 << 24)},
     {KEY(data, patches_per_epoch, integer, "auto"), COUNT},
     {KEY(data, foreground, number, "0"), FROM(0, 1)},
@@ -75,10 +80,25 @@ const ls_config_key ls_config_keys[] = {
     {KEY(training, learning_rate, number, "0.01"), FROM(0, INFINITY), MAY_CHANGE, AFFECTS_RESULT},
     {KEY(training, momentum, number, "0.9"), FRACTION},
     {KEY(training, nesterov, flag, "false")},
+    {KEY(training, betas, numbers, "auto"), FRACTION},
+    {KEY(training, eps, number, "auto"), .range = {.most = 1, .open_below = true}},
+    {KEY(training, trust_coefficient, number, "0.001"), POSITIVE},
     {KEY(training, weight_decay, number, "0"), FROM(0, INFINITY)},
-    {KEY(training, schedule, choice, "constant"), WORDS("constant", "cosine", "step")},
+    {KEY(training, no_decay, texts, "none")},
+    {KEY(training, layer_rates, layer_rates, "none"), FROM(0, 1e6)},
+    {KEY(training, schedule, choice, "constant"),
+     WORDS("constant", "cosine", "step", "linear", "poly", "plateau")},
     {KEY(training, warmup_epochs, number, "0"), FROM(0, LS_LARGEST_COUNT)},
     {KEY(training, decay_epochs, numbers, "none"), FROM(0, LS_LARGEST_COUNT)},
+    {KEY(training, decay_factor, number, "0.1"), FRACTION},
+    {KEY(training, poly_power, number, "2"), POSITIVE},
+    {KEY(training, plateau_patience, count, "auto"), FROM(0, LS_LARGEST_COUNT)},
+    {KEY(training, best_by, choice, "loss"), .words = ls_metric_names},
+    {KEY(training, patience, integer, "none"), COUNT, MAY_CHANGE},
+    {KEY(training, ema, number, "none"), FRACTION},
+    {KEY(training, mixup, number, "0"), FROM(0, 1e6)},
+    {KEY(training, cutmix, number, "0"), FROM(0, 1e6)},
+    {KEY(training, scale_targets, switch, "auto")},
     {KEY(training, loss, loss, "cross_entropy"), .words = losses},
     {KEY(training, label_smoothing, number, "0"), FROM(0, 1)},
     {KEY(training, class_weights, class_weights, "none"), FROM(0, 1e6)},
@@ -115,7 +135,10 @@ static bool is_optional(const ls_config_key *key) {
 
 /* For these zero is a value, and so cannot mean that they are unset. */
 static int unset_byte(const ls_config_key *key) {
-    return key->type == &ls_workspace_key || key->type == &ls_precision_key ? 0xff : 0;
+    return key->type == &ls_workspace_key || key->type == &ls_precision_key ||
+                   key->type == &ls_count_key
+               ? 0xff
+               : 0;
 }
 
 /* As in normalize=none, which is not the same as leaving it unsaid. */

@@ -20,7 +20,7 @@ typedef struct {
 extern const ls_key_type ls_integer_key, ls_number_key, ls_flag_key, ls_text_key, ls_choice_key,
     ls_switch_key, ls_size_key, ls_workspace_key, ls_interval_key, ls_duration_key, ls_texts_key,
     ls_numbers_key, ls_shape_key, ls_layers_key, ls_augment_key, ls_class_weights_key,
-    ls_precision_key, ls_engines_key, ls_window_key, ls_loss_key;
+    ls_precision_key, ls_engines_key, ls_window_key, ls_loss_key, ls_count_key, ls_layer_rates_key;
 
 struct ls_config_key {
     const char *section, *name;

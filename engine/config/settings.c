@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "config/keys.h"
+#include "config/augmentations.h"
 
 static bool is_section(const char *name) {
     for (int i = 0; i < ls_config_key_count; i++)
@@ -28,17 +28,32 @@ static int find_key(const ls_config_key **key, const char *section, const ls_yam
         return LS_REFUSE_YAML(err, name, "%s is not in the section '%s'; move it to %s",
                               (*key)->name, section, (*key)->section);
     }
-    static const char *const habits[][2] = {
-        {"lr", "learning_rate"},      {"wd", "weight_decay"},    {"bs", "batch_size"},
-        {"val", "validation"},        {"test", "validation"},    {"out", "output"},
-        {"fsdp", "shard_weights"},    {"zero", "shard_weights"}, {"shard", "shard_weights"},
-        {"sharding", "shard_weights"}};
+    static const char *const habits[][2] = {{"lr", "learning_rate"},
+                                            {"wd", "weight_decay"},
+                                            {"bs", "batch_size"},
+                                            {"val", "validation"},
+                                            {"test", "validation"},
+                                            {"out", "output"},
+                                            {"fsdp", "shard_weights"},
+                                            {"zero", "shard_weights"},
+                                            {"shard", "shard_weights"},
+                                            {"sharding", "shard_weights"},
+                                            {"early_stopping", "patience"},
+                                            {"monitor", "best_by"},
+                                            {"gamma", "decay_factor"},
+                                            {"power", "poly_power"},
+                                            {"alpha", "betas"},
+                                            {"epsilon", "eps"}};
     for (int i = 0; i < LS_COUNT(habits); i++)
         if (!strcasecmp(nearest.word, habits[i][0])) nearest.best = habits[i][1];
     if (!section && ls_yaml_is(name, "model"))
         return LS_REFUSE_YAML(
             err, name,
             "'model' is a section, not a key; name a model with preset=, onnx= or weights=");
+    for (int i = 0; i < ls_augmentation_count; i++)
+        if (!strcasecmp(nearest.word, ls_augmentations[i].name))
+            return LS_REFUSE_YAML(err, name, "%s goes inside augment, as in augment={%s: ...}",
+                                  ls_augmentations[i].name, ls_augmentations[i].name);
     if (is_section(name->text))
         return LS_REFUSE_YAML(
             err, name, "'%s' is a section, not a key; sections go at the top level of a config",

@@ -20,10 +20,32 @@ typedef enum { LS_ANY_LAYOUT, LS_NHWC, LS_NCHW, LS_NLC, LS_NCL, LS_NDHWC, LS_NCD
 typedef enum { LS_BAD_FILES_ERROR, LS_BAD_FILES_SKIP } ls_bad_files;
 typedef enum { LS_UNWRITTEN_ERROR, LS_UNWRITTEN_FILL } ls_unwritten;
 typedef enum { LS_ANY_SCALING, LS_MEASURED, LS_IMAGENET, LS_UNSCALED } ls_normalize;
-typedef enum { LS_CONSTANT, LS_COSINE, LS_STEP_DECAY } ls_schedule_kind;
+typedef enum {
+    LS_CONSTANT,
+    LS_COSINE,
+    LS_STEP_DECAY,
+    LS_LINEAR,
+    LS_POLYNOMIAL,
+    LS_PLATEAU
+} ls_schedule_kind;
 typedef enum { LS_ANY_BACKEND, LS_CUDA, LS_CPU, LS_REFERENCE } ls_backend_kind;
 
-extern const char *const ls_backend_names[];
+typedef enum {
+    LS_LOSS_METRIC,
+    LS_ACCURACY_METRIC,
+    LS_TOP5_METRIC,
+    LS_PRECISION_METRIC,
+    LS_RECALL_METRIC,
+    LS_F1_METRIC,
+    LS_AUC_METRIC,
+    LS_MAE_METRIC,
+    LS_R2_METRIC,
+    LS_DICE_METRIC, /* these two are given for each class of a mask */
+    LS_IOU_METRIC,
+    LS_METRICS
+} ls_metric_kind;
+
+extern const char *const ls_backend_names[], *const ls_metric_names[];
 
 /* One of the two is set, or for never, neither. */
 typedef struct {
@@ -38,6 +60,7 @@ typedef struct {
     const char *weights;
     lockstep_strings freeze;
     int64_t unfreeze_epoch;
+    bool freeze_statistics;
     int64_t norm_group;
     /* No key sets this. It comes from a model's file or from `onnx`, and goes before the others. */
     struct {
@@ -47,10 +70,13 @@ typedef struct {
     bool dense; /* nor this: it gives an answer for each pixel */
 } ls_model_settings;
 
+enum { LS_BRIGHTNESS, LS_CONTRAST, LS_SATURATION, LS_HUE, LS_JITTERS };
+
 typedef struct {
-    bool flip, vertical_flip, rotate90, resized_crop;
+    bool flip, vertical_flip, rotate90, resized_crop, trivial_augment;
     int64_t crop_padding, cutout;
-    double rotate;
+    double rotate, erase;
+    double color_jitter[LS_JITTERS];
 } ls_augment_settings;
 
 typedef struct {
@@ -62,7 +88,7 @@ typedef struct {
     double validation_split;
     ls_numbers shape; /* whole and positive: [C, D, H, W], [C, H, W], [C, L] or [C] */
     ls_layout layout;
-    int64_t image_size, resize;
+    int64_t image_size, resize, train_size;
     ls_numbers patch, tile; /* whole and positive; a single number is for every axis */
     int64_t patches_per_epoch;
     double foreground, tile_overlap;
@@ -83,13 +109,31 @@ typedef struct {
 } ls_class_weights;
 
 typedef struct {
+    const char *name;
+    double factor;
+} ls_layer_rate;
+
+typedef struct {
+    const ls_layer_rate *items;
+    int count;
+} ls_layer_rates;
+
+typedef struct {
     int64_t epochs, steps, batch_size, micro_batch;
     ls_optimizer_kind optimizer;
-    double learning_rate, momentum, weight_decay;
+    double learning_rate, momentum, weight_decay, eps, trust_coefficient;
+    ls_numbers betas;
     bool nesterov;
+    lockstep_strings no_decay;
+    ls_layer_rates layer_rates;
     ls_schedule_kind schedule;
-    double warmup_epochs;
+    double warmup_epochs, decay_factor, poly_power;
     ls_numbers decay_epochs;
+    int64_t plateau_patience; /* -1 for auto */
+    ls_metric_kind best_by;
+    int64_t patience;
+    double ema, mixup, cutmix;
+    ls_switch scale_targets;
     ls_loss loss;
     double label_smoothing, clip_norm;
     ls_class_weights class_weights;
@@ -124,6 +168,14 @@ typedef struct {
 
 static inline bool ls_weighs_classes(const ls_training_settings *training) {
     return training->class_weights.balanced || training->class_weights.given.count;
+}
+
+static inline bool ls_mixes(const ls_training_settings *training) {
+    return training->mixup > 0 || training->cutmix > 0;
+}
+
+static inline bool ls_validates(const ls_data_settings *data) {
+    return data->validation.count || data->validation_split > 0;
 }
 
 /* The defaults, then `text` (YAML from `origin`, or NULL), then each KEY=VALUE. What the settings

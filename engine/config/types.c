@@ -262,9 +262,37 @@ WRITER(class_weights) {
     if (weights->balanced) value->text = "balanced";
     return write_numbers(value, key, &weights->given, pool, err);
 }
+
+READER(layer_rates) {
+    ls_layer_rate *items;
+    if (value->kind != LS_MAP)
+        return ls_expected(value, key->name, "factors by layer, as in {layer4: 0.1}", err);
+    if (!value->count) return 0;
+    LS_TRY(LS_NEW(items, value->count, pool, err));
+    *(ls_layer_rates *)field = (ls_layer_rates){items, value->count};
+    for (int i = 0; i < value->count; i++) {
+        const ls_entry *entry = &value->entries[i];
+        LS_TRY(ls_read_text(&items[i].name, entry->key, key->name, err));
+        if (ls_yaml_is_null(entry->value))
+            return LS_REFUSE_YAML(err, entry->key,
+                                  "layer_rates has no factor for '%.64s'; write one after a colon "
+                                  "and a space, as in {layer4: 0.1}",
+                                  items[i].name);
+        LS_TRY(ls_read_number(&items[i].factor, entry->value, key->name, key->range, err));
+    }
+    return 0;
+}
+
+WRITER(layer_rates) {
+    const ls_layer_rates *rates = field;
+    for (const ls_layer_rate *rate = rates->items; rate < rates->items + rates->count; rate++)
+        LS_TRY(ls_write_entry(value, rate->name, &ls_number_key, &rate->factor, pool, err));
+    return 0;
+}
 /* NOLINTEND(misc-unused-parameters) */
 
 const ls_key_type ls_integer_key = {sizeof(int64_t), read_integer, write_integer};
+const ls_key_type ls_count_key = {sizeof(int64_t), read_integer, write_integer};
 const ls_key_type ls_number_key = {sizeof(double), read_number, write_number};
 const ls_key_type ls_flag_key = {sizeof(bool), read_flag, write_flag};
 const ls_key_type ls_text_key = {sizeof(char *), read_text, write_text};
@@ -284,3 +312,5 @@ const ls_key_type ls_loss_key = {sizeof(ls_loss), read_loss, write_loss};
 const ls_key_type ls_layers_key = {sizeof(void *), read_layers, write_layers};
 const ls_key_type ls_class_weights_key = {sizeof(ls_class_weights), read_class_weights,
                                           write_class_weights};
+const ls_key_type ls_layer_rates_key = {sizeof(ls_layer_rates), read_layer_rates,
+                                        write_layer_rates};

@@ -186,6 +186,8 @@ static int check_run(void *context, ls_reader *reader, ls_span run, ls_error *er
             self->answers[1] |= self->target[i] > 0;
         }
         note_sample(self, sample, self->target, 4 * width, ignored == width);
+        if (self->dataset->trains && !self->probabilities)
+            ls_add_targets(&self->dataset->facts.target_sums, self->target, 1, width);
     }
     return 0;
 }
@@ -203,11 +205,17 @@ static int check_both_answers(census *self, ls_error *err) {
                          err);
 }
 
+int ls_total_target_sums(ls_dataset *dataset, ls_error *err) {
+    ls_target_sums *sums = &dataset->facts.target_sums;
+    return ls_comm_combine(dataset->job->comm, (int64_t *)sums, sizeof *sums / 8, LS_SUM, err);
+}
+
 int ls_dataset_check_targets(ls_dataset *dataset, bool probabilities, ls_error *err) {
     if (ls_labels_are_skimmed(dataset)) return 0;
     ls_pool pool = {0};
     census self = {dataset, dataset->job->comm, &pool, .probabilities = probabilities};
     int status = conduct(&self, check_run, err);
+    if (!status && !probabilities) status = ls_total_target_sums(dataset, err);
     if (!status && probabilities && dataset->needs_classes) status = check_both_answers(&self, err);
     ls_pool_free(&pool);
     return status;

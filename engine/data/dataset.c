@@ -370,3 +370,11 @@ const char *ls_dataset_name(const ls_dataset *dataset) {
 int64_t ls_dataset_bytes_read(const ls_dataset *dataset) {
     return dataset->bytes_read;
 }
+
+void ls_dataset_name_sample(char *name, size_t size, const ls_dataset *dataset, int64_t sample) {
+    *name = '\0';
+    if (dataset->sample_files)
+        ls_append(name, size, "%s", dataset->sample_files[sample]);
+    else
+        ls_sample_place(name, size, ls_part_with_row(&dataset->catalog, sample), sample);
+}

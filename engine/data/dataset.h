@@ -11,6 +11,7 @@
 #include "comm/job.h"
 #include "data/record.h"
 #include "data/space.h"
+#include "data/target_sums.h"
 
 typedef struct ls_dataset ls_dataset;
 
@@ -48,6 +49,12 @@ static inline int64_t ls_sample_bytes(const ls_sample_form *form) {
 
 static inline int64_t ls_target_bytes(const ls_sample_form *form) {
     return ls_times(4 * ls_max(form->values, 1), form->masked ? ls_pixel_count(form) : 1);
+}
+
+/* As training gets it. */
+static inline ls_sample_form ls_training_form(ls_sample_form form, const ls_data_settings *data) {
+    if (data->train_size) form.shape.h = form.shape.w = data->train_size;
+    return form;
 }
 
 typedef struct {
@@ -99,6 +106,7 @@ typedef struct {
     int64_t greatest_token;
     lockstep_strings vocabulary; /* of a file that was packed from text: token i is word i */
     const char *columns;         /* how a table became samples (table/record.h), or NULL */
+    ls_target_sums target_sums;  /* of the training data's real targets, once they are checked */
 } ls_dataset_facts;
 
 /* Sets `dataset` even if it fails, for closing. */
@@ -139,6 +147,8 @@ bool ls_dataset_has_rows_for(const ls_dataset *dataset, const ls_sample_form *fo
 /* Refuses a token that is not below `size`, naming its row. Every rank gets the same answer. */
 int ls_dataset_check_tokens(const ls_dataset *dataset, int64_t size, ls_error *err);
 const char *ls_dataset_name(const ls_dataset *dataset); /* the first that it was given by */
+/* Its file, and its row in that. For rank 0. */
+void ls_dataset_name_sample(char *name, size_t size, const ls_dataset *dataset, int64_t sample);
 /* What a plan counts for its lists, which may keep more in memory if there is room. */
 int64_t ls_dataset_list_bytes(const ls_dataset *dataset);
 int64_t ls_dataset_bytes_read(const ls_dataset *dataset); /* by this rank */

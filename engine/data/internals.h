@@ -48,6 +48,11 @@ static inline bool ls_is_ignored(const ls_dataset *dataset, int64_t sample) {
     return dataset->ignored && dataset->ignored[sample / 64] >> sample % 64 & 1;
 }
 
+static inline ls_sample_form ls_delivered_form(const ls_dataset *dataset, bool training) {
+    return training ? ls_training_form(dataset->facts.form, dataset->settings)
+                    : dataset->facts.form;
+}
+
 /* What all ways of opening start with. Sets `dataset` even if it fails, for closing. */
 int ls_dataset_begin(ls_dataset **dataset, lockstep_job *job, const ls_data_settings *settings,
                      lockstep_strings files, ls_error *err);
@@ -65,6 +70,8 @@ int ls_survey_photos(ls_dataset *dataset, const ls_sample_form *wanted, ls_error
 /* Collective: settles the form of sequences. */
 int ls_survey_tokens(ls_dataset *dataset, const ls_sample_form *wanted, lockstep_strings vocabulary,
                      ls_error *err);
+/* Collective: adds up what each rank has put in the facts' `target_sums`. */
+int ls_total_target_sums(ls_dataset *dataset, ls_error *err);
 /* What it holds itself, or makes others hold, while it is read. */
 int64_t ls_dataset_bytes(const ls_dataset *dataset);
 /* Like ls_loader_advice, for what does no harm unless memory is short. */

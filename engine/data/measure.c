@@ -76,7 +76,7 @@ static bool has_gaps(const measurement *self) {
 static int add_rows(measurement *self, int64_t first, int64_t count, ls_error *err) {
     LS_TRY(ls_fetch_inputs(self->reader, first, count, err));
     for (int64_t sample = first; sample < first + count; sample++) {
-        LS_TRY(ls_take_input(self->input, self->reader, sample, NULL, err));
+        LS_TRY(ls_take_input(self->input, self->reader, sample, 0, err));
         if (has_gaps(self))
             add_sample_with_gaps(self->run, self->input, &self->dataset->facts.form);
         else

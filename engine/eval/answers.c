@@ -7,6 +7,13 @@ int64_t ls_highest_score(const float *scores, int64_t count) {
     return best;
 }
 
+int64_t ls_scores_ahead(const float *scores, int64_t count, int64_t label) {
+    int64_t ahead = 0;
+    for (int64_t i = 0; i < count; i++)
+        ahead += i > label ? !(scores[i] < scores[label]) : !(scores[i] <= scores[label]);
+    return ahead;
+}
+
 /* The highest is taken off first, since a huge score would swallow the logarithm. */
 double ls_log_probability(const float *scores, int64_t count, int64_t label) {
     double top = scores[ls_highest_score(scores, count)];

@@ -1,26 +1,30 @@
-/* evaluate.h: measures a model on a dataset. */
+/* evaluate.h: measures a model on a session's data for inference. */
 #ifndef LS_EVAL_EVALUATE_H
 #define LS_EVAL_EVALUATE_H
 
 #include "eval/metrics.h"
-#include "run/runner.h"
+#include "eval/mistakes.h"
+#include "eval/ranking.h"
 
 typedef struct ls_previews ls_previews;
 
+/* It has what the last call of ls_evaluate found, and cannot be moved. */
 typedef struct {
+    ls_session *session;
+    ls_evaluation_room room; /* which says what there is of the following */
     ls_measurement measured;
-    /* The caller's, zeroed, or NULL. For each class its samples and then its right answers; and
-     * for each class, how often it was taken for each. */
-    int64_t *per_class, *confusion;
-    ls_previews *previews; /* the caller's, or NULL: for masks, in place of those two */
+    ls_scoreboard board;
+    ls_ranking ranking;
+    int64_t *confusion; /* for each class, how often it was taken for each */
+    ls_mistakes mistakes;
+    ls_previews *previews; /* for masks in training */
 } ls_evaluation;
 
-static inline double ls_loss_of(const ls_evaluation *evaluation) {
-    return evaluation->measured.values[LS_LOSS_METRIC];
-}
+/* Collective, for a session that has started. Close it even if this fails. */
+int ls_evaluation_open(ls_evaluation *evaluation, ls_session *session, ls_error *err);
+void ls_evaluation_close(ls_evaluation *evaluation);
 
-/* Collective. The result does not depend on the number of ranks. */
-int ls_evaluate(ls_evaluation *evaluation, ls_runner *runner, ls_loader *loader, ls_log *log,
-                const char *task, ls_error *err);
+/* Collective. It allocates nothing, and its result does not depend on the number of ranks. */
+int ls_evaluate(ls_evaluation *evaluation, const char *task, ls_error *err);
 
 #endif

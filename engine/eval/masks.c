@@ -8,19 +8,11 @@
 enum { MOST_PREVIEW_STEP = 4 }; /* past which a thin line would be lost */
 
 typedef struct {
-    int64_t shared, predicted, actual;
-} class_counts;
-
-typedef struct {
     ls_dataset *dataset;
     ls_scored_pixels pixels;
     ls_previews *previews;
     ls_overlap overlaps[LS_MOST_MASK_CLASSES]; /* of the sample so far */
-    struct {                                   /* ranks add these up */
-        ls_exact_sum loss, weight, dice;
-        int64_t samples, right, answers;
-        class_counts classes[LS_MOST_MASK_CLASSES];
-    } sums;
+    ls_scoreboard *board;
 } tally;
 
 /* ---- Previews ---- */
@@ -89,35 +81,8 @@ static void add_to_preview(tally *self, int number, ls_box piece) {
 
 /* ---- Measuring ---- */
 
-static void count_answer(tally *self, int64_t pixel) {
-    const ls_scored_pixels *all = &self->pixels;
-    const float *scores = (const float *)all->scores + pixel * all->channels;
-    class_counts *classes = self->sums.classes;
-    if (all->loss.answer == LS_ONE_CLASS) {
-        int64_t label = ((const int32_t *)all->targets)[pixel],
-                answer = ls_highest_score(scores, all->channels);
-        if (label < 0) return;
-        classes[label].actual++;
-        classes[answer].predicted++;
-        classes[label].shared += answer == label;
-        self->sums.right += answer == label;
-        self->sums.answers++;
-    }
-    for (int64_t c = 0; all->loss.answer == LS_YES_OR_NO && c < all->channels; c++) {
-        float target = ls_target_at(all, pixel, c);
-        if (isnan(target)) continue;
-        bool actual = target > 0.5F, predicted = scores[c] > 0;
-        classes[c].actual += actual;
-        classes[c].predicted += predicted;
-        classes[c].shared += actual && predicted;
-        self->sums.right += actual == predicted;
-        self->sums.answers++;
-    }
-}
-
 /* Those of a sample of over 2^31 pixels are scaled down, which leaves their ratio. */
 static void add_overlaps(tally *self, const ls_scored_piece *piece, const ls_overlap *more) {
-
     int64_t divisor =
         ls_ceil_div(ls_volume_of(ls_sample_size(self->dataset, piece->sample)), INT32_MAX);
     for (int64_t c = 0; c < self->pixels.channels; c++) {
@@ -126,7 +91,7 @@ static void add_overlaps(tally *self, const ls_scored_piece *piece, const ls_ove
         self->overlaps[c].actual += more[c].actual / divisor;
     }
     if (!piece->ends_sample) return;
-    ls_exact_add(&self->sums.dice, ls_settle_dice(self->overlaps, self->pixels.channels, 0));
+    ls_exact_add(&self->board->sums.dice, ls_settle_dice(self->overlaps, self->pixels.channels, 0));
     memset(self->overlaps, 0, sizeof self->overlaps);
 }
 
@@ -141,54 +106,34 @@ static int measure_piece(void *context, const ls_scored_piece *piece, ls_error *
     ls_overlap overlaps[LS_MOST_MASK_CLASSES] = {0};
     for (int64_t pixel = 0, count = ls_volume_of(piece->box.size); pixel < count; pixel++) {
         ls_pixel_loss(&sums, all, pixel, NULL);
-        count_answer(self, pixel);
         ls_pixel_softmax of = dice ? ls_softmax_at(all, pixel) : (ls_pixel_softmax){0};
         for (int64_t c = 0; dice && c < all->channels; c++)
             ls_overlap_add(&overlaps[c], all, pixel, c, of);
     }
-    ls_exact_add(&self->sums.loss, sums.loss);
-    ls_exact_add(&self->sums.weight, sums.weight);
+    ls_count_answers(self->board, all, ls_volume_of(piece->box.size));
+    ls_exact_add(&self->board->sums.loss, sums.loss);
+    ls_exact_add(&self->board->sums.weight, sums.weight);
     for (int i = 0; self->previews && i < LS_PREVIEWS; i++)
         if (self->previews->places[i].sample == piece->sample) add_to_preview(self, i, piece->box);
-    self->sums.samples += piece->ends_sample;
+    self->board->sums.samples += piece->ends_sample;
     if (dice) add_overlaps(self, piece, overlaps);
     return 0;
 }
 
-static void sum_up(ls_measurement *measured, const tally *self) {
-    measured->samples = self->sums.samples;
-    for (int i = 0; i < LS_MOST_METRICS; i++)
-        measured->values[i] = NAN;
-    measured->values[LS_LOSS_METRIC] =
-        ls_exact_value(&self->sums.loss) / ls_exact_value(&self->sums.weight) +
-        ls_exact_value(&self->sums.dice) / (double)self->sums.samples;
-    if (self->pixels.loss.answer == LS_REAL_VALUES) return;
-    measured->values[LS_ACCURACY_METRIC] = (double)self->sums.right / (double)self->sums.answers;
-    measured->mask_classes = self->pixels.channels;
-    for (int64_t c = 0; c < measured->mask_classes; c++) {
-        const class_counts *of = &self->sums.classes[c];
-        double shared = (double)of->shared, both = (double)(of->predicted + of->actual);
-        measured->by_class[LS_DICE_METRIC][c] = 2 * shared / both;
-        measured->by_class[LS_IOU_METRIC][c] = shared / (both - shared);
-    }
-}
-
-int ls_evaluate_masks(ls_evaluation *evaluation, ls_runner *runner, ls_tiler *tiler, ls_log *log,
-                      const char *task, ls_error *err) {
-    const ls_problem *problem = runner->problem;
+int ls_evaluate_masks(ls_evaluation *evaluation, const char *task, ls_error *err) {
+    ls_session *session = evaluation->session;
+    ls_tiler *tiler = ls_loader_tiler(session->inference_loader);
     ls_previews *previews = evaluation->previews;
     tally self = {
         ls_tiler_dataset(tiler),
-        {problem->settings->training.loss, .channels = problem->network->outputs, .dtype = LS_F32},
-        .previews = previews};
-    if (previews) place_previews(previews, &problem->inference);
-    LS_TRY(ls_infer_tiles(runner, tiler, log, &(ls_tiled_pass){task, measure_piece, &self, false},
-                          err));
-    LS_TRY(ls_comm_combine(runner->comm, (int64_t *)&self.sums, sizeof self.sums / 8, LS_SUM, err));
+        {session->settings.training.loss, .channels = session->network.outputs, .dtype = LS_F32},
+        .previews = previews,
+        .board = &evaluation->board};
+    if (previews) place_previews(previews, &session->problem.inference);
+    LS_TRY(ls_infer_tiles(&session->runner, tiler, &session->job->log,
+                          &(ls_tiled_pass){task, measure_piece, &self, false}, err));
+    if (!previews) return 0;
     /* Each is zero on all ranks but one, so adding their bits gathers them. */
-    if (previews)
-        LS_TRY(ls_comm_combine(runner->comm, (int64_t *)(void *)previews->pixels,
-                               sizeof previews->pixels / 8, LS_SUM, err));
-    sum_up(&evaluation->measured, &self);
-    return 0;
+    return ls_comm_combine(session->job->comm, (int64_t *)(void *)previews->pixels,
+                           sizeof previews->pixels / 8, LS_SUM, err);
 }

@@ -20,7 +20,7 @@ struct ls_previews {
     float pixels[LS_PREVIEWS][2][LS_PREVIEW_SIDE * LS_PREVIEW_SIDE]; /* true, and predicted */
 };
 
-int ls_evaluate_masks(ls_evaluation *evaluation, ls_runner *runner, ls_tiler *tiler, ls_log *log,
-                      const char *task, ls_error *err);
+/* Collective. Fills this rank's board, and any previews. */
+int ls_evaluate_masks(ls_evaluation *evaluation, const char *task, ls_error *err);
 
 #endif

@@ -1,52 +1,46 @@
-/* metrics.h: the table of what validation and eval measure.
- *
- * Each is one sum over another. The sums are exact, so that neither depends on the ranks.
- */
+/* metrics.h: the table of what validation and eval measure, as scikit-learn defines it. */
 #ifndef LS_EVAL_METRICS_H
 #define LS_EVAL_METRICS_H
 
 #include <jansson.h>
 
-#include "base/text.h"
-#include "kernels/loss.h"
+#include "config/settings.h"
+#include "eval/scoreboard.h"
 
 typedef struct {
-    const float *scores;
-    int64_t outputs;
-    ls_loss loss;
-    int64_t label;        /* for LS_ONE_CLASS; else: */
-    const float *targets; /* of which NaN is one that is ignored */
-} ls_scored_sample;
-
-typedef struct {
-    double above, below;
-} ls_fraction;
-
-typedef struct {
-    const char *name;
-    /* What a sample adds to each sum: nothing, where the metric does not apply. */
-    ls_fraction (*measure)(const ls_scored_sample *sample);
-    ls_phrase (*text)(double value);
+    /* One of these is set. The second gives NaN for an output that is left out of the mean. */
+    double (*of_all)(const ls_scoreboard *board);
+    double (*of_output)(const ls_scoreboard *board, int64_t output);
+    bool is_error;       /* in the targets' units, and better if lower */
+    bool is_of_positive; /* of two classes, it takes the second alone */
 } ls_metric;
 
-enum { LS_LOSS_METRIC, LS_ACCURACY_METRIC, LS_MOST_METRICS = 12 };
-/* Masks also have these for each class, over all pixels. */
-enum { LS_DICE_METRIC, LS_IOU_METRIC, LS_CLASS_METRICS };
-extern const char *const ls_class_metric_names[LS_CLASS_METRICS];
+extern const ls_metric ls_metric_table[LS_METRICS];
 
-extern const ls_metric ls_metric_table[];
-extern const int ls_metric_count;
+/* Those from here on are given for each class. */
+enum { LS_FIRST_MASK_METRIC = LS_DICE_METRIC, LS_MASK_METRICS = LS_METRICS - LS_FIRST_MASK_METRIC };
 
 typedef struct {
     int64_t samples;
-    double values[LS_MOST_METRICS]; /* NaN for one that does not apply */
+    uint32_t metrics;          /* a bit for each that applies */
+    double values[LS_METRICS]; /* NaN for the others, and for one that the data leaves undefined */
     int64_t mask_classes;
-    double by_class[LS_CLASS_METRICS][LS_MOST_MASK_CLASSES]; /* NaN for a class in neither mask */
+    double by_class[LS_MASK_METRICS][LS_MOST_MASK_CLASSES]; /* NaN for a class in neither mask */
 } ls_measurement;
 
-/* Over the classes that have one. */
-double ls_mean_over_classes(const ls_measurement *measured, int metric);
-/* Sets each metric's list in a JSON object. */
+static inline double ls_loss_of(const ls_measurement *measured) {
+    return measured->values[LS_LOSS_METRIC];
+}
+
+/* Whether JSON has it as a number, or as null. Accuracy is always there. */
+static inline bool ls_is_reported(const ls_measurement *measured, ls_metric_kind kind) {
+    return kind <= LS_ACCURACY_METRIC ||
+           ((int)kind < LS_FIRST_MASK_METRIC && measured->metrics >> kind & 1);
+}
+
+void ls_measure(ls_measurement *measured, const ls_scoreboard *board, uint32_t metrics);
+ls_phrase ls_metric_text(ls_metric_kind kind, double value);
+/* Sets each mask metric's list in a JSON object. */
 void ls_put_class_metrics(json_t *object, const ls_measurement *measured);
 
 #endif

@@ -12,6 +12,9 @@ typedef enum { LS_FIRST_PHASE, LS_UNFROZEN_PHASE, LS_TRAINING_PHASES } ls_phase;
 /* A batch norm's running variance comes right after its running mean. A buffer never changes. */
 typedef enum { LS_WEIGHT, LS_RUNNING_MEAN, LS_RUNNING_VARIANCE, LS_BUFFER } ls_parameter_kind;
 
+/* Where targets are standardized, files hold the last layer in the data's units. */
+typedef enum { LS_HAS_NO_UNITS, LS_OUTPUT_WEIGHT, LS_OUTPUT_BIAS } ls_units_role;
+
 typedef enum { LS_FILLED, LS_UNIFORM, LS_NORMAL } ls_distribution;
 
 typedef struct {
@@ -37,6 +40,9 @@ typedef struct {
     int64_t first_line; /* if it ever learns */
     ls_learning learning;
     bool in_last_layer;
+    float rate; /* a factor on the learning rate */
+    bool decays;
+    ls_units_role units;
     struct {
         ls_learning measured;
         int64_t tally; /* in LS_IN_TALLIES */

@@ -15,7 +15,7 @@ static void print_name(FILE *out, const ls_graph *graph, int id) {
         [LS_IN_CONSTANTS] = "constant",  [LS_IN_SUMS] = "sums",
         [LS_IN_TALLIES] = "tally",       [LS_IN_BOUNDS] = "bounds",
         [LS_IN_CODES] = "codes",         [LS_IN_CONTROL] = "control",
-        [LS_IN_INPUT_TABLE] = "scaling", [LS_IN_CLASS_WEIGHTS] = "class_weights",
+        [LS_IN_INPUT_TABLE] = "scaling", [LS_IN_LOSS_TABLE] = "loss_table",
         [LS_IN_SAMPLES] = "samples",     [LS_IN_IDS] = "ids",
         [LS_IN_TARGETS] = "targets"};
     const ls_value *value = &graph->values[id];

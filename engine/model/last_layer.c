@@ -170,6 +170,37 @@ const ls_node *ls_final_squashing(const ls_graph *graph) {
     return squashing_of(graph, graph->outputs->value, MOST_STEPS);
 }
 
+static ls_parameter *own_parameter(const ls_network *network, int id) {
+    const ls_value *value = &network->graph.values[id];
+    bool own = id && value->region == LS_IN_WEIGHTS && value->readers == 1;
+    return own ? &network->parameters[value->parameter] : NULL;
+}
+
+/* As flatten and global_avgpool do, which keep each channel to itself. */
+static bool passes_units_on(const ls_graph *graph, const ls_node *node) {
+    if (!node->op->is_view && node->op != &ls_op_mean) return false;
+    const ls_reduce_attributes *mean = node->attributes;
+    for (int i = 0; node->op == &ls_op_mean && i < mean->axes.rank; i++)
+        if (mean->axes.at[i] < 2) return false;
+    return graph->values[node->inputs[0]].dims.at[1] == graph->values[node->output].dims.at[1];
+}
+
+bool ls_give_units_to_last_layer(ls_network *network) {
+    const ls_graph *graph = &network->graph;
+    const ls_node *node = ls_writer_of(graph, graph->outputs->value);
+    while (node && passes_units_on(graph, node))
+        node = ls_writer_of(graph, node->inputs[0]);
+    if (!node || (node->op != &ls_op_conv &&
+                  (node->op != &ls_op_linear || graph->values[node->output].dims.rank != 2)))
+        return false;
+    ls_parameter *weight = own_parameter(network, node->inputs[1]),
+                 *bias = own_parameter(network, ls_input_of(node, 2));
+    if (!weight || !bias) return false;
+    weight->units = LS_OUTPUT_WEIGHT;
+    bias->units = LS_OUTPUT_BIAS;
+    return true;
+}
+
 /* Changes the sizes that are written out: those of parameters, and the shapes among attributes. */
 static void write_size(ls_graph *graph, int id, int axis, int64_t size) {
     ls_value *value = &graph->values[id];

@@ -12,4 +12,7 @@ const ls_node *ls_final_squashing(const ls_graph *graph);
 /* Gives a graph whose scores are [N, K, ...] so many outputs in place of K. */
 int ls_resize_last_layer(ls_graph *graph, int64_t outputs, ls_error *err);
 
+/* Marks the weight and bias that would take up a scale and shift of each output, if any can. */
+bool ls_give_units_to_last_layer(ls_network *network);
+
 #endif

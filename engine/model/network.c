@@ -241,3 +241,12 @@ int ls_network_set_tile(ls_network *network, const ls_sample_form *tile, ls_erro
     LS_TRY(fit_to_samples(&fitted, tile, err));
     return lay_out_graph(&network->tiled, &fitted, err);
 }
+
+int ls_network_set_crop(ls_network *network, const ls_sample_form *crop, ls_error *err) {
+    ls_graph fitted = network->graph;
+    LS_TRY(fit_to_samples(&fitted, crop, err));
+    ls_dims scores = fitted.values[fitted.outputs->value].dims;
+    if (!ls_same_dims(scores, score_dims(crop, network->outputs)))
+        return LS_REFUSE(err, "the model's output becomes %s", ls_dims_text(scores).text);
+    return lay_out_graph(&network->laid_out, &fitted, err);
+}

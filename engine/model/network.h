@@ -9,7 +9,7 @@
 typedef struct {
     ls_graph graph;            /* as its file has it */
     ls_graph laid_out;         /* what programs are made from */
-    ls_graph tiled;            /* the same for inference, whose tiles may have another size */
+    ls_graph tiled;            /* the same for inference, whose samples may have another size */
     int64_t written_constants; /* of their values; the layout adds the rest */
     bool from_file;            /* that of its weights, and not from layers or ONNX */
     bool resized;              /* its last layer has another size than it was written with */
@@ -53,6 +53,8 @@ typedef bool ls_size_test(void *context, const ls_sample_form *form);
 bool ls_round_size(ls_sample_form *form, ls_size origin, ls_size_test *test, void *context);
 /* For a size that it takes. */
 int ls_network_set_tile(ls_network *network, const ls_sample_form *tile, ls_error *err);
+/* Likewise for training, on samples that are smaller than `input`. */
+int ls_network_set_crop(ls_network *network, const ls_sample_form *crop, ls_error *err);
 
 /* Of a sample of this form, with the channels last. */
 static inline int64_t ls_score_count(const ls_network *network, const ls_sample_form *form) {

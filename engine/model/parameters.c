@@ -1,52 +1,15 @@
 #include "model/parameters.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "ir/rewrite.h"
 #include "kernels/quanta.h"
 #include "kernels/random.h"
+#include "model/groups.h"
 #include "model/last_layer.h"
 #include "ops/ops.h"
 
 /* ---- What learns ---- */
-
-static bool covers(const char *prefix, const char *layer) {
-    size_t length = strlen(prefix);
-    return !strncmp(prefix, layer, length) && (!layer[length] || layer[length] == '.');
-}
-
-/* The layers that have weights, each name up to its first dot. */
-static void list_weighted_layers(char *list, size_t size, const ls_network *network) {
-    enum { MOST_LISTED = 20 };
-    ls_phrase last = {""};
-    for (int i = 0, listed = 0; i < network->parameter_count && listed <= MOST_LISTED; i++) {
-        const char *layer = network->parameters[i].layer;
-        if (i && covers(last.text, layer)) continue;
-        last = ls_phrase_of("%.*s", (int)strcspn(layer, "."), layer);
-        ls_append(list, size, "%s%s", i ? ", " : "", listed++ < MOST_LISTED ? last.text : "...");
-    }
-}
-
-static int check_frozen_name(const ls_network *network, const char *name, ls_error *err) {
-    ls_nearest nearest = {.word = name};
-    for (int i = 0; i < network->parameter_count; i++) {
-        if (covers(name, network->parameters[i].name)) return 0;
-        ls_nearest_offer(&nearest, network->parameters[i].layer);
-    }
-    if (strchr(name, ','))
-        return LS_REFUSE(err, "freeze: several names go in brackets, as in freeze=[%.200s]", name);
-    char known[1400] = "";
-    list_weighted_layers(known, sizeof known, network);
-    if (strchr(name, '.'))
-        ls_append(known, sizeof known, ", and the nearest name is '%s'", nearest.best);
-    for (int i = 0; i < network->graph.node_count; i++)
-        if (covers(name, network->graph.nodes[i].layer))
-            return LS_REFUSE(err, "freeze: layer %s has no weights; those that do are %s", name,
-                             known);
-    return LS_REFUSE(err, "freeze: no layer is called '%.64s'; those with weights are %s", name,
-                     known);
-}
 
 /* As in PyTorch, a weight that no gradient reaches is left alone, even by weight decay. */
 static int find_reached(bool *parameters, const ls_graph *graph, ls_error *err) {
@@ -66,7 +29,7 @@ static int find_reached(bool *parameters, const ls_graph *graph, ls_error *err) 
     return 0;
 }
 
-static int find_uses(ls_network *network, ls_error *err) {
+static int find_uses(ls_network *network, bool keeps_statistics, ls_error *err) {
     const ls_graph *graph = &network->laid_out;
     bool *used;
     LS_TRY(LS_NEW(used, network->parameter_count, graph->pool, err));
@@ -74,11 +37,11 @@ static int find_uses(ls_network *network, ls_error *err) {
     LS_EACH_LIVE_NODE(node, graph) {
         if (node->op != &ls_op_batchnorm) continue;
         ls_parameter *mean = &network->parameters[graph->values[node->inputs[3]].parameter];
-        mean->norm.measured = mean->learning;
+        if (!keeps_statistics) mean->norm.measured = mean->learning;
         /* One that is used twice moves as far as two moves would take it. */
         mean->norm.momentum +=
             (1 - mean->norm.momentum) * ((const ls_norm_attributes *)node->attributes)->momentum;
-        network->measures_norms |= mean->learning != LS_NEVER_LEARNS;
+        network->measures_norms |= mean->norm.measured != LS_NEVER_LEARNS;
     }
     for (int i = 0; i < network->parameter_count; i++) {
         ls_parameter *parameter = &network->parameters[i];
@@ -94,12 +57,12 @@ static int freeze(ls_network *network, const ls_model_settings *model, ls_error 
                          : model->unfreeze_epoch == 1 ? LS_LEARNS_FROM_START
                                                       : LS_LEARNS_ONCE_UNFROZEN;
     for (int f = 0; f < model->freeze.count; f++) {
-        LS_TRY(check_frozen_name(network, model->freeze.items[f], err));
+        LS_TRY(ls_check_layer_name(network, "freeze", model->freeze.items[f], err));
         for (int i = 0; i < network->parameter_count; i++)
-            if (covers(model->freeze.items[f], network->parameters[i].name))
+            if (ls_covers(model->freeze.items[f], network->parameters[i].name))
                 network->parameters[i].learning = frozen;
     }
-    LS_TRY(find_uses(network, err));
+    LS_TRY(find_uses(network, model->freeze_statistics, err));
     for (int i = 0; i < network->parameter_count; i++)
         if (network->parameters[i].learning == LS_LEARNS_FROM_START) return 0;
     if (model->freeze.count)

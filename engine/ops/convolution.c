@@ -25,7 +25,7 @@ static int read_weight(ls_window_attributes *window, ls_site at) {
 
 static int check_channels(ls_site at, int64_t wanted) {
     const ls_node *source = ls_writer_of(at.graph, at.node->inputs[0]);
-    bool padded = source && source->op == &ls_op_input;
+    bool padded = source && (source->op == &ls_op_input || source->op == &ls_op_mix);
     if (ls_in_channels(at) == wanted || padded) return 0;
     return ls_misfit(at, "has weights for %" PRId64 " channels, but gets %s", wanted,
                      ls_dims_text(ls_in_dims(at, 0)).text);

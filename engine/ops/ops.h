@@ -203,6 +203,7 @@ typedef struct {
 } ls_accumulate_attributes;
 
 extern const ls_op ls_op_input;          /* samples, scaling, ids, control */
+extern const ls_op ls_op_mix;            /* x, control */
 extern const ls_op ls_op_dropout;        /* x, [ids, control] */
 extern const ls_op ls_op_shared_dropout; /* x, [the constant 1] */
 extern const ls_op ls_op_loss; /* scores, targets, control, tally, [class weights] -> dscores */

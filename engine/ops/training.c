@@ -26,6 +26,19 @@ const ls_op ls_op_input = {
     .cost = LS_NEXT_TO_NOTHING,
 };
 
+static void describe_mix(ls_kernel_desc *desc, ls_site at, int part) {
+    (void)part;
+    desc->x = desc->y = ls_as_images(ls_out_dims(at), ls_samples(at));
+}
+
+const ls_op ls_op_mix = {
+    "mix",
+    ARITY(2, 2, 1),
+    .shape = ls_keeps_dims,
+    .kernel = {LS_MIX, describe_mix, .inputs = {LS_X, LS_CONTROL}, .outputs = {LS_Y}},
+    .cost = LS_NEXT_TO_NOTHING,
+};
+
 /* ---- Dropout, which is its own gradient ---- */
 
 static int dropout_shape(ls_value *outputs, ls_site at) {
@@ -188,6 +201,6 @@ const ls_op ls_op_accumulate = {
 };
 
 const ls_op *const ls_training_ops[] = {
-    &ls_op_dropout,    &ls_op_shared_dropout, &ls_op_input, &ls_op_loss,
-    &ls_op_pixel_loss, &ls_op_accumulate,     NULL,
+    &ls_op_dropout, &ls_op_shared_dropout, &ls_op_input,      &ls_op_mix,
+    &ls_op_loss,    &ls_op_pixel_loss,     &ls_op_accumulate, NULL,
 };

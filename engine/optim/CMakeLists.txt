@@ -1,2 +1,2 @@
 target_sources(lockstep_engine PRIVATE
-  peaks.c schedule.c)
+  mixing.c peaks.c schedule.c)

@@ -25,12 +25,12 @@ static int add_loss(ls_graph *graph, int scores, const ls_objective *objective) 
     int targets = ls_add_state(graph, LS_IN_TARGETS, 0),
         control = ls_add_state(graph, LS_IN_CONTROL, 0);
     int tally = ls_add_state(graph, LS_IN_TALLIES, 0);
-    int weights = objective->weighs_classes ? ls_add_state(graph, LS_IN_CLASS_WEIGHTS, 0) : 0;
+    int table = objective->has_table ? ls_add_state(graph, LS_IN_LOSS_TABLE, 0) : 0;
     ls_loss_attributes loss = {objective->loss, objective->smoothing};
     uint32_t terms = loss.sum.terms;
     bool plain_rows =
         graph->values[scores].dims.rank == 2 && !(terms & (terms - 1)) && terms < 1U << LS_FOCAL;
-    int inputs[] = {scores, targets, control, tally, weights};
+    int inputs[] = {scores, targets, control, tally, table};
     graph->layer = "loss";
     return ls_emit(graph, plain_rows ? &ls_op_loss : &ls_op_pixel_loss, &loss, inputs,
                    LS_COUNT(inputs));

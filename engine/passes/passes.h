@@ -23,6 +23,7 @@ typedef struct {
     int64_t table_offset;     /* in LS_IN_INPUT_TABLE */
     int64_t channel_multiple; /* to pad a first convolution's input to */
     int64_t length;           /* of a row of tokens */
+    bool mixed;               /* by Mixup or CutMix */
 } ls_arrival;
 
 /* Fixes what learns and where statistics come from, and adds the node that reads the samples. */
@@ -41,7 +42,7 @@ int ls_fuse_forward(ls_rewrite *rewrite);
 typedef struct {
     ls_loss loss;
     float smoothing;
-    bool weighs_classes;
+    bool has_table;      /* of class weights, or of the targets' scales */
     int64_t first_bound; /* where the first line's lies in LS_IN_BOUNDS */
 } ls_objective;
 

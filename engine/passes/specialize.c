@@ -23,6 +23,7 @@ static void add_input(ls_rewrite *rewrite, int input, const ls_arrival *arrival)
     int ids = ls_add_state(to, LS_IN_IDS, 0), control = ls_add_state(to, LS_IN_CONTROL, 0);
     to->layer = "input";
     rewrite->map[input] = LS_EMIT(to, input, &reading, samples, table, ids, control);
+    if (arrival->mixed) rewrite->map[input] = LS_EMIT(to, mix, NULL, rewrite->map[input], control);
 }
 
 int ls_specialize(ls_rewrite *rewrite, const ls_mode *mode, const ls_arrival *arrival) {

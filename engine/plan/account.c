@@ -86,6 +86,12 @@ static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *
     int64_t parameters = network->parameter_count;
     add_region(plan, parts, LS_IN_MOMENTS, LS_PART_OPTIMIZER,
                4 * ls_held_elements(plan, LS_IN_MOMENTS) * ls_moment_count(&plan->optimizer));
+    if (problem->settings->training.ema > 0)
+        add_region(plan, parts, LS_IN_AVERAGES, LS_PART_OPTIMIZER,
+                   4 * ls_held_elements(plan, LS_IN_AVERAGES));
+    if (ls_takes_trust(plan->optimizer.kind))
+        add_region(plan, parts, LS_IN_NORMS, LS_PART_OPTIMIZER,
+                   plan->block_count * LS_SIZEOF(ls_norms));
 
     const struct {
         ls_region region;
@@ -99,7 +105,7 @@ static void lay_out_training(ls_plan *plan, const ls_problem *problem, int64_t *
         {LS_IN_VERDICT, sizeof(ls_verdict)},
         {LS_IN_SCALES, parameters * LS_SIZEOF(ls_scale)},
         {LS_IN_BLOCKS, plan->block_count * LS_SIZEOF(ls_block)},
-        {LS_IN_CLASS_WEIGHTS, 4 * network->outputs},
+        {LS_IN_LOSS_TABLE, network->outputs * LS_SIZEOF(ls_target_scale)},
     };
     for (int i = 0; i < LS_COUNT(gradients); i++)
         add_region(plan, parts, gradients[i].region, LS_PART_GRADIENTS, gradients[i].bytes);
@@ -147,7 +153,8 @@ static int64_t table_bytes(const ls_plan *plan, const ls_problem *problem) {
     const ls_network *network = problem->network;
     return plan->program_bytes + plan->compiling_bytes + plan->block_count * LS_SIZEOF(ls_block) +
            2 * (network->graph.bytes + network->laid_out.bytes +
-                (network->input.masked ? network->tiled.bytes : 0) + ls_constant_bytes(network));
+                (network->tiled.nodes != network->laid_out.nodes ? network->tiled.bytes : 0) +
+                ls_constant_bytes(network));
 }
 
 void ls_plan_account(ls_plan *plan, const ls_problem *problem) {

@@ -102,8 +102,10 @@ static int64_t filling_micro_batch(const ls_explanation *subject) {
     const ls_problem *problem = subject->problem;
     int64_t share = problem->settings->training.batch_size / problem->ranks;
     int64_t group = subject->plan->choices.norm_group;
+    if (ls_mixes(&problem->settings->training)) share -= share % 2;
     if (!problem->network->measures_norms) return share;
-    if (share >= group && group >= LS_LEAST_AUTO_NORM_GROUP) return share - share % group;
+    int64_t unit = ls_micro_batch_unit(problem, group);
+    if (share >= unit && group >= LS_LEAST_AUTO_NORM_GROUP) return share - share % unit;
     return share >= LS_LEAST_AUTO_NORM_GROUP || share % group == 0 ? share : 0;
 }
 

@@ -58,7 +58,7 @@ static int64_t chosen(const ladder *steps, int rung) {
 /* Each rung is the smallest size that does a rank's share in so many micro-batches. */
 static ladder micro_batch_ladder(const ls_rungs *place) {
     const ls_problem *problem = place->problem;
-    int64_t batch = problem->settings->training.batch_size, unit = 1;
+    int64_t batch = problem->settings->training.batch_size;
     int64_t best = fastest_micro_batch[problem->arena_side], fixed = place->fixed.micro_batch;
     const ls_source *source = problem->training.used ? &problem->training : &problem->inference;
     if (problem->network->input.masked)
@@ -68,8 +68,8 @@ static ladder micro_batch_ladder(const ls_rungs *place) {
     if (fixed) return only(ls_min(fixed, batch));
 
     ladder groups = norm_group_ladder(place), steps = {0};
-    if (problem->network->measures_norms)
-        unit = chosen(&groups, place->rungs[LS_NORM_GROUP_LADDER]);
+    int64_t unit = ls_min(
+        batch, ls_micro_batch_unit(problem, chosen(&groups, place->rungs[LS_NORM_GROUP_LADDER])));
     int64_t share = problem->arena_side == LS_DEVICE
                         ? ls_ceil_div(ls_ceil_div(batch, unit), problem->ranks)
                         : ls_max(1, ls_min(best, batch) / unit);
@@ -83,9 +83,8 @@ static ladder shuffle_buffer_ladder(const ls_rungs *place) {
     const ls_problem *problem = place->problem;
     if (place->fixed.shuffle_buffer || !problem->training.used || problem->training.form.masked)
         return only(place->fixed.shuffle_buffer);
-    ls_buffer_range range =
-        ls_shuffle_buffer_range(problem->training.dataset, &problem->network->input,
-                                problem->settings->training.batch_size);
+    ls_buffer_range range = ls_shuffle_buffer_range(
+        problem->training.dataset, &problem->training.form, problem->settings->training.batch_size);
     return falling(range.preferred, range.least, 2);
 }
 

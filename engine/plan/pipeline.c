@@ -31,13 +31,13 @@ static int end(stage *last, int status, const char *name) {
 static ls_arrival arrival_of(const ls_problem *problem, bool training) {
     const ls_sample_form *form = training ? &problem->training.form : &problem->inference.form;
     const ls_augment_settings *augment = &problem->settings->data.augment;
-    ls_arrival arrival = {form->stored, form->planar,
-                          .channel_multiple = problem->kernels->facts->channel_multiple,
-                          .length = form->shape.w};
+    ls_arrival arrival = {
+        form->stored, form->planar, .channel_multiple = problem->kernels->facts->channel_multiple,
+        .length = form->shape.w, .mixed = training && ls_mixes(&problem->settings->training)};
     if (training) /* what moves a mask too is the loader's work */
         arrival.augment = (ls_augmentation){augment->flip && !form->masked,
                                             form->masked ? 0 : (int32_t)augment->crop_padding,
-                                            (int32_t)augment->cutout};
+                                            (int32_t)augment->cutout, (float)augment->erase};
     else
         arrival.table_offset = ls_input_table_bytes(problem->network);
     return arrival;
@@ -65,7 +65,8 @@ int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choic
     *self = (ls_pipeline){mode.training ? network->laid_out : network->tiled, .mode = mode};
     ls_arrival arrival = arrival_of(problem, mode.training);
     ls_objective objective = {training->loss, (float)training->label_smoothing,
-                              ls_weighs_classes(training), ls_bound_offset(network, 0)};
+                              ls_weighs_classes(training) || training->scale_targets == LS_ON,
+                              ls_bound_offset(network, 0)};
     stage at = {self, .err = err};
     ls_rewrite *rewrite = &at.rewrite;
     LS_TRY(PASS(&at, ls_specialize, rewrite, &self->mode, &arrival));

@@ -26,11 +26,12 @@ typedef struct {
     ls_kernel_cache *kernels;
     ls_side arena_side;
     int64_t caps[LS_SIDES];
-    int64_t one_rank_cap;         /* the host's, if this were a job of one rank */
-    int64_t device_library_bytes; /* estimated, until a run has measured them */
-    int64_t surplus[LS_SIDES];    /* measured beyond the estimate for libraries */
-    int64_t result_bytes;         /* of host memory, for what the command gathers */
-    const float *class_weights;   /* once they are known, if there are any */
+    int64_t one_rank_cap;                 /* the host's, if this were a job of one rank */
+    int64_t device_library_bytes;         /* estimated, until a run has measured them */
+    int64_t surplus[LS_SIDES];            /* measured beyond the estimate for libraries */
+    int64_t result_bytes;                 /* of host memory, for what the command gathers */
+    const float *class_weights;           /* once they are known, if there are any */
+    const ls_target_scale *target_scales; /* likewise, for each output */
 } ls_problem;
 
 /* What each rank holds only its share of. Each includes those before it. */
@@ -67,6 +68,7 @@ enum {
     LS_TO_FIND_PLACES,
     LS_TO_ALIGN_TALLIES,
     LS_TO_CHECK_STEP,
+    LS_TO_MEASURE_STEP, /* clipping, and the norms of which trust is made */
     LS_TO_UPDATE,
     LS_STEP_PROGRAMS
 };
@@ -138,6 +140,12 @@ static inline int64_t ls_bucket_elements(const ls_problem *problem) {
 static inline int64_t ls_count_turns(const ls_plan *plan, const ls_problem *problem,
                                      int64_t samples) {
     return ls_ceil_div(ls_ceil_div(samples, plan->choices.micro_batch), problem->ranks);
+}
+
+/* What a micro-batch must be a multiple of, unless it is the whole batch. */
+static inline int64_t ls_micro_batch_unit(const ls_problem *problem, int64_t norm_group) {
+    int64_t unit = problem->network->measures_norms ? norm_group : 1;
+    return ls_mixes(&problem->settings->training) && unit % 2 ? 2 * unit : unit;
 }
 
 /* The phase that does most, if the plan is for training. */

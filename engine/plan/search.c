@@ -205,13 +205,19 @@ static int find_own_choices(ls_finding *finding, const ls_choices *taken, const 
 static int check_whole_groups(const search *job, const ls_choices *preferred, ls_error *err) {
     const ls_problem *problem = job->problem;
     int64_t micro_batch = preferred->micro_batch, group = preferred->norm_group;
-    if (!problem->training.used || !problem->network->measures_norms || micro_batch % group == 0 ||
+    int64_t unit = ls_micro_batch_unit(problem, group);
+    if (!problem->training.used || micro_batch % unit == 0 ||
         micro_batch == problem->settings->training.batch_size)
         return 0;
+    if (ls_mixes(&problem->settings->training) && micro_batch % 2)
+        return LS_REFUSE(err,
+                         "micro_batch=%" PRId64 " would part the pairs of samples that mixup and "
+                         "cutmix mix; use a multiple of %" PRId64,
+                         micro_batch, unit);
     ls_error_set(err, LOCKSTEP_BAD_INPUT,
                  "micro_batch=%" PRId64 " is not a whole number of batch norm's groups of %" PRId64
                  "; use a multiple of %" PRId64,
-                 micro_batch, group, group);
+                 micro_batch, group, unit);
     int64_t smaller = ls_max(micro_batch, LS_LEAST_AUTO_NORM_GROUP);
     if (smaller > micro_batch && smaller >= group) return err->status;
     ls_append(err->message, sizeof err->message,

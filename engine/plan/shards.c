@@ -4,6 +4,8 @@
  */
 #include "plan/shards.h"
 
+#include "optim/optimizer.h"
+
 /* Past this many blocks, the table that lists them would itself be a burden to plan with. */
 #define MOST_BLOCKS ((int64_t)1 << 22)
 
@@ -59,11 +61,8 @@ int ls_plan_shards(ls_plan *plan, const ls_problem *problem, ls_error *err) {
     cut(plan->shards, plan, (ls_span){0, learned});
     cut(plan->shards + plan->shard_count, plan, (ls_span){learned, network->first_statistic});
     plan->statistics = (ls_span){network->first_statistic, network->elements};
-    plan->optimizer = (ls_optimizer){.shard = plan->shards[plan->choices.shard ? problem->rank : 0],
-                                     .kind = training->optimizer,
-                                     .nesterov = training->nesterov,
-                                     .momentum = (float)training->momentum,
-                                     .weight_decay = (float)training->weight_decay};
+    plan->optimizer =
+        ls_optimizer_of(training, plan->shards[plan->choices.shard ? problem->rank : 0]);
     return 0;
 }
 
@@ -74,6 +73,8 @@ static bool is_sharded(const ls_plan *plan, ls_region region) {
 }
 
 int64_t ls_held_elements(const ls_plan *plan, ls_region region) {
+    if (region == LS_IN_AVERAGES)
+        return ls_length(plan->statistics) + ls_held_elements(plan, LS_IN_MOMENTS);
     const ls_span *learned = plan->shards, *frozen = plan->shards + plan->shard_count;
     bool weights = region == LS_IN_WEIGHTS;
     if (!is_sharded(plan, region)) return weights ? plan->statistics.end : frozen->first;
@@ -84,7 +85,13 @@ int64_t ls_held_elements(const ls_plan *plan, ls_region region) {
 }
 
 ls_holding ls_holding_of(const ls_plan *plan, ls_region region, ls_span wanted) {
-    if (!is_sharded(plan, region)) return (ls_holding){wanted, LS_EVERY_RANK, 4 * wanted.first};
+    if (region == LS_IN_AVERAGES && wanted.first < plan->statistics.first) {
+        ls_holding held = ls_holding_of(plan, LS_IN_MOMENTS, wanted);
+        held.offset += 4 * ls_length(plan->statistics);
+        return held;
+    }
+    if (region != LS_IN_AVERAGES && !is_sharded(plan, region))
+        return (ls_holding){wanted, LS_EVERY_RANK, 4 * wanted.first};
     if (wanted.first >= plan->statistics.first)
         return (ls_holding){wanted, LS_EVERY_RANK, 4 * (wanted.first - plan->statistics.first)};
     const ls_span *shard = plan->shards;

@@ -9,7 +9,7 @@ int ls_plan_shards(ls_plan *plan, const ls_problem *problem, ls_error *err);
 /* The first block that starts at this element or later. */
 int64_t ls_first_block_from(const ls_plan *plan, int64_t element);
 
-/* Below, a region is LS_IN_WEIGHTS, LS_IN_SUMS or LS_IN_MOMENTS. */
+/* Below, a region is LS_IN_WEIGHTS, LS_IN_SUMS, LS_IN_MOMENTS or LS_IN_AVERAGES. */
 
 /* Of the rank that has most in it; of moments, for one of them. */
 int64_t ls_held_elements(const ls_plan *plan, ls_region region);

@@ -80,24 +80,73 @@ static int add_clipping(ls_phase_plan *step, ls_program_writer with, const ls_pl
                                     own_share(LS_SUMS, LS_IN_SUMS, plan), WHOLE(SCALES, SCALES),
                                     WHOLE(CODES, CODES)),
                           err));
-    return add_kernel(&step->once[LS_TO_UPDATE], with,
+    return add_kernel(&step->once[LS_TO_MEASURE_STEP], with,
                       (ls_kernel_desc){LS_CLIP, .count = blocks, .clip_norm = clip_norm},
                       ARGUMENTS(WHOLE(SQUARES, SQUARES), WHOLE(VERDICT, VERDICT)), err);
 }
 
-static int add_update(ls_phase_plan *step, ls_program_writer with, const ls_plan *plan,
-                      ls_span owned, ls_error *err) {
+/* LS_UPDATE, or LS_BLOCK_NORMS, which reads the same. */
+static int add_for_shard(ls_program *program, ls_kernel_kind kind, ls_program_writer with,
+                         const ls_plan *plan, ls_span owned, ls_error *err) {
     if (owned.first >= owned.end) return 0;
-    ls_kernel_desc desc = {LS_UPDATE, .count = owned.end - owned.first,
-                           .optimizer = plan->optimizer};
-    ls_region moments = ls_moment_count(&plan->optimizer) ? LS_IN_MOMENTS : LS_IN_SCRATCH;
-    return add_kernel(&step->once[LS_TO_UPDATE], with, desc,
-                      ARGUMENTS({LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
-                                own_share(LS_SUMS, LS_IN_SUMS, plan), WHOLE(SCALES, SCALES),
-                                WHOLE(CODES, CODES), WHOLE(CONTROL, CONTROL),
-                                WHOLE(VERDICT, VERDICT), own_share(LS_W, LS_IN_WEIGHTS, plan),
-                                {LS_MOMENTS, moments, 0}),
+    ls_kernel_desc desc = {kind, .count = ls_length(owned), .optimizer = plan->optimizer};
+    argument listed[] = {{LS_TABLE, LS_IN_BLOCKS, owned.first * LS_SIZEOF(ls_block)},
+                         own_share(LS_SUMS, LS_IN_SUMS, plan),
+                         WHOLE(SCALES, SCALES),
+                         WHOLE(CODES, CODES),
+                         WHOLE(CONTROL, CONTROL),
+                         WHOLE(VERDICT, VERDICT),
+                         own_share(LS_W, LS_IN_WEIGHTS, plan),
+                         {0},
+                         {0},
+                         {0}};
+    argument *next = listed + LS_COUNT(listed) - 3;
+    if (ls_moment_count(&plan->optimizer)) *next++ = (argument)WHOLE(MOMENTS, MOMENTS);
+    if (kind == LS_BLOCK_NORMS)
+        *next = (argument){LS_SQUARES, LS_IN_NORMS, owned.first * LS_SIZEOF(ls_norms)};
+    return add_kernel(program, with, desc, listed, err);
+}
+
+/* As for clipping, every rank adds up what all have found for their own blocks. */
+static int add_trust(ls_phase_plan *step, ls_program_writer with, const ls_plan *plan,
+                     ls_span owned, int64_t blocks, ls_error *err) {
+    LS_TRY(add_clearing(&step->once[LS_TO_CLEAR], with, LS_IN_NORMS, blocks * LS_SIZEOF(ls_norms),
+                        err));
+    LS_TRY(add_for_shard(&step->once[LS_TO_MEASURE_STEP], LS_BLOCK_NORMS, with, plan, owned, err));
+    return add_kernel(&step->once[LS_TO_UPDATE], with,
+                      (ls_kernel_desc){LS_TRUST, .count = blocks, .optimizer = plan->optimizer},
+                      ARGUMENTS(WHOLE(TABLE, BLOCKS), WHOLE(SQUARES, NORMS), WHOLE(SCALES, SCALES),
+                                WHOLE(VERDICT, VERDICT)),
                       err);
+}
+
+static int add_average(ls_program *program, ls_program_writer with, const ls_plan *plan,
+                       ls_span span, ls_error *err) {
+    if (!ls_length(span)) return 0;
+    return add_kernel(
+        program, with, (ls_kernel_desc){LS_AVERAGE, .count = ls_length(span)},
+        ARGUMENTS({LS_W, LS_IN_WEIGHTS, ls_holding_of(plan, LS_IN_WEIGHTS, span).offset},
+                  {LS_AVERAGES, LS_IN_AVERAGES, ls_holding_of(plan, LS_IN_AVERAGES, span).offset},
+                  WHOLE(CONTROL, CONTROL), WHOLE(VERDICT, VERDICT)),
+        err);
+}
+
+static int add_update(ls_phase_plan *step, ls_program_writer with, const ls_plan *plan,
+                      const ls_problem *problem, ls_phase phase, ls_error *err) {
+    const ls_training_settings *training = &problem->settings->training;
+    ls_program *update = &step->once[LS_TO_UPDATE];
+    int64_t blocks = ls_first_block_from(plan, problem->network->learned[phase]);
+    ls_span owned = {ls_first_block_from(plan, plan->optimizer.shard.first),
+                     ls_min(blocks, ls_first_block_from(plan, plan->optimizer.shard.end))};
+    if (training->clip_norm > 0)
+        LS_TRY(add_clipping(step, with, plan, owned, blocks, training->clip_norm, err));
+    if (ls_takes_trust(training->optimizer))
+        LS_TRY(add_trust(step, with, plan, owned, blocks, err));
+    LS_TRY(add_for_shard(update, LS_UPDATE, with, plan, owned, err));
+    LS_TRY(add_commits(update, with, plan, problem->network, phase, err));
+    if (training->ema == 0) return 0;
+    LS_TRY(add_average(update, with, plan, plan->optimizer.shard, err));
+    return add_average(update, with, plan, plan->statistics, err);
 }
 
 static int add_alignment(ls_phase_plan *step, ls_program_writer with, int64_t tallies, int rank,
@@ -126,9 +175,7 @@ int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_er
     ls_phase_plan *step = &plan->phases[phase];
     ls_program_writer with = {
         NULL, problem->kernels, plan->choices.workspace, &plan->pool, {.layer = "update"}};
-    int64_t extent = network->learned[phase], blocks = ls_first_block_from(plan, extent);
-    ls_span owned = {ls_first_block_from(plan, plan->optimizer.shard.first),
-                     ls_min(blocks, ls_first_block_from(plan, plan->optimizer.shard.end))};
+    int64_t extent = network->learned[phase];
     if (plan->choices.shard < LS_SHARD_GRADIENTS)
         LS_TRY(cut_buckets(step, plan, problem, extent, err));
 
@@ -141,8 +188,5 @@ int ls_plan_step(ls_plan *plan, const ls_problem *problem, ls_phase phase, ls_er
     if (problem->ranks > 1 && network->tallies[phase])
         LS_TRY(add_alignment(step, with, network->tallies[phase], problem->rank, err));
     LS_TRY(add_check_step(step, with, network, phase, err));
-    double clip_norm = problem->settings->training.clip_norm;
-    if (clip_norm > 0) LS_TRY(add_clipping(step, with, plan, owned, blocks, clip_norm, err));
-    LS_TRY(add_update(step, with, plan, owned, err));
-    return add_commits(&step->once[LS_TO_UPDATE], with, plan, network, phase, err);
+    return add_update(step, with, plan, problem, phase, err);
 }

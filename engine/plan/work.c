@@ -31,6 +31,7 @@ static double sent_bytes(const ls_plan *plan, const ls_problem *problem) {
                             2 * (ls_tally_bytes(network, phase) + ls_bound_bytes(network, phase)));
     if (shard && problem->settings->training.clip_norm > 0)
         bytes += 2 * (double)ls_region_bytes(plan, LS_IN_SQUARES);
+    if (shard) bytes += 2 * (double)ls_region_bytes(plan, LS_IN_NORMS);
     for (const ls_launch *launch = program->launches;
          launch < program->launches + program->launch_count; launch++)
         if (launch->collective == LS_START_GATHER || launch->collective == LS_START_SUMS)

@@ -10,14 +10,11 @@
 
 static const struct {
     const char *event, *key;
-} sources[LS_CURVES] = {
+} sources[LS_VALIDATION] = {
     [LS_STEP_LOSS] = {"step", "loss"},
     [LS_LEARNING_RATE] = {"step", "learning_rate"},
     [LS_SAMPLES_PER_SECOND] = {"step", "samples_per_second"},
     [LS_EPOCH_LOSS] = {"epoch", "loss"},
-    [LS_VALIDATION_LOSS] = {"epoch", "validation_loss"},
-    [LS_VALIDATION_ACCURACY] = {"epoch", "validation_accuracy"},
-    [LS_VALIDATION_DICE] = {"epoch", "validation_dice"},
     [LS_EPOCH_SECONDS] = {"epoch", "seconds"},
     [LS_EPOCH_SAMPLES] = {"epoch", "samples"},
 };
@@ -63,13 +60,16 @@ static bool add_line(ls_history *history, const char *text) {
     double step, epoch;
     bool known = !json_unpack(line, "{ss sF sF}", "event", &event, "step", &step, "epoch", &epoch);
     if (known && !strcmp(event, LS_VALIDATION_CHANGED)) { /* earlier figures do not compare */
-        history->curves[LS_VALIDATION_LOSS] = history->curves[LS_VALIDATION_ACCURACY] =
-            history->curves[LS_VALIDATION_DICE] = (ls_curve){0};
+        memset(&history->curves[LS_VALIDATION], 0, LS_METRICS * sizeof(ls_curve));
         event = "epoch";
     }
     for (ls_curve_kind kind = 0; known && kind < LS_CURVES; kind++) {
-        double value = figure_of(json_object_get(line, sources[kind].key));
-        if (!isnan(value) && !strcmp(event, sources[kind].event))
+        bool metric = kind >= LS_VALIDATION;
+        ls_phrase key = metric
+                            ? ls_phrase_of("validation_%s", ls_metric_names[kind - LS_VALIDATION])
+                            : ls_phrase_of("%s", sources[kind].key);
+        double value = figure_of(json_object_get(line, key.text));
+        if (!isnan(value) && !strcmp(event, metric ? "epoch" : sources[kind].event))
             add_point(&history->curves[kind], (ls_point){step, value});
     }
     if (known) history->steps = step, history->epochs = epoch;

@@ -2,7 +2,7 @@
 #ifndef LS_REPORT_HISTORY_H
 #define LS_REPORT_HISTORY_H
 
-#include "base/error.h"
+#include "config/settings.h"
 
 enum { LS_CURVE_POINTS = 600 };
 
@@ -26,13 +26,13 @@ typedef enum {
     LS_LEARNING_RATE,
     LS_SAMPLES_PER_SECOND,
     LS_EPOCH_LOSS,
-    LS_VALIDATION_LOSS,
-    LS_VALIDATION_ACCURACY,
-    LS_VALIDATION_DICE, /* the mean of the classes' */
     LS_EPOCH_SECONDS,
     LS_EPOCH_SAMPLES,
-    LS_CURVES
+    LS_VALIDATION, /* and on, for each metric; of a mask's, the mean of the classes */
+    LS_CURVES = LS_VALIDATION + LS_METRICS
 } ls_curve_kind;
+
+#define LS_CURVE_OF(metric) ((ls_curve_kind)(LS_VALIDATION + LS_##metric##_METRIC))
 
 typedef struct {
     ls_curve curves[LS_CURVES];

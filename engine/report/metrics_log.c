@@ -75,11 +75,13 @@ int ls_metrics_step(ls_metrics_log *metrics, const lockstep_progress *progress, 
 static void add_validation(char *line, size_t size, const ls_epoch_record *record) {
     const ls_measurement *measured = &record->validation;
     if (!measured->samples) return;
-    for (int i = 0; i < ls_metric_count; i++)
-        ls_append(line, size, ",\"validation_%s\":%s", ls_metric_table[i].name,
-                  number(measured->values[i]).text);
-    for (int metric = 0; measured->mask_classes && metric < LS_CLASS_METRICS; metric++) {
-        ls_append(line, size, ",\"validation_%s\":", ls_class_metric_names[metric]);
+    for (ls_metric_kind kind = 0; kind < LS_METRICS; kind++)
+        if (ls_is_reported(measured, kind))
+            ls_append(line, size, ",\"validation_%s\":%s", ls_metric_names[kind],
+                      number(measured->values[kind]).text);
+    for (int metric = 0; measured->mask_classes && metric < LS_MASK_METRICS; metric++) {
+        ls_append(line, size,
+                  ",\"validation_%s\":", ls_metric_names[LS_FIRST_MASK_METRIC + metric]);
         for (int64_t c = 0; c < measured->mask_classes; c++)
             ls_append(line, size, "%c%s", c ? ',' : '[',
                       number(measured->by_class[metric][c]).text);
@@ -90,10 +92,11 @@ static void add_validation(char *line, size_t size, const ls_epoch_record *recor
 
 static int add_class_events(ls_metrics_log *metrics, const ls_epoch_record *record, ls_error *err) {
     for (int64_t c = 0; c < record->validation.mask_classes; c++) {
-        ls_phrase tags[LS_CLASS_METRICS];
+        ls_phrase tags[LS_MASK_METRICS];
         ls_scalar scalars[LS_MOST_SCALARS] = {0};
-        for (int i = 0; i < LS_CLASS_METRICS; i++) {
-            tags[i] = ls_phrase_of("validation/%s/%" PRId64, ls_class_metric_names[i], c);
+        for (int i = 0; i < LS_MASK_METRICS; i++) {
+            tags[i] = ls_phrase_of("validation/%s/%" PRId64,
+                                   ls_metric_names[LS_FIRST_MASK_METRIC + i], c);
             scalars[i] = (ls_scalar){tags[i].text, record->validation.by_class[i][c]};
         }
         LS_TRY(ls_events_add(&metrics->events, record->step, scalars, err));
@@ -112,10 +115,10 @@ int ls_metrics_epoch(ls_metrics_log *metrics, const ls_epoch_record *record, ls_
     LS_TRY(append(metrics, line, err));
     ls_scalar scalars[LS_MOST_SCALARS] = {{"epoch/loss", record->loss},
                                           {"epoch/seconds", record->seconds}};
-    ls_phrase tags[LS_MOST_METRICS];
-    _Static_assert(2 + LS_MOST_METRICS <= LS_MOST_SCALARS, "an event has too little room");
-    for (int i = 0; record->validation.samples && i < ls_metric_count; i++) {
-        tags[i] = ls_phrase_of("validation/%s", ls_metric_table[i].name);
+    ls_phrase tags[LS_METRICS];
+    _Static_assert(2 + LS_METRICS <= LS_MOST_SCALARS, "an event has too little room");
+    for (int i = 0; record->validation.samples && i < LS_FIRST_MASK_METRIC; i++) {
+        tags[i] = ls_phrase_of("validation/%s", ls_metric_names[i]);
         scalars[2 + i] = (ls_scalar){tags[i].text, record->validation.values[i]};
     }
     LS_TRY(ls_events_add(&metrics->events, record->step, scalars, err));

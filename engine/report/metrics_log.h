@@ -10,7 +10,7 @@
 /* The event from which on validation is on other data. */
 #define LS_VALIDATION_CHANGED "validation_changed"
 
-enum { LS_LONGEST_LOG_LINE = 1024 + 16 * LS_CLASS_METRICS * LS_MOST_MASK_CLASSES };
+enum { LS_LONGEST_LOG_LINE = 1024 + 16 * LS_MASK_METRICS * LS_MOST_MASK_CLASSES };
 
 typedef struct {
     char path[PATH_MAX];

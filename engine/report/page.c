@@ -34,9 +34,19 @@ typedef struct {
 static const ls_chart charts[] = {
     {"Loss", .lines = {{LS_STEP_LOSS, "step", "faint"},
                        {LS_EPOCH_LOSS, "epoch mean", "c0"},
-                       {LS_VALIDATION_LOSS, "validation", "c1"}}},
-    {"Accuracy", .lines = {{LS_VALIDATION_ACCURACY, "validation", "c1"}}, .is_share = true},
-    {"Dice, mean of the classes", .lines = {{LS_VALIDATION_DICE, "validation", "c1"}}},
+                       {LS_CURVE_OF(LOSS), "validation", "c1"}}},
+    {"Accuracy",
+     .lines = {{LS_CURVE_OF(ACCURACY), "validation", "c1"}, {LS_CURVE_OF(TOP5), "top 5", "c2"}},
+     .is_share = true},
+    {"Precision, recall and F1",
+     .lines = {{LS_CURVE_OF(PRECISION), "precision", "c2"},
+               {LS_CURVE_OF(RECALL), "recall", "c3"},
+               {LS_CURVE_OF(F1), "F1", "c1"}},
+     .is_share = true},
+    {"AUC", .lines = {{LS_CURVE_OF(AUC), "validation", "c1"}}, .is_share = true},
+    {"Mean absolute error", .lines = {{LS_CURVE_OF(MAE), "validation", "c1"}}},
+    {"R&sup2;", .lines = {{LS_CURVE_OF(R2), "validation", "c1"}}},
+    {"Dice, mean of the classes", .lines = {{LS_CURVE_OF(DICE), "validation", "c1"}}},
     {"Learning rate", .lines = {{LS_LEARNING_RATE, "step", "c0"}}},
     {"Samples per second", .lines = {{LS_SAMPLES_PER_SECOND, "all ranks", "c0"}}},
 };
@@ -86,13 +96,27 @@ static void put_tile(FILE *out, ls_phrase figure, const char *meaning) {
 }
 
 static void put_tiles(FILE *out, const ls_history *history) {
-    const ls_curve *accuracy = &history->curves[LS_VALIDATION_ACCURACY];
-    const ls_curve *validation = &history->curves[LS_VALIDATION_LOSS];
+    static const struct {
+        const char *meaning;
+        ls_curve_kind curve;
+        bool is_share;
+    } lasts[] = {{"last validation accuracy", LS_CURVE_OF(ACCURACY), true},
+                 {"top 5", LS_CURVE_OF(TOP5), true},
+                 {"precision", LS_CURVE_OF(PRECISION), true},
+                 {"recall", LS_CURVE_OF(RECALL), true},
+                 {"F1", LS_CURVE_OF(F1), true},
+                 {"AUC", LS_CURVE_OF(AUC), true},
+                 {"last validation MAE", LS_CURVE_OF(MAE), false},
+                 {"R&sup2;", LS_CURVE_OF(R2), false}};
+    const ls_curve *validation = &history->curves[LS_CURVE_OF(LOSS)];
     const ls_curve *loss = &history->curves[LS_EPOCH_LOSS];
     double seconds = history->curves[LS_EPOCH_SECONDS].sum;
     ls_markup(out, "<ul class=tiles>\n");
-    if (accuracy->count)
-        put_tile(out, ls_figure_text(accuracy->latest.value, true), "last validation accuracy");
+    for (int i = 0; i < LS_COUNT(lasts); i++) {
+        const ls_curve *curve = &history->curves[lasts[i].curve];
+        if (curve->count)
+            put_tile(out, ls_figure_text(curve->latest.value, lasts[i].is_share), lasts[i].meaning);
+    }
     if (validation->count)
         put_tile(out, ls_figure_text(validation->lowest.value, false),
                  ls_phrase_of("lowest validation loss, at step %s",
@@ -117,6 +141,7 @@ static void put_page(FILE *out, const run_files *run) {
         ls_chart_draw(out, &charts[i], run->history);
     ls_markup(out, "</div>\n");
     ls_section_confusion(out, run->summary);
+    ls_section_mistakes(out, run->summary);
     ls_section_masks(out, run->summary);
     ls_section_memory(out, run->summary);
     ls_section_time(out, run->summary);

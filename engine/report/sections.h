@@ -7,6 +7,7 @@
 #include "report/html.h"
 
 void ls_section_confusion(FILE *out, json_t *summary);
+void ls_section_mistakes(FILE *out, json_t *summary);
 void ls_section_masks(FILE *out, json_t *summary);
 void ls_section_memory(FILE *out, json_t *summary);
 void ls_section_time(FILE *out, json_t *summary);

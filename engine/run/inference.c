@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "kernels/convert.h"
 #include "run/sharding.h"
+#include "run/target_units.h"
 
 int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *err) {
     const ls_program *program = &runner->plan->inference;
@@ -28,6 +29,7 @@ int ls_infer(ls_runner *runner, const ls_batch *batch, int64_t count, ls_error *
     float *scores = runner->transfers[LS_FOR_SCORES];
     for (int64_t i = 0; i < count * outputs; i++)
         scores[i] = ls_load(raw, i, dtype);
+    ls_scores_to_data_units(scores, count * outputs, runner->problem);
     return 0;
 }
 

@@ -2,10 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "data/loader/retouching.h"
 #include "data/loader/warp.h"
 #include "ir/rewrite.h"
 #include "model/last_layer.h"
 #include "ops/ops.h"
+#include "run/evaluation_room.h"
 #include "run/sources.h"
 
 int ls_check_sharding(const ls_memory_settings *memory, ls_error *err) {
@@ -18,6 +20,38 @@ int ls_check_sharding(const ls_memory_settings *memory, ls_error *err) {
     if (!on || !off) return 0;
     return LS_REFUSE(err, "shard_%s=true implies shard_%s, which is false; set that to auto", on,
                      off);
+}
+
+static int check_optimizer(const ls_training_settings *training, ls_error *err) {
+    ls_optimizer_kind kind = training->optimizer;
+    bool plain = kind == LS_SGD || kind == LS_LARS;
+    int betas = training->betas.count;
+    if (plain && training->nesterov && training->momentum == 0)
+        return LS_REFUSE(err, "nesterov needs a momentum above 0; set one, or remove nesterov");
+    if (plain && betas)
+        return LS_REFUSE(err, "betas is for adam, adamw, lamb and rmsprop, and this optimizer has "
+                              "momentum in its place; remove it");
+    if (kind == LS_SGD && training->eps > 0)
+        return LS_REFUSE(err, "eps is not for the optimizer sgd; remove it");
+    if (betas > 2 || (betas == 1 && kind != LS_RMSPROP))
+        return LS_REFUSE(err, "betas has %s; give %s", ls_counted(betas, "number").text,
+                         kind == LS_RMSPROP ? "rmsprop's alpha, such as 0.99"
+                                            : "two, as in [0.9, 0.999]");
+    if (training->eps > 0 && !isnormal((float)training->eps))
+        return LS_REFUSE(err, "eps is too small for a 32-bit float; raise it to 1e-37 or more");
+    return 0;
+}
+
+static int check_use_of_validation(const ls_settings *settings, ls_error *err) {
+    const ls_training_settings *training = &settings->training;
+    const char *key = training->schedule == LS_PLATEAU ? "schedule=plateau"
+                      : training->patience             ? "patience"
+                                                       : NULL;
+    if (!key || ls_validates(&settings->data)) return 0;
+    return LS_REFUSE(err,
+                     "%s follows the validation figures, and there is no data for those; add "
+                     "validation or validation_split, or remove it",
+                     key);
 }
 
 int ls_check_recipe(const ls_settings *settings, ls_error *err) {
@@ -33,8 +67,8 @@ int ls_check_recipe(const ls_settings *settings, ls_error *err) {
         return LS_REFUSE(
             err,
             "class_weights is for the loss cross_entropy or focal, and for masks bce; remove it");
-    if (training->optimizer == LS_SGD && training->nesterov && training->momentum == 0)
-        return LS_REFUSE(err, "nesterov needs a momentum above 0; set one, or remove nesterov");
+    LS_TRY(check_optimizer(training, err));
+    LS_TRY(check_use_of_validation(settings, err));
     if (training->schedule == LS_STEP_DECAY && !training->decay_epochs.count)
         return LS_REFUSE(err, "schedule=step needs decay_epochs, such as [30, 60]");
     if (settings->model.unfreeze_epoch && !settings->model.freeze.count)
@@ -112,7 +146,59 @@ static int check_augmentations(const ls_session *session, ls_error *err) {
     if (form->axes == 3 && (augment->cutout || (augment->crop_padding && !form->masked)))
         return LS_REFUSE(err, "%s is not for these volumes; remove it",
                          augment->cutout ? "cutout" : "crop_padding");
+    if (form->axes != 2 && augment->erase > 0)
+        return LS_REFUSE(err, "erase is for images; remove it");
+    if (ls_retouches(augment) && (form->masked || !ls_can_be_retouched(form)))
+        return LS_REFUSE(err,
+                         "%s is for photos and uint8 images of 1 or 3 channels and 8 bits, without "
+                         "masks; remove it",
+                         augment->trivial_augment ? "trivial_augment" : "color_jitter");
     return 0;
+}
+
+static int check_mixing(const ls_session *session, ls_error *err) {
+    const ls_training_settings *training = &session->settings.training;
+    const ls_sample_form *form = &session->network.input;
+    const char *key = training->mixup > 0 ? "mixup" : "cutmix";
+    uint32_t terms = training->loss.terms;
+    if (!ls_mixes(training)) return 0;
+    if (form->masked || form->stored == LS_I32)
+        return LS_REFUSE(err, "%s is not for %s; remove it", key,
+                         form->masked ? "masks" : "tokens");
+    if (terms & (terms - 1) || terms >= 1U << LS_FOCAL)
+        return LS_REFUSE(err, "%s is not for the loss focal, or for a list of losses; remove it",
+                         key);
+    if (training->cutmix > 0 && form->axes != 1 && form->axes != 2)
+        return LS_REFUSE(err, "cutmix is for images and signals; use mixup");
+    if (training->batch_size > 1) return 0;
+    return LS_REFUSE(err, "%s mixes pairs of a batch's samples; raise batch_size, or remove it",
+                     key);
+}
+
+int ls_check_best_by(const ls_session *session, ls_error *err) {
+    ls_metric_kind asked = session->settings.training.best_by;
+    uint32_t metrics = ls_evaluation_room_of(session).metrics;
+    if (!session->problem.inference.used || metrics >> asked & 1) return 0;
+    char known[128] = "";
+    for (ls_metric_kind kind = 0; kind < LS_METRICS; kind++)
+        if (metrics >> kind & 1)
+            ls_append(known, sizeof known, "%s%s", kind ? ", " : "", ls_metric_names[kind]);
+    return LS_REFUSE(err, "best_by=%s is not measured for this loss and data; choose among %s",
+                     ls_metric_names[asked], known);
+}
+
+int ls_check_train_size(const ls_session *session, ls_error *err) {
+    const ls_sample_form *form = &session->network.input;
+    int64_t side = session->settings.data.train_size, usual = ls_min(form->shape.h, form->shape.w);
+    bool photos = session->training && ls_dataset_describe(session->training)->photos;
+    if (form->axes != 2 || form->masked || !(photos || form->stored == LS_U8))
+        return LS_REFUSE(err,
+                         "train_size is for photos and uint8 images, without masks; remove it");
+    if (side <= usual) return 0;
+    return LS_REFUSE(err,
+                     "train_size (%" PRId64 ") is more than the %" PRId64
+                     " pixels that validation sees; lower it, or raise image_size",
+                     side, usual);
 }
 
 int ls_check_recipe_against_data(const ls_session *session, ls_error *err) {
@@ -120,7 +206,13 @@ int ls_check_recipe_against_data(const ls_session *session, ls_error *err) {
     const ls_problem *problem = &session->problem;
     LS_TRY(check_class_weights(session, err));
     LS_TRY(check_augmentations(session, err));
+    LS_TRY(check_mixing(session, err));
     LS_TRY(check_last_op(session, err));
+    if (ls_takes_trust(settings->training.optimizer) && settings->training.weight_decay == 0)
+        ls_say(&session->job->log, LOCKSTEP_WARNING,
+               "as in timm, lamb and lars adapt only the tensors that decay, so this is plain %s; "
+               "set weight_decay",
+               settings->training.optimizer == LS_LAMB ? "adam" : "sgd");
     if (session->network.unused_count)
         ls_say(&session->job->log, LOCKSTEP_WARNING,
                "the model's scores do not depend on %s, such as %s; those are not trained",

@@ -31,7 +31,6 @@ typedef struct {
     ls_data_record record;
     ls_spread units; /* that other data must be in; empty if any will do */
     ls_network network;
-    int64_t confusion_cells; /* 0 unless validation counts a confusion matrix */
 
     /* From before the data was opened, or 0 if there is none to open. */
     int64_t earlier_peak, bare_bytes;

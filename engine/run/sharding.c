@@ -80,3 +80,18 @@ int ls_stand_by(ls_runner *runner, const ls_program *program, ls_error *err) {
             LS_TRY(ls_run_collective(runner, program, &program->launches[i], err));
     return 0;
 }
+
+int ls_share_new_weights(ls_runner *runner, ls_phase phase, ls_error *err) {
+    const ls_plan *plan = runner->plan;
+    const ls_collectives *with = &runner->collectives;
+    if (!plan->choices.shard || plan->choices.shard == LS_SHARD_WEIGHTS) return 0;
+    LS_TRY(ls_runner_begin_sums(runner, err));
+    for (int owner = 0; owner < plan->shard_count; owner++) {
+        ls_span span = plan->shards[owner];
+        int64_t count = ls_min(span.end, runner->problem->network->learned[phase]) - span.first;
+        if (count > 0)
+            LS_TRY(with->broadcast(with->context, runner->regions[LS_IN_WEIGHTS] + 4 * span.first,
+                                   4 * count, owner, err));
+    }
+    return ls_runner_end_sums(runner, err);
+}

@@ -7,15 +7,15 @@
 #include "data/pack/stage.h"
 #include "data/room.h"
 #include "data/volume/roles.h"
+#include "model/groups.h"
 #include "model/unet.h"
+#include "run/evaluation_room.h"
 #include "run/host_cap.h"
 #include "run/masks.h"
 #include "run/onnx_model.h"
+#include "run/target_units.h"
 #include "run/tokens.h"
 #include "run/weights.h"
-
-/* For the masks that a report shows, and their pictures as text (train/previews.h). */
-#define PREVIEW_BYTES (3 * LS_MIB)
 
 static int agree(const ls_session *session, int status, ls_error *err) {
     return ls_comm_agree(session->job->comm, status, err);
@@ -311,27 +311,34 @@ static int assume_training(ls_session *session, ls_error *err) {
     return 0;
 }
 
-static void plan_confusion_matrix(ls_session *session) {
-    enum { MOST_CLASSES = 128, BYTES_PER_CELL = 96 }; /* as a number, in a JSON tree and in text */
-    const ls_settings *settings = &session->settings;
-    int64_t classes = settings->model.classes;
-    if (ls_room_wanted()) classes = ls_min(classes, MOST_CLASSES); /* they may be only a guess */
-    bool validates = settings->data.validation.count || settings->data.validation_split > 0;
-    if (!validates || settings->model.dense || ls_targets_of(settings) != LS_CLASS_TARGETS ||
-        classes > MOST_CLASSES)
-        return;
-    session->confusion_cells = classes * classes;
-    session->problem.result_bytes = session->confusion_cells * BYTES_PER_CELL;
-}
-
 static int settle_validation(ls_session *session, ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
     ls_problem *problem = &session->problem;
     if (session->training && data->validation.count) return open_validation(session, err);
-    if (!data->validation.count && data->validation_split == 0) return 0;
+    if (!ls_validates(data)) return 0;
     problem->inference =
         (ls_source){session->training, LS_HELD_OUT_SAMPLES, problem->training.form, .used = true};
     return problem->training.form.masked ? ls_masks_settle_tile(session, err) : 0;
+}
+
+/* The network keeps its size for validation, and for its file. */
+static int settle_train_size(ls_session *session, ls_error *err) {
+    const ls_data_settings *data = &session->settings.data;
+    ls_sample_form *form = &session->problem.training.form;
+    if (!data->train_size) return 0;
+    LS_TRY(ls_check_train_size(session, err));
+    *form = ls_training_form(*form, data);
+    if (!ls_network_set_crop(&session->network, form, err)) return 0;
+    ls_append(err->message, sizeof err->message,
+              ". train_size needs a model that takes any size, as one with global_avgpool does");
+    return err->status;
+}
+
+static int settle_recipe(ls_session *session, ls_error *err) {
+    LS_TRY(ls_check_best_by(session, err));
+    LS_TRY(ls_settle_groups(&session->network, &session->settings.training, err));
+    LS_TRY(ls_settle_target_units(session, err));
+    return settle_train_size(session, err);
 }
 
 /* A config that names weights and no model trains the model in that file. One that was imported
@@ -398,11 +405,11 @@ int ls_session_for_training(ls_session *session, bool only_planning, ls_error *e
     LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
     if (!skimmed) LS_TRY(agree(session, ls_check_recipe_against_data(session, err), err));
     LS_TRY(ls_tokens_settle_training(session, err));
-    plan_confusion_matrix(session);
-    problem->result_bytes +=
-        ls_metadata_bytes(&session->network, &session->classes, session->columns);
     LS_TRY(settle_validation(session, err));
-    if (settings->model.dense && problem->inference.used) problem->result_bytes += PREVIEW_BYTES;
+    LS_TRY(agree(session, settle_recipe(session, err), err));
+    problem->result_bytes +=
+        ls_metadata_bytes(&session->network, &session->classes, session->columns) +
+        ls_evaluation_room_of(session).bytes;
     /* Skimmed data would pass for other data than a checkpoint's. Starting names the cap. */
     LS_TRY(ls_data_was_skimmed(&skimmed, session, err));
     return skimmed && !only_planning ? ls_session_start(session, NULL, err) : 0;

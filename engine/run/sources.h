@@ -25,6 +25,8 @@ int ls_open_weights(ls_session *session, const char *path, ls_error *err);
 
 int ls_check_sharding(const ls_memory_settings *memory, ls_error *err);
 int ls_check_recipe(const ls_settings *settings, ls_error *err);
+int ls_check_best_by(const ls_session *session, ls_error *err);
+int ls_check_train_size(const ls_session *session, ls_error *err);
 int ls_check_recipe_against_data(const ls_session *session, ls_error *err);
 
 /* ---- scaling.c ---- */

@@ -1,7 +1,7 @@
 #include "run/step.h"
 
-#include "kernels/optimizer.h"
 #include "kernels/quanta.h"
+#include "optim/optimizer.h"
 #include "optim/peaks.h"
 #include "run/sharding.h"
 
@@ -31,7 +31,8 @@ static int put_control(ls_runner *runner, const ls_step *step, ls_error *err) {
     ls_control *control = &((ls_steering *)runner->transfers[LS_FOR_STEERING])->control;
     int64_t samples = ls_max(step->batch->samples, 1);
     int64_t micro_batches = ls_ceil_div(samples, runner->plan->choices.micro_batch);
-    double weight = (double)samples * typical_weight(&runner->problem->settings->training);
+    const ls_training_settings *training = &runner->problem->settings->training;
+    double weight = (double)samples * typical_weight(training);
     *control = (ls_control){
         .key = step->key,
         .assumed_weight = weight,
@@ -40,19 +41,23 @@ static int put_control(ls_runner *runner, const ls_step *step, ls_error *err) {
         .learning_rate = (float)step->learning_rate,
         .unscale = (float)(1 / step->loss_scale),
         .level_shift = carry_bits(micro_batches) - ilogb(step->loss_scale),
+        .average_share = step->updates[LS_FIRST_PHASE] ? (float)(1 - training->ema) : 1,
+        .mixing = step->mixing,
     };
     return ls_runner_put(runner, LS_IN_CONTROL, 0, control, sizeof *control, err);
 }
 
 static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
     const ls_network *network = runner->problem->network;
+    const ls_training_settings *training = &runner->problem->settings->training;
     ls_scale by_learning[] = {[LS_NEVER_LEARNS] = {.frozen = true}};
     for (ls_phase learning = 0; learning < LS_TRAINING_PHASES; learning++) {
         double t = (double)step->updates[learning] + 1;
         by_learning[learning] = (ls_scale){
             .frozen = learning > step->phase,
-            .first_correction = (float)(1 / (1 - pow(LS_ADAM_BETA1, t))),
-            .second_correction = (float)(1 / sqrt(1 - pow(LS_ADAM_BETA2, t))),
+            .first_correction = (float)(1 / (1 - pow(ls_beta(training, 0), t))),
+            .second_correction = (float)(1 / sqrt(1 - pow(ls_beta(training, 1), t))),
+            .trust = 1,
         };
     }
     ls_scale *scales = runner->transfers[LS_FOR_SCALES];
@@ -62,6 +67,8 @@ static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
         scales[i].first = parameter->first;
         scales[i].first_line = parameter->first_line;
         scales[i].grid = parameter->grid;
+        scales[i].rate = parameter->rate;
+        scales[i].weight_decay = parameter->decays ? (float)training->weight_decay : 0;
     }
     LS_TRY(put_control(runner, step, err));
     LS_TRY(ls_runner_put(runner, LS_IN_CODES, 0, runner->transfers[LS_FOR_CODES],
@@ -153,26 +160,21 @@ static int total_up(ls_runner *runner, const ls_step *step, ls_error *err) {
     return ls_runner_end_sums(runner, err);
 }
 
-static int update_shard(ls_runner *runner, ls_phase phase, ls_error *err) {
-    const ls_plan *plan = runner->plan;
-    const ls_collectives *with = &runner->collectives;
-    if (runner->problem->settings->training.clip_norm > 0) {
-        /* Each square is zero on all ranks but one, so adding their bits gathers them. */
-        LS_TRY(reduce_region(runner, LS_IN_SQUARES, ls_region_bytes(plan, LS_IN_SQUARES),
-                             LS_SUM_INT64, err));
-        LS_TRY(ls_runner_end_sums(runner, err));
-    }
-    LS_TRY(ls_runner_run(runner, &plan->phases[phase].once[LS_TO_UPDATE], err));
-    if (plan->choices.shard == LS_SHARD_WEIGHTS) return 0;
-    LS_TRY(ls_runner_begin_sums(runner, err));
-    for (int owner = 0; owner < plan->shard_count; owner++) {
-        ls_span span = plan->shards[owner];
-        int64_t count = ls_min(span.end, runner->problem->network->learned[phase]) - span.first;
-        if (count > 0)
-            LS_TRY(with->broadcast(with->context, runner->regions[LS_IN_WEIGHTS] + 4 * span.first,
-                                   4 * count, owner, err));
-    }
+/* Each block's squares are zero on all ranks but one, so adding their bits gathers them. */
+static int gather_squares(ls_runner *runner, ls_region region, ls_error *err) {
+    if (!runner->plan->choices.shard) return 0;
+    LS_TRY(reduce_region(runner, region, ls_region_bytes(runner->plan, region), LS_SUM_INT64, err));
     return ls_runner_end_sums(runner, err);
+}
+
+static int update(ls_runner *runner, ls_phase phase, ls_error *err) {
+    const ls_training_settings *training = &runner->problem->settings->training;
+    const ls_program *once = runner->plan->phases[phase].once;
+    if (training->clip_norm > 0) LS_TRY(gather_squares(runner, LS_IN_SQUARES, err));
+    LS_TRY(ls_runner_run(runner, &once[LS_TO_MEASURE_STEP], err));
+    if (ls_takes_trust(training->optimizer)) LS_TRY(gather_squares(runner, LS_IN_NORMS, err));
+    LS_TRY(ls_runner_run(runner, &once[LS_TO_UPDATE], err));
+    return ls_share_new_weights(runner, phase, err);
 }
 
 /* Queues the step, with the codes that are in LS_FOR_CODES. */
@@ -185,8 +187,7 @@ static int attempt(ls_runner *runner, const ls_step *step, ls_error *err) {
     LS_TRY(ls_runner_end_share(runner, err));
     LS_TRY(total_up(runner, step, err));
     LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CHECK_STEP], err));
-    LS_TRY(runner->plan->choices.shard ? update_shard(runner, step->phase, err)
-                                       : ls_runner_run(runner, &phase->once[LS_TO_UPDATE], err));
+    LS_TRY(update(runner, step->phase, err));
 
     ls_steering *steering = runner->transfers[LS_FOR_STEERING];
     LS_TRY(ls_runner_get(runner, runner->transfers[LS_FOR_BOUNDS], LS_IN_BOUNDS,
@@ -288,10 +289,8 @@ static int rehearse_update(ls_runner *runner, const ls_step *idle, ls_error *err
     LS_TRY(steer(runner, idle, err));
     LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CLEAR], err));
     LS_TRY(put_requests(runner, idle, err));
-    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_FIND_PLACES], err));
-    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_ALIGN_TALLIES], err));
-    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_CHECK_STEP], err));
-    LS_TRY(ls_runner_run(runner, &phase->once[LS_TO_UPDATE], err));
+    for (int later = LS_TO_CLEAR + 1; later < LS_STEP_PROGRAMS; later++)
+        LS_TRY(ls_runner_run(runner, &phase->once[later], err));
     return ls_runner_wait(runner, err);
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     ls_phase phase;
     uint64_t key;
     double learning_rate, loss_scale;
+    ls_mixing mixing;
     const int64_t *updates; /* so far, for each ls_learning that learns */
     bool failed;            /* this rank has no valid batch, and only joins the sums */
     bool asks_stop, asks_checkpoint;

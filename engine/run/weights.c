@@ -8,6 +8,8 @@
 #include "kernels/random.h"
 #include "model/parameters.h"
 #include "plan/shards.h"
+#include "run/sharding.h"
+#include "run/target_units.h"
 
 enum { LONGEST_NAME = 4096 };
 
@@ -133,7 +135,10 @@ static int make_piece(ls_runner *runner, const ls_tensor_file *file, int index, 
     bool fresh = !file->path || (file->adapted && !tensor);
     if (fresh || (tensor && tensor->rows))
         ls_parameter_initialize(runner->transfers[LS_FOR_STAGING], network, index, piece, seed);
-    return fresh ? 0 : read_piece(runner, file, parameter->name, parameter, piece, err);
+    if (fresh) return 0;
+    LS_TRY(read_piece(runner, file, parameter->name, parameter, piece, err));
+    ls_to_standard_units(runner->transfers[LS_FOR_STAGING], runner->problem, parameter, piece);
+    return 0;
 }
 
 int ls_weights_load(ls_runner *runner, const ls_tensor_file *file, int64_t seed, ls_error *err) {
@@ -177,6 +182,7 @@ int ls_weights_write(uint64_t *digest, ls_sink *sink, ls_runner *runner, ls_erro
         for (ls_span piece = {0}; next_piece(&piece, runner, parameter);) {
             int64_t count = piece.end - piece.first;
             LS_TRY(collect(runner, stage(LS_IN_WEIGHTS, 0, parameter, piece), err));
+            ls_to_data_units(staging, runner->problem, parameter, piece);
             for (int64_t k = 0; k < count; k++)
                 *digest += ls_random(ls_float_bits(staging[k]), position++);
             write_piece(sink, runner, parameter, count);
@@ -191,57 +197,102 @@ int ls_weights_write(uint64_t *digest, ls_sink *sink, ls_runner *runner, ls_erro
     return compare_digests(*digest, runner->comm, err);
 }
 
-/* ---- Moments ---- */
+/* ---- What only a checkpoint has of each parameter ---- */
 
-/* One of the optimizer's tensors. */
+enum { FIRST_MOMENT, SECOND_MOMENT, AVERAGE, STANDARDIZED, STATE_KINDS };
+
 typedef struct {
-    int number; /* counts through every parameter's every moment */
+    int number; /* counts through every parameter's every kind */
     const ls_parameter *parameter;
-    int moment;
+    int kind;
     char name[LONGEST_NAME];
-} moment_tensor;
+} state_tensor;
 
-/* Moves `each` on. It starts zeroed. The names end as PyTorch's do. */
-static bool next_moment(moment_tensor *each, const ls_network *network,
-                        const ls_optimizer *optimizer) {
-    int moments = ls_moment_count(optimizer);
+static bool is_kept(const state_tensor *tensor, const ls_runner *runner) {
+    const ls_parameter *parameter = tensor->parameter;
+    bool learns = parameter->learning != LS_NEVER_LEARNS;
+    if (tensor->kind == STANDARDIZED) return parameter->units;
+    if (tensor->kind == AVERAGE)
+        return runner->problem->settings->training.ema > 0 &&
+               (learns || parameter->first >= runner->plan->statistics.first);
+    return learns && tensor->kind < ls_moment_count(&runner->plan->optimizer);
+}
+
+/* Moves `each` on. It starts zeroed. The moments' names end as PyTorch's do. */
+static bool next_state(state_tensor *each, const ls_runner *runner) {
+    const ls_network *network = runner->problem->network;
     do {
-        if (each->number == moments * network->parameter_count) return false;
-        each->parameter = &network->parameters[each->number / moments];
-        each->moment = each->number++ % moments;
-    } while (each->parameter->learning == LS_NEVER_LEARNS);
+        if (each->number == STATE_KINDS * network->parameter_count) return false;
+        each->parameter = &network->parameters[each->number / STATE_KINDS];
+        each->kind = each->number++ % STATE_KINDS;
+    } while (!is_kept(each, runner));
     *each->name = 0;
-    ls_append(each->name, sizeof each->name, "optimizer.%s.%s", each->parameter->name,
-              ls_moment_name(optimizer->kind, each->moment));
+    if (each->kind < AVERAGE)
+        ls_append(each->name, sizeof each->name, "optimizer.%s.%s", each->parameter->name,
+                  ls_moment_name(runner->plan->optimizer.kind, each->kind));
+    else
+        ls_append(each->name, sizeof each->name, "optimizer.%s.%s", each->parameter->name,
+                  each->kind == AVERAGE ? "ema" : "standardized");
     return true;
 }
 
-int ls_moments_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
-    const ls_optimizer *optimizer = &runner->plan->optimizer;
-    for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, optimizer);)
+static staged_piece stage_state(const state_tensor *tensor, ls_span piece) {
+    if (tensor->kind < AVERAGE) return stage(LS_IN_MOMENTS, tensor->kind, tensor->parameter, piece);
+    return stage(tensor->kind == AVERAGE ? LS_IN_AVERAGES : LS_IN_WEIGHTS, 0, tensor->parameter,
+                 piece);
+}
+
+int ls_state_load(ls_runner *runner, const ls_tensor_file *file, ls_error *err) {
+    for (state_tensor each = {0}; next_state(&each, runner);)
         for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
             int status = ls_comm_rank(runner->comm)
                              ? 0
                              : read_piece(runner, file, each.name, each.parameter, piece, err);
-            LS_TRY(hand_out(runner, status,
-                            stage(LS_IN_MOMENTS, each.moment, each.parameter, piece), err));
+            LS_TRY(hand_out(runner, status, stage_state(&each, piece), err));
         }
     return 0;
 }
 
-void ls_moments_declare(ls_header *header, const ls_network *network,
-                        const ls_optimizer *optimizer) {
-    for (moment_tensor each = {0}; next_moment(&each, network, optimizer);)
+void ls_state_declare(ls_header *header, const ls_runner *runner) {
+    for (state_tensor each = {0}; next_state(&each, runner);)
         ls_header_add(header, each.name, "F32", each.parameter->shape.at,
                       each.parameter->shape.rank);
 }
 
-int ls_moments_write(ls_sink *sink, ls_runner *runner, ls_error *err) {
-    const ls_plan *plan = runner->plan;
-    for (moment_tensor each = {0}; next_moment(&each, runner->problem->network, &plan->optimizer);)
+int ls_state_write(ls_sink *sink, ls_runner *runner, ls_error *err) {
+    for (state_tensor each = {0}; next_state(&each, runner);)
         for (ls_span piece = {0}; next_piece(&piece, runner, each.parameter);) {
-            LS_TRY(collect(runner, stage(LS_IN_MOMENTS, each.moment, each.parameter, piece), err));
-            write_piece(sink, runner, each.parameter, piece.end - piece.first);
+            LS_TRY(collect(runner, stage_state(&each, piece), err));
+            write_piece(sink, runner, each.parameter, ls_length(piece));
         }
     return 0;
+}
+
+/* ---- Averages ---- */
+
+static int swap_span(ls_runner *runner, ls_span span, ls_error *err) {
+    int64_t room = ls_transfer_bytes(runner->plan, runner->problem, LS_FOR_STAGING);
+    void *weights = runner->transfers[LS_FOR_STAGING],
+         *averages = runner->transfers[LS_FOR_REORDERING];
+    for (int64_t done = 0; done < 4 * ls_length(span); done += room) {
+        int64_t bytes = ls_min(room, 4 * ls_length(span) - done);
+        int64_t own = ls_holding_of(runner->plan, LS_IN_WEIGHTS, span).offset + done;
+        int64_t other = ls_holding_of(runner->plan, LS_IN_AVERAGES, span).offset + done;
+        LS_TRY(ls_runner_get(runner, weights, LS_IN_WEIGHTS, own, bytes, err));
+        LS_TRY(ls_runner_get(runner, averages, LS_IN_AVERAGES, other, bytes, err));
+        LS_TRY(ls_runner_wait(runner, err));
+        LS_TRY(ls_runner_put(runner, LS_IN_WEIGHTS, own, averages, bytes, err));
+        LS_TRY(ls_runner_put(runner, LS_IN_AVERAGES, other, weights, bytes, err));
+        LS_TRY(ls_runner_wait(runner, err));
+        ls_comm_pulse(runner->comm);
+    }
+    return 0;
+}
+
+int ls_swap_averages(ls_runner *runner, ls_error *err) {
+    runner->primed = NULL;
+    LS_TRY(swap_span(runner, runner->plan->optimizer.shard, err));
+    LS_TRY(swap_span(runner, runner->plan->statistics, err));
+    LS_TRY(ls_share_new_weights(runner, LS_UNFROZEN_PHASE, err));
+    return ls_runner_wait(runner, err);
 }

@@ -50,7 +50,7 @@ int ls_headers_make(ls_headers *headers, const ls_runner *runner, const ls_setti
     ls_header_add(&header, STATE, "I64", (int64_t[]){sizeof(ls_run_state) / 8}, 1);
     ls_header_add(&header, PEAKS, "I16", (int64_t[]){ls_peak_count(problem->network)}, 1);
     ls_weights_declare(&header, problem->network);
-    ls_moments_declare(&header, problem->network, &runner->plan->optimizer);
+    ls_state_declare(&header, runner);
     ls_header_add(&header, CHECKSUM, "I32", (int64_t[]){1}, 1);
     return ls_header_finish(&headers->checkpoint.bytes, &headers->checkpoint.size, &header, pool,
                             err);
@@ -108,7 +108,7 @@ int ls_checkpoint_save(ls_runner *runner, const ls_headers *headers, const ls_ru
     ls_sink_write(&sink, state, sizeof *state);
     ls_sink_write(&sink, runner->transfers[LS_FOR_PEAKS], peak_bytes(runner));
     int status = ls_weights_write(&digest, &sink, runner, err);
-    if (!status) status = ls_moments_write(&sink, runner, err);
+    if (!status) status = ls_state_write(&sink, runner, err);
     uint32_t checksum = sink.checksum;
     ls_sink_write(&sink, &checksum, sizeof checksum);
     return close_sink(&sink, status, ls_path_in(folder, LS_PREVIOUS_CHECKPOINT_NAME).text,
@@ -193,5 +193,5 @@ int ls_checkpoint_load(ls_runner *runner, const ls_tensor_file *file, ls_error *
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : read_peaks(runner, file, err), err));
     LS_TRY(ls_comm_broadcast(comm, runner->transfers[LS_FOR_PEAKS], peak_bytes(runner), 0, err));
     LS_TRY(ls_weights_load(runner, file, 0, err));
-    return ls_moments_load(runner, file, err);
+    return ls_state_load(runner, file, err);
 }

@@ -1,12 +1,13 @@
 /* checkpoint.h: writes models and checkpoints, and reads a checkpoint back.
  *
  * A checkpoint is a model with more tensors: the run's state, the peaks that its quanta follow, the
- * optimizer's moments, and last a CRC-32 of all before it. So its header never changes in a run.
+ * optimizer's state, and last a CRC-32 of all before it. So its header never changes in a run.
  */
 #ifndef LS_TRAIN_CHECKPOINT_H
 #define LS_TRAIN_CHECKPOINT_H
 
 #include "model/metadata.h"
+#include "optim/schedule.h"
 #include "run/weights.h"
 
 #define LS_CHECKPOINT_NAME "checkpoint.safetensors"
@@ -22,7 +23,7 @@ typedef struct {
     int64_t updates[LS_TRAINING_PHASES]; /* applied to the parameters that learn from each phase */
     double loss_scale;
     int64_t steps_at_loss_scale;
-    double best_loss; /* on validation, or infinity */
+    double best_loss; /* of the best model on validation, or infinity */
     uint64_t training_fingerprint, validation_fingerprint;
     struct {
         int64_t samples;
@@ -31,6 +32,9 @@ typedef struct {
     int64_t events_bytes;
     uint64_t training_details, validation_details; /* digests of every label, and of any packing */
     uint64_t onnx_fingerprint;
+    double best_badness;  /* its figure for `best_by`, where that is not the loss: see best.c */
+    int64_t stale_epochs; /* since the last gain in that */
+    ls_plateau plateau;
 } ls_run_state;
 
 typedef struct {

@@ -25,7 +25,7 @@ typedef struct {
 
 static const run_file written_files[] = {
     {SUMMARY, ls_is_own_summary}, {TRACE, ls_is_own_trace},     {BEST, ls_is_own_model},
-    {MODEL, ls_is_own_model},     {METRICS, ls_is_own_metrics},
+    {MODEL, ls_is_own_model},     {METRICS, ls_is_own_metrics}, {LS_AVERAGE_NAME, ls_is_own_model},
 };
 
 static int on_first_rank(ls_trainer *trainer, int (*work)(ls_trainer *, ls_error *),
@@ -50,8 +50,8 @@ static bool is_foreign(const ls_trainer *trainer, const run_file *file) {
 static bool will_write(const ls_trainer *trainer, const char *name) {
     const ls_settings *settings = &trainer->session.settings;
     if (!strcmp(name, TRACE)) return settings->run.profile;
-    if (strcmp(name, BEST) != 0) return true;
-    return settings->data.validation.count || settings->data.validation_split > 0;
+    if (!strcmp(name, LS_AVERAGE_NAME)) return settings->training.ema > 0;
+    return strcmp(name, BEST) != 0 || ls_validates(&settings->data);
 }
 
 static bool is_starting_weights(const ls_trainer *trainer, const char *name) {
@@ -89,7 +89,7 @@ static bool holds_unfinished_run(const ls_trainer *trainer) {
 
 /* For a run that starts at its first step. */
 static int check_models(const ls_trainer *trainer, ls_error *err) {
-    static const char *const names[] = {MODEL, BEST, LS_CHECKPOINT_NAME,
+    static const char *const names[] = {MODEL, BEST, LS_AVERAGE_NAME, LS_CHECKPOINT_NAME,
                                         LS_PREVIOUS_CHECKPOINT_NAME};
     for (int i = 0; i < LS_COUNT(names); i++)
         if (will_write(trainer, names[i]) && is_starting_weights(trainer, names[i]))
@@ -100,7 +100,10 @@ static int check_models(const ls_trainer *trainer, ls_error *err) {
     bool told = trainer->restarts || trainer->session.job->overwrites;
     const char *model = holds_data(trainer, MODEL)  ? MODEL
                         : holds_data(trainer, BEST) ? BEST
-                                                    : NULL;
+                        : will_write(trainer, LS_AVERAGE_NAME) &&
+                                ls_is_own_model(ls_path_in(trainer->folder, LS_AVERAGE_NAME).text)
+                            ? LS_AVERAGE_NAME
+                            : NULL;
     if (told || !model || holds_unfinished_run(trainer)) return 0;
     return LS_REFUSE(err,
                      "%s holds a model, %s, but no checkpoint to resume from; set another output, "
@@ -122,19 +125,26 @@ static int check_written_file(const ls_trainer *trainer, const run_file *file, l
                      path.text);
 }
 
+static bool holds_model(const ls_trainer *trainer, const char *name) {
+    ls_path path = ls_path_in(trainer->folder, name);
+    ls_tensor_file file = {0};
+    bool whole =
+        ls_is_own_model(path.text) && !ls_tensor_file_open(&file, path.text, &(ls_error){0});
+    ls_tensor_file_close(&file);
+    return whole;
+}
+
 static void find_ending(ls_trainer *trainer) {
     ls_path summary = ls_path_in(trainer->folder, SUMMARY);
-    ls_path model = ls_path_in(trainer->folder, MODEL);
     if (!ls_is_own_summary(summary.text)) return;
     trainer->summary = json_load_file(summary.text, 0, NULL);
     (void)json_object_del(trainer->summary, "classes"); /* these are made afresh */
     (void)json_object_del(trainer->summary, "confusion");
+    (void)json_object_del(trainer->summary, "mistakes");
     trainer->ended.step = json_integer_value(json_object_get(trainer->summary, "steps"));
-    ls_tensor_file file = {0};
-    ls_error ignored;
-    trainer->ended.whole = holds(trainer, "config.yaml") && ls_is_own_model(model.text) &&
-                           !ls_tensor_file_open(&file, model.text, &ignored);
-    ls_tensor_file_close(&file);
+    trainer->ended.whole =
+        holds(trainer, "config.yaml") && holds_model(trainer, MODEL) &&
+        (!will_write(trainer, LS_AVERAGE_NAME) || holds_model(trainer, LS_AVERAGE_NAME));
 }
 
 static int claim(ls_trainer *trainer, ls_error *err) {
@@ -210,8 +220,8 @@ static int remove_matches(const ls_trainer *trainer, const char *pattern,
 
 /* What a killed run was writing. Other commands' drafts may be in use. */
 static int remove_drafts(const ls_trainer *trainer, ls_error *err) {
-    static const char *const names[] = {MODEL,   BEST,    LS_CHECKPOINT_NAME,
-                                        METRICS, SUMMARY, "config.yaml"};
+    static const char *const names[] = {MODEL,   BEST,          LS_CHECKPOINT_NAME, METRICS,
+                                        SUMMARY, "config.yaml", LS_AVERAGE_NAME};
     for (int i = 0; i < LS_COUNT(names); i++)
         LS_TRY(
             remove_matches(trainer, ls_phrase_of("%s" LS_DRAFT_PATTERN, names[i]).text, NULL, err));
@@ -245,8 +255,10 @@ static int remove_earlier_run(const ls_trainer *trainer, ls_error *err) {
     if (trainer->restarts) {
         LS_TRY(remove_matches(trainer, "best.earlier*.safetensors", ls_is_own_model, err));
         LS_TRY(remove_matches(trainer, "model.earlier*.safetensors", ls_is_own_model, err));
+        LS_TRY(remove_matches(trainer, "ema.earlier*.safetensors", ls_is_own_model, err));
     }
     LS_TRY(remove_matches(trainer, BEST, ls_is_own_model, err));
+    LS_TRY(remove_matches(trainer, LS_AVERAGE_NAME, ls_is_own_model, err));
     LS_TRY(remove_file(trainer, MODEL, err));
     LS_TRY(remove_file(trainer, LS_CHECKPOINT_NAME ".damaged", err));
     LS_TRY(remove_file(trainer, LS_PREVIOUS_CHECKPOINT_NAME, err));
@@ -285,8 +297,10 @@ static int open_trace(ls_trainer *trainer, ls_error *err) {
 static int begin_files(ls_trainer *trainer, ls_error *err) {
     LS_TRY(remove_drafts(trainer, err));
     LS_TRY(clear_foreign_files(trainer, err));
-    if (trainer->ended.step > trainer->schedule.steps) /* its last checkpoint is gone */
-        LS_TRY(set_aside(trainer, MODEL, "earlier", "this run ends sooner", err));
+    bool shorter = trainer->ended.step > trainer->schedule.steps; /* its last checkpoint is gone */
+    if (shorter) LS_TRY(set_aside(trainer, MODEL, "earlier", "this run ends sooner", err));
+    if (shorter && will_write(trainer, LS_AVERAGE_NAME))
+        LS_TRY(set_aside(trainer, LS_AVERAGE_NAME, "earlier", "this run ends sooner", err));
     if (trainer->other_model && !trainer->session.job->overwrites)
         LS_TRY(set_aside(trainer, MODEL, "original", "it has other weights than this run", err));
     if (!trainer->resumed)

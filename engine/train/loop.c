@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "kernels/random.h"
-#include "run/inference.h"
+#include "optim/mixing.h"
 #include "run/step.h"
 #include "train/trainer.h"
 
@@ -102,11 +102,14 @@ static ls_step describe_step(const loop *run, const batch_slot *slot) {
     int64_t number = run->state->step, epoch = number / trainer->schedule.steps_per_epoch;
     bool unfrozen = run->runner->plan->phases[LS_UNFROZEN_PHASE].micro_count &&
                     epoch + 1 >= settings->model.unfreeze_epoch;
+    uint64_t key = ls_epoch_key(settings->training.seed, epoch);
     return (ls_step){
         .batch = slot->batch,
         .phase = unfrozen ? LS_UNFROZEN_PHASE : LS_FIRST_PHASE,
-        .key = ls_epoch_key(settings->training.seed, epoch),
-        .learning_rate = ls_learning_rate(&trainer->schedule, number),
+        .key = key,
+        .learning_rate = ls_learning_rate(&trainer->schedule, number, &run->state->plateau),
+        .mixing = ls_draw_mixing(&settings->training, trainer->session.problem.training.form.shape,
+                                 key, number),
         .loss_scale = run->state->loss_scale,
         .updates = run->state->updates,
         .failed = slot->failure.status || run->log_failure.status,
@@ -224,43 +227,32 @@ static int take_step(ls_step_outcome *outcome, loop *run, ls_error *err) {
 
 /* ---- An epoch's end ---- */
 
-static int evaluate(ls_evaluation *result, loop *run, ls_error *err) {
-    ls_trainer *trainer = run->trainer;
-    *result = (ls_evaluation){.confusion = trainer->confusion, .previews = trainer->previews};
-    for (int64_t cell = 0; cell < trainer->session.confusion_cells; cell++)
-        result->confusion[cell] = 0;
+static int evaluate(loop *run, ls_error *err) {
     double started = ls_now();
     run->runner->profile = NULL; /* the profile is of training steps */
-    LS_TRY(ls_evaluate(result, run->runner, trainer->session.inference_loader, run->log, "validate",
-                       err));
-    run->runner->profile = &trainer->profile;
+    LS_TRY(ls_validate(run->trainer, err));
+    run->runner->profile = &run->trainer->profile;
     count_pause(run, LS_VALIDATING, started);
-    trainer->measured = result->measured;
     run->evaluated = true;
     return 0;
 }
 
 static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
     ls_trainer *trainer = run->trainer;
-    ls_evaluation result;
-    LS_TRY(evaluate(&result, run, err));
-    record->validation = result.measured;
-    double loss = ls_loss_of(&result);
-
-    if (!isfinite(loss) && run->state->step >= trainer->schedule.steps)
+    LS_TRY(evaluate(run, err));
+    record->validation = trainer->validation.measured;
+    bool finite = isfinite(ls_loss_of(&record->validation)), best = ls_judge_epoch(trainer);
+    if (!finite && ls_has_no_steps_left(trainer))
         return agree(run,
                      LS_FAIL(err, "the last validation loss is not finite, so the model's answers "
                                   "would be worthless; lower learning_rate, and use --restart"),
                      err);
-    if (!isfinite(loss))
+    if (!finite)
         ls_say(run->log, LOCKSTEP_WARNING,
                "the validation loss is not finite; if it stays so, the run will fail at its end");
-    if (!(loss < run->state->best_loss)) return 0;
-    run->state->best_loss = loss;
+    if (!best) return 0;
     double started = ls_now();
-    uint64_t digest;
-    LS_TRY(ls_model_save(&digest, run->runner, &trainer->headers, trainer->folder,
-                         "best.safetensors", err));
+    LS_TRY(ls_save_validated(trainer, "best.safetensors", err));
     count_pause(run, LS_SAVING, started);
     return 0;
 }
@@ -268,23 +260,20 @@ static int validate(ls_epoch_record *record, loop *run, ls_error *err) {
 static void add_dice(char *line, size_t size, const ls_measurement *measured) {
     enum { MOST_SHOWN = 6 };
     if (measured->mask_classes > MOST_SHOWN)
-        ls_append(line, size, " validation_mean_dice=%.4f",
-                  ls_mean_over_classes(measured, LS_DICE_METRIC));
-    for (int64_t c = 0; measured->mask_classes <= MOST_SHOWN && c < measured->mask_classes; c++) {
-        double dice = measured->by_class[LS_DICE_METRIC][c];
+        ls_append(line, size, " validation_mean_dice=%.4f", measured->values[LS_DICE_METRIC]);
+    for (int64_t c = 0; measured->mask_classes <= MOST_SHOWN && c < measured->mask_classes; c++)
         ls_append(line, size, "%s%s", c ? "," : " validation_dice=",
-                  isnan(dice) ? "-" : ls_phrase_of("%.4f", dice).text);
-    }
+                  ls_metric_text(LS_DICE_METRIC, measured->by_class[0][c]).text);
 }
 
 static void say_epoch(const loop *run, const ls_epoch_record *record) {
-    char line[256] = "";
-    for (int i = 0; record->validation.samples && i < ls_metric_count; i++) {
-        const ls_metric *metric = &ls_metric_table[i];
-        double value = record->validation.values[i];
-        if (i == LS_LOSS_METRIC || !isnan(value))
-            ls_append(line, sizeof line, " validation_%s=%s", metric->name,
-                      metric->text(value).text);
+    char line[512] = "";
+    for (ls_metric_kind kind = 0; record->validation.samples && (int)kind < LS_FIRST_MASK_METRIC;
+         kind++) {
+        double value = record->validation.values[kind];
+        if (kind == LS_LOSS_METRIC || !isnan(value))
+            ls_append(line, sizeof line, " validation_%s=%s", ls_metric_names[kind],
+                      ls_metric_text(kind, value).text);
     }
     add_dice(line, sizeof line, &record->validation);
     ls_say(run->log, LOCKSTEP_INFO, "epoch %" PRId64 "/%" PRId64 " loss=%s%s seconds=%.1f",
@@ -300,11 +289,20 @@ static int close_epoch(loop *run, ls_error *err) {
         .samples = state->epoch.samples,
         .loss = state->epoch.loss / state->epoch.weight,
     };
+    int64_t cuts = state->plateau.cuts;
     if (run->trainer->session.inference_loader) LS_TRY(validate(&record, run, err));
     count_epoch_time(run);
     record.seconds = state->epoch.seconds;
     LS_TRY(agree(run, ls_metrics_epoch(&run->trainer->metrics, &record, err), err));
     say_epoch(run, &record);
+    const char *metric = ls_metric_names[run->trainer->session.settings.training.best_by];
+    if (ls_ends_early(run->trainer))
+        ls_say(run->log, LOCKSTEP_INFO, "the run ends, after %s without a gain in validation_%s",
+               ls_counted(state->stale_epochs, "epoch").text, metric);
+    else if (state->plateau.cuts > cuts && !ls_has_no_steps_left(run->trainer))
+        ls_say(run->log, LOCKSTEP_INFO,
+               "validation_%s is on a plateau, so learning_rate falls to %g", metric,
+               ls_learning_rate(&run->trainer->schedule, state->step, &state->plateau));
     state->closed_step = state->step;
     state->epoch = (ls_run_state){0}.epoch;
     return 0;
@@ -317,7 +315,7 @@ static int end_epoch(loop *run, ls_error *err) {
     int status = close_epoch(run, err);
     if (status == LOCKSTEP_STOPPED) return stop(run, err);
     LS_TRY(status);
-    return !partial && run->state->step >= run->trainer->schedule.steps ? save(run, err) : 0;
+    return !partial && ls_has_no_steps_left(run->trainer) ? save(run, err) : 0;
 }
 
 int ls_train_loop(ls_trainer *trainer, ls_error *err) {
@@ -337,22 +335,19 @@ int ls_train_loop(ls_trainer *trainer, ls_error *err) {
                 .since_log.at = now};
     for (int i = 0; i < LS_SLOTS; i++)
         run.slots[i].batch = &runner->batches[i];
-    if (state->step < trainer->schedule.steps)
+    if (!ls_has_no_steps_left(trainer))
         ls_loader_seek(trainer->session.training_loader, state->step / per_epoch,
                        state->step % per_epoch);
     if (state->closed_step < state->step && ends_epoch(&run, state->step))
         LS_TRY(end_epoch(&run, err));
 
-    while (state->step < trainer->schedule.steps) {
+    while (!ls_has_no_steps_left(trainer)) {
         ls_step_outcome outcome;
         LS_TRY(take_step(&outcome, &run, err));
         if (outcome.stop) return stop(&run, err);
         if (ends_epoch(&run, state->step)) LS_TRY(end_epoch(&run, err));
         if (outcome.checkpoint && run.saved_step != state->step) LS_TRY(save(&run, err));
     }
-    /* A run that was cut off after its last checkpoint still needs the matrix for its summary. */
-    ls_evaluation result;
-    return (trainer->confusion || trainer->previews) && !run.evaluated
-               ? evaluate(&result, &run, err)
-               : 0;
+    /* A run that was cut off after its last checkpoint still needs a validation for its summary. */
+    return trainer->session.inference_loader && !run.evaluated ? evaluate(&run, err) : 0;
 }

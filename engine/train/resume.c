@@ -96,7 +96,7 @@ static bool differs(uint64_t *fingerprint, uint64_t *details, const ls_dataset *
     return other;
 }
 
-/* Validation data does not change the weights. `validation_split` does, and is of the recipe. */
+/* Validation data changes no weight that has been learnt. `validation_split` is of the recipe. */
 static int check_data(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
     ls_run_state *state = &trainer->state;
@@ -130,7 +130,8 @@ static int check_onnx_file(ls_trainer *trainer, ls_error *err) {
 /* The summary is ahead of the checkpoint if the last of those was lost. */
 static int check_length(ls_trainer *trainer, ls_error *err) {
     int64_t taken = trainer->state.step;
-    if (ls_max(taken, trainer->ended.step) < trainer->schedule.steps) return 0;
+    if (ls_max(taken, trainer->ended.step) < trainer->schedule.steps && !ls_ends_early(trainer))
+        return 0;
     if (taken > trainer->schedule.steps)
         return LS_REFUSE(err,
                          "%s holds a run that has taken %" PRId64

@@ -3,16 +3,12 @@
  * A checkpoint records the change before best.safetensors is touched. So wherever the job is
  * killed, and whichever data it is then given, no model is judged against another set's loss.
  */
-#include <float.h>
 #include <math.h>
 
 #include "model/adapt.h"
 #include "run/weights.h"
 #include "train/own_files.h"
 #include "train/trainer.h"
-
-/* As the best loss, which any loss beats, it says that best.safetensors is not to be trusted. */
-#define UNJUDGED DBL_MAX
 
 #define ROUNDING 1e-3 /* by which other kernels may move a loss, as a share of it */
 
@@ -27,11 +23,9 @@ static int score_best(double *loss, ls_tensor_file *file, ls_trainer *trainer, l
     LS_TRY(ls_comm_broadcast(comm, found, sizeof found, 0, err));
     if (found[0]) *loss = NAN;
     if (!found[1]) return 0;
-    ls_evaluation result = {0};
     LS_TRY(ls_weights_load(&session->runner, file, 0, err));
-    LS_TRY(ls_evaluate(&result, &session->runner, session->inference_loader, &session->job->log,
-                       "validate", err));
-    *loss = ls_loss_of(&result);
+    LS_TRY(ls_evaluate(&trainer->validation, "validate", err));
+    *loss = ls_loss_of(&trainer->validation.measured);
     return 0;
 }
 
@@ -41,7 +35,7 @@ int ls_check_best(ls_trainer *trainer, ls_error *err) {
     bool suspect =
         !ls_same_strings(trainer->earlier.asked.data.validation, trainer->asked.data.validation) ||
         (trainer->ended.step == trainer->state.step && !ls_has_no_steps_left(trainer));
-    if (!suspect || trainer->other_validation || recorded >= UNJUDGED) return 0;
+    if (!suspect || trainer->other_validation || recorded >= LS_UNJUDGED) return 0;
     ls_tensor_file file = {0};
     int status = score_best(&loss, &file, trainer, err);
     ls_tensor_file_close(&file);
@@ -54,20 +48,18 @@ int ls_check_best(ls_trainer *trainer, ls_error *err) {
 }
 
 static bool is_unjudged(const ls_trainer *trainer) {
-    return trainer->other_validation || trainer->state.best_loss == UNJUDGED;
+    return trainer->other_validation || trainer->state.best_loss == LS_UNJUDGED;
 }
 
-int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err) {
+int ls_revalidate(bool *validated, ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
-    *result = (ls_evaluation){.confusion = trainer->confusion, .previews = trainer->previews};
     /* Otherwise the loop has an epoch to validate. */
     bool closed =
         ls_has_no_steps_left(trainer) && trainer->state.closed_step == trainer->state.step;
-    if (!closed || !is_unjudged(trainer) || !session->inference_loader) return 0;
-    LS_TRY(ls_evaluate(result, &session->runner, session->inference_loader, &session->job->log,
-                       "validate", err));
-    trainer->measured = result->measured;
-    if (isfinite(ls_loss_of(result))) return 0;
+    *validated = closed && is_unjudged(trainer) && session->inference_loader;
+    if (!*validated) return 0;
+    LS_TRY(ls_validate(trainer, err));
+    if (isfinite(ls_loss_of(&trainer->validation.measured))) return 0;
     return ls_comm_agree(session->job->comm,
                          LS_REFUSE(err,
                                    "the loss of the finished run in %s is not finite on this "
@@ -76,13 +68,13 @@ int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err) {
                          err);
 }
 
-static int log_change(ls_trainer *trainer, const ls_evaluation *result, ls_error *err) {
+static int log_change(ls_trainer *trainer, bool validated, ls_error *err) {
     ls_comm *comm = trainer->session.job->comm;
     ls_epoch_record record = {
         .epoch = ls_ceil_div(trainer->state.step, trainer->schedule.steps_per_epoch),
         .step = trainer->state.step,
-        .validation = result->measured,
     };
+    if (validated) record.validation = trainer->validation.measured;
     int status = ls_metrics_validation_changed(&trainer->metrics, &record, err);
     if (!status) status = ls_folder_sync_metrics(trainer, err);
     trainer->state.metrics_bytes = trainer->metrics.bytes;
@@ -106,27 +98,26 @@ static int save_state(ls_trainer *trainer, ls_error *err) {
     return ls_make_headers(trainer, &trainer->asked, err);
 }
 
-int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *err) {
+int ls_renew_best(ls_trainer *trainer, bool validated, ls_error *err) {
     ls_session *session = &trainer->session;
     ls_comm *comm = session->job->comm;
     if (!is_unjudged(trainer)) return 0;
-    trainer->state.best_loss = UNJUDGED;
+    trainer->state.best_loss = LS_UNJUDGED;
+    trainer->state.plateau = (ls_plateau){.cuts = trainer->state.plateau.cuts};
     if (trainer->other_validation) {
         ls_say(&session->job->log, LOCKSTEP_NOTICE, "%s",
                session->inference ? "the validation data has changed, so best is judged afresh"
                                   : "there is no validation data any more, and so no best model");
-        LS_TRY(log_change(trainer, result, err));
+        LS_TRY(log_change(trainer, validated, err));
         LS_TRY(save_state(trainer, err));
     }
     const char *reason = "it is from before the validation data changed";
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : ls_folder_retire_best(trainer, reason, err),
                          err));
-    if (!result->measured.samples) return 0;
+    if (!validated) return 0;
     ls_say(&session->job->log, LOCKSTEP_INFO, "validation_loss=%s",
-           ls_loss_text(ls_loss_of(result)).text);
-    uint64_t digest;
-    LS_TRY(ls_model_save(&digest, &session->runner, &trainer->headers, trainer->folder,
-                         "best.safetensors", err));
-    trainer->state.best_loss = ls_loss_of(result);
+           ls_loss_text(ls_loss_of(&trainer->validation.measured)).text);
+    LS_TRY(ls_save_validated(trainer, "best.safetensors", err));
+    ls_note_best(trainer);
     return save_state(trainer, err);
 }

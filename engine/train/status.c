@@ -5,7 +5,7 @@
 
 #include "plan/explain.h"
 #include "plan/memory.h"
-#include "train/previews.h"
+#include "train/pictures.h"
 #include "train/trainer.h"
 
 /* A rank is a straggler once it is this much slower than the median, and has cost this long. */
@@ -47,6 +47,25 @@ static void say_memory(const ls_session *session) {
            ls_bytes_text(bytes[LS_HOST]).text, ls_bytes_text(caps[LS_HOST]).text, device);
 }
 
+/* Settings that are meant for a longer run. */
+static void say_what_is_too_slow(const ls_trainer *trainer) {
+    const ls_settings *settings = &trainer->session.settings;
+    const ls_log *log = &trainer->session.job->log;
+    if (settings->model.unfreeze_epoch > trainer->schedule.epochs)
+        ls_say(log, LOCKSTEP_NOTICE,
+               "the run ends before unfreeze_epoch=%" PRId64 ", so its frozen layers never learn",
+               settings->model.unfreeze_epoch);
+    double steps = (double)trainer->schedule.steps, first = pow(settings->training.ema, steps);
+    if (first > 0.1)
+        ls_say(
+            log, LOCKSTEP_WARNING,
+            "ema=%s is too slow for %s: the averaged weights, which are the ones validated, will "
+            "still be %.0f%% those of step 1; try ema=%.6g",
+            ls_number_text(settings->training.ema).text,
+            ls_counted(trainer->schedule.steps, "step").text, 100 * first,
+            1 - pow(10, -fmax(1, floor(log10(steps / 5)))));
+}
+
 int ls_say_setup(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
     const ls_log *log = &session->job->log;
@@ -76,17 +95,13 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
                                    ls_length_key(trainer));
     if (trainer->resumed)
         ls_say(log, LOCKSTEP_NOTICE, "resuming %s after step %" PRId64 "%s", trainer->folder,
-               trainer->state.step,
-               trainer->state.step < trainer->schedule.steps ? "" : ended.text);
+               trainer->state.step, ls_has_no_steps_left(trainer) ? ended.text : "");
     if (trainer->resumed &&
         trainer->earlier.resolved.training.precision != session->settings.training.precision)
         ls_say(log, LOCKSTEP_NOTICE, "precision was %s and is now %s, which changes rounding",
                ls_precision_name(trainer->earlier.resolved.training.precision),
                ls_precision_name(session->settings.training.precision));
-    if (session->settings.model.unfreeze_epoch > trainer->schedule.epochs)
-        ls_say(log, LOCKSTEP_NOTICE,
-               "the run ends before unfreeze_epoch=%" PRId64 ", so its frozen layers never learn",
-               session->settings.model.unfreeze_epoch);
+    say_what_is_too_slow(trainer);
     return 0;
 }
 
@@ -160,7 +175,7 @@ static void add_confusion(json_t *summary, const ls_trainer *trainer) {
         json_t *row = json_array();
         for (int64_t answer = 0; answer < classes->count; answer++)
             json_array_append_new(
-                row, json_integer(trainer->confusion[truth * classes->count + answer]));
+                row, json_integer(trainer->validation.confusion[truth * classes->count + answer]));
         json_array_append_new(rows, row);
     }
     json_object_set_new(summary, "classes", ls_class_names_json(classes));
@@ -170,8 +185,8 @@ static void add_confusion(json_t *summary, const ls_trainer *trainer) {
 static int add_masks(json_t *summary, const ls_trainer *trainer, ls_error *err) {
     const ls_classes *classes = &trainer->session.classes;
     if (classes->count) json_object_set_new(summary, "classes", ls_class_names_json(classes));
-    ls_put_class_metrics(summary, &trainer->measured);
-    return ls_add_previews(summary, trainer->previews, &trainer->session, err);
+    ls_put_class_metrics(summary, &trainer->validation.measured);
+    return ls_add_previews(summary, trainer->validation.previews, &trainer->session, err);
 }
 
 /* A start that took no step may have planned otherwise than the one that made the weights. */
@@ -210,8 +225,10 @@ static int write_json(const ls_trainer *trainer, const rank_report *all, ls_erro
     bool stands = digest && trainer->ended.step == trainer->state.step &&
                   strtoull(digest, NULL, 16) == trainer->digest;
     json_t *summary = stands ? json_incref(trainer->summary) : summary_json(trainer, all);
-    if (trainer->confusion) add_confusion(summary, trainer);
-    int status = trainer->previews ? add_masks(summary, trainer, err) : 0;
+    if (trainer->validation.confusion) add_confusion(summary, trainer);
+    if (trainer->validation.room.lists_mistakes)
+        ls_add_mistakes(summary, &trainer->validation.mistakes, &trainer->session);
+    int status = trainer->validation.previews ? add_masks(summary, trainer, err) : 0;
     char *text = json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     if (!status)
         status = text ? ls_folder_write(trainer, "summary.json", text, err)

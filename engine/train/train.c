@@ -5,7 +5,6 @@
 #include "base/locale.h"
 #include "config/config.h"
 #include "data/volume/volumes.h"
-#include "eval/masks.h"
 #include "plan/work.h"
 #include "train/own_files.h"
 #include "train/trainer.h"
@@ -40,7 +39,10 @@ static double balanced_weight(const ls_session *session, int64_t c) {
     return counts[c] ? weight : 0;
 }
 
-static int put_class_weights(ls_session *session, ls_error *err) {
+static int put_loss_table(ls_session *session, ls_error *err) {
+    if (session->problem.target_scales)
+        return ls_runner_put_all(&session->runner, LS_IN_LOSS_TABLE, session->problem.target_scales,
+                                 session->network.outputs * LS_SIZEOF(ls_target_scale), err);
     const ls_class_weights *asked = &session->settings.training.class_weights;
     if (!ls_weighs_classes(&session->settings.training)) return 0;
     int64_t classes = session->network.outputs;
@@ -49,7 +51,7 @@ static int put_class_weights(ls_session *session, ls_error *err) {
     for (int64_t c = 0; c < classes; c++)
         weights[c] = (float)(asked->balanced ? balanced_weight(session, c) : asked->given.items[c]);
     session->problem.class_weights = weights;
-    return ls_runner_put_all(&session->runner, LS_IN_CLASS_WEIGHTS, weights, 4 * classes, err);
+    return ls_runner_put_all(&session->runner, LS_IN_LOSS_TABLE, weights, 4 * classes, err);
 }
 
 static int fill_arena(ls_trainer *trainer, ls_error *err) {
@@ -57,7 +59,7 @@ static int fill_arena(ls_trainer *trainer, ls_error *err) {
     ls_runner *runner = &session->runner;
     LS_TRY(ls_runner_put_all(runner, LS_IN_BLOCKS, session->plan.blocks,
                              session->plan.block_count * LS_SIZEOF(ls_block), err));
-    LS_TRY(put_class_weights(session, err));
+    LS_TRY(put_loss_table(session, err));
     if (trainer->resumed) LS_TRY(ls_check_best(trainer, err));
     LS_TRY(trainer->resumed
                ? ls_checkpoint_load(runner, &session->weights, err)
@@ -90,6 +92,7 @@ static int set_up(ls_trainer *trainer, ls_error *err) {
                           .slice = trainer->earlier.resolved.memory.slice};
     LS_TRY(ls_session_start(session, trainer->resumed ? &earlier : NULL, err));
     pin_choices(trainer);
+    LS_TRY(ls_evaluation_open(&trainer->validation, session, err));
     return fill_arena(trainer, err);
 }
 
@@ -104,15 +107,13 @@ int ls_make_headers(ls_trainer *trainer, const ls_settings *asked, ls_error *err
 static int prepare_outputs(ls_trainer *trainer, ls_error *err) {
     ls_session *session = &trainer->session;
     LS_TRY(LS_NEW(trainer->paces, ls_comm_ranks(session->job->comm), &session->pool, err));
-    if (session->confusion_cells)
-        LS_TRY(LS_NEW(trainer->confusion, session->confusion_cells, &session->pool, err));
-    if (session->network.input.masked && session->inference_loader)
-        LS_TRY(LS_NEW(trainer->previews, 1, &session->pool, err));
     return ls_profile_open(&trainer->profile, session->settings.run.profile, NULL, err);
 }
 
 static int finish(ls_trainer *trainer, ls_error *err) {
     const ls_log *log = &trainer->session.job->log;
+    if (trainer->session.settings.training.ema > 0)
+        LS_TRY(ls_save_validated(trainer, LS_AVERAGE_NAME, err));
     LS_TRY(ls_model_save(&trainer->digest, &trainer->session.runner, &trainer->headers,
                          trainer->folder, "model.safetensors", err));
     LS_TRY(ls_write_summary(trainer, err));
@@ -126,14 +127,14 @@ static int finish(ls_trainer *trainer, ls_error *err) {
 }
 
 static int run(ls_trainer *trainer, ls_error *err) {
-    ls_evaluation validation;
+    bool validated;
     LS_TRY(ls_comm_agree(trainer->session.job->comm, prepare_outputs(trainer, err), err));
     LS_TRY(ls_make_headers(trainer, &trainer->asked, err));
-    LS_TRY(ls_revalidate(&validation, trainer, err));
+    LS_TRY(ls_revalidate(&validated, trainer, err));
     LS_TRY(ls_folder_begin(trainer, err));
-    LS_TRY(ls_renew_best(trainer, &validation, err));
+    LS_TRY(ls_renew_best(trainer, validated, err));
     trainer->session.runner.profile = &trainer->profile;
-    if (!validation.measured.samples) LS_TRY(ls_train_loop(trainer, err));
+    if (!validated) LS_TRY(ls_train_loop(trainer, err));
     return finish(trainer, err);
 }
 
@@ -155,8 +156,11 @@ int lockstep_train(lockstep_job *job, const lockstep_train_request *request, loc
     /* A finished run that is requeued leaves its folder as it is. */
     if (!status && !(trainer.ended.whole && ls_ending_stands(&trainer)))
         status = run(&trainer, err);
+    if (!status && settings->training.ema > 0)
+        ls_say(&job->log, LOCKSTEP_INFO, "averaged weights: %s/" LS_AVERAGE_NAME, trainer.folder);
     if (!status) ls_say(&job->log, LOCKSTEP_INFO, "model: %s/model.safetensors", trainer.folder);
     if (status == LOCKSTEP_STOPPED) job->log.stop_requested = false;
+    ls_evaluation_close(&trainer.validation);
     ls_profile_close(&trainer.profile);
     ls_metrics_close(&trainer.metrics);
     json_decref(trainer.summary);

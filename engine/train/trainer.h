@@ -2,11 +2,18 @@
 #ifndef LS_TRAIN_TRAINER_H
 #define LS_TRAIN_TRAINER_H
 
+#include <float.h>
+
 #include "eval/evaluate.h"
 #include "optim/schedule.h"
 #include "report/metrics_log.h"
 #include "run/session.h"
 #include "train/checkpoint.h"
+
+#define LS_AVERAGE_NAME "ema.safetensors"
+
+/* As the best loss, which any loss beats, it says that best.safetensors is not to be trusted. */
+#define LS_UNJUDGED DBL_MAX
 
 typedef struct {
     double seconds; /* computing */
@@ -44,20 +51,25 @@ typedef struct {
     int64_t redone_steps, skipped_steps; /* likewise */
     ls_pace *paces;                      /* one for each rank */
     bool warned_of_straggler;
-    int64_t *confusion;    /* of the last validation, if the session counts one */
-    ls_previews *previews; /* likewise for masks, with: */
-    ls_measurement measured;
+    ls_evaluation validation;
     uint64_t digest;
 } ls_trainer;
 
+static inline bool ls_ends_early(const ls_trainer *trainer) {
+    int64_t patience = trainer->session.settings.training.patience;
+    return patience && trainer->state.stale_epochs >= patience &&
+           trainer->state.step < trainer->schedule.steps;
+}
+
 /* The setting that decides when the run ends. */
 static inline const char *ls_length_key(const ls_trainer *trainer) {
+    if (ls_ends_early(trainer)) return "patience";
     return trainer->session.settings.training.steps ? "steps" : "epochs";
 }
 
 /* Whether the checkpoint has the run's last weights. */
 static inline bool ls_has_no_steps_left(const ls_trainer *trainer) {
-    return trainer->state.step >= trainer->schedule.steps;
+    return trainer->state.step >= trainer->schedule.steps || ls_ends_early(trainer);
 }
 
 /* Whether summary.json is of this run's end, and still true. */
@@ -106,11 +118,20 @@ int ls_config_file_write(ls_trainer *trainer, ls_error *err);
 /* A fingerprint has few of the inputs. So where the data has moved, or a finished run goes on, this
  * validates best.safetensors again, and may set `other_validation`. It overwrites the weights. */
 int ls_check_best(ls_trainer *trainer, ls_error *err);
-/* Validates a finished run's weights if the data for that has changed. Otherwise `result` is left
- * with no samples. It changes no file. */
-int ls_revalidate(ls_evaluation *result, ls_trainer *trainer, ls_error *err);
+/* Validates a finished run's weights if the data for that has changed, and says if it did. It
+ * changes no file. */
+int ls_revalidate(bool *validated, ls_trainer *trainer, ls_error *err);
 /* Lets the best model be chosen afresh if that data has changed. */
-int ls_renew_best(ls_trainer *trainer, const ls_evaluation *result, ls_error *err);
+int ls_renew_best(ls_trainer *trainer, bool validated, ls_error *err);
+
+/* ---- best.c ---- */
+
+/* These two are collective, and take the averaged weights if there are any. */
+int ls_validate(ls_trainer *trainer, ls_error *err);
+int ls_save_validated(ls_trainer *trainer, const char *name, ls_error *err);
+/* Follows an epoch's validation, and returns whether its model is the best so far. */
+bool ls_judge_epoch(ls_trainer *trainer);
+void ls_note_best(ls_trainer *trainer); /* that of the last validation */
 
 /* ---- loop.c ---- */
 

@@ -4,6 +4,7 @@
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/needs.h"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/mix.h"
 
 LS_DEVICE float load_stored(const ls_work &work, uint32_t i, ls_dtype stored) {
     if (stored == LS_F16) return __half2float(argument<__half>(work, LS_X)[i]);
@@ -109,6 +110,26 @@ template <class Format> LS_KERNEL dropout(const ls_work work) {
     });
 }
 
+/* Its tiling has a group for each pair of samples, of which a thread takes both. */
+template <class Format> LS_KERNEL mix(const ls_work work) {
+    Place place(work);
+    ls_mixing mixing = argument<ls_control>(work, LS_CONTROL)->mixing;
+    uint32_t pixels = work.tiling.group_pixels, sample = 2 * place.group;
+    uint32_t partner = uint32_t(ls_partner_of(sample, work.desc.x.n));
+    each_pixel(place, [&](uint32_t tiled) {
+        uint32_t pixel = tiled - place.group * pixels, row = ls_quotient(pixel, work.by_x.w);
+        bool pasted = ls_is_pasted(&mixing, row, pixel - row * uint32_t(work.desc.x.w));
+        Spot one = place.at(sample * pixels + pixel), other = place.at(partner * pixels + pixel);
+        Vec8 a = load<Format>(work, LS_X, one), b = load<Format>(work, LS_X, other), y;
+        FOR_VEC8(k)
+            y[k] = ls_mixed(&mixing, pasted, a[k], b[k]);
+        Format::store(work, LS_Y, one, y);
+        FOR_VEC8(k)
+            y[k] = ls_mixed(&mixing, pasted, b[k], a[k]);
+        Format::store(work, LS_Y, other, y);
+    });
+}
+
 /* A block turns one square of WARP pixels by WARP channels. */
 template <class Element> LS_KERNEL transpose(const ls_work work) {
     __shared__ uint32_t square[WARP][WARP + 1]; /* a column touches every bank once */
@@ -150,6 +171,10 @@ void ls_cuda_activation_grad(ls_launches *launches, const ls_work *work) {
 
 void ls_cuda_dropout(ls_launches *launches, const ls_work *work) {
     ls_add_launch(launches, LS_BY_FORMAT(work, dropout), tile_blocks(work));
+}
+
+void ls_cuda_mix(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, LS_BY_FORMAT(work, mix), tile_blocks(work));
 }
 
 void ls_cuda_transpose(ls_launches *launches, const ls_work *work) {

@@ -82,7 +82,7 @@ static inline void ls_repeat_launches(ls_launches *launches, int count, int64_t 
 /* Adds what one kind of kernel needs. The work's arguments are not known yet. */
 typedef void ls_chooser(ls_launches *launches, const ls_work *work);
 
-ls_chooser ls_cuda_input, ls_cuda_activation, ls_cuda_activation_grad, ls_cuda_dropout,
+ls_chooser ls_cuda_input, ls_cuda_activation, ls_cuda_activation_grad, ls_cuda_dropout, ls_cuda_mix,
     ls_cuda_transpose, ls_cuda_after_conv;
 ls_chooser ls_cuda_fold, ls_cuda_depthwise, ls_cuda_after_conv_grad_weights;
 ls_chooser ls_cuda_norm_measure, ls_cuda_norm_recall, ls_cuda_norm, ls_cuda_groupnorm;
@@ -91,7 +91,8 @@ ls_chooser ls_cuda_maxpool, ls_cuda_avgpool, ls_cuda_pool_grad;
 ls_chooser ls_cuda_sequence, ls_cuda_reorder_lstm, ls_cuda_lstm, ls_cuda_lstm_grad;
 ls_chooser ls_cuda_elementwise, ls_cuda_reduce, ls_cuda_gather, ls_cuda_matmul, ls_cuda_rows;
 ls_chooser ls_cuda_loss, ls_cuda_pixel_loss;
-ls_chooser ls_cuda_tallies, ls_cuda_check_step, ls_cuda_block_squares, ls_cuda_clip, ls_cuda_update;
+ls_chooser ls_cuda_tallies, ls_cuda_check_step, ls_cuda_block_squares, ls_cuda_clip,
+    ls_cuda_block_norms, ls_cuda_trust, ls_cuda_update, ls_cuda_average;
 ls_chooser ls_cuda_digest;
 
 #ifdef __cplusplus

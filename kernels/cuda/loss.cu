@@ -1,5 +1,6 @@
 /* loss.cu: each sample's loss, and its gradient. A warp takes a sample, or a run of its pixels. */
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/mix.h"
 #include "kernels/pixel_loss.h"
 
 #define FOR_SCORES(c, work)                                                                  \
@@ -32,12 +33,16 @@ LS_DEVICE void record(const ls_work &work, double loss, double weight) {
 LS_KERNEL cross_entropy(const ls_work work) {
     if (warp_number() >= work.desc.x.n) return;
     uint32_t first = warp_number() * uint32_t(work.desc.x.c);
-    uint32_t label = argument<uint32_t>(work, LS_TARGETS)[warp_number()];
+    const uint32_t *labels = argument<uint32_t>(work, LS_TARGETS);
+    uint32_t label = labels[warp_number()],
+             partners = labels[ls_partner_of(warp_number(), work.desc.x.n)];
+    ls_mixing mixing = argument<ls_control>(work, LS_CONTROL)->mixing;
     const float *weights = argument<float>(work, LS_TABLE);
     float smoothing = work.desc.loss.smoothing, spread = smoothing / float(work.desc.x.c);
     auto weight_of = [&](uint32_t c) { return weights ? double(weights[c]) : 1; };
     auto share_of = [&](uint32_t c) {
-        return weight_of(c) * (spread + (c == label ? 1 - smoothing : 0));
+        float target = float(ls_mixed_target(&mixing, c == label, c == partners));
+        return weight_of(c) * (spread + target * (1 - smoothing));
     };
 
     float top = -INFINITY;
@@ -60,20 +65,24 @@ LS_KERNEL cross_entropy(const ls_work work) {
         loss += share_of(c) * (log_sum - score);
         store_gradient(work, first + c, shares_per_unit * expf(float(score)) - share_of(c));
     }
-    record(work, over_warp(loss, Sum()), weight_of(label));
+    record(work, over_warp(loss, Sum()),
+           ls_mixed_target(&mixing, weight_of(label), weight_of(partners)));
 }
 
 LS_KERNEL mean_score_loss(const ls_work work) {
     if (warp_number() >= work.desc.x.n) return;
     uint32_t first = warp_number() * uint32_t(work.desc.x.c);
+    uint32_t partners = uint32_t(ls_partner_of(warp_number(), work.desc.x.n) * work.desc.x.c);
+    const float *targets = argument<float>(work, LS_TARGETS);
+    ls_mixing mixing = argument<ls_control>(work, LS_CONTROL)->mixing;
     double sum = 0, counted = 0, share = 1 / double(work.desc.x.c);
     FOR_SCORES(c, work) {
-        double score = load_one(work, LS_X, first + c),
-               target = argument<float>(work, LS_TARGETS)[first + c];
-        sum += ls_score_loss(work.desc.loss.kind, score, target);
+        double target = ls_mixed_target(&mixing, targets[first + c], targets[partners + c]);
+        ls_loss_and_slope of = ls_judge_score(work.desc.loss.kind, load_one(work, LS_X, first + c),
+                                              target, work.arguments[LS_TABLE], c);
+        sum += of.loss;
         counted += !isnan(target);
-        store_gradient(work, first + c,
-                       ls_score_loss_grad(work.desc.loss.kind, score, target) * share);
+        store_gradient(work, first + c, of.slope * share);
     }
     record(work, over_warp(sum, Sum()) * share, over_warp(counted, Sum()) / double(work.desc.x.c));
 }

@@ -30,7 +30,7 @@ template <class T, class Combine> LS_DEVICE T over_warp(T value, Combine combine
     return value;
 }
 
-/* Every thread of the block gets the result. A kernel may call this once. */
+/* Every thread of the block gets the result. Two calls need a barrier between them. */
 template <class T, class Combine> LS_DEVICE T over_block(T value, Combine combine) {
     __shared__ T of_warp[WARPS];
     value = over_warp(value, combine);

@@ -76,37 +76,118 @@ LS_KERNEL clip(const ls_work work) {
     factor = ls_clipped_factor(factor, sum, work.desc.clip_norm);
 }
 
-template <ls_optimizer_kind Kind> LS_KERNEL update(const ls_work work) {
-    ls_optimizer optimizer = work.desc.optimizer;
-    ls_block block = argument<ls_block>(work, LS_TABLE)[blockIdx.x];
-    ls_scale scale = argument<ls_scale>(work, LS_SCALES)[block.parameter];
-    ls_verdict verdict = *argument<ls_verdict>(work, LS_VERDICT);
-    if (!verdict.apply || scale.frozen) return;
-    ls_gain gain = ls_gain_of(&verdict);
-    optimizer.kind = Kind;
-    int kept = ls_moment_count(&optimizer);
-    ls_step_terms by = {optimizer, scale, argument<ls_control>(work, LS_CONTROL)->learning_rate};
-    float *weights = argument<float>(work, LS_W), *moments = argument<float>(work, LS_MOMENTS);
-    each_quad(block.first, block.count, [&](int64_t i, int left) {
-        int64_t first_at = i - optimizer.shard.first,
-                second_at = first_at + optimizer.shard.end - optimizer.shard.first;
+/* What an optimizer has of a quad of the flat parameters. */
+template <ls_optimizer_kind Kind> struct QuadState {
+    Quad<float> weight, gradient, first = {}, second = {};
+    int64_t first_at, second_at;
+    int kept;
+
+    __device__ __forceinline__ QuadState(const ls_work &work, const ls_scale &scale, ls_gain gain,
+                                         int64_t i, int left) {
+        ls_optimizer optimizer = work.desc.optimizer;
+        optimizer.kind = Kind;
+        kept = ls_moment_count(&optimizer);
+        first_at = i - optimizer.shard.first;
+        second_at = first_at + optimizer.shard.end - optimizer.shard.first;
         auto sums = Quad<int32_t>::from(argument<int32_t>(work, LS_SUMS) + first_at, left);
-        Quad<float> weight = Quad<float>::from(weights + first_at, left), first = {}, second = {};
+        weight = Quad<float>::from(argument<float>(work, LS_W) + first_at, left);
         Quad<float> quanta = quanta_at(work, scale, i, left);
+        const float *moments = argument<float>(work, LS_MOMENTS);
         if (kept > 0) first = Quad<float>::from(moments + first_at, left);
         if (kept > 1) second = Quad<float>::from(moments + second_at, left);
+        UNROLLED_FOR(k, QUAD)
+            gradient.values[k] = ls_from_quanta(sums.values[k], quanta.values[k], gain);
+    }
+
+    __device__ __forceinline__ ls_weight_state operator[](int k) const {
+        return {weight.values[k], gradient.values[k], first.values[k], second.values[k]};
+    }
+};
+
+LS_DEVICE ls_step_terms terms_of(const ls_work &work, const ls_block &block) {
+    return ls_step_terms_of(work.desc.optimizer,
+                            argument<ls_scale>(work, LS_SCALES)[block.parameter],
+                            argument<ls_control>(work, LS_CONTROL));
+}
+
+LS_DEVICE ls_norms norms_over_block(ls_norms own) {
+    double weights = over_block(own.weights, Sum());
+    __syncthreads();
+    return {weights, over_block(own.direction, Sum())};
+}
+
+template <ls_optimizer_kind Kind> LS_KERNEL block_norms(const ls_work work) {
+    ls_block block = argument<ls_block>(work, LS_TABLE)[blockIdx.x];
+    ls_verdict verdict = *argument<ls_verdict>(work, LS_VERDICT);
+    ls_step_terms by = terms_of(work, block);
+    ls_gain gain = ls_gain_of(&verdict);
+    ls_norms sum = {};
+    each_quad(block.first, verdict.apply ? block.count : 0, [&](int64_t i, int left) {
+        QuadState<Kind> quad(work, by.scale, gain, i, left);
         UNROLLED_FOR(k, QUAD) {
-            ls_weight_state at = {weight.values[k],
-                                  ls_from_quanta(sums.values[k], quanta.values[k], gain),
-                                  first.values[k], second.values[k]};
-            weight.values[k] = ls_optimizer_step(Kind, &at, &by);
-            first.values[k] = at.first;
-            second.values[k] = at.second;
+            ls_weight_state at = quad[k];
+            double direction = k < left ? ls_direction(Kind, &at, &by) : 0;
+            sum.weights += double(at.weight) * at.weight;
+            sum.direction += direction * direction;
         }
-        weight.store(weights + first_at, left);
-        if (kept > 0) first.store(moments + first_at, left);
-        if (kept > 1) second.store(moments + second_at, left);
     });
+    sum = norms_over_block(sum);
+    if (threadIdx.x == 0) argument<ls_norms>(work, LS_SQUARES)[blockIdx.x] = sum;
+}
+
+/* The first block of each tensor does the work. */
+LS_KERNEL trust(const ls_work work) {
+    const ls_block *blocks = argument<ls_block>(work, LS_TABLE);
+    const ls_norms *squares = argument<ls_norms>(work, LS_SQUARES);
+    int32_t parameter = blocks[blockIdx.x].parameter;
+    if (!argument<ls_verdict>(work, LS_VERDICT)->apply) return;
+    if (blockIdx.x && blocks[blockIdx.x - 1].parameter == parameter) return;
+    ls_norms sum = {};
+    for (int64_t b = blockIdx.x + threadIdx.x;
+         b < work.desc.count && blocks[b].parameter == parameter; b += LS_BLOCK_THREADS) {
+        sum.weights += squares[b].weights;
+        sum.direction += squares[b].direction;
+    }
+    sum = norms_over_block(sum);
+    if (threadIdx.x) return;
+    ls_scale &scale = argument<ls_scale>(work, LS_SCALES)[parameter];
+    scale.trust = ls_trust_of(&work.desc.optimizer, scale.weight_decay, sum);
+}
+
+template <ls_optimizer_kind Kind> LS_KERNEL update(const ls_work work) {
+    ls_block block = argument<ls_block>(work, LS_TABLE)[blockIdx.x];
+    ls_verdict verdict = *argument<ls_verdict>(work, LS_VERDICT);
+    ls_step_terms by = terms_of(work, block);
+    if (!verdict.apply || by.scale.frozen) return;
+    ls_gain gain = ls_gain_of(&verdict);
+    float *moments = argument<float>(work, LS_MOMENTS);
+    each_quad(block.first, block.count, [&](int64_t i, int left) {
+        QuadState<Kind> quad(work, by.scale, gain, i, left);
+        UNROLLED_FOR(k, QUAD) {
+            ls_weight_state at = quad[k];
+            quad.weight.values[k] = ls_optimizer_step(Kind, &at, &by);
+            quad.first.values[k] = at.first;
+            quad.second.values[k] = at.second;
+        }
+        quad.weight.store(argument<float>(work, LS_W) + quad.first_at, left);
+        if (quad.kept > 0) quad.first.store(moments + quad.first_at, left);
+        if (quad.kept > 1) quad.second.store(moments + quad.second_at, left);
+    });
+}
+
+LS_KERNEL average(const ls_work work) {
+    if (!argument<ls_verdict>(work, LS_VERDICT)->apply) return;
+    float share = argument<ls_control>(work, LS_CONTROL)->average_share;
+    float *averages = argument<float>(work, LS_AVERAGES);
+    int64_t first = int64_t{blockIdx.x} * LS_BLOCK_ELEMENTS, rest = work.desc.count - first;
+    each_quad(first, rest < LS_BLOCK_ELEMENTS ? int(rest) : LS_BLOCK_ELEMENTS,
+              [&](int64_t i, int left) {
+                  auto weight = Quad<float>::from(argument<float>(work, LS_W) + i, left);
+                  auto own = Quad<float>::from(averages + i, left);
+                  UNROLLED_FOR(k, QUAD)
+                      own.values[k] = ls_averaged(own.values[k], weight.values[k], share);
+                  own.store(averages + i, left);
+              });
 }
 
 void ls_cuda_tallies(ls_launches *launches, const ls_work *work) {
@@ -130,4 +211,18 @@ void ls_cuda_update(ls_launches *launches, const ls_work *work) {
 #define UPDATE_OF(kind, ...) update<LS_##kind>,
     ls_entry *updates[] = {LS_OPTIMIZERS(UPDATE_OF)};
     ls_add_launch(launches, updates[work->desc.optimizer.kind], work->desc.count);
+}
+
+void ls_cuda_block_norms(ls_launches *launches, const ls_work *work) {
+    ls_entry *for_lamb = block_norms<LS_LAMB>, *for_lars = block_norms<LS_LARS>;
+    ls_add_launch(launches, work->desc.optimizer.kind == LS_LAMB ? for_lamb : for_lars,
+                  work->desc.count);
+}
+
+void ls_cuda_trust(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, trust, work->desc.count);
+}
+
+void ls_cuda_average(ls_launches *launches, const ls_work *work) {
+    ls_add_launch(launches, average, ls_ceil_div(work->desc.count, LS_BLOCK_ELEMENTS));
 }

@@ -47,6 +47,7 @@ ls_tiling ls_tiling_of(const ls_kernel_desc *desc) {
     case LS_MAXPOOL:
     case LS_AVGPOOL: return tile(y, y.n, 1);
     case LS_DROPOUT: return tile((ls_shape){x.n, 1, 1, ls_sample_elements(x)}, x.n, 1);
+    case LS_MIX: return tile((ls_shape){ls_ceil_div(x.n, 2), x.h, x.w, x.c}, 1, ROUNDS_AT_ONCE);
     default: return (ls_tiling){0};
     }
 }

@@ -1,5 +1,6 @@
 /* elementwise.c: kernels in which each output has one source. */
 #include "kernels/augment.h"
+#include "kernels/mix.h"
 #include "kernels/reference/reference.h"
 
 void ls_reference_input(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
@@ -72,4 +73,18 @@ void ls_reference_transpose(const ls_kernel_desc *desc, void *const arguments[LS
             for (int64_t pixel = n * pixels; pixel < (n + 1) * pixels; pixel++)
                 ls_put(desc, arguments[LS_Y], to++,
                        ls_get(desc, arguments[LS_X], pixel * channels + c));
+}
+
+void ls_reference_mix(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const ls_mixing *mixing = &((const ls_control *)arguments[LS_CONTROL])->mixing;
+    const ls_shape *x = &desc->x;
+    int64_t size = ls_sample_elements(*x);
+    for (int64_t n = 0; n < x->n; n += 2)
+        for (int64_t i = 0; i < size; i++) {
+            int64_t one = n * size + i, other = ls_partner_of(n, x->n) * size + i;
+            float a = ls_get(desc, arguments[LS_X], one), b = ls_get(desc, arguments[LS_X], other);
+            bool pasted = ls_is_pasted(mixing, i / x->c / x->w, i / x->c % x->w);
+            ls_put(desc, arguments[LS_Y], one, ls_mixed(mixing, pasted, a, b));
+            ls_put(desc, arguments[LS_Y], other, ls_mixed(mixing, pasted, b, a));
+        }
 }

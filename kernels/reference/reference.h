@@ -19,7 +19,7 @@ ls_loop ls_reference_groupnorm, ls_reference_groupnorm_grad;
 ls_loop ls_reference_maxpool, ls_reference_maxpool_grad, ls_reference_avgpool,
     ls_reference_avgpool_grad;
 ls_loop ls_reference_input, ls_reference_activation, ls_reference_activation_grad,
-    ls_reference_dropout, ls_reference_transpose;
+    ls_reference_dropout, ls_reference_transpose, ls_reference_mix;
 ls_loop ls_reference_find_lengths, ls_reference_embedding, ls_reference_embedding_grad,
     ls_reference_lstm, ls_reference_lstm_grad, ls_reference_sequence_pool,
     ls_reference_sequence_pool_grad;
@@ -28,7 +28,8 @@ ls_loop ls_reference_elementwise, ls_reference_reduce, ls_reference_gather, ls_r
     ls_reference_standardize_grad;
 ls_loop ls_reference_loss, ls_reference_pixel_loss;
 ls_loop ls_reference_accumulate, ls_reference_clear, ls_reference_check_step,
-    ls_reference_block_squares, ls_reference_clip, ls_reference_update;
+    ls_reference_block_squares, ls_reference_clip, ls_reference_block_norms, ls_reference_trust,
+    ls_reference_update, ls_reference_average;
 ls_loop ls_reference_find_places, ls_reference_align_tallies;
 ls_loop ls_reference_scramble, ls_reference_digest;
 

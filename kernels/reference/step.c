@@ -70,28 +70,77 @@ void ls_reference_clip(const ls_kernel_desc *desc, void *const arguments[LS_ROLE
     verdict->factor = ls_clipped_factor(verdict->factor, sum, desc->clip_norm);
 }
 
+/* Of element `i` of the flat parameters. */
+static ls_weight_state state_at(const ls_kernel_desc *desc, void *const arguments[LS_ROLES],
+                                const ls_scale *scale, int64_t i) {
+    const int32_t *sums = arguments[LS_SUMS];
+    const float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
+    int kept = ls_moment_count(&desc->optimizer);
+    int64_t at = i - desc->optimizer.shard.first;
+    return (ls_weight_state){weights[at],
+                             ls_from_quanta(sums[at], quantum_at(arguments, scale, i),
+                                            ls_gain_of(arguments[LS_VERDICT])),
+                             kept > 0 ? moments[at] : 0,
+                             kept > 1 ? moments[at + ls_length(desc->optimizer.shard)] : 0};
+}
+
+static bool applies(void *const arguments[LS_ROLES]) {
+    return ((const ls_verdict *)arguments[LS_VERDICT])->apply;
+}
+
+void ls_reference_block_norms(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const ls_block *blocks = arguments[LS_TABLE];
+    ls_norms *squares = arguments[LS_SQUARES];
+    for (int64_t b = 0; b < desc->count; b++) {
+        const ls_scale *scale = (const ls_scale *)arguments[LS_SCALES] + blocks[b].parameter;
+        ls_step_terms by = ls_step_terms_of(desc->optimizer, *scale, arguments[LS_CONTROL]);
+        squares[b] = (ls_norms){0};
+        for (int64_t k = 0; applies(arguments) && k < blocks[b].count; k++) {
+            ls_weight_state at = state_at(desc, arguments, scale, blocks[b].first + k);
+            double direction = ls_direction(desc->optimizer.kind, &at, &by);
+            squares[b].weights += (double)at.weight * at.weight;
+            squares[b].direction += direction * direction;
+        }
+    }
+}
+
+void ls_reference_trust(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const ls_block *blocks = arguments[LS_TABLE];
+    const ls_norms *squares = arguments[LS_SQUARES];
+    ls_norms sum = {0};
+    for (int64_t b = 0; applies(arguments) && b < desc->count; b++) {
+        sum.weights += squares[b].weights;
+        sum.direction += squares[b].direction;
+        if (b + 1 < desc->count && blocks[b + 1].parameter == blocks[b].parameter) continue;
+        ls_scale *scale = (ls_scale *)arguments[LS_SCALES] + blocks[b].parameter;
+        scale->trust = ls_trust_of(&desc->optimizer, scale->weight_decay, sum);
+        sum = (ls_norms){0};
+    }
+}
+
 void ls_reference_update(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const ls_optimizer *optimizer = &desc->optimizer;
     const ls_block *blocks = arguments[LS_TABLE];
-    const ls_verdict *verdict = arguments[LS_VERDICT];
-    const int32_t *sums = arguments[LS_SUMS];
     float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
-    float rate = ((const ls_control *)arguments[LS_CONTROL])->learning_rate;
-    ls_gain gain = ls_gain_of(verdict);
     int kept = ls_moment_count(optimizer);
-    int64_t held = optimizer->shard.end - optimizer->shard.first;
-    for (int64_t b = 0; verdict->apply && b < desc->count; b++) {
+    for (int64_t b = 0; applies(arguments) && b < desc->count; b++) {
         const ls_scale *scale = (const ls_scale *)arguments[LS_SCALES] + blocks[b].parameter;
         if (scale->frozen) continue;
+        ls_step_terms by = ls_step_terms_of(*optimizer, *scale, arguments[LS_CONTROL]);
         for (int64_t i = blocks[b].first; i < blocks[b].first + blocks[b].count; i++) {
-            int64_t first = i - optimizer->shard.first, second = first + held;
-            ls_weight_state at = {
-                weights[first], ls_from_quanta(sums[first], quantum_at(arguments, scale, i), gain),
-                kept > 0 ? moments[first] : 0, kept > 1 ? moments[second] : 0};
-            weights[first] =
-                ls_optimizer_step(optimizer->kind, &at, &(ls_step_terms){*optimizer, *scale, rate});
-            if (kept > 0) moments[first] = at.first;
-            if (kept > 1) moments[second] = at.second;
+            int64_t place = i - optimizer->shard.first;
+            ls_weight_state at = state_at(desc, arguments, scale, i);
+            weights[place] = ls_optimizer_step(optimizer->kind, &at, &by);
+            if (kept > 0) moments[place] = at.first;
+            if (kept > 1) moments[place + ls_length(optimizer->shard)] = at.second;
         }
     }
+}
+
+void ls_reference_average(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
+    const float *weights = arguments[LS_W];
+    float *averages = arguments[LS_AVERAGES];
+    float share = ((const ls_control *)arguments[LS_CONTROL])->average_share;
+    for (int64_t i = 0; applies(arguments) && i < desc->count; i++)
+        averages[i] = ls_averaged(averages[i], weights[i], share);
 }

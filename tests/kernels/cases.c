@@ -198,8 +198,9 @@ static void roll_input(ls_kernel_desc *desc, dice *random) {
     desc->input.stored = stored[roll(random, 0, LS_COUNT(stored) - 1)];
     desc->input.planar = (int32_t)roll(random, 0, 1);
     if (roll(random, 0, 3))
-        desc->input.augment = (ls_augmentation){
-            (int32_t)roll(random, 0, 1), (int32_t)roll(random, 0, 4), (int32_t)roll(random, 0, 5)};
+        desc->input.augment =
+            (ls_augmentation){(int32_t)roll(random, 0, 1), (int32_t)roll(random, 0, 4),
+                              (int32_t)roll(random, 0, 5), roll_real(random, 0, 1)};
 }
 
 static void roll_loss(ls_kernel_desc *desc, dice *random) {
@@ -207,8 +208,8 @@ static void roll_loss(ls_kernel_desc *desc, dice *random) {
     desc->roles = ROLE(X) | ROLE(TARGETS) | ROLE(CONTROL) | ROLE(DX) | ROLE(TALLY);
     desc->loss.kind =
         roll(random, 0, 1) ? LS_CROSS_ENTROPY : (ls_loss_kind)roll(random, 1, LS_FOCAL - 1);
+    if (desc->loss.kind != LS_BCE) desc->roles |= maybe(random, ROLE(TABLE));
     if (desc->loss.kind != LS_CROSS_ENTROPY) return;
-    desc->roles |= maybe(random, ROLE(TABLE));
     desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
 }
 
@@ -222,7 +223,7 @@ static void roll_pixel_loss(ls_kernel_desc *desc, bool large, dice *random) {
         for (ls_loss_kind kind = 0; kind < LS_LOSS_KINDS; kind++)
             if (kind < LS_FOCAL ? ls_answer_of(kind) == sum->answer : sum->answer != LS_REAL_VALUES)
                 sum->terms |= (uint32_t)roll(random, 0, 1) << kind;
-    if (sum->answer != LS_REAL_VALUES) desc->roles |= maybe(random, ROLE(TABLE));
+    desc->roles |= maybe(random, ROLE(TABLE));
     if (ls_has_term(*sum, LS_CROSS_ENTROPY))
         desc->loss.smoothing = 0.1F * (float)roll(random, 0, 1);
 }
@@ -232,15 +233,24 @@ static ls_span roll_shard(int64_t blocks, dice *random) {
     return (ls_span){first, first + blocks * LS_BLOCK_ELEMENTS};
 }
 
+/* For the update, and the two kernels that find its trust. */
 static void roll_update(ls_kernel_desc *desc, dice *random) {
+    int64_t first_kind = desc->kind == LS_UPDATE ? 0 : LS_LAMB;
     desc->optimizer =
         (ls_optimizer){.shard = roll_shard(desc->count, random),
-                       .kind = (ls_optimizer_kind)roll(random, 0, LS_OPTIMIZER_KINDS - 1),
+                       .kind = (ls_optimizer_kind)roll(random, first_kind, LS_OPTIMIZER_KINDS - 1),
                        .momentum = roll(random, 0, 2) ? 0.9F : 0,
-                       .weight_decay = 0.05F * (float)roll(random, 0, 1)};
+                       .eps = 1e-6F,
+                       .trust_coefficient = 0.02F,
+                       .first_rest = 0.2F,
+                       .beta2 = 0.99F,
+                       .second_rest = 0.01F};
     desc->optimizer.nesterov = desc->optimizer.momentum != 0 && roll(random, 0, 1);
-    desc->roles = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CODES) | ROLE(CONTROL) |
-                  ROLE(VERDICT) | ROLE(W) | (ls_moment_count(&desc->optimizer) ? ROLE(MOMENTS) : 0);
+    desc->roles = ROLE(TABLE) | ROLE(SCALES) | ROLE(VERDICT);
+    if (desc->kind != LS_UPDATE) desc->roles |= ROLE(SQUARES);
+    if (desc->kind == LS_TRUST) return;
+    desc->roles |= ROLE(SUMS) | ROLE(CODES) | ROLE(CONTROL) | ROLE(W) |
+                   (ls_moment_count(&desc->optimizer) ? ROLE(MOMENTS) : 0);
 }
 
 /* A large one has many rows, or long ones. */
@@ -264,12 +274,13 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
             ROLE(CODES) | ROLE(BOUNDS) | ROLE(SCALES) | ROLE(TALLY) | ROLE(CONTROL) | ROLE(VERDICT),
         [LS_BLOCK_SQUARES] = ROLE(TABLE) | ROLE(SUMS) | ROLE(SCALES) | ROLE(CODES) | ROLE(SQUARES),
         [LS_CLIP] = ROLE(SQUARES) | ROLE(VERDICT),
+        [LS_AVERAGE] = ROLE(W) | ROLE(CONTROL) | ROLE(VERDICT) | ROLE(AVERAGES),
         [LS_SCRAMBLE] = ROLE(BYTES),
         [LS_DIGEST] = ROLE(BYTES) | ROLE(HASH)};
     ls_kernel_desc desc = {.kind = kind, .roles = roles[kind]};
     if (kind == LS_ACCUMULATE)
         roll_grid(&desc.sums.grid, large, random);
-    else if (kind == LS_CLEAR || ls_has_role(&desc, LS_PLACES))
+    else if (kind == LS_CLEAR || kind == LS_AVERAGE || ls_has_role(&desc, LS_PLACES))
         desc.count = roll(random, 1, 200) + (large ? 40000 : 0);
     else if (ls_has_role(&desc, LS_BYTES))
         desc.count = 2 * (roll(random, 1, 300) + (large ? 9000 : 0));
@@ -285,7 +296,7 @@ static ls_kernel_desc roll_flat(ls_kernel_kind kind, bool large, dice *random) {
     if (kind == LS_ALIGN_TALLIES) desc.sums.keeps_places = roll(random, 0, 1);
     if (kind == LS_CHECK_STEP) desc.sums.lines = desc.count * roll(random, 1, 60);
     if (kind == LS_CLIP) desc.clip_norm = roll_real(random, 0.1F, 2);
-    if (kind == LS_UPDATE) roll_update(&desc, random);
+    if (kind >= LS_BLOCK_NORMS && kind <= LS_UPDATE) roll_update(&desc, random);
     return desc;
 }
 
@@ -340,6 +351,10 @@ ls_kernel_desc random_desc(ls_kernel_kind kind, bool large, dice *random) {
         desc.dropout.layer = (int32_t)roll(random, 0, 50);
         break;
     case LS_TRANSPOSE: desc.roles = ROLE(X) | ROLE(Y); break;
+    case LS_MIX:
+        desc.x.n = desc.y.n = roll(random, 1, 5);
+        desc.roles = ROLE(X) | ROLE(CONTROL) | ROLE(Y);
+        break;
     case LS_LOSS: roll_loss(&desc, random); break;
     case LS_PIXEL_LOSS: roll_pixel_loss(&desc, large, random); break;
     default: roll_norm(&desc, random);

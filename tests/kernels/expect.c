@@ -26,7 +26,7 @@ const char *describe_kernel(const ls_kernel_desc *desc) {
 double tolerance_for(const ls_kernel_desc *desc, ls_role role) {
     bool convolves = desc->conv.groups > 0 || desc->kind == LS_MATMUL;
     bool exact_inputs = role == LS_STATS || role == LS_TALLY || role == LS_RUNNING ||
-                        role == LS_W || role == LS_MOMENTS;
+                        role == LS_W || role == LS_MOMENTS || role == LS_AVERAGES;
     if (exact_inputs) return 4e-6;
     bool recurs = ls_has_role(desc, LS_U); /* and may round its factors at every step */
     if (desc->precision == LS_MIXED_BF16) return recurs ? 3e-2 : 1.5e-2;
@@ -85,7 +85,7 @@ static void expect_close_role(const trial *got, const trial *want, ls_role role)
                         tolerance_for(&want->desc, role) * (fabs(value) + (double)want->desc.x.n));
         }
     } else if (role == LS_SQUARES) {
-        for (int64_t i = 0; i < want->desc.count; i++) {
+        for (int64_t i = 0; i < want->bytes[role] / 8; i++) {
             double value = ((const double *)theirs)[i];
             expect_near(got, role, i, ((const double *)ours)[i], value, 2e-7 * value);
         }

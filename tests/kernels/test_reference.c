@@ -128,12 +128,12 @@ typedef struct {
     double weight, velocity, mean, square;
 } textbook;
 
-static void textbook_step(textbook *state, const ls_optimizer *optimizer, double gradient,
-                          double rate, int t) {
+static void textbook_step(textbook *state, const ls_optimizer *optimizer, float decay,
+                          double gradient, double rate, int t) {
     if (optimizer->kind == LS_ADAMW)
-        state->weight -= rate * optimizer->weight_decay * state->weight;
+        state->weight -= rate * decay * state->weight;
     else
-        gradient += optimizer->weight_decay * state->weight;
+        gradient += decay * state->weight;
     if (optimizer->kind == LS_SGD) {
         state->velocity = t == 1 ? gradient : optimizer->momentum * state->velocity + gradient;
         state->weight -=
@@ -147,7 +147,7 @@ static void textbook_step(textbook *state, const ls_optimizer *optimizer, double
         rate * state->mean / (1 - pow(0.9, t)) / (sqrt(state->square / (1 - pow(0.999, t))) + 1e-8);
 }
 
-static void follow_textbook(ls_optimizer optimizer, int exponent) {
+static void follow_textbook(ls_optimizer optimizer, float decay, int exponent) {
     enum { WEIGHTS = 8, STEPS = 20 };
     dice random = {.key = optimizer.kind};
     float weights[WEIGHTS], moments[2 * WEIGHTS] = {0};
@@ -156,17 +156,23 @@ static void follow_textbook(ls_optimizer optimizer, int exponent) {
     for (int i = 0; i < WEIGHTS; i++)
         wanted[i] = (textbook){.weight = weights[i] = roll_real(&random, -1, 1)};
     optimizer.shard = (ls_span){0, WEIGHTS};
+    optimizer.first_rest = 0.1F;
+    optimizer.beta2 = 0.999F;
+    optimizer.second_rest = 0.001F;
+    optimizer.eps = 1e-8F;
     ls_kernel_desc desc = {.kind = LS_UPDATE, .count = 1, .optimizer = optimizer};
     ls_block block = {.count = WEIGHTS};
     ls_verdict verdict = {.apply = true, .factor = 0.5F};
     for (int t = 1; t <= STEPS; t++) {
         ls_control control = {.learning_rate = roll_real(&random, 0.01F, 0.1F)};
         ls_scale scale = {.grid = {1, WEIGHTS, 0},
+                          .rate = 1,
+                          .weight_decay = decay,
                           .first_correction = (float)(1 / (1 - pow(0.9, t))),
                           .second_correction = (float)(1 / sqrt(1 - pow(0.999, t)))};
         for (int i = 0; i < WEIGHTS; i++) {
             sums[i] = (int32_t)roll(&random, -(1 << 20), 1 << 20);
-            textbook_step(&wanted[i], &optimizer, ldexp(sums[i], exponent) * verdict.factor,
+            textbook_step(&wanted[i], &optimizer, decay, ldexp(sums[i], exponent) * verdict.factor,
                           control.learning_rate, t);
         }
         ls_reference_update(
@@ -187,15 +193,14 @@ static void test_optimizers_follow_pytorch(void **state) {
     (void)state;
     static const ls_optimizer optimizers[] = {
         {.kind = LS_SGD},
-        {.kind = LS_SGD, .momentum = 0.9F, .weight_decay = 0.01F},
-        {.kind = LS_SGD, .momentum = 0.8F, .nesterov = true, .weight_decay = 0.1F},
+        {.kind = LS_SGD, .momentum = 0.9F},
+        {.kind = LS_SGD, .momentum = 0.8F, .nesterov = true},
         {.kind = LS_ADAM},
-        {.kind = LS_ADAM, .weight_decay = 0.1F},
-        {.kind = LS_ADAMW, .weight_decay = 0.1F},
+        {.kind = LS_ADAMW},
     };
     for (int i = 0; i < LS_COUNT(optimizers); i++) {
-        follow_textbook(optimizers[i], -20);
-        follow_textbook(optimizers[i], -45); /* where Adam's eps matters */
+        follow_textbook(optimizers[i], 0.1F, -20);
+        follow_textbook(optimizers[i], 0, -45); /* where Adam's eps matters */
     }
 }
 

@@ -28,7 +28,7 @@ static bool is_activation(ls_role role) {
 }
 
 static bool takes_blocks(const ls_kernel_desc *desc) {
-    return desc->kind == LS_UPDATE || desc->kind == LS_BLOCK_SQUARES;
+    return ls_walks_blocks(desc->kind) || desc->kind == LS_TRUST;
 }
 
 bool holds_reals(const ls_kernel_desc *desc, ls_role role) {
@@ -39,7 +39,7 @@ bool holds_reals(const ls_kernel_desc *desc, ls_role role) {
     uint64_t floats = ROLE(W) | ROLE(B) | ROLE(DW) | ROLE(DB) | ROLE(NORM_W) | ROLE(NORM_B) |
                       ROLE(REORDERED) | ROLE(STATS) | ROLE(RUNNING) | ROLE(MOMENTS) | ROLE(U) |
                       ROLE(UB) | ROLE(DU) | ROLE(STATE) | ROLE(NEXT_STATE) | ROLE(DSTATE) |
-                      ROLE(DNEXT_STATE) | ROLE(NORM_STATS);
+                      ROLE(DNEXT_STATE) | ROLE(NORM_STATS) | ROLE(AVERAGES);
     return is_activation(role) || LS_ROLE_BIT(role) & floats;
 }
 
@@ -129,7 +129,8 @@ static void fill_blocks(trial *subject, dice *random) {
         blocks[b] = (ls_block){
             subject->desc.optimizer.shard.first + b * LS_BLOCK_ELEMENTS,
             (int32_t)(roll(random, 0, 1) ? LS_BLOCK_ELEMENTS : roll(random, 1, LS_BLOCK_ELEMENTS)),
-            (int32_t)(b % PARAMETERS)};
+            (int32_t)(subject->desc.kind == LS_TRUST ? b * PARAMETERS / subject->desc.count
+                                                     : b % PARAMETERS)};
 }
 
 static void fill_mask(trial *subject, dice *random) {
@@ -174,13 +175,27 @@ static ls_scale roll_scale(const ls_kernel_desc *desc, int64_t i, dice *random) 
                       .grid = grid_of(desc, i),
                       .frozen = i == 2,
                       .first_correction = roll_real(random, 1, 3),
-                      .second_correction = roll_real(random, 1, 3)};
+                      .second_correction = roll_real(random, 1, 3),
+                      .rate = roll_real(random, 0.5F, 1),
+                      .weight_decay = 0.05F * (float)roll(random, 0, 2),
+                      .trust = roll_real(random, 0.5F, 1)};
 }
 
 /* Beside these codes most bounds are served, and a few are too high or too low. */
 static uint8_t roll_bound(const trial *subject, dice *random) {
     if (!roll(random, 0, 2 * subject->bytes[LS_BOUNDS])) return (uint8_t)roll(random, 122, 255);
     return (uint8_t)roll(random, 110, 123);
+}
+
+static ls_mixing roll_mixing(ls_shape x, dice *random) {
+    if (!roll(random, 0, 3)) return (ls_mixing){0};
+    int32_t top = (int32_t)roll(random, 0, x.h), left = (int32_t)roll(random, 0, x.w);
+    return (ls_mixing){roll_real(random, 0, 1),
+                       roll_real(random, 0, 1),
+                       top,
+                       (int32_t)roll(random, top, x.h),
+                       left,
+                       (int32_t)roll(random, left, x.w)};
 }
 
 static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) {
@@ -211,6 +226,8 @@ static void fill_element(trial *subject, ls_role role, int64_t i, dice *random) 
                                            .sample_weight = 1.25,
                                            .unscale = 0.5F,
                                            .level_shift = 1,
+                                           .average_share = 0.25F,
+                                           .mixing = roll_mixing(subject->desc.x, random),
                                            .assumed_weight = 96};
     }
 }

@@ -245,6 +245,9 @@ static int settle(survey *self, const ls_sample_form *wanted, ls_error *err) {
                            found[WIDTH] == shape.w && -found[MINUS_HEIGHT] == shape.h &&
                            -found[MINUS_WIDTH] == shape.w;
     int64_t pixels = ls_photo_pixel_bytes(found[PIXELS], found[SIDE], found[ANY_DEEP] > 0, shape);
+    ls_shape crop = ls_delivered_form(dataset, dataset->trains).shape;
+    pixels =
+        ls_max(pixels, ls_photo_pixel_bytes(found[PIXELS], found[SIDE], found[ANY_DEEP] > 0, crop));
     dataset->photo_needs =
         (ls_photo_needs){found[ENCODED], pixels + found[WORK], found[LIBRARY], found[SIDE]};
     return 0;

@@ -1,2 +1,2 @@
 target_sources(lockstep_engine PRIVATE
-  feeder.c loader.c order.c reader.c warp.c)
+  feeder.c loader.c order.c reader.c retouching.c warp.c)

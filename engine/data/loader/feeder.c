@@ -44,9 +44,10 @@ struct ls_feeder {
 };
 
 static int workers_for(const ls_dataset *dataset, const ls_order *order) {
-    /* HDF5 does one thing at a time, so only decoding and resizing gain from threads. */
-    bool busy = dataset && (dataset->facts.photos || order->cropped ||
-                            !ls_same_size(dataset->stored_shape, dataset->facts.form.shape));
+    /* HDF5 does one thing at a time, so only decoding, resizing and retouching gain from threads.
+     */
+    bool busy = dataset && (dataset->facts.photos || order->redrawn ||
+                            !ls_same_size(dataset->stored_shape, order->form.shape));
     return busy ? (int)ls_max(1, ls_min(order->request.threads, order->most_rows)) : 1;
 }
 
@@ -56,11 +57,12 @@ static int64_t slots_for(const ls_order *order) {
 }
 
 static ls_run_limits run_limits(const ls_dataset *dataset, const ls_order *order) {
-    return (ls_run_limits){order->block_rows, dataset->targets ? order->block_rows : 0};
+    return (ls_run_limits){order->block_rows, dataset->targets ? order->block_rows : 0,
+                           order->request.training};
 }
 
-int64_t ls_feeder_bytes(const ls_dataset *dataset, const ls_sample_form *form,
-                        const ls_order *order) {
+int64_t ls_feeder_bytes(const ls_dataset *dataset, const ls_order *order) {
+    const ls_sample_form *form = &order->form;
     int64_t reader = dataset ? ls_reader_bytes(dataset, run_limits(dataset, order))
                              : order->block_rows * (ls_slot_bytes(form) + 8);
     int64_t slots = slots_for(order), ring = (slots + order->most_rows) * LS_SIZEOF(int32_t);
@@ -102,14 +104,14 @@ static bool await_slots(ls_feeder *self, int64_t end) {
 static int read_block(const worker *me, const ls_row_block *block, uint64_t key, ls_error *err) {
     ls_feeder *self = me->feeder;
     bool targets = self->dataset->targets != LS_NO_TARGETS;
-    int64_t target_offset = ls_target_offset(&self->dataset->facts.form);
+    int64_t target_offset = ls_target_offset(&self->order->form);
     LS_TRY(ls_fetch_inputs(me->reader, block->first, block->rows, err));
     if (targets) LS_TRY(ls_fetch_labels(me->reader, block->first, block->rows, err));
     if (!await_slots(self, me->row + block->rows)) return 0;
     for (int64_t i = 0; i < block->rows; i++) {
         char *slot = slot_of(self, me->row + i);
         int64_t sample = block->first + i;
-        LS_TRY(ls_take_input(slot, me->reader, sample, self->order->cropped ? &key : NULL, err));
+        LS_TRY(ls_take_input(slot, me->reader, sample, key, err));
         if (targets) LS_TRY(ls_take_target(slot + target_offset, me->reader, sample, err));
     }
     return 0;
@@ -168,7 +170,7 @@ int ls_feeder_open(ls_feeder **feeder, ls_dataset *dataset, const ls_order *orde
                         .order = order,
                         .rank = ls_comm_rank(dataset->job->comm),
                         .slot_count = slots_for(order),
-                        .slot_bytes = ls_slot_bytes(&dataset->facts.form),
+                        .slot_bytes = ls_slot_bytes(&order->form),
                         .ring_size = slots_for(order) + order->most_rows,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .can_work = PTHREAD_COND_INITIALIZER,

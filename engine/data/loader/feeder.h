@@ -20,8 +20,7 @@ static inline int64_t ls_slot_bytes(const ls_sample_form *form) {
     return ls_target_offset(form) + ls_target_bytes(form);
 }
 
-int64_t ls_feeder_bytes(const ls_dataset *dataset, const ls_sample_form *form,
-                        const ls_order *order);
+int64_t ls_feeder_bytes(const ls_dataset *dataset, const ls_order *order);
 /* Sets `feeder` even if it fails, for closing. `order` must outlive it. */
 int ls_feeder_open(ls_feeder **feeder, ls_dataset *dataset, const ls_order *order, ls_error *err);
 void ls_feeder_close(ls_feeder *feeder); /* accepts NULL */

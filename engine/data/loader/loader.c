@@ -65,11 +65,10 @@ int64_t ls_loader_bytes(const ls_dataset *dataset, const ls_sample_form *form,
     if (form->masked)
         return own +
                ls_patcher_bytes(form, dataset ? &dataset->settings->augment : NULL, request, ranks);
-    if (dataset) form = &dataset->facts.form;
     ls_order order = ls_order_for(dataset, form, request, ranks);
-    int64_t mail = ls_times(order.share, ls_slot_bytes(form) + LS_SIZEOF(transfer)) +
+    int64_t mail = ls_times(order.share, ls_slot_bytes(&order.form) + LS_SIZEOF(transfer)) +
                    ranks * (LS_SIZEOF(ls_piece) + 2 * LS_SIZEOF(int64_t));
-    return own + ls_feeder_bytes(dataset, form, &order) + ls_window_bytes(&order) +
+    return own + ls_feeder_bytes(dataset, &order) + ls_window_bytes(&order) +
            (ranks > 1 ? 2 * mail : 0);
 }
 
@@ -87,11 +86,11 @@ int ls_loader_open(ls_loader **loader, ls_dataset *dataset, const ls_loader_requ
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to load the data");
     if (request->tile) return ls_tiler_open(&self->tiler, dataset, request, err);
     if (dataset->volumes) return ls_patcher_open(&self->patcher, dataset, request, err);
-    const ls_sample_form *form = &dataset->facts.form;
     self->dataset = dataset;
     self->comm = dataset->job->comm;
     self->rank = ls_comm_rank(self->comm);
-    self->order = ls_order_for(dataset, form, request, ls_comm_ranks(self->comm));
+    self->order = ls_order_for(dataset, NULL, request, ls_comm_ranks(self->comm));
+    const ls_sample_form *form = &self->order.form;
     self->input_bytes = ls_sample_bytes(form);
     self->target_bytes = dataset->targets ? ls_target_bytes(form) : 0;
     self->target_offset = ls_target_offset(form);
@@ -183,7 +182,7 @@ static int enter_next_window(ls_loader *self, ls_error *err) {
 /* The input kernel mirrors, shifts and cuts out after this. */
 static void put_input(char *input, const ls_loader *self, int64_t sample, const char *slot) {
     const ls_augment_settings *augment = &self->dataset->settings->augment;
-    const ls_sample_form *form = &self->dataset->facts.form;
+    const ls_sample_form *form = &self->order.form;
     ls_pose pose = {0};
     if (self->order.request.training && ls_warps(augment))
         pose = ls_draw_pose(augment, self->window.next.key, sample);

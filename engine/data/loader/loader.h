@@ -13,7 +13,8 @@ typedef struct ls_tiler ls_tiler;
 
 typedef struct {
     ls_subset subset;
-    bool training; /* `shuffle`, `drop_last` and `resized_crop` apply; otherwise file order */
+    bool training; /* `shuffle`, `drop_last`, `train_size` and `augment` apply; otherwise file order
+                    */
     int64_t seed;
     int64_t shuffle_buffer; /* bytes over the whole job */
     int64_t batch_size, micro_batch;

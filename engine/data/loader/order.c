@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/loader/permutation.h"
+#include "data/loader/retouching.h"
 #include "data/volume/volumes.h"
 
 #define PREFERRED_BUFFER (256 * LS_MIB)
@@ -28,16 +29,21 @@ bool ls_in_subset(const ls_order *order, int64_t sample) {
     return ls_dataset_includes(order->dataset, order->request.subset, sample);
 }
 
-static ls_order extent_of(const ls_dataset *dataset, const ls_sample_form *form) {
+static ls_order extent_of(const ls_dataset *dataset, const ls_sample_form *form, bool training) {
     if (dataset) {
         const ls_catalog *catalog = &dataset->catalog;
-        return (ls_order){catalog, .rows = catalog->rows, .blocks = catalog->blocks,
-                          .block_rows = catalog->block_rows, .dataset = dataset};
+        return (ls_order){catalog,
+                          .rows = catalog->rows,
+                          .blocks = catalog->blocks,
+                          .block_rows = catalog->block_rows,
+                          .dataset = dataset,
+                          .form = ls_delivered_form(dataset, training)};
     }
     int64_t block_rows = ls_ceil_div(LS_BLOCK_BYTES, ls_sample_bytes(form));
     return (ls_order){.rows = ASSUMED_ROWS,
                       .blocks = ls_ceil_div(ASSUMED_ROWS, block_rows),
-                      .block_rows = block_rows};
+                      .block_rows = block_rows,
+                      .form = *form};
 }
 
 /* A window is as large as its longest blocks would make it, unless all the rows fit. */
@@ -48,9 +54,8 @@ static int64_t blocks_that_fit(const ls_order *order, int64_t bytes, int64_t sam
 
 ls_buffer_range ls_shuffle_buffer_range(const ls_dataset *dataset, const ls_sample_form *form,
                                         int64_t batch_size) {
-    if (dataset) form = &dataset->facts.form;
-    ls_order order = extent_of(dataset, form);
-    int64_t sample = ls_sample_bytes(form), block = ls_times(order.block_rows, sample);
+    ls_order order = extent_of(dataset, form, true);
+    int64_t sample = ls_sample_bytes(&order.form), block = ls_times(order.block_rows, sample);
     int64_t batches = ls_times(2 * batch_size, sample);
     if (order.block_rows == 1) return (ls_buffer_range){batches, batches};
     int64_t preferred = ls_max(ls_max(PREFERRED_BUFFER, batches), PREFERRED_BLOCKS * block);
@@ -96,13 +101,14 @@ static int64_t most_blocks_held(const ls_order *order) {
 
 ls_order ls_order_for(const ls_dataset *dataset, const ls_sample_form *form,
                       const ls_loader_request *request, int ranks) {
-    if (dataset) form = &dataset->facts.form;
-    ls_order order = extent_of(dataset, form);
-    int64_t sample = ls_sample_bytes(form);
+    ls_order order = extent_of(dataset, form, request->training);
+    int64_t sample = ls_sample_bytes(&order.form);
     order.request = *request;
     order.ranks = ranks;
     order.shuffled = request->training && (!dataset || dataset->settings->shuffle);
-    order.cropped = request->training && dataset && dataset->settings->augment.resized_crop;
+    order.redrawn =
+        request->training && dataset &&
+        (dataset->settings->augment.resized_crop || ls_retouches(&dataset->settings->augment));
     order.mixed = order.shuffled && order.block_rows > 1;
     order.share =
         ls_rank_samples(ls_min(request->batch_size, order.rows), request->micro_batch, 0, ranks);
@@ -111,7 +117,7 @@ ls_order ls_order_for(const ls_dataset *dataset, const ls_sample_form *form,
             ls_ceil_div(order.blocks, blocks_that_fit(&order, request->shuffle_buffer, sample));
         order.most_blocks = ls_ceil_div(order.blocks, order.windows);
         order.most_rows = most_blocks_held(&order) * order.block_rows;
-        order.resident = order.windows == 1 && !order.cropped;
+        order.resident = order.windows == 1 && !order.redrawn;
     } else {
         int64_t rows = ls_max(order.share, ls_min(LEAST_STREAMED / sample, 4096));
         order.most_rows = ls_round_up(rows, order.block_rows);

@@ -15,9 +15,11 @@ typedef struct {
     const ls_catalog *catalog; /* NULL if the dataset is imagined */
     const ls_dataset *dataset;
     ls_loader_request request;
+    ls_sample_form form; /* as it is delivered */
     int ranks;
     int64_t rows, blocks, block_rows;
-    bool shuffled, mixed, cropped;
+    bool shuffled, mixed;
+    bool redrawn;        /* its readers augment, so no epoch has the samples of another */
     bool resident;       /* one window holds everything, so it is read once for all epochs */
     int64_t windows;     /* in an epoch, if mixed */
     int64_t most_blocks; /* in a window */

@@ -12,6 +12,7 @@
 
 #include "data/buffer.h"
 #include "data/image/resample.h"
+#include "data/loader/retouching.h"
 #include "kernels/random.h"
 
 /* For its header, a larger file is mapped. */
@@ -35,6 +36,9 @@ struct ls_reader {
     run inputs, labels;
     ls_photo_decoder decoder;
     ls_resampler resampler;
+    ls_framing framing;
+    bool training;
+    ls_buffer for_retouching; /* empty if there is none to do */
 };
 
 typedef struct {
@@ -69,6 +73,7 @@ static demand demand_of(const ls_dataset *dataset, ls_run_limits limits) {
 
 static bool resamples(const ls_dataset *dataset) {
     return dataset->facts.photos || dataset->settings->augment.resized_crop ||
+           dataset->settings->train_size ||
            !ls_same_size(dataset->stored_shape, dataset->facts.form.shape);
 }
 
@@ -77,9 +82,26 @@ static int64_t widest_source(const ls_dataset *dataset) {
     return ls_max(dataset->photo_needs.side, ls_max(stored.h, stored.w));
 }
 
+/* A smaller sample for training shows what the larger one would. */
+static ls_framing framing_for(const ls_dataset *dataset, bool training) {
+    ls_framing framing = dataset->framing;
+    int64_t side = dataset->settings->train_size;
+    if (!training || !side) return framing;
+    int64_t usual = ls_min(framing.shape.h, framing.shape.w);
+    int64_t resize = dataset->facts.whole ? usual : ls_framing_resize(&framing);
+    return (ls_framing){ls_delivered_form(dataset, true).shape, (resize * side + usual / 2) / usual,
+                        .whole = framing.whole};
+}
+
+static int64_t retouching_bytes(const ls_dataset *dataset, ls_run_limits limits) {
+    ls_sample_form form = ls_delivered_form(dataset, true);
+    bool retouches = limits.training && ls_retouches(&dataset->settings->augment);
+    return retouches && ls_can_be_retouched(&form) ? ls_retouching_bytes(&form) : 0;
+}
+
 int64_t ls_reader_bytes(const ls_dataset *dataset, ls_run_limits limits) {
     demand most = demand_of(dataset, limits);
-    int64_t bytes = most.inputs + most.labels + most.library;
+    int64_t bytes = most.inputs + most.labels + most.library + retouching_bytes(dataset, limits);
     if (!limits.inputs || !resamples(dataset)) return bytes;
     return bytes + dataset->photo_needs.pixels + dataset->photo_needs.library +
            ls_resampler_bytes(widest_source(dataset), dataset->facts.form.shape);
@@ -89,12 +111,16 @@ int ls_reader_open(ls_reader **reader, ls_dataset *dataset, ls_run_limits limits
     ls_reader *self = *reader = calloc(1, sizeof *self);
     if (!self) return LS_ERROR(err, LOCKSTEP_NO_FIT, "no memory left to read the data");
     self->dataset = dataset;
+    self->training = limits.training;
+    self->framing = framing_for(dataset, limits.training);
     demand most = demand_of(dataset, limits);
     if (!(self->inputs.array = ls_array_new(&self->pool, err)) ||
         !(self->labels.array = ls_array_new(&self->pool, err)))
         return LOCKSTEP_NO_FIT;
     LS_TRY(ls_buffer_reserve(&self->inputs.buffer, most.inputs, err));
     LS_TRY(ls_buffer_reserve(&self->labels.buffer, most.labels, err));
+    int64_t for_retouching = retouching_bytes(dataset, limits);
+    if (for_retouching) LS_TRY(ls_buffer_reserve(&self->for_retouching, for_retouching, err));
     if (!limits.inputs || !resamples(dataset)) return 0;
     LS_TRY(ls_buffer_reserve(&self->decoder.pixels, dataset->photo_needs.pixels, err));
     return ls_resampler_reserve(&self->resampler, widest_source(dataset), dataset->facts.form.shape,
@@ -115,6 +141,7 @@ void ls_reader_close(ls_reader *reader) {
     ls_buffer_free(&reader->labels.buffer);
     ls_buffer_free(&reader->decoder.pixels);
     ls_buffer_free(&reader->resampler.scratch);
+    ls_buffer_free(&reader->for_retouching);
     ls_pool_free(&reader->pool);
     free(reader);
 }
@@ -283,8 +310,8 @@ static int take_framed(uint8_t *input, ls_reader *reader, int64_t sample, const 
                        ls_error *err) {
     const ls_dataset *dataset = reader->dataset;
     const ls_sample_form *form = &dataset->facts.form;
-    ls_shape stored = dataset->stored_shape, shape = form->shape;
-    ls_frame frame = ls_frame_for(&dataset->framing, stored.h, stored.w, key);
+    ls_shape stored = dataset->stored_shape, shape = reader->framing.shape;
+    ls_frame frame = ls_frame_for(&reader->framing, stored.h, stored.w, key);
     int64_t planes = form->planar ? shape.c : 1, channels = shape.c / planes;
     for (int64_t plane = 0; plane < planes; plane++) {
         const char *pixels = row_of(&reader->inputs, sample) + plane * stored.h * stored.w;
@@ -304,23 +331,27 @@ static int convert_input(void *input, ls_reader *reader, int64_t sample, const u
     if (dataset->facts.photos) {
         ls_photo photo = {(const uint8_t *)inputs->rows, inputs->row_bytes};
         return ls_photo_decode(input, form->stored == LS_U16, &reader->decoder, &reader->resampler,
-                               photo, &dataset->framing, key, err);
+                               photo, &reader->framing, key, err);
     }
     if (form->stored == LS_F32) return take_floats(input, reader, sample, err);
-    if (key || !ls_same_size(dataset->stored_shape, form->shape))
+    if (key || !ls_same_size(dataset->stored_shape, reader->framing.shape))
         return take_framed(input, reader, sample, key, err);
     memcpy(input, row_of(inputs, sample), (size_t)inputs->row_bytes);
     return 0;
 }
 
-int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t *crop_key,
-                  ls_error *err) {
-    const ls_sample_form *form = &reader->dataset->facts.form;
-    if (form->stored == LS_I32)
-        return ls_take_tokens(input, form->shape.w, &(ls_sequence_facts){0}, reader, sample, err);
-    uint64_t key = crop_key ? ls_key(*crop_key, LS_FOR_RESIZED_CROP, sample) : 0;
-    int status = convert_input(input, reader, sample, crop_key ? &key : NULL, err);
+int ls_take_input(void *input, ls_reader *reader, int64_t sample, uint64_t key, ls_error *err) {
+    const ls_augment_settings *augment = &reader->dataset->settings->augment;
+    ls_sample_form form = ls_delivered_form(reader->dataset, reader->training);
+    if (form.stored == LS_I32)
+        return ls_take_tokens(input, form.shape.w, &(ls_sequence_facts){0}, reader, sample, err);
+    uint64_t crop_key = ls_key(key, LS_FOR_RESIZED_CROP, sample);
+    bool crops = reader->training && augment->resized_crop;
+    int status = convert_input(input, reader, sample, crops ? &crop_key : NULL, err);
     if (status) ls_place_input(err, reader->inputs.part, sample);
+    if (!status && reader->for_retouching.bytes)
+        ls_retouch_sample(input, (uint8_t *)reader->for_retouching.bytes, &form, augment, key,
+                          sample);
     return status;
 }
 

@@ -13,6 +13,7 @@ typedef struct ls_reader ls_reader;
 /* The most rows that will be fetched at once. No run is longer than its part's blocks. */
 typedef struct {
     int64_t inputs, labels;
+    bool training; /* samples get their training size, crop and retouching */
 } ls_run_limits;
 
 /* What a reader, and libraries on its behalf, take. */
@@ -30,9 +31,8 @@ int ls_fetch_labels(ls_reader *reader, int64_t first, int64_t count, ls_error *e
 int ls_fetch_header(ls_reader *reader, int64_t sample, ls_error *err);
 int ls_fetch_rest(ls_reader *reader, ls_error *err);
 
-/* `crop_key` is the epoch's key if the sample gets a resized crop, or else NULL. */
-int ls_take_input(void *input, ls_reader *reader, int64_t sample, const uint64_t *crop_key,
-                  ls_error *err);
+/* `key` is the epoch's, which only training needs. */
+int ls_take_input(void *input, ls_reader *reader, int64_t sample, uint64_t key, ls_error *err);
 
 typedef struct {
     int64_t length; /* without the zeros at its end */

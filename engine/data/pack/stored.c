@@ -142,7 +142,7 @@ static int open_samples(stored *self, ls_pack_source *source, ls_error *err) {
     /* A huge block is read in pieces, at the cost of unpacking its chunks once for each. */
     self->most_rows =
         ls_min(catalog->block_rows, ls_ceil_div(LONGEST_RUN, ls_row_bytes(&source->inputs)));
-    ls_run_limits limits = {self->most_rows, source->has_labels ? self->most_rows : 0};
+    ls_run_limits limits = {.inputs = self->most_rows, source->has_labels ? self->most_rows : 0};
     return ls_reader_open(&self->reader, self->dataset, limits, err);
 }
 

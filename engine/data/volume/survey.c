@@ -106,6 +106,9 @@ static int survey_piece(void *context, const float *values, ls_box piece, ls_err
     ls_comm_pulse(self->dataset->job->comm);
     int64_t before = self->sums->counted;
     LS_TRY((classes ? count_classes : count_yeses)(self, values, piece, err));
+    if (self->dataset->trains && self->volumes->answer == LS_REAL_VALUES)
+        ls_add_targets(&self->dataset->facts.target_sums, values, ls_volume_of(piece.size),
+                       self->volumes->mask_channels);
     if (ls_volumes_hold_out(self->dataset, self->sample))
         self->sums->counted_in_held_out += self->sums->counted - before;
     else if (self->places)
@@ -197,6 +200,7 @@ static int run_survey(survey *self, ls_error *err) {
             err);
     LS_TRY(ls_comm_agree(comm, survey_own_share(self, err), err));
     LS_TRY(ls_comm_combine(comm, (int64_t *)self->sums, sizeof *self->sums / 8, LS_SUM, err));
+    LS_TRY(ls_total_target_sums(self->dataset, err));
     if (self->places)
         LS_TRY(ls_comm_combine(comm, self->places, LS_FOREGROUND_PLACES, LS_LEAST, err));
     return ls_comm_agree(comm, sum_up(self, err), err);

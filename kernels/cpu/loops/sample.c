@@ -1,7 +1,8 @@
-/* sample.c: kernels that take a sample at a time: input, dropout and transposition. */
+/* sample.c: kernels that take a sample at a time: input, dropout, transposition, mixing. */
 #include "kernels/augment.h"
 #include "kernels/convert.h"
 #include "kernels/cpu/loops/matrix.h"
+#include "kernels/mix.h"
 
 /* A run of one channel along a row. */
 typedef struct {
@@ -54,9 +55,11 @@ static void input_row(const ls_call *call, const ls_draw *draw, int64_t n, int64
                     call->arguments[LS_X], desc->input.stored);
     }
 
-    ls_span cut = {ls_max(draw->cut_columns.first, 0), ls_min(draw->cut_columns.end, x->w)};
-    if (cut.first < cut.end && ls_is_cut_out(draw, row, cut.first))
-        memset(y + cut.first * pitch, 0, (size_t)((cut.end - cut.first) * pitch) * sizeof *y);
+    for (const ls_hole *hole = draw->holes; hole < draw->holes + LS_COUNT(draw->holes); hole++) {
+        ls_span cut = {ls_max(hole->columns.first, 0), ls_min(hole->columns.end, x->w)};
+        if (cut.first < cut.end && ls_is_in_hole(hole, row, cut.first))
+            memset(y + cut.first * pitch, 0, (size_t)(ls_length(cut) * pitch) * sizeof *y);
+    }
 }
 
 static void input_sample(const ls_call *call, int64_t n) {
@@ -117,6 +120,43 @@ static void run_samples(const ls_call *call) {
     ls_parallel(ls_parts(call->threads, ls_elements(call->desc->x)), sample_task, call);
 }
 
+/* A span of two samples' values. All is read before it is written, as Y may lie over X. */
+static void mix_span(const ls_call *call, const int64_t starts[2], ls_span span, bool pasted) {
+    const element *x = call->arguments[LS_X];
+    element *y = call->arguments[LS_Y];
+    float blend = ((const ls_control *)call->arguments[LS_CONTROL])->mixing.blend;
+    for (int64_t i = span.first; i < span.end; i += LANES) {
+        int count = lanes_below(span.end, i);
+        vec a = load(x + starts[0] + i, count), b = load(x + starts[1] + i, count);
+        store(y + starts[0] + i, pasted ? b : a + blend * (b - a), count);
+        store(y + starts[1] + i, pasted ? a : b + blend * (a - b), count);
+    }
+}
+
+static void mix_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    const ls_mixing *mixing = &((const ls_control *)call->arguments[LS_CONTROL])->mixing;
+    const ls_shape *x = &call->desc->x;
+    int64_t width = x->w * x->c;
+    ls_span rows = ls_share(ls_ceil_div(x->n, 2) * x->h, part, parts);
+    for (int64_t r = rows.first; r < rows.end; r++) {
+        int64_t n = r / x->h * 2, row = r % x->h;
+        int64_t starts[] = {(n * x->h + row) * width,
+                            (ls_partner_of(n, x->n) * x->h + row) * width};
+        ls_span box = {0, 0};
+        if (ls_is_pasted(mixing, row, mixing->left))
+            box = (ls_span){mixing->left * x->c, mixing->right * x->c};
+        mix_span(call, starts, (ls_span){0, box.first}, false);
+        mix_span(call, starts, box, true);
+        mix_span(call, starts, (ls_span){box.end, width}, false);
+    }
+}
+
+static void run_mix(const ls_call *call) {
+    ls_parallel(ls_parts(call->threads, ls_elements(call->desc->x)), mix_task, call);
+}
+
+const ls_routine mix_routine = {.run = run_mix};
 const ls_routine input_routine = {.run = run_samples};
 const ls_routine dropout_routine = {.run = run_samples};
 const ls_routine transpose_routine = {.run = run_samples};

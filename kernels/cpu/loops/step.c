@@ -174,6 +174,22 @@ INLINE float quantum_in(row_part row, int64_t i) {
 
 typedef double double_vec __attribute__((vector_size(4 * LANES)));
 
+INLINE void add_squares(double_vec totals[2], vec values) {
+    UNROLL for (int half = 0; half < 2; half++) {
+        double_vec wide = {0};
+        UNROLL for (int lane = 0; lane < LANES / 2; lane++) wide[lane] =
+            values[half * LANES / 2 + lane];
+        totals[half] += wide * wide;
+    }
+}
+
+INLINE double total_of(const double_vec totals[2]) {
+    double sum = 0;
+    for (int lane = 0; lane < LANES / 2; lane++)
+        sum += totals[0][lane] + totals[1][lane];
+    return sum;
+}
+
 /* A float holds any sum times its quantum, once that is divided by this. */
 #define SQUARING_UNIT 0x1p31F
 
@@ -181,13 +197,7 @@ INLINE void squares_vector(double_vec totals[2], row_part row, const int32_t *su
                            int count) {
     vec quanta = smaller(splat(row.of_row), load_floats(row.of_columns + i, count));
     ivec whole = (ivec)load_floats((const float *)(sums + i), count); /* only moved as floats */
-    vec gradient = __builtin_convertvector(whole, vec) / SQUARING_UNIT * quanta;
-    UNROLL for (int half = 0; half < 2; half++) {
-        double_vec wide = {0};
-        UNROLL for (int lane = 0; lane < LANES / 2; lane++) wide[lane] =
-            gradient[half * LANES / 2 + lane];
-        totals[half] += wide * wide;
-    }
+    add_squares(totals, __builtin_convertvector(whole, vec) / SQUARING_UNIT * quanta);
 }
 
 static void block_squares_task(const void *context, int part, int parts) {
@@ -205,10 +215,8 @@ static void block_squares_task(const void *context, int part, int parts) {
             row_part row = next_row_part(&walk);
             EACH_VECTOR(row.count, squares_vector, totals, row, sums + row.first);
         }
-        double sum = 0, unit = SQUARING_UNIT * LS_QUANTUM_REST;
-        for (int lane = 0; lane < LANES / 2; lane++)
-            sum += totals[0][lane] + totals[1][lane];
-        squares[b] = sum * unit * unit;
+        double unit = SQUARING_UNIT * LS_QUANTUM_REST;
+        squares[b] = total_of(totals) * unit * unit;
     }
 }
 
@@ -231,11 +239,15 @@ INLINE void update_row(int kind, int kept, const update_terms *by, row_part row,
     }
 }
 
+INLINE update_terms terms_of(const row_walk *walk, const ls_call *call) {
+    return (update_terms){
+        ls_step_terms_of(call->desc->optimizer, *walk->scale, call->arguments[LS_CONTROL]),
+        ls_gain_of(call->arguments[LS_VERDICT])};
+}
+
 INLINE void update_rows(int kind, int kept, row_walk *walk, const ls_call *call) {
     void *const *arguments = call->arguments;
-    const update_terms by = {{call->desc->optimizer, *walk->scale,
-                              ((const ls_control *)arguments[LS_CONTROL])->learning_rate},
-                             ls_gain_of(arguments[LS_VERDICT])};
+    const update_terms by = terms_of(walk, call);
     const int32_t *sums = arguments[LS_SUMS];
     float *weights = arguments[LS_W], *moments = arguments[LS_MOMENTS];
     while (walk->rest.first < walk->rest.end) {
@@ -273,6 +285,65 @@ static void update_task(const void *context, int part, int parts) {
     }
 }
 
+INLINE void find_directions(int kind, float *restrict directions, row_walk *walk,
+                            const ls_call *call) {
+    const update_terms by = terms_of(walk, call);
+    const int32_t *sums = call->arguments[LS_SUMS];
+    const float *weights = call->arguments[LS_W], *moments = call->arguments[LS_MOMENTS];
+    int64_t held = ls_length(by.step.optimizer.shard);
+    while (walk->rest.first < walk->rest.end) {
+        row_part row = next_row_part(walk);
+        for (int64_t i = 0, k = row.first; i < row.count; i++, k++) {
+            ls_weight_state at = {weights[k], ls_from_quanta(sums[k], quantum_in(row, i), by.gain),
+                                  kind == LS_LAMB ? moments[k] : 0,
+                                  kind == LS_LAMB ? moments[held + k] : 0};
+            directions[i] = ls_direction(kind, &at, &by.step);
+        }
+        directions += row.count;
+    }
+}
+
+static double sum_of_squares(const float *values, int64_t count) {
+    double_vec totals[2] = {0};
+    for (int64_t i = 0; i < count; i += LANES)
+        add_squares(totals, load_floats(values + i, lanes_below(count, i)));
+    return total_of(totals);
+}
+
+static void block_norms_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    const ls_block *blocks = call->arguments[LS_TABLE];
+    ls_norms *squares = call->arguments[LS_SQUARES];
+    ls_span share = ls_share(call->desc->count, part, parts);
+    _Alignas(64) float directions[LS_BLOCK_ELEMENTS];
+    row_walk walk;
+    walk.scale = NULL;
+    for (int64_t b = share.first; b < share.end; b++) {
+        begin_block(&walk, call, &blocks[b]);
+        const float *weights = (const float *)call->arguments[LS_W] + walk.rest.first;
+        if (call->desc->optimizer.kind == LS_LAMB)
+            find_directions(LS_LAMB, directions, &walk, call);
+        else
+            find_directions(LS_LARS, directions, &walk, call);
+        squares[b] = (ls_norms){sum_of_squares(weights, blocks[b].count),
+                                sum_of_squares(directions, blocks[b].count)};
+    }
+}
+
+static void average_task(const void *context, int part, int parts) {
+    const ls_call *call = context;
+    const float *restrict weights = call->arguments[LS_W];
+    float *restrict averages = call->arguments[LS_AVERAGES];
+    float of_weights = ((const ls_control *)call->arguments[LS_CONTROL])->average_share;
+    ls_span share = ls_share(call->desc->count, part, parts);
+    for (int64_t i = share.first; i < share.end; i++)
+        averages[i] = ls_averaged(averages[i], weights[i], of_weights);
+}
+
+static bool applies(const ls_call *call) {
+    return ((const ls_verdict *)call->arguments[LS_VERDICT])->apply;
+}
+
 static int block_parts(const ls_call *call) {
     return ls_parts(call->threads, call->desc->count * LS_BLOCK_ELEMENTS);
 }
@@ -281,11 +352,23 @@ static void run_block_squares(const ls_call *call) {
     ls_parallel(block_parts(call), block_squares_task, call);
 }
 
+static void run_block_norms(const ls_call *call) {
+    if (applies(call))
+        ls_parallel(block_parts(call), block_norms_task, call);
+    else
+        memset(call->arguments[LS_SQUARES], 0, (size_t)call->desc->count * sizeof(ls_norms));
+}
+
 static void run_update(const ls_call *call) {
-    const ls_verdict *verdict = call->arguments[LS_VERDICT];
-    if (verdict->apply) ls_parallel(block_parts(call), update_task, call);
+    if (applies(call)) ls_parallel(block_parts(call), update_task, call);
+}
+
+static void run_average(const ls_call *call) {
+    if (applies(call)) ls_parallel(ls_parts(call->threads, call->desc->count), average_task, call);
 }
 
 const ls_routine accumulate_routine = {.run = run_accumulate};
 const ls_routine block_squares_routine = {.run = run_block_squares};
 const ls_routine update_routine = {.run = run_update};
+const ls_routine block_norms_routine = {.run = run_block_norms};
+const ls_routine average_routine = {.run = run_average};

@@ -9,6 +9,7 @@
 #define ROUTINE(name) extern const ls_routine name##_routine PER_VARIANT(name)
 ROUTINE(input);
 ROUTINE(dropout);
+ROUTINE(mix);
 ROUTINE(transpose);
 ROUTINE(activation);
 ROUTINE(activation_grad);
@@ -40,7 +41,9 @@ ROUTINE(standardize_grad);
 ROUTINE(pixel_loss);
 ROUTINE(accumulate);
 ROUTINE(block_squares);
+ROUTINE(block_norms);
 ROUTINE(update);
+ROUTINE(average);
 
 extern const ls_conv_method depthwise_method PER_VARIANT(depthwise);
 extern const ls_conv_method winograd_method PER_VARIANT(winograd);

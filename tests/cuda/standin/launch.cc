@@ -27,13 +27,13 @@ void use_blocks(const ls_work &work) {
     for (const ls_block *block = blocks; block < blocks + work.desc.count; block++) {
         // The rehearsal's table is all zeros.
         int64_t offset = block->count ? 4 * (block->first - work.desc.optimizer.shard.first) : 0;
-        use_argument(work, LS_SUMS, offset, 4 * int64_t{block->count});
         use_argument(work, LS_SCALES, block->parameter * LS_SIZEOF(ls_scale), sizeof(ls_scale));
+        if (work.desc.kind == LS_TRUST) continue;
+        use_argument(work, LS_SUMS, offset, 4 * int64_t{block->count});
         const ls_scale &scale =
             static_cast<ls_scale *>(work.arguments[LS_SCALES])[block->parameter];
         use_argument(work, LS_CODES, scale.first_line, ls_line_count(&scale.grid));
-        if (work.desc.kind == LS_UPDATE)
-            use_argument(work, LS_W, offset, 4 * int64_t{block->count});
+        if (work.arguments[LS_W]) use_argument(work, LS_W, offset, 4 * int64_t{block->count});
     }
 }
 
@@ -54,7 +54,7 @@ void use_arguments(const ls_work &work) {
         int64_t bytes = work.arguments[role] ? extent_of(work.desc, role) : 0;
         if (bytes) use_argument(work, role, 0, bytes);
     }
-    if (work.desc.kind == LS_UPDATE || work.desc.kind == LS_BLOCK_SQUARES) use_blocks(work);
+    if (ls_walks_blocks(work.desc.kind) || work.desc.kind == LS_TRUST) use_blocks(work);
 }
 
 /* Jobs run at the same time, so none may touch what another writes. */

@@ -1,5 +1,7 @@
-#include "train/previews.h"
+#include "train/pictures.h"
 
+#include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -109,4 +111,38 @@ int ls_add_previews(json_t *summary, const ls_previews *previews, const ls_sessi
     json_object_set_new(summary, "previews", list);
     ls_pool_free(&pool);
     return status;
+}
+
+static json_t *class_json(const ls_classes *classes, int64_t index) {
+    return classes->names ? json_string(classes->names[index]) : json_sprintf("%" PRId64, index);
+}
+
+static json_t *mistake_json(const ls_mistake *mistake, const ls_session *session) {
+    const ls_classes *classes = &session->classes;
+    char name[2 * PATH_MAX];
+    ls_dataset_name_sample(name, sizeof name, session->problem.inference.dataset, mistake->sample);
+    if (classes->count)
+        return json_pack("{so? so so sf}", "place", json_string(name), "truth",
+                         class_json(classes, (int64_t)mistake->truth), "predicted",
+                         class_json(classes, mistake->output), "probability", mistake->answer);
+    return json_pack("{so? so* sf sf}", "place", json_string(name), "output",
+                     session->network.outputs > 1 ? json_integer(mistake->output) : NULL, "truth",
+                     mistake->truth, "predicted", mistake->answer);
+}
+
+void ls_add_mistakes(json_t *summary, const ls_mistakes *mistakes, const ls_session *session) {
+    const ls_mistake_list *worst = &mistakes->worst;
+    ls_shape size = mistakes->room->thumbnail;
+    json_t *list = json_array();
+    for (const ls_mistake *item = worst->items; item < worst->items + LS_MISTAKES && item->badness;
+         item++) {
+        json_t *described = mistake_json(item, session);
+        if (size.c)
+            json_object_set_new(described, "picture",
+                                as_png(ls_picture_of(mistakes, worst, item),
+                                       (ls_pair){size.h, size.w},
+                                       size.c > 1 ? LS_PNG_COLOUR : LS_PNG_GREY));
+        json_array_append_new(list, described);
+    }
+    json_object_set_new(summary, "mistakes", list);
 }
