@@ -8,7 +8,7 @@ function(lockstep_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 endfunction()
 
-foreach(folder base comm commands cuda data fuzz import interop kernels launch masks ops plan train)
+foreach(folder base comm commands cuda data fuzz import interop kernels launch masks ops plan recipes train)
   add_subdirectory(${folder})
 endforeach()
 

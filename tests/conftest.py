@@ -8,7 +8,7 @@ LONGEST = ("test_program[", "test_on_the_standin[", "test_thirty_kills")
 # show nothing new.
 NEED_ONE_BUILD = {"cli", "comm", "commands", "config", "data", "fuzz", "import", "launch", "report"}
 NEED_ONE_BUILD |= {"interop", "ir", "test_docs", "test_folder", "test_other_validation"}
-NEED_ONE_BUILD |= {"test_gpu_faults", "test_gpu_plans", "test_sharding"}
+NEED_ONE_BUILD |= {"test_gpu_faults", "test_gpu_plans", "test_sharding", "recipes"}
 
 
 def pytest_addoption(parser):

@@ -83,9 +83,9 @@ def overrides(**settings):
 
 
 def train(config, output, *flags, ranks=1, env=None, **settings):
-    """Trains, and returns summary.json."""
+    """Trains, and returns summary.json. `config` may be None."""
     words = overrides(**({"output": output} | settings))
-    lockstep("train", config, *words, *flags, ranks=ranks, env=env)
+    lockstep("train", *filter(None, [config]), *words, *flags, ranks=ranks, env=env)
     return json.loads((Path(output) / "summary.json").read_text())
 
 

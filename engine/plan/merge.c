@@ -37,7 +37,8 @@ void ls_merge_launches(ls_program *program, int bucket_count) {
         ls_launch launch = program->launches[i];
         while (bucket < bucket_count && program->bucket_ends[bucket] < i)
             bucket++;
-        if (i == program->prologue || launch.collective == LS_START_SUMS ||
+        bool reads_statistics = launch.kernel && ls_desc_of(&launch)->kind == LS_AVERAGE;
+        if (i == program->prologue || reads_statistics || launch.collective == LS_START_SUMS ||
             (bucket < bucket_count && program->bucket_ends[bucket] == i))
             end_run(&small);
         /* Outside the prologue, weights are reordered for the very next launch. */

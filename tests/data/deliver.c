@@ -71,8 +71,13 @@ static int open_loader(probe *self, ls_error *err) {
     return ls_loader_open(&self->loader, self->dataset, request, err);
 }
 
+static ls_sample_form delivered_form(const probe *self) {
+    ls_sample_form form = ls_dataset_describe(self->dataset)->form;
+    return self->request.training ? ls_training_form(form, &self->settings.data) : form;
+}
+
 static int load_range(probe *self, const char *range, ls_error *err) {
-    const ls_sample_form *form = &ls_dataset_describe(self->dataset)->form;
+    const ls_sample_form delivered = delivered_form(self), *form = &delivered;
     ls_batch *batch = &self->batch;
     char *rest;
     int64_t epoch = strtoll(range, &rest, 10), first = strtoll(rest + 1, &rest, 10);
@@ -98,7 +103,7 @@ static void set_number(json_t *object, const char *key, int64_t value) {
 
 static void note_dataset(const probe *self) {
     const ls_dataset_facts *facts = ls_dataset_describe(self->dataset);
-    const ls_sample_form *form = &facts->form;
+    const ls_sample_form delivered = delivered_form(self), *form = &delivered;
     json_t *names = json_array(), *counts = json_array();
     for (int64_t i = 0; i < self->classes.count; i++) {
         if (self->classes.names) json_array_append_new(names, json_string(self->classes.names[i]));

@@ -1,0 +1,3 @@
+add_executable(print_draws print_draws.c)
+target_link_libraries(print_draws PRIVATE lockstep_engine)
+set_target_properties(print_draws PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
