@@ -57,7 +57,7 @@ def test_links_lead_somewhere(page):
 def test_each_shipped_config_plans_by_name(tmp_path, path):
     written = yaml.safe_load(path.read_text())
     words = [] if "classes" in written["model"] else ["classes=2"]
-    if "shape" not in written.get("data", {}):
+    if not {"shape", "image_size"} & written.get("data", {}).keys():
         is_text = "embedding" in path.read_text()
         words.append("shape=[1,100]" if is_text else "shape=[3,32,32]")
     if written.get("run", {}).get("backend") != "cpu":

@@ -132,7 +132,7 @@ const cli_command cli_commands[] = {
     {
         .name = "eval",
         .usage = "MODEL FILE... [KEY=VALUE...] [--json]",
-        .summary = "Measures a model's loss, accuracy and recall of each class",
+        .summary = "Measures a model's loss, and its accuracy, F1, AUC, MAE or R2",
         .details =
             "MODEL is a run's model or checkpoint. A FILE may also be a folder or a pattern.\n"
             "validation_labels=FILE names labels that are in a file of their own.\n\n"
