@@ -4,11 +4,12 @@ from harness import ENVIRONMENT, ROOT, images, write_h5
 from models import RESIDUAL, write_config
 
 LONGEST = ("test_program[", "test_on_the_standin[", "test_thirty_kills")
-# These folders and files are about files, messages, processes and plans, so a second build would
-# show nothing new.
+# These folders and files are about files, messages, processes, plans and the stand-in, so a second
+# build would show nothing new.
 NEED_ONE_BUILD = {"cli", "comm", "commands", "config", "data", "fuzz", "import", "launch", "report"}
 NEED_ONE_BUILD |= {"interop", "ir", "test_docs", "test_folder", "test_other_validation"}
-NEED_ONE_BUILD |= {"test_gpu_faults", "test_gpu_plans", "test_sharding", "recipes"}
+NEED_ONE_BUILD |= {"test_sharding", "recipes"}
+NEED_ONE_BUILD |= {"cuda", "masks", "offline", "passes", "test_resuming", "test_training"}
 
 
 def pytest_addoption(parser):

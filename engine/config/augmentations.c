@@ -48,13 +48,37 @@ static int write_jitters(ls_yaml *value, const ls_config_key *key, const void *f
 static const ls_key_type ls_jitters_key = {LS_JITTERS * sizeof(double), read_jitters,
                                            write_jitters};
 
+#define TORCHVISIONS_LEAST_AREA 0.08
+
+static int read_crop(void *field, const ls_config_key *key, const ls_yaml *value, ls_pool *pool,
+                     ls_error *err) {
+    (void)pool;
+    bool on;
+    if (!ls_read_flag(&on, value, key->name, err))
+        *(double *)field = on ? TORCHVISIONS_LEAST_AREA : 0;
+    else if (ls_read_number(field, value, key->name, (ls_range){0, 1, true, true}, err))
+        return ls_expected(value, key->name,
+                           "true, false, or the least share of the area to keep, such as 0.5", err);
+    return 0;
+}
+
+static int write_crop(ls_yaml *value, const ls_config_key *key, const void *field, ls_pool *pool,
+                      ls_error *err) {
+    double area = *(const double *)field;
+    if (area > 0 && area != TORCHVISIONS_LEAST_AREA)
+        return ls_number_key.write(value, key, field, pool, err);
+    return ls_flag_key.write(value, key, &(bool){area > 0}, pool, err);
+}
+
+static const ls_key_type ls_crop_key = {sizeof(double), read_crop, write_crop};
+
 /* kernels/augment.h draws the first four, and the loader the others. */
 const ls_config_key ls_augmentations[] = {
     {ROW(flip, flag)},
     {ROW(crop_padding, integer), .range.most = 65536},
     {ROW(cutout, integer), .range.most = 65536},
     {ROW(erase, number), .range.most = 1},
-    {ROW(resized_crop, flag)},
+    {ROW(resized_crop, crop)},
     {ROW(vertical_flip, flag)},
     {ROW(rotate90, flag)},
     {ROW(rotate, number), .range.most = 180},

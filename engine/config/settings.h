@@ -73,9 +73,10 @@ typedef struct {
 enum { LS_BRIGHTNESS, LS_CONTRAST, LS_SATURATION, LS_HUE, LS_JITTERS };
 
 typedef struct {
-    bool flip, vertical_flip, rotate90, resized_crop, trivial_augment;
+    bool flip, vertical_flip, rotate90, trivial_augment;
     int64_t crop_padding, cutout;
     double rotate, erase;
+    double resized_crop; /* the least share of the area that it keeps */
     double color_jitter[LS_JITTERS];
 } ls_augment_settings;
 

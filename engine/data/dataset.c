@@ -91,7 +91,8 @@ static int frame_arrays(ls_dataset *self, bool for_model, ls_error *err) {
     self->framing = (ls_framing){form->shape, settings->resize, .spares_fitting = true};
     bool resized = !ls_same_size(self->stored_shape, form->shape);
     self->facts.whole = form->axes == 2 && !resized && !settings->resize;
-    if ((form->axes == 2 && form->stored == LS_U8) || !(resized || settings->augment.resized_crop))
+    if ((form->axes == 2 && form->stored == LS_U8) ||
+        !(resized || settings->augment.resized_crop > 0))
         return 0;
     if (resized && for_model)
         return LS_REFUSE(err,

@@ -32,7 +32,7 @@ static void describe_mix(ls_kernel_desc *desc, ls_site at, int part) {
 }
 
 const ls_op ls_op_mix = {
-    "mix",
+    "mixup",
     ARITY(2, 2, 1),
     .shape = ls_keeps_dims,
     .kernel = {LS_MIX, describe_mix, .inputs = {LS_X, LS_CONTROL}, .outputs = {LS_Y}},

@@ -33,8 +33,7 @@ double ls_learning_rate(const ls_schedule *schedule, int64_t step, const ls_plat
     return rate;
 }
 
-/* Unless it is set, it leaves a run with `patience` the time to gain from a cut. */
-static int64_t plateau_patience(const ls_training_settings *training) {
+int64_t ls_plateau_patience(const ls_training_settings *training) {
     enum { PYTORCHS = 10 };
     if (training->plateau_patience >= 0) return training->plateau_patience;
     return training->patience ? ls_min(PYTORCHS, (training->patience - 1) / 2) : PYTORCHS;
@@ -45,6 +44,6 @@ void ls_plateau_follow(ls_plateau *plateau, const ls_training_settings *training
     if (isfinite(badness) &&
         (!plateau->has_best || badness < plateau->best - least_gain * fabs(plateau->best)))
         *plateau = (ls_plateau){true, badness, .cuts = plateau->cuts};
-    else if (++plateau->flat_epochs > plateau_patience(training))
+    else if (++plateau->flat_epochs > ls_plateau_patience(training))
         *plateau = (ls_plateau){plateau->has_best, plateau->best, .cuts = plateau->cuts + 1};
 }

@@ -19,6 +19,8 @@ typedef struct {
 ls_schedule ls_schedule_make(const ls_settings *settings, int64_t samples);
 double ls_warmup_steps(const ls_schedule *schedule);
 double ls_learning_rate(const ls_schedule *schedule, int64_t step, const ls_plateau *plateau);
+/* Unless it is set, it leaves a run with `patience` the time to gain from a cut. */
+int64_t ls_plateau_patience(const ls_training_settings *training);
 /* Takes an epoch's figure, for which less is better. */
 void ls_plateau_follow(ls_plateau *plateau, const ls_training_settings *training, double badness);
 

@@ -59,10 +59,10 @@ static int check_side_counts(const ls_data_settings *data, int axes, ls_error *e
 
 static int check_for_masks(const ls_session *session, ls_error *err) {
     const ls_data_settings *data = &session->settings.data;
-    const char *resizing = data->image_size             ? "image_size"
-                           : data->resize               ? "resize"
-                           : data->augment.resized_crop ? "resized_crop"
-                                                        : NULL;
+    const char *resizing = data->image_size                 ? "image_size"
+                           : data->resize                   ? "resize"
+                           : data->augment.resized_crop > 0 ? "resized_crop"
+                                                            : NULL;
     if (resizing)
         return LS_REFUSE(err,
                          "%s would resize the masks, which are never interpolated; remove it, "

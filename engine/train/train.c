@@ -20,6 +20,8 @@ static void pin_choices(ls_trainer *trainer) {
     settings->memory.workspace = choices->workspace;
     settings->memory.slice = choices->slice;
     settings->data.shuffle_buffer = choices->shuffle_buffer;
+    if (settings->training.schedule == LS_PLATEAU)
+        settings->training.plateau_patience = ls_plateau_patience(&settings->training);
     settings->run.backend = trainer->session.machine.kind;
     settings->run.threads = trainer->asked.run.threads; /* the weights do not depend on it */
     if (!ls_has_no_steps_left(trainer)) return;

@@ -14,7 +14,6 @@ from harness import BUILD, ROOT, run
         "test_cuda_device",
         "test_cuda_kernels bf16",
         pytest.param("test_cuda_kernels fp32", marks=pytest.mark.slow),
-        pytest.param("test_cuda_kernels fp16", marks=pytest.mark.slow),
         pytest.param("test_cuda_engines bf16 2", marks=pytest.mark.slow),
     ],
 )

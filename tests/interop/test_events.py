@@ -16,7 +16,10 @@ TAGS = {
     "epoch/loss": ("epoch", "loss"),
     "epoch/seconds": ("epoch", "seconds"),
     "validation/loss": ("epoch", "validation_loss"),
-    "validation/accuracy": ("epoch", "validation_accuracy"),
+}
+TAGS |= {
+    f"validation/{name}": ("epoch", f"validation_{name}")
+    for name in ("accuracy", "precision", "recall", "f1", "auc")
 }
 
 

@@ -45,6 +45,11 @@ def published(name):
     return needs("huggingface_hub").hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")
 
 
+def timm_model(**options):
+    needs("huggingface_hub")
+    return needs("timm").create_model("resnet18.a1_in1k", pretrained=True, **options)
+
+
 def torchvision_model(name, path, classes):
     model = getattr(needs("torchvision").models, name)(num_classes=classes).eval()
     model.load_state_dict(needs("safetensors.torch").load_file(path), strict=True)
@@ -125,7 +130,7 @@ def test_the_hubs_resnet_answers_as_in_transformers(tmp_path):
 
 def test_shards_answer_as_in_timm(tmp_path):
     inputs, pixels = patches(6, 224)
-    model = needs("timm").create_model("resnet18.a1_in1k", pretrained=True).eval()
+    model = timm_model().eval()
     needs("huggingface_hub").save_torch_state_dict(
         model.state_dict(), tmp_path, max_shard_size="12MB"
     )
@@ -137,7 +142,7 @@ def test_shards_answer_as_in_timm(tmp_path):
 
 @pytest.mark.parametrize("channels", [1, 4])
 def test_other_channels_get_timms_filters(tmp_path, channels):
-    model = needs("timm").create_model("resnet18.a1_in1k", pretrained=True, in_chans=channels)
+    model = timm_model(in_chans=channels)
     data = write_h5(tmp_path / "data.h5", *images(8, (32, 32, channels)))
     config = write_config(tmp_path, None, {"train": str(data)}, learning_rate=0)
     train(config, tmp_path / "run", preset="resnet18", weights=published("resnet18"))

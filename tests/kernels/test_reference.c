@@ -114,6 +114,8 @@ static void test_loss_gradient(void **state) {
         desc.x.h = desc.y.h = ls_min(desc.x.h, 2); /* so that a pixel's gradient is not tiny */
         desc.x.w = desc.y.w = ls_min(desc.x.w, 2);
         desc.x.c = desc.y.c = roll(&random, 2, 5);
+        /* With the targets' scales, the loss that is reported is not the one that is followed. */
+        if (ls_answer_in(&desc) == LS_REAL_VALUES) desc.roles &= ~ROLE(TABLE);
         trial both = make_trial(&desc, &random);
         run_reference(&both);
         trial gradients = copy_trial(&both);

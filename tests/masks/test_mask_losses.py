@@ -45,6 +45,7 @@ def check_step(loss, axes, backend, env=None):
     settings = extra | {"layers": small_unet([1, 2, 2][3 - axes :]), "loss": loss.split("+")}
     settings |= {"train": "data.h5", "ignore_label": 9, "mean": 0.5, "std": 0.25, "steps": 1}
     settings |= {"batch_size": 5, "micro_batch": 3, "freeze": ["norm"], "log_every": 1}
+    settings["scale_targets"] = False
     fit(**settings | {"learning_rate": 0, "output": "start", "backend": "reference"})
     fit(**settings | {"learning_rate": 1, "backend": backend, "precision": "fp32"}, env=env)
 

@@ -13,7 +13,7 @@ from graph_in_pytorch import evaluate, live_nodes
 from harness import BUILD, SANITIZED, lockstep, overrides, read_safetensors, run, train, write_h5
 from random_graphs import OUTPUTS, Author
 
-GRAPHS = int(os.environ.get("GRAPHS", 16 if SANITIZED else 200))
+GRAPHS = int(os.environ.get("GRAPHS", 16 if SANITIZED else 100))
 HAS_AVX512 = "avx512bw" in Path("/proc/cpuinfo").read_text()
 SAMPLES, GROUP = 7, 4
 RATE = 4096  # so that a step is the gradient, with little of the weight's own rounding

@@ -51,8 +51,10 @@ def retouched(folder, pixels, planar, augment, **settings):
     return zip(epochs.tolist(), found.ids, found.inputs.astype(int), strict=True)
 
 
-@pytest.mark.threaded
-@pytest.mark.parametrize(("channels", "planar"), [(3, False), (3, True), (1, False)])
+@pytest.mark.parametrize(
+    ("channels", "planar"),
+    [(3, False), pytest.param(3, True, marks=pytest.mark.threaded), (1, False)],
+)
 def test_trivial_augment(tmp_path, channels, planar):
     pixels, seen = pictures(300, channels), set()
     space = transforms.TrivialAugmentWide()._augmentation_space(31)
@@ -111,6 +113,18 @@ def test_train_size_shows_the_same_view_with_fewer_pixels(tmp_path, kind):
         view = transforms.Compose([transforms.Resize(side * 8 // 7), transforms.CenterCrop(side)])
         theirs = np.stack([view(as_pillow(picture)) for picture in pixels])
         assert np.abs(found.inputs.astype(int) - theirs).max() <= 1
+
+
+@pytest.mark.parametrize(("setting", "least"), [(True, 0.08), (0.6, 0.6)])
+def test_a_resized_crop_keeps_its_least_share(tmp_path, setting, least):
+    """Each pixel tells its place, so a crop's extremes tell its size."""
+    rows, columns = np.mgrid[:60, :60].astype(np.uint8)
+    pixels = np.broadcast_to(np.stack([rows, columns, rows], 2), (300, 60, 60, 3))
+    crops = [ours for *_, ours in retouched(tmp_path, pixels, False, {"resized_crop": setting})]
+    torch.manual_seed(0)
+    draw = transforms.RandomResizedCrop.get_params
+    theirs = [draw(torch.zeros(1, 60, 60), [least, 1], [3 / 4, 4 / 3])[2:] for _ in crops]
+    assert alike(np.prod(np.ptp(crops, axis=(1, 2))[:, :2] + 1, 1), np.prod(theirs, 1))
 
 
 def mixed(x, y, draw):

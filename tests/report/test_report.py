@@ -1,11 +1,17 @@
+import base64
 import csv
+import io
 import json
 import re
 import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 from harness import lockstep, metrics, refusal, train
+from PIL import Image
 from samples import AWKWARD_NAMES, write_config, write_photos
 
 
@@ -54,11 +60,20 @@ def folder(tmp_path, finished):
 
 def test_it_shows_the_run(folder):
     page = Page(folder)
-    assert page.texts("h2") == ["Confusion matrix", "Memory plan", "Where time went", "Ranks"]
-    assert [len(curve) for curve in page.curves()] == [7, 3, 3, 3, 7, 7]
+    assert page.texts("h2") == [
+        "Confusion matrix",
+        "Worst mistakes",
+        "Memory plan",
+        "Where time went",
+        "Ranks",
+    ]
+    assert [len(curve) for curve in page.curves()] == [7, *[3] * 7, 7, 7]
     last = metrics(folder, "epoch")[-1]
     assert f"step 15: {last['validation_loss']:.4g}" in page.texts("title")
     assert f"{last['validation_accuracy']:.1%}last validation accuracy" in page.texts("b")
+    assert {f"{last['validation_f1']:.1%}F1", f"{last['validation_auc']:.1%}AUC"} < set(
+        page.texts("b")
+    )
     assert {"computing", "waiting for ranks", "conv"} <= set(page.texts("td"))
     assert page.texts("pre")[0] == (folder / "config.yaml").read_text().strip("\n")
 
@@ -90,6 +105,26 @@ def test_the_matrix_is_that_of_eval_also_after_a_run_with_nothing_left_to_do(fol
     ]
 
 
+def test_the_worst_mistakes_are_shown_as_they_look(tmp_path, folder, finished):
+    photos, out = finished.with_name("<script>"), tmp_path / "answers.h5"
+    lockstep("predict", folder / "model.safetensors", photos, "backend=cpu", "--out", out)
+    with h5py.File(out) as file:
+        files, answers = file["files"].asstr()[:], file["probabilities"][:]
+    names = sorted(AWKWARD_NAMES)
+    truths = np.array([names.index(Path(name).parent.name) for name in files])
+    order = np.argsort(answers[np.arange(len(files)), truths])
+    worst = [row for row in order if answers[row].argmax() != truths[row]][:12]
+
+    mistakes = json.loads((folder / "summary.json").read_text())["mistakes"]
+    assert [(each["place"], each["truth"], each["predicted"]) for each in mistakes] == [
+        (files[row], names[truths[row]], names[answers[row].argmax()]) for row in worst
+    ]
+    for picture, row in zip(Page(folder).find("img"), worst, strict=True):
+        shown = Image.open(io.BytesIO(base64.b64decode(picture["attributes"]["src"].split(",")[1])))
+        assert np.array_equal(shown, Image.open(files[row]))
+    assert len(worst) == 12
+
+
 def test_names_stay_text_and_nothing_is_fetched(folder):
     summary = json.loads((folder / "summary.json").read_text())
     summary["ranks"][0]["host"] = summary["backend"] = summary["plan"]["given_up"] = "<script>"
@@ -98,7 +133,9 @@ def test_names_stay_text_and_nothing_is_fetched(folder):
     page = Page(folder)
     assert page.texts("th", scope="row") == sorted(AWKWARD_NAMES)
     assert page.texts("h1") == [str(folder)]
-    assert not {"script", "img", "link", "a"} & {each["tag"] for each in page.elements}
+    assert not {"script", "link", "a"} & {each["tag"] for each in page.elements}
+    for picture in page.find("img"):
+        assert picture["attributes"].pop("src").startswith("data:image/png;base64,")
     attributes = {name for each in page.elements for name in each["attributes"]}
     assert not [name for name in attributes if name.startswith(("on", "src", "href"))]
     assert "url(" not in page.source and "@import" not in page.source
@@ -120,7 +157,7 @@ def test_a_run_that_is_still_writing(folder):
     log = folder / "metrics.jsonl"
     log.write_text(log.read_text().replace("\n", "\r\n\r\n") + '{"event":"step","st')
     page = Page(folder)
-    assert "has not ended" in page.source and not page.texts("h2") and len(page.curves()) == 6
+    assert "has not ended" in page.source and not page.texts("h2") and len(page.curves()) == 10
     log.write_text("")
     assert not Page(folder).curves()
 

@@ -51,7 +51,9 @@ def test_a_finished_run_is_validated_again():
     measured = json.loads(lockstep("eval", MODEL, "right.h5", "--json").stdout)
     (line,) = metrics(RUN, "validation_changed")
     assert line["validation_loss"] == pytest.approx(measured["loss"])
-    assert summary() == told | {"confusion": measured["confusion"]} != told
+    mistakes = summary()["mistakes"]
+    assert summary() == told | {"confusion": measured["confusion"], "mistakes": mistakes} != told
+    assert told["mistakes"] and all("right.h5" in each["place"] for each in mistakes)
     assert "right.h5" in (RUN / "config.yaml").read_text()
     settled = contents()
     job(validation="right.h5")

@@ -49,6 +49,8 @@ def test_the_written_config_has_no_auto_that_the_result_depends_on(trained):
     unimportant = {"inputs", "labels", "layout", "image_size", "resize", "max_length", "vocabulary"}
     unimportant |= {"header", "pixels", "normalize"}  # the same data, mean and std settle these
     unimportant |= {"patches_per_epoch", "tile"}  # and the same patch these
+    unimportant |= {"train_size", "betas", "eps"}  # and the same size and optimizer these
+    unimportant |= {"plateau_patience", "scale_targets"}  # resolved where they apply
     sharding = {"shard_optimizer", "shard_gradients", "shard_weights"}
     assert autos <= unimportant | sharding | {"host", "device", "recompute", "threads"}
 

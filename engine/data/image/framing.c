@@ -4,7 +4,6 @@
 
 #include "kernels/random.h"
 
-#define LEAST_AREA 0.08
 #define WIDEST_ASPECT (4.0 / 3)
 enum { DRAWS = 10 };
 
@@ -13,9 +12,11 @@ static ls_extent cropped(int64_t start, int64_t length, int64_t count) {
                        (double)(start + length), count};
 }
 
-static ls_frame resized_crop(ls_shape shape, int64_t height, int64_t width, uint64_t key) {
+static ls_frame resized_crop(const ls_framing *framing, int64_t height, int64_t width,
+                             uint64_t key) {
+    ls_shape shape = framing->shape;
     for (int64_t draw = 0; draw < DRAWS; draw++) {
-        double share = LEAST_AREA + (1 - LEAST_AREA) * ls_uniform(key, 4 * draw);
+        double share = framing->least_area + (1 - framing->least_area) * ls_uniform(key, 4 * draw);
         double area = (double)(height * width) * share;
         double aspect = pow(WIDEST_ASPECT, 2.0 * ls_uniform(key, 4 * draw + 1) - 1);
         int64_t h = llrint(sqrt(area / aspect)), w = llrint(sqrt(area * aspect));
@@ -36,7 +37,7 @@ static ls_extent centred(int64_t length, int64_t resized, int64_t count) {
 ls_frame ls_frame_for(const ls_framing *framing, int64_t height, int64_t width,
                       const uint64_t *key) {
     ls_shape shape = framing->shape;
-    if (key) return resized_crop(shape, height, width, *key);
+    if (key) return resized_crop(framing, height, width, *key);
     if (framing->whole || (framing->spares_fitting && height == shape.h && width == shape.w))
         return (ls_frame){cropped(0, height, shape.h), cropped(0, width, shape.w)};
     int64_t side = ls_min(shape.h, shape.w);

@@ -11,6 +11,7 @@ typedef struct {
     int64_t resize; /* of the short side, before the centre is cropped; 0 for 8/7 of the sample's */
     bool spares_fitting; /* an image of the sample's size is taken as it is */
     bool whole;          /* any image is stretched to the sample, and nothing is cropped */
+    double least_area;   /* of a resized crop, as a share of the image */
 } ls_framing;
 
 /* Along one axis, the sample's `count` pixels cover the image from `start`, `step` to a pixel.

@@ -108,7 +108,7 @@ ls_order ls_order_for(const ls_dataset *dataset, const ls_sample_form *form,
     order.shuffled = request->training && (!dataset || dataset->settings->shuffle);
     order.redrawn =
         request->training && dataset &&
-        (dataset->settings->augment.resized_crop || ls_retouches(&dataset->settings->augment));
+        (dataset->settings->augment.resized_crop > 0 || ls_retouches(&dataset->settings->augment));
     order.mixed = order.shuffled && order.block_rows > 1;
     order.share =
         ls_rank_samples(ls_min(request->batch_size, order.rows), request->micro_batch, 0, ranks);

@@ -72,7 +72,7 @@ static demand demand_of(const ls_dataset *dataset, ls_run_limits limits) {
 }
 
 static bool resamples(const ls_dataset *dataset) {
-    return dataset->facts.photos || dataset->settings->augment.resized_crop ||
+    return dataset->facts.photos || dataset->settings->augment.resized_crop > 0 ||
            dataset->settings->train_size ||
            !ls_same_size(dataset->stored_shape, dataset->facts.form.shape);
 }
@@ -85,12 +85,13 @@ static int64_t widest_source(const ls_dataset *dataset) {
 /* A smaller sample for training shows what the larger one would. */
 static ls_framing framing_for(const ls_dataset *dataset, bool training) {
     ls_framing framing = dataset->framing;
+    framing.least_area = dataset->settings->augment.resized_crop;
     int64_t side = dataset->settings->train_size;
     if (!training || !side) return framing;
     int64_t usual = ls_min(framing.shape.h, framing.shape.w);
     int64_t resize = dataset->facts.whole ? usual : ls_framing_resize(&framing);
     return (ls_framing){ls_delivered_form(dataset, true).shape, (resize * side + usual / 2) / usual,
-                        .whole = framing.whole};
+                        .whole = framing.whole, .least_area = framing.least_area};
 }
 
 static int64_t retouching_bytes(const ls_dataset *dataset, ls_run_limits limits) {
@@ -346,7 +347,7 @@ int ls_take_input(void *input, ls_reader *reader, int64_t sample, uint64_t key, 
     if (form.stored == LS_I32)
         return ls_take_tokens(input, form.shape.w, &(ls_sequence_facts){0}, reader, sample, err);
     uint64_t crop_key = ls_key(key, LS_FOR_RESIZED_CROP, sample);
-    bool crops = reader->training && augment->resized_crop;
+    bool crops = reader->training && augment->resized_crop > 0;
     int status = convert_input(input, reader, sample, crops ? &crop_key : NULL, err);
     if (status) ls_place_input(err, reader->inputs.part, sample);
     if (!status && reader->for_retouching.bytes)

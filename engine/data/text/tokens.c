@@ -149,7 +149,7 @@ static int settle_length(ls_dataset *dataset, int64_t longest, const ls_sample_f
                "%s: sequences of up to %" PRId64 " tokens are cut to the model's %" PRId64
                "; max_length changes that",
                dataset->files.items[0], longest, length);
-    if (length <= LONGEST_SEQUENCE && !dataset->settings->augment.resized_crop) return 0;
+    if (length <= LONGEST_SEQUENCE && dataset->settings->augment.resized_crop == 0) return 0;
     return LS_REFUSE(err, length > LONGEST_SEQUENCE
                               ? "a sequence has over 2^24 tokens; set max_length"
                               : "resized_crop is for images; leave it out");
