@@ -57,9 +57,13 @@ def test_links_lead_somewhere(page):
 def test_each_shipped_config_plans_by_name(tmp_path, path):
     written = yaml.safe_load(path.read_text())
     words = [] if "classes" in written["model"] else ["classes=2"]
-    if not {"shape", "image_size"} & written.get("data", {}).keys():
+    data = written.get("data", {})
+    if "shape" not in data:
         is_text = "embedding" in path.read_text()
-        words.append("shape=[1,100]" if is_text else "shape=[3,32,32]")
+        side = data.get("image_size", 32)
+        words.append("shape=[1,100]" if is_text else f"shape=[3,{side},{side}]")
     if written.get("run", {}).get("backend") != "cpu":
         words += ["--gpu", "t4", "host=16GiB"]
+    if written.get("training", {}).get("batch_size", 0) > 4096:
+        words += ["--ranks", 8]
     assert "It fits." in lockstep("plan", path.stem, *words, cwd=tmp_path).stdout

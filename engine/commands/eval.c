@@ -45,6 +45,15 @@ static void describe_metrics(ls_reply *reply, const ls_measurement *measured) {
     }
 }
 
+static void name_positive_class(ls_reply *reply, const ls_classes *classes,
+                                const ls_scoreboard *board) {
+    json_t *names = ls_class_names_json(classes);
+    (void)fprintf(reply->text, "Precision, recall and F1 are those of positive_class=%s\n",
+                  name_in(names, board->positive));
+    json_object_set(reply->json, "positive_class", json_array_get(names, (size_t)board->positive));
+    json_decref(names);
+}
+
 static json_t *describe_class(ls_reply *reply, const ls_scoreboard *board, const char *name,
                               int64_t c) {
     const ls_class_counts *of = &board->classes[c];
@@ -148,6 +157,8 @@ static int evaluate(ls_reply *reply, ls_evaluation *result, ls_session *session,
                              LS_REFUSE(err, "%s: " LS_NOT_FINITE_TEXT, request->model), err);
 
     describe_metrics(reply, &result->measured);
+    if (ls_has_positive_class(session))
+        name_positive_class(reply, &session->classes, &result->board);
     describe_masks(reply, &session->classes, &result->measured);
     if (classes) describe_classes(reply, &session->classes, result);
     return 0;

@@ -101,6 +101,13 @@ static int read_augment(void *field, const ls_config_key *key, const ls_yaml *va
     const char *names[LS_COUNT(ls_augmentations) + 1] = {0};
     for (int i = 0; i < ls_augmentation_count; i++)
         names[i] = ls_augmentations[i].name;
+    static const char *const habits[][2] = {{"mixup", "it is a key of training, as in mixup=0.2"},
+                                            {"cutmix", "it is a key of training, as in cutmix=1"},
+                                            {"random_erasing", "write erase"}};
+    for (int i = 0; value->kind == LS_MAP && i < LS_COUNT(habits); i++)
+        if (ls_yaml_find(value, habits[i][0]))
+            return LS_REFUSE_YAML(err, value, "augment has no option '%s'; %s", habits[i][0],
+                                  habits[i][1]);
     LS_TRY(ls_check_options(value, key->name, names, err));
     for (const ls_config_key *row = ls_augmentations;
          row < ls_augmentations + ls_augmentation_count; row++) {

@@ -45,6 +45,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(data, inputs, text, "auto")},
     {KEY(data, labels, text, "auto")},
     {KEY(data, ignore_label, text, "none")},
+    {KEY(data, positive_class, text, "auto")},
     {KEY(data, header, switch, "auto"), MAY_CHANGE},
     {KEY(data, pixels, switch, "auto"), MAY_CHANGE},
     {KEY(data, validation_split, number, "0"), FRACTION},

@@ -152,6 +152,9 @@ int ls_check_options(const ls_yaml *options, const char *name, const char *const
         for (int k = 0; keys[k]; k++)
             ls_nearest_offer(&nearest, keys[k]);
         if (!nearest.best || ls_yaml_is(key, nearest.best)) continue;
+        if (strchr(key->text, ':'))
+            return LS_REFUSE_YAML(err, key, "%s has '%.100s'; put a space after the colon", name,
+                                  key->text);
         char list[512];
         list_words(list, sizeof list, keys, " and ");
         return LS_REFUSE_YAML(err, key, "%s has no option '%.100s'; did you mean %s? It takes %s",

@@ -50,6 +50,9 @@ static int find_key(const ls_config_key **key, const char *section, const ls_yam
         return LS_REFUSE_YAML(
             err, name,
             "'model' is a section, not a key; name a model with preset=, onnx= or weights=");
+    if (strcasestr(name->text, "layer_rates."))
+        return LS_REFUSE_YAML(err, name,
+                              "layer_rates is set as a whole, as in layer_rates={layer4: 0.1}");
     for (int i = 0; i < ls_augmentation_count; i++)
         if (!strcasecmp(nearest.word, ls_augmentations[i].name))
             return LS_REFUSE_YAML(err, name, "%s goes inside augment, as in augment={%s: ...}",

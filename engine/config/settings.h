@@ -83,7 +83,7 @@ typedef struct {
 typedef struct {
     lockstep_strings train, validation, train_labels, validation_labels;
     const char *inputs, *labels;
-    const char *ignore_label;
+    const char *ignore_label, *positive_class;
     ls_switch header; /* whether a table has one */
     ls_switch pixels; /* a table is divided by 255 */
     double validation_split;

@@ -173,6 +173,9 @@ READER(engines) {
 READER(numbers) {
     ls_numbers *numbers = field;
     void *items;
+    if (value->kind == LS_SCALAR && strchr(value->text, ','))
+        return ls_expected(value, key->name,
+                           "a number with a point, or several in brackets, as in [0.9, 0.99]", err);
     LS_TRY(read_list(&items, &numbers->count, &ls_number_key, key, value, pool, err));
     numbers->items = items;
     return 0;

@@ -4,6 +4,18 @@
 #include "eval/masks.h"
 #include "run/inference.h"
 
+static int find_positive_class(ls_scoreboard *board, const ls_session *session, ls_error *err) {
+    static const char *const indexes[] = {"0", "1"};
+    const char *asked = session->settings.data.positive_class;
+    const char *const *names = session->classes.names ? session->classes.names : indexes;
+    if (!ls_has_positive_class(session))
+        return asked ? LS_REFUSE(err, "positive_class is for data of two classes; remove it") : 0;
+    board->positive = !asked || strcmp(asked, names[0]) != 0;
+    if (!asked || !strcmp(asked, names[board->positive])) return 0;
+    return LS_REFUSE(err, "positive_class must be '%.100s' or '%.100s', not '%.100s'", names[0],
+                     names[1], asked);
+}
+
 static int take_room(ls_evaluation *self, ls_error *err) {
     ls_session *session = self->session;
     const ls_problem *problem = &session->problem;
@@ -11,6 +23,7 @@ static int take_room(ls_evaluation *self, ls_error *err) {
     ls_pool *pool = &session->pool;
     LS_TRY(ls_scoreboard_open(&self->board, session->settings.training.loss.answer,
                               session->network.outputs, pool, err));
+    LS_TRY(find_positive_class(&self->board, session, err));
     if (self->room.confusion_cells)
         LS_TRY(LS_NEW(self->confusion, self->room.confusion_cells, pool, err));
     if (session->network.input.masked && problem->training.used)

@@ -24,6 +24,11 @@ typedef struct {
 int ls_evaluation_open(ls_evaluation *evaluation, ls_session *session, ls_error *err);
 void ls_evaluation_close(ls_evaluation *evaluation);
 
+/* Whether some metrics are those of the board's positive class. */
+static inline bool ls_has_positive_class(const ls_session *session) {
+    return session->classes.count == 2;
+}
+
 /* Collective. It allocates nothing, and its result does not depend on the number of ranks. */
 int ls_evaluate(ls_evaluation *evaluation, const char *task, ls_error *err);
 

@@ -81,7 +81,7 @@ const ls_metric ls_metric_table[LS_METRICS] = {
 static double value_of(const ls_metric *metric, const ls_scoreboard *board) {
     if (metric->of_all) return metric->of_all(board);
     if (metric->is_of_positive && board->answer == LS_ONE_CLASS && board->outputs == 2)
-        return metric->of_output(board, 1);
+        return metric->of_output(board, board->positive);
     double sum = 0, counted = 0;
     for (int64_t c = 0; c < board->outputs; c++) {
         double value = metric->of_output(board, c);

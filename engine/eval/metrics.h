@@ -12,7 +12,7 @@ typedef struct {
     double (*of_all)(const ls_scoreboard *board);
     double (*of_output)(const ls_scoreboard *board, int64_t output);
     bool is_error;       /* in the targets' units, and better if lower */
-    bool is_of_positive; /* of two classes, it takes the second alone */
+    bool is_of_positive; /* of two classes, it takes the positive one alone */
 } ls_metric;
 
 extern const ls_metric ls_metric_table[LS_METRICS];

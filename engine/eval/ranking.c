@@ -50,7 +50,7 @@ static void transfer(ls_ranking *self, int64_t first, bool writes) {
 }
 
 void ls_ranking_add(ls_ranking *ranking, ls_scoreboard *board, const ls_scored_pixels *sample) {
-    for (int64_t c = board->outputs - ranking->columns; c < board->outputs; c++) {
+    for (int64_t c = board->positive; c < board->positive + ranking->columns; c++) {
         float target = ls_target_at(sample, 0, c), probability = ls_score_at(sample, 0, c);
         bool counts = !isnan(target) && !isnan(probability), yes = target > 0.5F;
         board->classes[c].noes += counts && !yes;
@@ -132,7 +132,7 @@ int ls_ranking_count_wins(ls_ranking *ranking, ls_scoreboard *board, ls_comm *co
         LS_TRY(
             ls_combine_list(comm, (int64_t *)ranking->yeses, ranking->yes_capacity, LS_SUM, err));
         LS_TRY(ls_comm_combine(comm, &more, 1, LS_GREATEST, err));
-        count_round(ranking, board->classes + board->outputs - ranking->columns, comm);
+        count_round(ranking, board->classes + board->positive, comm);
     }
     return ls_comm_agree(comm, report(ranking->failure, LOCKSTEP_FAILED, err), err);
 }

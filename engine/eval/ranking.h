@@ -12,8 +12,8 @@
 
 /* A zeroed one keeps nothing. */
 typedef struct {
-    int64_t columns;
-    uint32_t *held; /* the bits of probabilities, with the sign set for a yes */
+    int64_t columns; /* a lone one is the board's positive class */
+    uint32_t *held;  /* the bits of probabilities, with the sign set for a yes */
     int64_t capacity, count;
     uint64_t *yeses; /* as their column, from 1, above those bits */
     int64_t yes_capacity, *starts;

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     ls_answer_kind answer;
     int64_t outputs;
+    int64_t positive; /* of two classes, the one that stands for both; otherwise 0 */
     struct {
         ls_exact_sum loss, weight, dice;
         int64_t samples, answers, right, in_top5;

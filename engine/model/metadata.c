@@ -93,6 +93,8 @@ int ls_metadata_write(json_t **metadata, const ls_settings *settings, const ls_n
     kept.data.mean = settings->data.mean;
     kept.data.std = settings->data.std;
     kept.training.loss = settings->training.loss;
+    kept.training.scale_targets = settings->training.scale_targets;
+    kept.data.positive_class = settings->data.positive_class;
     const char *text, *graph_text, *record_text;
     LS_TRY(ls_graph_to_json(&graph_text, &network->graph, pool, err));
     LS_TRY(ls_settings_write(&text, &kept, pool, err));

@@ -14,7 +14,7 @@ static const struct {
 } part_words[LS_PARTS] = {
     {"weights", "the model"},
     {"gradients", "one sum for each weight that learns"},
-    {"optimizer", "momentum, or Adam's two moments"},
+    {"optimizer", "momentum or Adam's two moments, and any ema"},
     {"activations", "what layers pass on, for one micro-batch"},
     {"weight copies", "laid out for the kernels, or gathered from other ranks"},
     {"workspace", "the most that a kernel uses of the limit below"},

@@ -32,6 +32,7 @@ typedef struct {
     int64_t result_bytes;                 /* of host memory, for what the command gathers */
     const float *class_weights;           /* once they are known, if there are any */
     const ls_target_scale *target_scales; /* likewise, for each output */
+    bool renews_last_layer;               /* that of the starting weights is far from those */
 } ls_problem;
 
 /* What each rank holds only its share of. Each includes those before it. */

@@ -13,7 +13,7 @@ typedef struct {
     uint32_t metrics;        /* a bit for each ls_metric_kind that applies */
     int64_t confusion_cells; /* or 0 */
     struct {
-        int64_t columns;          /* the last so many of a sample's answers, or 0 */
+        int64_t columns;          /* of a sample's answers, or 0 */
         int64_t held, held_yeses; /* of all samples' answers, at once */
     } auc;
     bool lists_mistakes;

@@ -424,9 +424,10 @@ int ls_session_open_weights(ls_session *session, ls_error *err) {
     ls_tensor_file *file = &session->weights;
     const char *path = session->settings.model.weights;
     if (path) LS_TRY(ls_open_weights(session, path, err));
-    return agree(session,
-                 file->path ? ls_weights_adapt(file, &session->network, &session->classes,
+    int status = file->path ? ls_weights_adapt(file, &session->network, &session->classes,
                                                &session->job->log, err)
-                            : 0,
-                 err);
+                            : 0;
+    if (!status && file->path && session->problem.target_scales)
+        status = ls_check_starting_units(session, err);
+    return agree(session, status, err);
 }

@@ -1,14 +1,15 @@
 #include "run/target_units.h"
 
+#include "model/adapt.h"
 #include "model/last_layer.h"
 
 static int resolve(ls_session *session, ls_error *err) {
     const ls_model_settings *model = &session->settings.model;
     ls_switch *setting = &session->settings.training.scale_targets;
     bool real = session->settings.training.loss.answer == LS_REAL_VALUES;
-    /* A checkpoint that leaves it open is of format 1, which scaled nothing. */
-    bool starts_fresh = !model->weights && !model->onnx && !session->resumes;
-    bool wanted = *setting == LS_ON || (*setting == LS_AUTO && starts_fresh);
+    bool usual = session->has_parent ? session->parent.settings.training.scale_targets == LS_ON
+                                     : !model->weights && !model->onnx;
+    bool wanted = *setting == LS_ON || (*setting == LS_AUTO && usual);
     bool scales = wanted && real && ls_give_units_to_last_layer(&session->network);
     if (*setting == LS_ON && !real)
         return LS_REFUSE(err, "scale_targets is for the losses mse, l1 and huber; remove it");
@@ -34,6 +35,29 @@ int ls_settle_target_units(ls_session *session, ls_error *err) {
         scales[c] = ls_scale_of_target(sums, c, outputs);
     session->problem.target_scales = scales;
     session->problem.result_bytes += outputs * LS_SIZEOF(*scales);
+    return 0;
+}
+
+int ls_check_starting_units(ls_session *session, ls_error *err) {
+    const double most_deviations = 100;
+    const ls_network *network = &session->network;
+    for (const ls_parameter *bias = network->parameters;
+         bias < network->parameters + network->parameter_count; bias++) {
+        if (bias->units != LS_OUTPUT_BIAS) continue;
+        const ls_stored_tensor *tensor = ls_find_match(&session->weights, bias->name, bias);
+        if (!tensor) return 0;
+        float values[LS_MOST_TARGET_SCALES] = {0};
+        ls_span span = {0, ls_min(bias->count, LS_COUNT(values))};
+        LS_TRY(ls_read_adapted(values, &session->weights, tensor, bias, span, err));
+        for (int64_t c = 0; c < span.end; c++) {
+            ls_target_scale scale = session->problem.target_scales[c];
+            session->problem.renews_last_layer |=
+                fabs((double)values[c] - scale.mean) > most_deviations * scale.deviation;
+        }
+    }
+    if (session->problem.renews_last_layer)
+        ls_say(&session->job->log, LOCKSTEP_NOTICE,
+               "the last layer starts fresh, as its answers are in other units than these targets");
     return 0;
 }
 

@@ -7,6 +7,8 @@
 
 /* Resolves the setting, and gives the problem its `target_scales`. Not collective. */
 int ls_settle_target_units(ls_session *session, ls_error *err);
+/* For the rank that has the starting weights open: sets the problem's `renews_last_layer`. */
+int ls_check_starting_units(ls_session *session, ls_error *err);
 
 /* These change nothing in a problem without those. `values` are that span of the parameter. */
 void ls_to_data_units(float *values, const ls_problem *problem, const ls_parameter *parameter,

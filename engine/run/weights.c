@@ -132,7 +132,8 @@ static int make_piece(ls_runner *runner, const ls_tensor_file *file, int index, 
     const ls_network *network = runner->problem->network;
     const ls_parameter *parameter = &network->parameters[index];
     const ls_stored_tensor *tensor = ls_find_match(file, parameter->name, parameter);
-    bool fresh = !file->path || (file->adapted && !tensor);
+    bool fresh = !file->path || (file->adapted && !tensor) ||
+                 (parameter->units && runner->problem->renews_last_layer);
     if (fresh || (tensor && tensor->rows))
         ls_parameter_initialize(runner->transfers[LS_FOR_STAGING], network, index, piece, seed);
     if (fresh) return 0;

@@ -55,7 +55,9 @@ bool ls_judge_epoch(ls_trainer *trainer) {
                   : training->best_by == LS_LOSS_METRIC ? state->best_loss
                                                         : state->best_badness;
     bool counts = is_under_way(trainer);
-    state->stale_epochs = badness < best || !counts ? 0 : state->stale_epochs + 1;
+    bool gains = badness < (state->has_record ? state->record : INFINITY);
+    if (gains) state->has_record = true, state->record = badness;
+    state->stale_epochs = gains || !counts ? 0 : state->stale_epochs + 1;
     if (counts && training->schedule == LS_PLATEAU)
         ls_plateau_follow(&state->plateau, training, badness);
     bool better = badness < best || (isfinite(loss) && badness == best && loss < state->best_loss);

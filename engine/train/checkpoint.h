@@ -33,7 +33,9 @@ typedef struct {
     uint64_t training_details, validation_details; /* digests of every label, and of any packing */
     uint64_t onnx_fingerprint;
     double best_badness;  /* its figure for `best_by`, where that is not the loss: see best.c */
-    int64_t stale_epochs; /* since the last gain in that */
+    int64_t stale_epochs; /* since the last gain in that, */
+    int64_t has_record;   /* which is judged among whole epochs alone: */
+    double record;
     ls_plateau plateau;
 } ls_run_state;
 

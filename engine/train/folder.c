@@ -82,9 +82,15 @@ static int lock_folder(ls_trainer *trainer, ls_error *err) {
     return 0;
 }
 
+/* Which this run would replace. */
+static bool holds_averages(const ls_trainer *trainer) {
+    return will_write(trainer, LS_AVERAGE_NAME) && holds_data(trainer, LS_AVERAGE_NAME);
+}
+
 /* A run that died before its first checkpoint starts again unasked, as a requeued job must. */
 static bool holds_unfinished_run(const ls_trainer *trainer) {
-    return trainer->config && !holds_data(trainer, SUMMARY) && !holds_data(trainer, MODEL);
+    return trainer->config && !holds_data(trainer, SUMMARY) && !holds_data(trainer, MODEL) &&
+           !holds_averages(trainer);
 }
 
 /* For a run that starts at its first step. */
@@ -100,10 +106,8 @@ static int check_models(const ls_trainer *trainer, ls_error *err) {
     bool told = trainer->restarts || trainer->session.job->overwrites;
     const char *model = holds_data(trainer, MODEL)  ? MODEL
                         : holds_data(trainer, BEST) ? BEST
-                        : will_write(trainer, LS_AVERAGE_NAME) &&
-                                ls_is_own_model(ls_path_in(trainer->folder, LS_AVERAGE_NAME).text)
-                            ? LS_AVERAGE_NAME
-                            : NULL;
+                        : holds_averages(trainer)   ? LS_AVERAGE_NAME
+                                                    : NULL;
     if (told || !model || holds_unfinished_run(trainer)) return 0;
     return LS_REFUSE(err,
                      "%s holds a model, %s, but no checkpoint to resume from; set another output, "
@@ -299,7 +303,7 @@ static int begin_files(ls_trainer *trainer, ls_error *err) {
     LS_TRY(clear_foreign_files(trainer, err));
     bool shorter = trainer->ended.step > trainer->schedule.steps; /* its last checkpoint is gone */
     if (shorter) LS_TRY(set_aside(trainer, MODEL, "earlier", "this run ends sooner", err));
-    if (shorter && will_write(trainer, LS_AVERAGE_NAME))
+    if (shorter && holds_averages(trainer))
         LS_TRY(set_aside(trainer, LS_AVERAGE_NAME, "earlier", "this run ends sooner", err));
     if (trainer->other_model && !trainer->session.job->overwrites)
         LS_TRY(set_aside(trainer, MODEL, "original", "it has other weights than this run", err));

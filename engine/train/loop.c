@@ -130,6 +130,9 @@ static int refuse_bad_step(const loop *run, const ls_step_outcome *outcome, ls_e
                  run->state->step ? "lower learning_rate, perhaps with warmup_epochs or clip_norm"
                                   : "no weight has moved yet, so scale the data or the targets "
                                     "down, or add normalization layers");
+    if (run->trainer->session.settings.training.scale_targets == LS_OFF)
+        ls_append(err->message, sizeof err->message,
+                  ". If the targets are far from 1, start again with scale_targets=true");
     if (run->saved_step)
         ls_append(err->message, sizeof err->message,
                   ". The checkpoint of step %" PRId64
@@ -308,14 +311,21 @@ static int close_epoch(loop *run, ls_error *err) {
     return 0;
 }
 
-/* A run that ends inside an epoch is saved first, so that a longer one can finish that epoch. */
+/* A run that ends inside an epoch is saved first, so that a longer one can finish that epoch. Of
+ * its last validation, the checkpoint learns only if that has replaced the best model. */
 static int end_epoch(loop *run, ls_error *err) {
     bool partial = run->state->step % run->trainer->schedule.steps_per_epoch;
     if (partial && run->saved_step != run->state->step) LS_TRY(save(run, err));
+    ls_run_state open = *run->state;
     int status = close_epoch(run, err);
     if (status == LOCKSTEP_STOPPED) return stop(run, err);
     LS_TRY(status);
-    return !partial && ls_has_no_steps_left(run->trainer) ? save(run, err) : 0;
+    if (!partial) return ls_has_no_steps_left(run->trainer) ? save(run, err) : 0;
+    if (open.best_loss == run->state->best_loss) return 0;
+    open.best_loss = run->state->best_loss;
+    open.best_badness = run->state->best_badness;
+    return ls_checkpoint_save(run->runner, &run->trainer->headers, &open, run->trainer->folder,
+                              err);
 }
 
 int ls_train_loop(ls_trainer *trainer, ls_error *err) {

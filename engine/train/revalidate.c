@@ -103,6 +103,7 @@ int ls_renew_best(ls_trainer *trainer, bool validated, ls_error *err) {
     ls_comm *comm = session->job->comm;
     if (!is_unjudged(trainer)) return 0;
     trainer->state.best_loss = LS_UNJUDGED;
+    trainer->state.has_record = false;
     trainer->state.plateau = (ls_plateau){.cuts = trainer->state.plateau.cuts};
     if (trainer->other_validation) {
         ls_say(&session->job->log, LOCKSTEP_NOTICE, "%s",

@@ -60,10 +60,17 @@ static void say_what_is_too_slow(const ls_trainer *trainer) {
         ls_say(
             log, LOCKSTEP_WARNING,
             "ema=%s is too slow for %s: the averaged weights, which are the ones validated, will "
-            "still be %.0f%% those of step 1; try ema=%.6g",
+            "still be %.0f%% those of step 1; %s",
             ls_number_text(settings->training.ema).text,
             ls_counted(trainer->schedule.steps, "step").text, 100 * first,
-            1 - pow(10, -fmax(1, floor(log10(steps / 5)))));
+            steps < 50 ? "remove it"
+                       : ls_phrase_of("try ema=%.9g", 1 - pow(10, -floor(log10(steps / 5)))).text);
+    if (settings->training.schedule == LS_PLATEAU && settings->training.patience &&
+        settings->training.plateau_patience + 1 >= settings->training.patience)
+        ls_say(log, LOCKSTEP_WARNING,
+               "patience=%" PRId64 " ends the run before a plateau can lower the rate; raise it to "
+               "%" PRId64 " or more",
+               settings->training.patience, settings->training.plateau_patience + 2);
 }
 
 int ls_say_setup(ls_trainer *trainer, ls_error *err) {
@@ -101,6 +108,10 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
         ls_say(log, LOCKSTEP_NOTICE, "precision was %s and is now %s, which changes rounding",
                ls_precision_name(trainer->earlier.resolved.training.precision),
                ls_precision_name(session->settings.training.precision));
+    if (session->inference_loader && ls_has_positive_class(session) && session->classes.names)
+        ls_say(log, LOCKSTEP_INFO,
+               "validation: precision, recall and f1 are those of positive_class=%s",
+               session->classes.names[trainer->validation.board.positive]);
     say_what_is_too_slow(trainer);
     return 0;
 }

@@ -24,7 +24,8 @@ def check(folder, words, expected, ranks=1):
     found = json.loads(lockstep("eval", *words, "--json", ranks=ranks).stdout)
     (line,) = metrics(folder / "run", "epoch")
     assert (
-        found.keys() - {"samples", "loss", "accuracy", "per_class", "confusion"} == expected.keys()
+        found.keys() - {"samples", "loss", "accuracy", "per_class", "confusion", "positive_class"}
+        == expected.keys()
     )
     for name, value in expected.items():
         value = value and pytest.approx(value, rel=1e-7, abs=1e-8)
@@ -71,6 +72,13 @@ def test_two_classes_go_by_the_second(tmp_path):
     words = identity(tmp_path, scores, labels)
     auc = theirs.roc_auc_score(labels, probabilities(tmp_path, words)[:, 1])
     check(tmp_path, words, by_class(labels, scores.argmax(1), "binary") | {"auc": auc})
+
+    first = json.loads(lockstep("eval", *words, "positive_class=0", "--json").stdout)
+    expected = by_class(1 - labels, 1 - scores.argmax(1), "binary") | {"auc": auc}
+    assert {name: first[name] for name in expected} == pytest.approx(expected)
+    assert first["positive_class"] == "0" and "'0' or '1'" in refusal(
+        "eval", *words, "positive_class=no"
+    )
 
     one_class = write_h5(tmp_path / "noes.h5", scores.astype(np.float32), 0 * labels)
     found = json.loads(lockstep("eval", words[0], one_class, "--json").stdout)

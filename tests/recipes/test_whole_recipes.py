@@ -1,6 +1,7 @@
 """Runs with every part of a recipe on: the same bits anywhere, and what validation decides."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from small_job import (
     contents,
     job,
     killed_at_rename,
+    refused_job,
     small_job,  # noqa: F401
     summary,
 )
@@ -121,6 +123,15 @@ def test_patience_ends_a_run_until_it_is_raised():
     assert MODEL.read_bytes() == Path("whole/model.safetensors").read_bytes()
 
 
+def test_a_run_that_ended_inside_an_epoch_goes_on_as_if_it_had_not():
+    settings = {"validation": "right.h5", "schedule": "plateau", "patience": 3, "ema": 0.1}
+    job(steps=6, **settings)
+    assert BEST.read_bytes() == (RUN / "ema.safetensors").read_bytes()
+    assert "has changed" not in job(steps=12, **settings).stderr
+    job(steps=12, output="whole", **settings)
+    assert outcome(RUN) == outcome("whole")
+
+
 def test_patience_waits_for_the_warm_up():
     job(validation="wrong.h5", epochs=20, patience=1, warmup_epochs=3)
     assert summary()["steps"] == 16
@@ -139,12 +150,15 @@ def test_best_by_picks_the_model_and_the_loss_breaks_ties():
     assert found["loss"] == pytest.approx(best["validation_loss"], rel=1e-6)
 
 
-def test_a_restart_without_ema_leaves_no_averages_behind():
+def test_the_averages_are_kept_as_a_model_is():
     assert "ema=0.999 is too slow for 8 steps" in job(ema=0.999).stderr
     averages = (RUN / "ema.safetensors").read_bytes()
     (RUN / "ema.safetensors").unlink()
     job(ema=0.999)
     assert (RUN / "ema.safetensors").read_bytes() == averages
+    for name in contents().keys() - {"ema.safetensors", "config.yaml", "metrics.jsonl"}:
+        (RUN / name).unlink()
+    assert "holds a model, ema.safetensors" in refused_job(ema=0.999)
     job("--restart")
     assert not (RUN / "ema.safetensors").exists()
 
@@ -164,11 +178,14 @@ def test_a_restart_without_ema_leaves_no_averages_behind():
         ("scale_targets=true", "for the losses mse"),
         ("train_size=4", "a model that takes any size"),
         ("train_size=8", "more than the 6 pixels"),
+        ("augment={cutmix: 1}", "a key of training"),
+        ("augment={erase:0.1}", "a space after the colon"),
+        ("optimizer=adam betas=0.9,0.99", "several in brackets"),
         ("erase=0.1", "goes inside augment"),
     ],
 )
 def test_a_recipe_that_cannot_work_is_refused(words, told):
-    assert told in refusal("train", "job.yaml", *words.split())
+    assert told in refusal("train", "job.yaml", *re.split(r" (?=\w+=)", words))
 
 
 def test_targets_are_not_scaled_past_a_last_activation():
@@ -176,6 +193,19 @@ def test_targets_are_not_scaled_past_a_last_activation():
     layers = ["flatten", {"linear": {"out": 1}}, "sigmoid"]
     assert "not standardized" in job(train="shares.h5", loss="mse", layers=layers).stderr
     assert "scale_targets: false" in (RUN / "config.yaml").read_text()
+
+
+def test_a_model_of_scaled_targets_trains_on_in_the_same_units_and_in_others():
+    pixels, labels = images(64, (6, 6, 1))
+    write_h5("prices.h5", pixels, 4e5 + 2e4 * labels)
+    write_h5("shares.h5", pixels, 0.04 + 0.002 * labels)
+    layers = ["flatten", {"linear": {"out": 8}}, "relu", {"linear": {"out": 1}}]
+    settings = {"layers": layers, "loss": "mse", "epochs": 10}
+    job(train="prices.h5", **settings)
+    for data, fresh in [("prices.h5", False), ("shares.h5", True)]:
+        told = job(train=data, validation=data, weights=MODEL, output=data[0], **settings).stderr
+        assert ("starts fresh" in told) == fresh
+        assert metrics(data[0], "epoch")[-1]["validation_r2"] > 0.9
 
 
 def test_targets_for_each_pixel_are_scaled_and_measured():

@@ -47,7 +47,12 @@ def test_the_written_config_has_no_auto_that_the_result_depends_on(trained):
         key for section in written.values() for key, value in section.items() if value == "auto"
     }
     unimportant = {"inputs", "labels", "layout", "image_size", "resize", "max_length", "vocabulary"}
-    unimportant |= {"header", "pixels", "normalize"}  # the same data, mean and std settle these
+    unimportant |= {
+        "header",
+        "pixels",
+        "normalize",
+        "positive_class",
+    }  # the same data, mean and std settle these
     unimportant |= {"patches_per_epoch", "tile"}  # and the same patch these
     unimportant |= {"train_size", "betas", "eps"}  # and the same size and optimizer these
     unimportant |= {"plateau_patience", "scale_targets"}  # resolved where they apply
