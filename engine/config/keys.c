@@ -34,6 +34,7 @@ const ls_config_key ls_config_keys[] = {
     {KEY(model, weights, text, "none")},
     {KEY(model, freeze, texts, "none")},
     {KEY(model, unfreeze_epoch, integer, "none"), COUNT},
+    {KEY(model, unfreeze_warmup, integer, "none"), COUNT},
     {KEY(model, freeze_statistics, flag, "false")},
     {KEY(model, norm_group, integer, "auto"), COUNT},
 

@@ -59,7 +59,7 @@ typedef struct {
     int64_t classes;
     const char *weights;
     lockstep_strings freeze;
-    int64_t unfreeze_epoch;
+    int64_t unfreeze_epoch, unfreeze_warmup;
     bool freeze_statistics;
     int64_t norm_group;
     /* No key sets this. It comes from a model's file or from `onnx`, and goes before the others. */

@@ -53,10 +53,12 @@ static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
     ls_scale by_learning[] = {[LS_NEVER_LEARNS] = {.frozen = true}};
     for (ls_phase learning = 0; learning < LS_TRAINING_PHASES; learning++) {
         double t = (double)step->updates[learning] + 1;
+        int64_t warmup = learning ? runner->problem->settings->model.unfreeze_warmup : 0;
         by_learning[learning] = (ls_scale){
             .frozen = learning > step->phase,
             .first_correction = (float)(1 / (1 - pow(ls_beta(training, 0), t))),
             .second_correction = (float)(1 / sqrt(1 - pow(ls_beta(training, 1), t))),
+            .rate = warmup ? (float)fmin(t / (double)warmup, 1) : 1,
             .trust = 1,
         };
     }
@@ -67,7 +69,7 @@ static int steer(ls_runner *runner, const ls_step *step, ls_error *err) {
         scales[i].first = parameter->first;
         scales[i].first_line = parameter->first_line;
         scales[i].grid = parameter->grid;
-        scales[i].rate = parameter->rate;
+        scales[i].rate *= parameter->rate;
         scales[i].weight_decay = parameter->decays ? (float)training->weight_decay : 0;
     }
     LS_TRY(put_control(runner, step, err));

@@ -91,6 +91,18 @@ def test_frozen_statistics_leave_the_norms_weights_learning(tmp_path):
     twin.check()
 
 
+def test_unfrozen_layers_warm_up_by_themselves(tmp_path):
+    twin = Twin(tmp_path)
+    twin.train(freeze=["0"], unfreeze_epoch=2, unfreeze_warmup=3, epochs=2, layer_rates={"0": 2})
+    groups = [{"params": twin.model[0].parameters()}, {"params": twin.model[1:].parameters()}]
+    optimizer = optim.SGD(groups, 0.01, 0.9)
+    for step, (x, y) in enumerate(twin.batches(2), 1 - STEPS):
+        twin.model[0].requires_grad_(step > 0)
+        optimizer.param_groups[0]["lr"] = 0.02 * min(max(step, 0) / 3, 1)
+        take_step(twin, optimizer, x, y)
+    twin.check()
+
+
 def logged_rates(twin):
     return [line["learning_rate"] for line in metrics(twin.output, "step")]
 

@@ -41,6 +41,8 @@ EVERYTHING = {
     "patience": 9,
     "freeze": ["0", "1"],
     "unfreeze_epoch": 2,
+    "unfreeze_warmup": 5,
+    "warmup_epochs": 0.5,
     "batch_size": 24,
     "norm_group": 4,
     "micro_batch": 8,
