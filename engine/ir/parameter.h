@@ -39,9 +39,8 @@ typedef struct {
     ls_grid grid;
     int64_t first_line; /* if it ever learns */
     ls_learning learning;
-    bool in_last_layer;
+    bool in_last_layer, decays;
     float rate; /* a factor on the learning rate */
-    bool decays;
     ls_units_role units;
     struct {
         ls_learning measured;
