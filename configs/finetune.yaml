@@ -7,7 +7,7 @@ model:
   weights: resnet18.safetensors
   freeze: [conv1, bn1, layer1, layer2, layer3, layer4]
   unfreeze_epoch: 2
-  unfreeze_warmup: 100
+  unfreeze_warmup: 500
   freeze_statistics: true
 data:
   train: photos
@@ -17,9 +17,11 @@ data:
 training:
   epochs: 10
   batch_size: 32
-  optimizer: lamb
-  learning_rate: 0.0015
+  optimizer: lars
+  trust_coefficient: 0.15
+  learning_rate: 0.005
   layer_rates: {last_layer: 10}
-  weight_decay: 0.01
+  weight_decay: 0.0001
   no_decay: [norm, bias, last_layer]
+  clip_norm: 1
   schedule: cosine
