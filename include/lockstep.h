@@ -114,6 +114,8 @@ typedef struct lockstep_config lockstep_config;
 int lockstep_config_load(lockstep_config **config, lockstep_job *job, const char *name,
                          lockstep_strings overrides, lockstep_error *err);
 void lockstep_config_free(lockstep_config *config);
+/* The run's folder. The text lasts as long as the config. */
+const char *lockstep_config_output(const lockstep_config *config);
 
 typedef struct {
     const lockstep_config *config;
@@ -146,7 +148,7 @@ typedef struct {
 int lockstep_eval(lockstep_answer *answer, lockstep_job *job, const lockstep_model_request *request,
                   lockstep_error *err);
 
-/* `out` ends in .csv or .h5. A pipe or a device gets CSV. */
+/* `out` ends in .csv, .h5 or .npy. A pipe or a device gets CSV. */
 int lockstep_predict(lockstep_job *job, const lockstep_model_request *request, const char *out,
                      lockstep_error *err);
 

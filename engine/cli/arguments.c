@@ -6,8 +6,9 @@
 
 #include "cli/cli.h"
 
-static const char *const option_names[OPTIONS] = {
-    "json", "graph", "restart", "shuffle", "overwrite", "out", "labels", "gpu", "ranks", "shards"};
+static const char *const option_names[OPTIONS] = {"json",    "events",    "graph", "restart",
+                                                  "shuffle", "overwrite", "out",   "labels",
+                                                  "gpu",     "ranks",     "shards"};
 
 int cli_bad_usage(lockstep_error *err, const char *format, ...) {
     *err = (lockstep_error){.status = LOCKSTEP_BAD_INPUT, .shared = true};
@@ -37,7 +38,8 @@ void cli_print_help(FILE *out, const cli_command *command) {
         (void)fprintf(out, "  %-8s %s\n", command->name, command->summary);
     (void)fputs(
         "\n'lockstep COMMAND --help' gives its options and examples; 'lockstep --version' "
-        "the build.\nExit status: 0 done, 1 failed, 2 bad input, 3 does not fit, 75 stopped "
+        "the build.\nWith --events, any command prints its progress and answer as lines of JSON.\n"
+        "Exit status: 0 done, 1 failed, 2 bad input, 3 does not fit, 75 stopped "
         "on request.\n",
         out);
 }
@@ -53,8 +55,9 @@ static int parse_option(cli_arguments *arguments, const cli_command *command, ch
                         int count, int *at, lockstep_error *err) {
     const char *word = words[*at], *name = word + strspn(word, "-");
     size_t length = strcspn(name, "=");
+    unsigned taken = command->options | TAKES(EVENTS);
     for (cli_option option = 0; option < OPTIONS; option++) {
-        if (!(command->options >> option & 1) || strlen(option_names[option]) != length ||
+        if (!(taken >> option & 1) || strlen(option_names[option]) != length ||
             strncmp(name, option_names[option], length) != 0)
             continue;
         if (option < OPTION_OUT && name[length])

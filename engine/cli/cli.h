@@ -11,6 +11,7 @@
 
 typedef enum {
     OPTION_JSON,
+    OPTION_EVENTS, /* every command takes it */
     OPTION_GRAPH,
     OPTION_RESTART,
     OPTION_SHUFFLE,
@@ -66,7 +67,7 @@ void cli_settle_openmp(char **argv);
 /* ---- console.c ---- */
 
 typedef struct {
-    bool draws_bar;
+    bool draws_bar, prints_events;
     bool keeps_stdout; /* for the answer alone */
     bool bar_is_shown;
     double drawn_at;
@@ -78,5 +79,11 @@ void cli_console_make_way(cli_console *console, const cli_arguments *arguments);
 void cli_console_clear(cli_console *console);
 void cli_on_message(void *context, lockstep_level level, const char *line);
 bool cli_on_progress(void *console, const lockstep_progress *progress);
+
+/* ---- events.c ---- */
+
+void cli_print_progress_event(const lockstep_progress *progress);
+void cli_print_output_event(const char *folder);
+void cli_print_answer_event(const lockstep_answer *answer);
 
 #endif

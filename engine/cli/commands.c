@@ -15,6 +15,8 @@ static int train(lockstep_answer *answer, lockstep_job *job, const cli_arguments
     lockstep_config *config;
     int status = load_config(&config, job, arguments, err);
     lockstep_train_request request = {config, .restart = arguments->options[OPTION_RESTART]};
+    if (!status && arguments->options[OPTION_EVENTS] && lockstep_job_rank(job) == 0)
+        cli_print_output_event(lockstep_config_output(config));
     if (!status) status = lockstep_train(job, &request, err);
     lockstep_config_free(config);
     return status;
@@ -148,12 +150,13 @@ const cli_command cli_commands[] = {
     },
     {
         .name = "predict",
-        .usage = "MODEL FILE... --out F.csv|F.h5|FOLDER [--overwrite] [KEY=VALUE...]",
+        .usage = "MODEL FILE... --out F.csv|F.h5|F.npy|FOLDER [--overwrite] [KEY=VALUE...]",
         .summary = "Writes a model's answer for each sample, in order",
         .details = "The samples need no labels, and any number of them fits in memory.\n\n"
                    "  --out F.csv  index, label and probability, and for photos the file;\n"
                    "               /dev/stdout or a pipe gets these too\n"
                    "  --out F.h5   /labels, and /probabilities of every class\n"
+                   "  --out F.npy  those probabilities alone, as a NumPy array\n"
                    "  --out FOLDER for a model of masks, a PNG for each photo\n"
                    "  --overwrite  replace F even if it is not earlier answers\n\n"
                    "Example:\n"

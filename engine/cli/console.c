@@ -35,8 +35,9 @@ void cli_console_make_way(cli_console *console, const cli_arguments *arguments) 
     struct stat file, standard;
     bool is_out = out && !stat(out, &file) && !fstat(STDOUT_FILENO, &standard) &&
                   file.st_dev == standard.st_dev && file.st_ino == standard.st_ino;
-    console->keeps_stdout = is_out || arguments->options[OPTION_JSON];
-    if (is_out) console->draws_bar = false;
+    console->prints_events = arguments->options[OPTION_EVENTS] && !is_out;
+    console->keeps_stdout = is_out || console->prints_events || arguments->options[OPTION_JSON];
+    if (is_out || console->prints_events) console->draws_bar = false;
 }
 
 void cli_console_clear(cli_console *console) {
@@ -93,10 +94,12 @@ bool cli_on_progress(void *context, const lockstep_progress *progress) {
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC, &clock);
     double now = (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
-    if (console->draws_bar && now - console->drawn_at > 0.1) {
-        draw_bar(console, progress);
+    if (console->draws_bar || console->prints_events) {
+        if (now - console->drawn_at <= 0.1) return true;
         console->drawn_at = now;
-    } else if (!console->draws_bar && progress->logged) {
+        if (console->draws_bar) draw_bar(console, progress);
+        if (console->prints_events) cli_print_progress_event(progress);
+    } else if (progress->logged) {
         (void)printf("step %" PRId64 "/%" PRId64 " epoch %" PRId64 "/%" PRId64
                      " loss=%s learning_rate=%.4g samples_per_second=%.*f\n",
                      progress->done, progress->total, progress->epoch, progress->epochs,

@@ -45,9 +45,15 @@ static int check_printed(lockstep_error *err) {
     return LOCKSTEP_FAILED;
 }
 
-static int print_answer(const char *text, const char *ending, lockstep_error *err) {
+static int print_answer(const lockstep_answer *answer, const cli_arguments *arguments,
+                        lockstep_error *err) {
     clearerr(stdout);
-    (void)printf("%s%s", text, ending);
+    if (arguments->options[OPTION_EVENTS])
+        cli_print_answer_event(answer);
+    else if (arguments->options[OPTION_JSON])
+        (void)puts(answer->json);
+    else
+        (void)fputs(answer->text, stdout);
     return check_printed(err);
 }
 
@@ -72,10 +78,8 @@ static int run_command(lockstep_job *job, cli_console *console, const cli_comman
     if (!status) status = command->run(&answer, job, &arguments, err);
     cli_console_clear(console);
     if (answer.text && lockstep_job_rank(job) == 0) {
-        bool json = arguments.options[OPTION_JSON];
         lockstep_error second; /* the command's own error comes first */
-        int printed = print_answer(json ? answer.json : answer.text, json ? "\n" : "",
-                                   status ? &second : err);
+        int printed = print_answer(&answer, &arguments, status ? &second : err);
         if (!status) status = printed;
     }
     lockstep_answer_free(&answer);
@@ -86,7 +90,7 @@ static int run_command(lockstep_job *job, cli_console *console, const cli_comman
 static int print_version(lockstep_error *err) {
     lockstep_answer answer;
     int status = lockstep_version(&answer, err);
-    if (!status) status = print_answer(answer.text, "", err);
+    if (!status) status = print_answer(&answer, &(cli_arguments){0}, err);
     lockstep_answer_free(&answer);
     return status;
 }

@@ -83,6 +83,10 @@ int lockstep_config_load(lockstep_config **config, lockstep_job *job, const char
     return status;
 }
 
+const char *lockstep_config_output(const lockstep_config *config) {
+    return config->settings.run.output;
+}
+
 void lockstep_config_free(lockstep_config *config) {
     if (config) ls_pool_free(&config->pool);
     free(config);
