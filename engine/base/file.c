@@ -145,6 +145,13 @@ int ls_draft_write(ls_draft *draft, const void *bytes, int64_t size, ls_error *e
     return ls_write_all(draft->fd, draft->path, bytes, size, err);
 }
 
+int ls_draft_write_at(ls_draft *draft, int64_t offset, const void *bytes, int64_t size,
+                      ls_error *err) {
+    if (lseek(draft->fd, offset, SEEK_SET) < 0)
+        return cannot_write(draft->path, LOCKSTEP_FAILED, err);
+    return ls_draft_write(draft, bytes, size, err);
+}
+
 int ls_draft_publish(ls_draft *draft, ls_error *err) {
     if (draft->streams) return 0;
     if (fsync(draft->fd) || rename(draft->partial, draft->path))

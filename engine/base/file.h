@@ -29,6 +29,9 @@ int ls_draft_open(ls_draft *draft, const char *path, ls_error *err);
 /* For a path that the user named: follows links, and takes a stream too. */
 int ls_draft_open_output(ls_draft *draft, const char *path, ls_error *err);
 int ls_draft_write(ls_draft *draft, const void *bytes, int64_t size, ls_error *err);
+/* Not for a stream. Later writes go on from there. */
+int ls_draft_write_at(ls_draft *draft, int64_t offset, const void *bytes, int64_t size,
+                      ls_error *err);
 /* Syncs the file and gives it its name. */
 int ls_draft_publish(ls_draft *draft, ls_error *err);
 /* Removes the file unless it was published. */

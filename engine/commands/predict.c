@@ -7,6 +7,7 @@
 #include "base/locale.h"
 #include "commands/own_answers.h"
 #include "commands/predict_masks.h"
+#include "data/npy.h"
 #include "data/output.h"
 #include "data/predictions.h"
 #include "eval/answers.h"
@@ -41,9 +42,10 @@ static int write_batch(void *file, ls_runner *runner, const ls_batch *batch, int
 }
 
 static int check_owner(const ls_session *session, const char *path, ls_error *err) {
-    if (!ls_output_is_taken(session->job, path) ||
-        ls_holds_own_answers(path, session->network.outputs, session->job->comm))
-        return 0;
+    if (!ls_output_is_taken(session->job, path)) return 0;
+    if (ls_names_npy(path)) /* one array of floats looks like any other */
+        return ls_refuse_output(path, "known to be answers", err);
+    if (ls_holds_own_answers(path, session->network.outputs, session->job->comm)) return 0;
     return ls_refuse_output(path, "answers in the form that predict writes", err);
 }
 
@@ -53,9 +55,10 @@ static int check_output(const ls_session *session, const lockstep_model_request 
     LS_TRY(ls_spare_inputs(path, (lockstep_strings){&request->model, 1}, err));
     LS_TRY(ls_spare_inputs(path, request->files, err));
     if (ls_is_model_for_masks(request->model)) return 0;
-    if (!ls_ends_with(path, ".csv") && !ls_predictions_are_hdf5(path) && !ls_is_stream(path))
-        return LS_REFUSE(err, "%s: cannot tell which format to write; end the name in .csv or .h5",
-                         path);
+    if (!ls_ends_with(path, ".csv") && !ls_predictions_are_hdf5(path) && !ls_names_npy(path) &&
+        !ls_is_stream(path))
+        return LS_REFUSE(
+            err, "%s: cannot tell which format to write; end the name in .csv, .h5 or .npy", path);
     return check_owner(session, path, err);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "data/npy.h"
 #include "data/predictions.h"
 #include "data/volume/mask_output.h"
 #include "data/volume/volumes.h"
@@ -43,8 +44,8 @@ static int open_output(writing *self, ls_error *err) {
     bool folder = !stat(path, &info) ? S_ISDIR(info.st_mode) : !strchr(basename(path), '.');
     if (self->format == &ls_masks_as_pngs && !folder && !ls_ends_with(path, ".png"))
         return LS_REFUSE(err,
-                         "%s: this model answers for each pixel; end the name in .h5, or for PNG "
-                         "masks of photos, name a folder",
+                         "%s: this model answers for each pixel; end the name in .h5 or .npy, or "
+                         "for PNG masks of photos, name a folder",
                          path);
     if (ls_is_read_from(self->order.dataset, path))
         return LS_REFUSE(err, "%s: is also an input, and would be lost; give --out another name",
@@ -69,14 +70,18 @@ static int predict(writing *self, ls_session *session, ls_error *err) {
     return 0;
 }
 
+static const ls_mask_format *format_for(const char *path) {
+    if (ls_predictions_are_hdf5(path)) return &ls_masks_as_hdf5;
+    return ls_names_npy(path) ? &ls_masks_as_npy : &ls_masks_as_pngs;
+}
+
 int ls_predict_masks(ls_session *session, const char *path, ls_error *err) {
     const ls_source *source = &session->problem.inference;
     int64_t outputs = session->network.outputs;
     writing self = {{path, source->dataset, source->subset, session->settings.training.loss.answer,
                      outputs, &session->classes, session->record.masks,
                      ls_piece_size(source->dataset, &source->form, outputs)},
-                    .format =
-                        ls_predictions_are_hdf5(path) ? &ls_masks_as_hdf5 : &ls_masks_as_pngs};
+                    .format = format_for(path)};
     for (int64_t c = 0; c < session->classes.count; c++)
         self.values[c] = (uint16_t)ls_value_of_class(&session->classes, c);
     int status = predict(&self, session, err);

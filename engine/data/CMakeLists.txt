@@ -9,7 +9,7 @@ target_link_libraries(lockstep_engine PRIVATE PkgConfig::FORMATS)
 
 target_sources(lockstep_engine PRIVATE
   blank_watch.c buffer.c catalog.c census.c classes.c dataset.c element.c files.c footprint.c form.c
-  label.c libraries.c measure.c output.c overview.c predictions.c quote.c record.c room.c
+  label.c libraries.c measure.c npy.c output.c overview.c predictions.c quote.c record.c room.c
   serialize.c shape.c sides.c split.c split_check.c spread.c stamps.c target_sums.c walk.c)
 
 add_subdirectory(hdf5)

@@ -12,6 +12,7 @@
 #include "data/hdf5/writer.h"
 #include "data/internals.h"
 #include "data/loader/loader.h"
+#include "data/npy.h"
 
 struct ls_predictions {
     const ls_dataset *dataset;
@@ -20,9 +21,10 @@ struct ls_predictions {
     int64_t outputs;
     bool files, rows, indexes; /* the columns that say which input a row is for */
     int64_t sample;            /* that the next row is for */
-    ls_writer *writer;         /* for HDF5 */
+    int (*append)(ls_predictions *self, const float *row, ls_error *err);
+    ls_writer *writer; /* for HDF5 */
 
-    ls_draft draft; /* for CSV */
+    ls_draft draft; /* for the others */
     char held[64 * LS_KIB];
     int64_t held_bytes;
 };
@@ -188,7 +190,21 @@ static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) 
     return put_letter(self, '\n', err);
 }
 
-/* ---- Either ---- */
+/* ---- NumPy ---- */
+
+static int start_npy(ls_predictions *self, const char *path, ls_error *err) {
+    int64_t dims[] = {ls_subset_samples(self->dataset, self->subset), self->outputs};
+    LS_TRY(ls_draft_open_output(&self->draft, path, err));
+    return ls_npy_begin(&self->draft, dims, LS_COUNT(dims), err);
+}
+
+static int append_to_npy(ls_predictions *self, const float *row, ls_error *err) {
+    for (int64_t i = 0; i < self->outputs * LS_SIZEOF(*row); i++)
+        LS_TRY(put_letter(self, ((const char *)row)[i], err));
+    return 0;
+}
+
+/* ---- Any ---- */
 
 bool ls_predictions_are_hdf5(const char *path) {
     return ls_ends_with(path, ".h5") || ls_ends_with(path, ".hdf5");
@@ -206,7 +222,9 @@ int ls_predictions_open(ls_predictions **predictions, const char *path, const ls
     choose_origins(self);
     for (int64_t i = 0; !dataset->facts.named && i < dataset->catalog.count; i++)
         LS_TRY(ls_spare_input(path, ls_part_at(&dataset->catalog, i)->location.path, err));
-    return (ls_predictions_are_hdf5(path) ? start_hdf5 : start_csv)(self, path, err);
+    bool hdf5 = ls_predictions_are_hdf5(path), npy = ls_names_npy(path);
+    self->append = hdf5 ? append_to_hdf5 : npy ? append_to_npy : append_to_csv;
+    return (hdf5 ? start_hdf5 : npy ? start_npy : start_csv)(self, path, err);
 }
 
 int64_t ls_predictions_bytes(const ls_predictions *predictions) {
@@ -231,7 +249,7 @@ int ls_predictions_append(ls_predictions *predictions, const float *rows, int64_
             predictions->sample++;
         const float *row = rows + i * predictions->outputs;
         LS_TRY(require_finite(predictions, row, err));
-        LS_TRY((predictions->writer ? append_to_hdf5 : append_to_csv)(predictions, row, err));
+        LS_TRY(predictions->append(predictions, row, err));
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* predictions.h: predict's output, streamed by one rank to a CSV or HDF5 file. */
+/* predictions.h: predict's output, streamed by one rank to a CSV, HDF5 or NumPy file. */
 #ifndef LS_DATA_PREDICTIONS_H
 #define LS_DATA_PREDICTIONS_H
 
@@ -10,7 +10,6 @@
 
 typedef struct ls_predictions ls_predictions;
 
-/* Any other name gets CSV. */
 bool ls_predictions_are_hdf5(const char *path);
 
 /* `classes` is NULL where the targets are values. Sets `predictions` even if it fails, for closing.

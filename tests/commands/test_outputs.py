@@ -203,10 +203,21 @@ def test_hdf5_cannot_go_down_a_pipe():
     assert "pipe" in refusal("pack", "right.h5", "--out", "pipe.h5")
 
 
+def test_an_array_has_the_probabilities_and_is_never_taken_for_answers():
+    job()
+    words = COMMANDS["out.h5"]
+    write("out.h5")
+    lockstep(*words, "--out", "out.npy")
+    with h5py.File("out.h5") as file:
+        np.testing.assert_array_equal(np.load("out.npy"), file["probabilities"])
+    assert "--overwrite" in assert_spared("out.npy", *words)
+    lockstep(*words, "--out", "out.npy", "--overwrite")
+
+
 # ---- predict on several ranks ----
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.h5"])
+@pytest.mark.parametrize("name", ["out.csv", "out.h5", "out.npy"])
 def test_answers_do_not_depend_on_the_ranks(name):
     """Of the last batch one rank has a part, and one nothing."""
     job()

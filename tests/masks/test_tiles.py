@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 import unet_twin
-from harness import BUILD, lockstep, metrics, read_safetensors, refusal, run
+from harness import BUILD, lockstep, metrics, overrides, read_safetensors, refusal, run
 from PIL import Image
 from segmenting import evaluate, fit, predict, scene, small_unet, write
 
@@ -46,6 +46,16 @@ def test_any_size_tile_and_overlap_blend_as_a_sliding_window(axes):
         expected = scores_for(network, pixels, tile, overlap).softmax(1).numpy()
         assert np.abs(found["probabilities"] - expected).max() < 1e-5, (size, tile, overlap)
         assert np.array_equal(found["labels"], found["probabilities"].argmax(1))
+        if case < 2:
+            tiling = overrides(tile=tile, tile_overlap=overlap)
+            lockstep("predict", MODEL, "new.h5", "--out", f"{case}.npy", *tiling)
+            assert np.array_equal(np.load(f"{case}.npy"), found["probabilities"])
+
+
+def test_one_array_needs_samples_of_one_size():
+    trained(2)
+    write("new.h5", a__raw=scene((2, 8, 8))[0], b__raw=scene((2, 8, 10))[0])
+    assert "differ in size" in refusal("predict", MODEL, "new.h5", "--out", "answers.npy")
 
 
 def test_a_whole_sample_is_padded_to_what_the_strides_divide():

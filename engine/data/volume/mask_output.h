@@ -1,4 +1,4 @@
-/* mask_output.h: predict's answers for each pixel, streamed by one rank to HDF5 or to PNGs. */
+/* mask_output.h: predict's answers for each pixel, streamed by one rank to its files. */
 #ifndef LS_DATA_VOLUME_MASK_OUTPUT_H
 #define LS_DATA_VOLUME_MASK_OUTPUT_H
 
@@ -28,7 +28,7 @@ typedef struct {
     void (*close)(void *output); /* accepts NULL */
 } ls_mask_format;
 
-extern const ls_mask_format ls_masks_as_hdf5, ls_masks_as_pngs;
+extern const ls_mask_format ls_masks_as_hdf5, ls_masks_as_npy, ls_masks_as_pngs;
 
 static inline int64_t ls_labels_of_pixel(const ls_mask_order *order) {
     return order->answer == LS_ONE_CLASS ? 1 : order->outputs;

@@ -1,0 +1,17 @@
+#include "data/npy.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+int ls_npy_begin(ls_draft *draft, const int64_t *dims, int axes, ls_error *err) {
+    enum { PREFIX = 10, LENGTH = LS_NPY_HEADER_BYTES - PREFIX };
+    char header[LS_NPY_HEADER_BYTES] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, (char)LENGTH, 0};
+    char *text = header + PREFIX;
+    ls_append(text, LENGTH, "{'descr': '<f4', 'fortran_order': False, 'shape': (");
+    for (int axis = 0; axis < axes; axis++)
+        ls_append(text, LENGTH, "%" PRId64 ", ", dims[axis]);
+    ls_append(text, LENGTH, ")}");
+    memset(text + strlen(text), ' ', LENGTH - strlen(text));
+    text[LENGTH - 1] = '\n';
+    return ls_draft_write(draft, header, sizeof header, err);
+}
