@@ -9,7 +9,7 @@
 
 /* The fields' numbers in onnx.proto. */
 enum { MODEL_PRODUCER = 2, MODEL_PRODUCER_VERSION = 3, MODEL_GRAPH = 7, MODEL_OPSET = 8 };
-enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2, TENSOR_NAME = 8 };
+enum { MODEL_METADATA = 14, OPSET_DOMAIN = 1, OPSET_VERSION = 2, TENSOR_NAME = 8 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12 };
 enum { GRAPH_VALUE = 13, GRAPH_SPARSE_INITIALIZER = 15, GRAPH_METADATA = 16 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_TYPE = 4, NODE_ATTRIBUTE = 5 };
@@ -112,7 +112,8 @@ static void mix_in_bytes(ls_document *document, ls_span bytes) {
     if (bytes.end - bytes.first < LS_SIZEOF(start))
         ls_take_text(start, sizeof start, &document->wire, &(ls_span){bytes.first, bytes.end});
     for (int64_t i = 0; i < ls_min(bytes.end - bytes.first, LS_SIZEOF(start)); i++)
-        document->fingerprint = ls_random(document->fingerprint, start[i]);
+        document->fingerprints.architecture =
+            ls_random(document->fingerprints.architecture, start[i]);
 }
 
 void ls_add_initializer(ls_document *document, int name, ls_file_tensor tensor) {
@@ -246,7 +247,8 @@ static void read_initializer(ls_document *document, ls_span message) {
     ls_file_tensor tensor = ls_read_tensor(document, message, ls_name_text(document, name));
     ls_add_initializer(document, name, tensor);
     mix_in_bytes(document, text);
-    document->fingerprint = ls_random(document->fingerprint, tensor.stored.count);
+    document->fingerprints.architecture =
+        ls_random(document->fingerprints.architecture, tensor.stored.count);
 }
 
 static void read_value_notes(ls_document *document, ls_span message) {
@@ -304,6 +306,8 @@ static void read_model(ls_document *document) {
             document->producer = read_text(document, field.bytes, "_.- ");
         if (field.number == MODEL_PRODUCER_VERSION)
             document->producer_version = read_text(document, field.bytes, "_.-+");
+        if (field.number == MODEL_METADATA)
+            note_metadata(&document->buffers, document, field.bytes, "lockstep.buffers");
         if (field.number == MODEL_OPSET &&
             is_own_domain(document, ls_find_field(wire, field.bytes, OPSET_DOMAIN).bytes))
             document->opset = ls_find_field(wire, field.bytes, OPSET_VERSION).value;
@@ -323,6 +327,10 @@ static void read_model(ls_document *document) {
         outputs[1] = probabilities;
     }
     ls_check_side_files(document);
+    for (int name = 1; !wire->status && name < document->lexicon.count; name++)
+        if (document->names[name].tensor)
+            document->fingerprints.weights +=
+                ls_tensor_fingerprint(&document->file, &document->names[name].tensor->stored);
     int given = 0;
     for (int k = 0; !wire->status && k < document->graph.input_count; k++)
         if (!document->names[document->graph.inputs[k].name].tensor)

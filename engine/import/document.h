@@ -66,10 +66,14 @@ struct ls_file_graph {
 typedef struct {
     ls_file_tensor *tensor; /* if it is an initializer's */
     ls_span folded_from;    /* the text that lists what PyTorch's optimizer computed it from */
-    ls_tensor_use declared; /* by the signature */
+    ls_tensor_use declared; /* by the signature, or the list of buffers */
     bool replaced;          /* a parameter that the optimizer made something else of */
     bool updated;           /* a buffer that the model changes in training */
 } ls_file_name;
+
+typedef struct {
+    uint64_t architecture, weights;
+} ls_fingerprints;
 
 /* A zeroed one is closed. */
 typedef struct {
@@ -86,8 +90,9 @@ typedef struct {
     int64_t opset;
     const char *producer, *producer_version;
     ls_span signature;     /* the text in which PyTorch's newer exporter lists the state_dict */
+    ls_span buffers;       /* their names, from an export that was made for training */
     bool moved_statistics; /* by the example that it was traced with */
-    uint64_t fingerprint;  /* of the architecture, whatever the weights */
+    ls_fingerprints fingerprints;
 } ls_document;
 
 /* ---- document.c ---- */

@@ -24,7 +24,8 @@ static bool was_in_training(ls_document *document, const ls_file_node *norm) {
     return norm->output_count > 1 || (mode && mode->count && *mode->numbers != 0);
 }
 
-/* If all batch norms were in evaluation, so was the model. If some were, those are meant to be. */
+/* If all batch norms were in evaluation, so was the model, unless it was exported for training. If
+ * some were, those are meant to be. */
 static void find_frozen_norms(ls_findings *found, ls_document *document) {
     ls_file_node *nodes = document->graph.nodes, *end = nodes + document->graph.node_count;
     int norms = 0, in_training = 0;
@@ -36,6 +37,7 @@ static void find_frozen_norms(ls_findings *found, ls_document *document) {
         in_training += !node->keeps_statistics;
         norms++;
     }
+    if (document->buffers.end) return;
     for (ls_file_node *node = nodes; node < end && !in_training; node++)
         node->keeps_statistics = false;
     bool from_pytorch = !strcmp(document->producer, "pytorch");

@@ -81,15 +81,17 @@ static void sort_input(ls_findings *findings, ls_document *document, const ls_fi
     if (!from_pytorch && !is_layers_own(node, k) &&
         (tensor->kind != LS_REALS || (tensor->stored.count == 1 && !plain)))
         return;
-    bool certain = tensor->kind != LS_REALS ||
+    bool listed = document->names[node->inputs[k]].declared == LS_AS_BUFFER;
+    bool certain = listed || tensor->kind != LS_REALS ||
                    (ls_is_of_type(node, "BatchNormalization") && k > 2) ||
                    is_of_frozen_norm(document, node, name);
     bool likely = (scales_input && !plain) || ls_ends_with(name, "coords_table") ||
                   ENDS_IN(name, "mean", "std", "var", "variance", "eps", "mask", "grid", "coords",
                           "filt", "freq", "freqs", "pe");
-    tensor->use = certain || likely ? LS_AS_BUFFER : LS_AS_WEIGHT;
+    bool guesses = !certain && !document->buffers.end;
+    tensor->use = certain || (guesses && likely) ? LS_AS_BUFFER : LS_AS_WEIGHT;
     tensor->in_state_dict = from_pytorch && !tensor->in_varints;
-    if (!certain && (likely || (from_pytorch && !sounds_learned(name))))
+    if (guesses && (likely || (from_pytorch && !sounds_learned(name))))
         ls_list_name(likely ? &findings->taken_for_buffers : &findings->taken_for_weights, name,
                      "");
 }
@@ -109,7 +111,20 @@ static void sort_graph(ls_findings *findings, ls_document *document, const ls_fi
     }
 }
 
+static void declare_buffers(ls_document *document) {
+    ls_span bytes = document->buffers;
+    int64_t size = bytes.end - bytes.first + 1;
+    char *text;
+    if (!LS_TAKE(text, size, document)) return;
+    ls_take_text(text, size, &document->wire, &bytes);
+    for (const char *line; (line = strsep(&text, "\n"));) {
+        int name = ls_name_number(document, line);
+        if (name) document->names[name].declared = LS_AS_BUFFER;
+    }
+}
+
 void ls_sort_by_names(ls_findings *findings, ls_document *document) {
+    declare_buffers(document);
     if (!strcmp(document->producer, "pytorch")) untie(findings, document);
     sort_graph(findings, document, &document->graph);
 }

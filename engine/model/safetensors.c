@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "data/digest.h"
 #include "kernels/convert.h"
 #include "model/shards.h"
 
@@ -32,6 +33,16 @@ int ls_tensor_file_read(void *bytes, const ls_tensor_file *file, ls_span span, l
         if (!got) return LS_REFUSE(err, "%s is cut off; copy it again", file->path);
     }
     return 0;
+}
+
+uint64_t ls_tensor_fingerprint(const ls_tensor_file *file, const ls_stored_tensor *tensor) {
+    char start[1024] = {0};
+    ls_span span = tensor->bytes;
+    span.end = ls_min(span.end, span.first + LS_SIZEOF(start));
+    ls_error told_when_loaded;
+    (void)ls_tensor_file_read(start, tensor->shard ? tensor->shard : file, span, &told_when_loaded);
+    return ls_digest(ls_digest(0, tensor->name, (int64_t)strlen(tensor->name)), start,
+                     sizeof start);
 }
 
 static int read_entry(ls_stored_tensor *tensor, const ls_tensor_file *file, json_t *entry,

@@ -61,6 +61,9 @@ int ls_tensor_file_read_floats(float *values, const ls_tensor_file *file,
 int ls_tensor_file_read_doubles(double *values, const ls_tensor_file *file,
                                 const ls_stored_tensor *tensor, ls_span span, ls_error *err);
 
+/* Of its name and first values. A file's is the sum of its tensors'. */
+uint64_t ls_tensor_fingerprint(const ls_tensor_file *file, const ls_stored_tensor *tensor);
+
 int64_t ls_element_bytes(const char *dtype);             /* 0 for a type that is not known here */
 ls_phrase ls_shape_text(const int64_t *shape, int axes); /* "[64, 3, 7, 7]" */
 

@@ -14,7 +14,7 @@ static int open_document(ls_session *session, ls_error *err) {
             "if the model is pretrained, add its state_dict as weights=FILE.safetensors",
             document->file.path);
     session->onnx.input = ls_import_input(document);
-    session->onnx.fingerprint = document->fingerprint;
+    session->onnx.fingerprints = document->fingerprints;
     const ls_data_settings *data = &session->settings.data;
     return ls_import_find_output(&session->onnx.output, document,
                                  data->patch.count || data->tile.count, &session->job->log);
@@ -23,8 +23,8 @@ static int open_document(ls_session *session, ls_error *err) {
 int ls_onnx_model_open(ls_session *session, ls_error *err) {
     ls_comm *comm = session->job->comm;
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : open_document(session, err), err));
-    LS_TRY(ls_comm_broadcast(comm, &session->onnx.fingerprint, sizeof session->onnx.fingerprint, 0,
-                             err));
+    LS_TRY(ls_comm_broadcast(comm, &session->onnx.fingerprints, sizeof session->onnx.fingerprints,
+                             0, err));
     LS_TRY(ls_comm_broadcast(comm, &session->onnx.output, sizeof session->onnx.output, 0, err));
     return ls_comm_broadcast(comm, &session->onnx.input, sizeof session->onnx.input, 0, err);
 }
@@ -111,10 +111,10 @@ int ls_onnx_model_import(ls_session *session, ls_sample_form *form, ls_error *er
     return ls_comm_share_text(comm, &model->graph.text, &session->pool, err);
 }
 
-uint64_t ls_onnx_model_fingerprint(const char *path) {
+int ls_onnx_model_fingerprints(ls_fingerprints *fingerprints, const char *path, ls_error *err) {
     ls_document document;
-    ls_error ignored;
-    uint64_t fingerprint = ls_document_open(&document, path, &ignored) ? 0 : document.fingerprint;
+    int status = ls_document_open(&document, path, err);
+    *fingerprints = document.fingerprints;
     ls_document_close(&document);
-    return fingerprint;
+    return status;
 }

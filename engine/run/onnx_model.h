@@ -19,7 +19,6 @@ bool ls_onnx_model_is_dense(const ls_session *session);
  * raises the form's size to the least that the model takes. */
 int ls_onnx_model_import(ls_session *session, ls_sample_form *form, ls_error *err);
 
-/* Of the architecture in the file that a resumed run began with, or 0 if that cannot be read. */
-uint64_t ls_onnx_model_fingerprint(const char *path);
+int ls_onnx_model_fingerprints(ls_fingerprints *fingerprints, const char *path, ls_error *err);
 
 #endif

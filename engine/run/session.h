@@ -22,7 +22,7 @@ typedef struct {
     struct {
         ls_document document;  /* open on rank 0, until it is imported */
         ls_dims input, output; /* with 0 for an axis of any size */
-        uint64_t fingerprint;
+        ls_fingerprints fingerprints;
     } onnx;
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */

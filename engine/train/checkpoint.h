@@ -37,6 +37,7 @@ typedef struct {
     int64_t has_record;   /* which is judged among whole epochs alone: */
     double record;
     ls_plateau plateau;
+    uint64_t start_fingerprint; /* of the starting weights */
 } ls_run_state;
 
 typedef struct {

@@ -44,6 +44,13 @@ static void adopt_name(const char **asked, const char **resolved, const char *no
     if (!*asked) *asked = *resolved = now;
 }
 
+/* The files that a run started from may move. Their fingerprints tell if they are the same. */
+static bool adopt_file(const char **asked, const char **resolved, const char *now) {
+    if (!*asked || !now || !strcmp(*asked, now)) return false;
+    *asked = *resolved = now;
+    return true;
+}
+
 static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char *resolved_text,
                         ls_error *err) {
     ls_session *session = &trainer->session;
@@ -54,6 +61,10 @@ static int adopt_recipe(ls_trainer *trainer, const char *asked_text, const char 
     LS_TRY(ls_settings_read(&trainer->earlier.resolved, resolved_text, LS_CHECKPOINT_NAME, none,
                             &session->pool, err));
     ls_settings asked = trainer->earlier.asked, resolved = trainer->earlier.resolved;
+    const ls_model_settings *model = &trainer->asked.model;
+    trainer->moved_onnx = adopt_file(&asked.model.onnx, &resolved.model.onnx, model->onnx);
+    trainer->moved_weights =
+        adopt_file(&asked.model.weights, &resolved.model.weights, model->weights);
     adopt_precision(trainer, &asked.training.precision, &resolved.training.precision);
     adopt_bans(trainer, asked.run.ban_engines, resolved.run.ban_engines);
     adopt_name(&asked.data.inputs, &resolved.data.inputs, trainer->asked.data.inputs);
@@ -112,19 +123,74 @@ static int check_data(ls_trainer *trainer, ls_error *err) {
                      trainer->folder);
 }
 
-/* The file is no longer needed, but if it now holds another model, that one is meant. */
-static int check_onnx_file(ls_trainer *trainer, ls_error *err) {
+static int read_fingerprint(uint64_t *fingerprint, const char *weights, ls_error *err) {
+    ls_tensor_file file = {0};
+    int status = ls_tensor_file_open(&file, weights, err);
+    *fingerprint = 0;
+    for (int i = 0; !status && i < file.tensor_count; i++)
+        *fingerprint += ls_tensor_fingerprint(&file, &file.tensors[i]);
+    ls_tensor_file_close(&file);
+    return status;
+}
+
+static int note_start(ls_trainer *trainer, ls_error *err) {
     const ls_session *session = &trainer->session;
-    const char *path = session->settings.model.onnx;
-    if (!trainer->resumed) trainer->state.onnx_fingerprint = session->onnx.fingerprint;
-    if (!trainer->resumed || !path || ls_comm_rank(session->job->comm)) return 0;
-    uint64_t now = ls_onnx_model_fingerprint(path);
-    if (!now || now == trainer->state.onnx_fingerprint) return 0;
-    return LS_REFUSE(
-        err,
-        "%s holds a run of another model: %s changed. Use --restart to start over, set "
-        "another output, or move that file away to go on with the earlier model",
-        trainer->folder, path);
+    const char *weights = session->settings.model.weights;
+    trainer->state.onnx_fingerprint = session->onnx.fingerprints.architecture;
+    trainer->state.start_fingerprint = session->onnx.fingerprints.weights;
+    return weights ? read_fingerprint(&trainer->state.start_fingerprint, weights, err) : 0;
+}
+
+static int refuse_other_start(const ls_trainer *trainer, const char *path, ls_error *err) {
+    return LS_REFUSE(err,
+                     "%s holds a%s run that started from other weights than those of %s. Use "
+                     "--restart to start over, or set another output",
+                     trainer->folder, ls_has_no_steps_left(trainer) ? " finished" : "", path);
+}
+
+static int check_weights_file(const ls_trainer *trainer, ls_error *err) {
+    const char *path = trainer->session.settings.model.weights;
+    uint64_t now;
+    if (!trainer->moved_weights) return 0;
+    LS_TRY(read_fingerprint(&now, path, err));
+    return now == trainer->state.start_fingerprint ? 0 : refuse_other_start(trainer, path, err);
+}
+
+/* The file is no longer needed, but if it now holds another model, that one is meant. Its weights
+ * may differ, as a script that is run again draws new ones. */
+static int check_onnx_file(ls_trainer *trainer, ls_error *err) {
+    const ls_model_settings *model = &trainer->session.settings.model;
+    ls_fingerprints now;
+    if (!model->onnx) return 0;
+    int status = ls_onnx_model_fingerprints(&now, model->onnx, err);
+    if (status) return trainer->moved_onnx ? status : 0;
+    if (now.architecture != trainer->state.onnx_fingerprint)
+        return trainer->moved_onnx
+                   ? LS_REFUSE(err,
+                               "%s holds a run of another model than %s. Use --restart to start "
+                               "over, or set another output",
+                               trainer->folder, model->onnx)
+                   : LS_REFUSE(err,
+                               "%s holds a run of another model: %s changed. Use --restart to "
+                               "start over, set another output, or move that file away to go on "
+                               "with the earlier model",
+                               trainer->folder, model->onnx);
+    if (!trainer->moved_onnx || model->weights || now.weights == trainer->state.start_fingerprint)
+        return 0;
+    if (ls_has_no_steps_left(trainer)) return refuse_other_start(trainer, model->onnx, err);
+    trainer->state.start_fingerprint = now.weights;
+    ls_say(&trainer->session.job->log, LOCKSTEP_NOTICE,
+           "%s has other weights than the run started from; it goes on from its checkpoint, and "
+           "--restart would start from those",
+           model->onnx);
+    return 0;
+}
+
+/* On rank 0, which alone reads those files and writes the state. */
+static int check_start(ls_trainer *trainer, ls_error *err) {
+    if (!trainer->resumed) return note_start(trainer, err);
+    LS_TRY(check_weights_file(trainer, err));
+    return check_onnx_file(trainer, err);
 }
 
 /* The summary is ahead of the checkpoint if the last of those was lost. */
@@ -150,7 +216,7 @@ static int check_length(ls_trainer *trainer, ls_error *err) {
 
 int ls_check_resumption(ls_trainer *trainer, ls_error *err) {
     int status = check_data(trainer, err);
-    if (!status) status = check_onnx_file(trainer, err);
+    if (!status && !ls_comm_rank(trainer->session.job->comm)) status = check_start(trainer, err);
     if (!status && trainer->resumed) status = check_length(trainer, err);
     return ls_comm_agree(trainer->session.job->comm, status, err);
 }

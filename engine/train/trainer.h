@@ -29,8 +29,9 @@ typedef struct {
     bool restarts, resumed;
     struct {
         ls_settings asked, resolved;
-    } earlier;             /* the checkpoint's */
-    bool other_validation; /* than the checkpoint's */
+    } earlier;                      /* the checkpoint's */
+    bool other_validation;          /* than the checkpoint's */
+    bool moved_onnx, moved_weights; /* these name other files than they did */
     struct {
         int64_t step; /* at which summary.json says that the run ended, or 0 */
         bool whole;   /* its model and config.yaml are there too */

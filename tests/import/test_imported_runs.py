@@ -148,6 +148,43 @@ def test_nothing_later_needs_the_file(settings, tmp_path, files):
     np.testing.assert_array_equal(again["fc.weight"], read_safetensors(model)[0]["fc.weight"])
 
 
+def test_the_files_that_a_run_started_from_may_move(settings, tmp_path):
+    def refused(**more):
+        return refusal("train", *overrides(**settings | more), ranks=2)
+
+    whole, _ = train(settings, output=tmp_path / "whole", steps=4)
+    train(settings, steps=2)
+    other = write_model(tmp_path / "other.onnx", activation="Tanh")
+    assert f"another model than {other}" in refused(onnx=other)
+    assert "absent.onnx" in refused(onnx="absent.onnx")
+    redrawn = onnx.load(settings["onnx"])
+    redrawn.graph.initializer[1].raw_data = bytes(4 * FILTERS.size)
+    onnx.save(redrawn, other)
+    assert "finished run that started from other weights" in refused(onnx=other, steps=2)
+    settings["onnx"] = settings["onnx"].rename(tmp_path / "moved.onnx")
+    assert "other weights" not in train(settings, steps=3)[1]
+    resumed, log = train(settings, onnx=other, steps=4, ranks=2)
+    assert "other weights" in log and np.array_equal(resumed["fc.weight"], whole["fc.weight"])
+    train(settings, onnx=other, steps=4)
+
+    settings |= {"output": tmp_path / "tuned", "weights": write_safetensors(tmp_path / "a", whole)}
+    train(settings, steps=1)
+    train(settings, steps=2, onnx=other, weights=write_safetensors(tmp_path / "b", whole))
+    changed = write_safetensors(tmp_path / "c", whole | {"fc.bias": whole["fc.bias"] + 1})
+    assert f"other weights than those of {changed}" in refused(weights=changed, steps=3)
+
+
+def test_a_list_of_buffers_ends_the_guessing(settings):
+    model = onnx.load(settings["onnx"])
+    onnx.helper.set_model_props(model, {"lockstep.buffers": "fc.bias\nstem.weight"})
+    onnx.save(model, settings["onnx"])
+    tensors, log = train(settings, classes=9, freeze_statistics=True, weight_decay=0.1)
+    start = {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
+    unchanged = {name for name in start if np.array_equal(start[name], tensors[name])}
+    assert unchanged == {"stem.weight", "fc.bias", "norm.running_mean", "norm.running_var"}
+    assert "does not mark its buffers" not in log
+
+
 def test_only_the_first_rank_reads_it(settings, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     words = [PROGRAM, "train", *overrides(**settings | {"onnx": "model.onnx"})]
