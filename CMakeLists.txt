@@ -1,4 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
+find_program(any_compiler NAMES cc gcc clang NO_CACHE)
+if(NOT any_compiler AND NOT CMAKE_C_COMPILER AND NOT DEFINED ENV{CC})
+  message(FATAL_ERROR "Lockstep needs a C compiler. On Debian or Ubuntu, run:\n"
+    "  sudo apt-get install build-essential\n")
+endif()
 project(Lockstep VERSION 0.1.0 LANGUAGES C
   DESCRIPTION "Trains neural networks on any number of MPI ranks, within a memory cap")
 
@@ -18,10 +23,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(GNUInstallDirs)
 include(cmake/embed.cmake)
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+include(cmake/dependencies.cmake)
 include(cmake/protobuf.cmake)
 
 # What every target of the project is compiled with.

@@ -4,6 +4,5 @@ target_link_libraries(read_epoch PRIVATE lockstep_engine)
 # The program, with MPI's collectives in the place of its ring.
 get_target_property(program_sources lockstep SOURCES)
 list(TRANSFORM program_sources PREPEND ${PROJECT_SOURCE_DIR}/engine/cli/)
-find_package(OpenMP REQUIRED COMPONENTS C)
 add_executable(lockstep-without-ring mpi_collectives.c ${program_sources})
 target_link_libraries(lockstep-without-ring PRIVATE lockstep_engine OpenMP::OpenMP_C)

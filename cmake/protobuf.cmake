@@ -1,6 +1,3 @@
-pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
-find_program(PROTOC_C protoc-c REQUIRED)
-
 # Gives a target the encoder for FOLDER/NAME.proto, which it includes as <NAME.pb-c.h>.
 function(lockstep_protobuf target folder name)
   set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -1,5 +1,4 @@
 add_executable(lockstep arguments.c commands.c console.c events.c main.c openmp.c)
-find_package(OpenMP REQUIRED COMPONENTS C)
 target_link_libraries(lockstep PRIVATE lockstep_engine OpenMP::OpenMP_C)
 # The run paths are where it looks for the CUDA module.
 set_target_properties(lockstep PROPERTIES

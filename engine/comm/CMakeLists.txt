@@ -1,5 +1,3 @@
-find_package(MPI REQUIRED COMPONENTS C)
-
 target_sources(lockstep_engine PRIVATE
   abort.c blocking_call.c build.c comm.c exchange.c heartbeat.c job.c messages.c ring.c wait.c
   watchdog.c)

@@ -1,4 +1,3 @@
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 target_sources(lockstep_engine PRIVATE
   augmentations.c keys.c parse.c print.c scalar.c settings.c types.c yaml.c)
 target_link_libraries(lockstep_engine PRIVATE PkgConfig::YAML)

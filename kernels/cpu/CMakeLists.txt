@@ -1,8 +1,3 @@
-# Debian's CMake package for oneDNN asks for OpenCL's headers, which nothing here needs.
-find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
-find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS C)
-
 target_sources(lockstep_kernels PRIVATE backend.c bands.c device.c isa.c matmul.c onednn.c
   parallel.c primitive.c)
 target_include_directories(lockstep_kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})

@@ -1,4 +1,3 @@
-find_package(MPI REQUIRED COMPONENTS C)
 
 add_executable(host_program host_program.c)
 target_link_libraries(host_program PRIVATE lockstep_flags lockstep_shared MPI::MPI_C)
