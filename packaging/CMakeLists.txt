@@ -49,6 +49,14 @@ install(DIRECTORY ../docs ../examples DESTINATION ${doc_folder})
 install(FILES ../README.md ../CHANGELOG.md DESTINATION ${doc_folder})
 install(FILES ../LICENSE DESTINATION ${doc_folder} RENAME copyright)
 
+if(SKBUILD)
+  set(owners ${CMAKE_CURRENT_BINARY_DIR}/library-packages)
+  add_custom_command(OUTPUT ${owners} DEPENDS lockstep library-packages
+    COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/library-packages $<TARGET_FILE:lockstep> > ${owners})
+  add_custom_target(lockstep_library_packages ALL DEPENDS ${owners})
+  install(FILES ${owners} DESTINATION ${CMAKE_INSTALL_DATADIR}/lockstep)
+endif()
+
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME lockstep)
 set(CPACK_PACKAGE_CONTACT "Unspecified" CACHE STRING "The Debian package's Maintainer field")

@@ -1,0 +1,76 @@
+"""A finished run, in its folder."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ._job import Job
+from ._model import Model
+from ._scratch import Scratch
+from ._settings import path_text
+
+
+class Run(Model):
+    """The final model of a run, with what else its `folder` holds."""
+
+    __module__ = "lockstep"
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        super().__init__(self.folder / "model.safetensors")
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl."""
+        lines = (self.folder / "metrics.jsonl").read_bytes().split(b"\n")
+        return [json.loads(line) for line in lines[:-1]]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json has."""
+        return dict(json.loads((self.folder / "summary.json").read_bytes()))
+
+    @property
+    def best(self) -> Model:
+        """The model of the epoch that validated best."""
+        return self._other_model("best", "validation or validation_split")
+
+    @property
+    def ema(self) -> Model:
+        """The averaged weights."""
+        return self._other_model("ema", "ema")
+
+    def _other_model(self, name: str, keys: str) -> Model:
+        path = self.folder / f"{name}.safetensors"
+        if not path.exists():
+            raise AttributeError(f"{self.folder} has no {path.name}; train with {keys}")
+        model = Model(path)
+        model._defaults, model._unexported = self._defaults, self._unexported
+        return model
+
+    def report(self, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Path:
+        """Writes one page with its curves, mistakes, memory and time."""
+        path = self.folder / "report.html" if out is None else Path(path_text(out)).absolute()
+        Job(Scratch()).run(["report", self.folder, "--out", path, *["--overwrite"] * overwrite], {})
+        return path
+
+    def __repr__(self) -> str:
+        return f"<lockstep.Run {self.folder}: {self.shape} to {len(self.classes)} outputs>"
+
+    def _repr_html_(self) -> str:
+        # In a frame, the page's styles stay out of the notebook.
+        with Scratch() as scratch:
+            page = html.escape(self.report(scratch / "report.html").read_text(encoding="utf-8"))
+        style = "width: 100%; height: 48em; border: 0"
+        return (
+            f'<iframe sandbox title="The run\'s report" style="{style}" srcdoc="{page}"></iframe>'
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Opens a model or a checkpoint, or the folder of a finished run as a `Run`."""
+    return Run(path) if os.path.isdir(path_text(path)) else Model(path)
