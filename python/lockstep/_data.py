@@ -126,7 +126,7 @@ def _stage_apart(job: Job, name: str, inputs: Any, labels: Any, settings: Settin
         label_paths = _write_rows(job, f"{name}_labels", labels, False, {}).inputs
     if _tables.is_frame(inputs):
         table = job.scratch / f"{name}.csv"
-        _tables.write_frame(table, inputs)
+        _tables.write_frame(table, inputs, name)
         return Files([str(table)], label_paths, is_own_table=True)
     files = (
         Files(input_paths) if _is_path(inputs) else _write_rows(job, name, inputs, False, settings)

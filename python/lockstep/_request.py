@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,7 @@ def prepare(
 
         training = staged.get("train")
         request.unexported = add_module(job, model, example, training, settings, checks)
+        gc.collect()  # its copy of the module is in a cycle, and the job may need that memory
         # Floats are what the module itself would be called with.
         if not _says_its_scale(request) and (training.has_floats if training else not checks):
             settings["normalize"] = "none"

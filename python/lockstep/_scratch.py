@@ -23,6 +23,11 @@ class Scratch:
     def __init__(self, parent: str | Path | None = None) -> None:
         # /tmp is often in memory.
         self._parent = os.path.abspath(parent or os.environ.get("TMPDIR") or "/var/tmp")
+        self._remedy = (
+            "free some space there"
+            if parent
+            else "set TMPDIR to a folder with room for the data twice"
+        )
         self._folder: Path | None = None
         self._janitor: subprocess.Popen[bytes] | None = None
 
@@ -40,8 +45,7 @@ class Scratch:
 
     def _cannot_write(self, error: OSError) -> Error:
         return Error(
-            f"cannot write scratch files in {self._parent}: {error.strerror}; "
-            "set TMPDIR to a folder with room for the data twice over"
+            f"cannot write scratch files in {self._parent}: {error.strerror}; {self._remedy}"
         )
 
     def __truediv__(self, name: str) -> Path:

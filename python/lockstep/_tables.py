@@ -5,7 +5,9 @@ from __future__ import annotations
 import csv
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from ._arrays import is_array, is_from, is_missing
 from ._errors import BadInput
@@ -15,8 +17,19 @@ def is_frame(value: object) -> bool:
     return hasattr(value, "columns") and (is_from("pandas", value) or is_from("polars", value))
 
 
-def write_frame(path: Path, frame: Any) -> None:
-    if is_from("pandas", frame):
+def _refuse_empty_row(name: str, index: int) -> NoReturn:
+    """The program would pass it over, and later answers would move up."""
+    raise BadInput(f"{name}, row {index}: is empty; fill it in, or take it out")
+
+
+def write_frame(path: Path, frame: Any, name: str) -> None:
+    is_pandas = is_from("pandas", frame)
+    filled = np.zeros(len(frame), bool)
+    for column in (one for _, one in frame.items()) if is_pandas else frame.get_columns():
+        filled |= np.asarray(column.notna() if is_pandas else column.is_not_null())
+    if not filled.all():
+        _refuse_empty_row(name, int(filled.argmin()))
+    if is_pandas:
         frame.to_csv(path, index=False)
     else:
         frame.write_csv(path)
@@ -40,7 +53,6 @@ def write_texts(path: Path, texts: Any, labels: Any, name: str) -> None:
         writer = csv.writer(file)
         writer.writerow(columns)
         for index, row in enumerate(zip(*columns.values())):
-            # Alone in its row, it would be passed over, and later answers would move up.
             if is_missing(row[0]) or not str(row[0]).strip():
-                raise BadInput(f"{name}[{index}] is empty; take it out, or give it a word")
+                _refuse_empty_row(name, index)
             writer.writerow("" if is_missing(cell) else cell for cell in row)

@@ -101,8 +101,12 @@ def from_torch(
         copy = subject.Subject(model)
         copy.take(subject.as_batch(example))
         export = exporting.export(Job(scratch), copy, draft, any_size=False, checks=True)
-        for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
-            file.replace(target.parent / file.name)  # large weights are in files beside it
+        side_files = [file for file in draft.parent.iterdir() if file != draft]  # of large weights
+        for taken in (target.parent / file.name for file in side_files):
+            if taken.exists() and not target.exists() and not overwrite:
+                raise BadInput(f"{taken} exists; export to another folder, or give overwrite=True")
+        for file in *side_files, draft:
+            file.replace(target.parent / file.name)
     if export.frozen:
         warnings.warn(
             f"{path} cannot say which parameters get no gradient; train it with "

@@ -9,6 +9,7 @@ from pathlib import Path
 import lockstep
 import numpy as np
 import pytest
+import timm
 import torch
 import torchvision
 from calls import PROGRAM, X, Y, bits, fit, own_folder, program  # noqa: F401
@@ -103,6 +104,21 @@ def test_a_regnet_under_a_cap_comes_back_and_equals_the_command_line():
     error = np.abs(result.predict(pixels) - trained).max()
     print(f"probabilities differ by {error:.1e}")
     assert error < 1e-4 and np.abs(untrained - trained).max() > 1e-2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torchvision.models.GoogLeNet(init_weights=False),  # with auxiliary heads
+        lambda: timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2, drop_rate=0.1),
+    ],
+    ids=["googlenet", "vit"],
+)
+def test_published_models_come_back(make):
+    module, inputs = make(), torch.randn(16, 3, 32, 32)
+    result = train(module, (inputs, LABELS[:16]))
+    expected = result.load_into(module).eval()(inputs).softmax(1).detach()
+    np.testing.assert_allclose(result.predict(inputs), expected, atol=1e-5)
 
 
 def test_a_module_in_evaluation_mode_trains_as_in_training_mode():

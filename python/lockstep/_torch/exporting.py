@@ -210,8 +210,9 @@ def export(job: Job, subject: Subject, path: Path, any_size: bool, checks: bool)
             failures.append(error)
             continue
         except Exception as error:
-            cause = str(error.__cause__ or error).strip().split("\n")[0]
-            failures.append(BadInput(f"PyTorch cannot export {subject.name}: {cause}"))
+            cause = str(error.__cause__ or error).strip().split("\n")[0].split("  [Caused")[0]
+            remedy = "rewrite that part of it, or try a newer torch"
+            failures.append(BadInput(f"PyTorch cannot export {subject.name}: {cause}; {remedy}"))
             failures[-1].__cause__ = error
             continue
         try:
