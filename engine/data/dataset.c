@@ -189,6 +189,16 @@ static void note_packing(ls_dataset *self) {
     }
 }
 
+static uint64_t digest_inputs(const ls_catalog *catalog) {
+    uint64_t sum = 0;
+    for (int64_t i = 0; i < catalog->count; i++) {
+        const ls_contents *contents = ls_part_at(catalog, i)->contents;
+        if (!contents || !contents->inputs.rows_digest) return 0;
+        sum += contents->inputs.rows_digest;
+    }
+    return sum;
+}
+
 /* X_train must not be taken unasked from a file that also has X_test. */
 static const char *name_for_others(const char *name) {
     return name && *name != '*' && !ls_side_of(name, LS_ANY_SIDE).side ? name : NULL;
@@ -210,6 +220,7 @@ static void note_guide(ls_dataset *self) {
 static int settle_rest(ls_dataset *self, const ls_dataset_request *request, ls_error *err) {
     self->framing.whole = request->whole;
     self->facts.whole |= request->whole;
+    self->facts.input_digest = digest_inputs(&self->catalog);
     note_packing(self);
     note_guide(self);
     LS_TRY(check_resize(self, err));

@@ -96,6 +96,7 @@ typedef struct {
     uint64_t fingerprint;    /* of counts, shapes and some content; not of paths, hosts or ranks */
     uint64_t packing_digest; /* of what NetCDF's attributes make of the inputs */
     uint64_t label_digest;   /* of every label, once they are checked; before that, 0 */
+    uint64_t input_digest;   /* of every input, if pack wrote them all; otherwise 0 */
     ls_guide guide;          /* for other files like these */
     bool whole;              /* every image is shown whole */
     bool gaps;               /* inputs may have missing values */

@@ -15,6 +15,7 @@ enum {
 };
 enum { SMALLER, LARGER, SHIFTED, WIDER, WAYS };
 #define MOST_BEYOND 0.1
+#define LEAST_EXCESS 0.05
 
 typedef struct {
     int known, compared; /* channels: in the training data, and not all zeros in both */
@@ -74,6 +75,15 @@ static bool is_certain(const tally *sums, int way, const ls_spread *found,
     return (many || !same_pixels) && sums->squares > 100.0 * sums->known;
 }
 
+/* Values within 0 to 1 have a variance of at most mean * (1 - mean). */
+static bool cannot_be_pixels(const ls_spread *spread) {
+    for (int c = 0; c < spread->mean.count; c++) {
+        double mean = item(spread->mean, c), std = item(spread->std, c);
+        if (std * std < mean * (1 - mean) + LEAST_EXCESS) return false;
+    }
+    return spread->divisor == 1 && !spread->stated;
+}
+
 int ls_compare_spreads(const ls_spread *found, const ls_spread *trained, ls_error *err) {
     tally sums = compare_channels(found, trained);
     ls_phrase reading =
@@ -94,6 +104,10 @@ int ls_compare_spreads(const ls_spread *found, const ls_spread *trained, ls_erro
                          "%.0f%% of its values lie outside 0 to 1, and the model was trained on "
                          "pixels divided by %g",
                          100 * found->beyond, trained->divisor);
+    if (found->divisor > 1 && cannot_be_pixels(trained))
+        return LS_REFUSE(err,
+                         "it is read as pixels from 0 to 1, and the model was trained on floats "
+                         "well outside that range");
     if (is_certain(&sums, WIDER, found, trained))
         return LS_REFUSE(
             err, "its values vary over %d times more than those that the model was trained on",

@@ -38,6 +38,7 @@ typedef struct {
     double record;
     ls_plateau plateau;
     uint64_t start_fingerprint; /* of the starting weights */
+    uint64_t training_inputs;   /* a digest of them all, where that is known */
 } ls_run_state;
 
 typedef struct {

@@ -113,6 +113,9 @@ static int check_data(ls_trainer *trainer, ls_error *err) {
     ls_run_state *state = &trainer->state;
     bool other_training =
         differs(&state->training_fingerprint, &state->training_details, session->training);
+    uint64_t inputs = ls_dataset_describe(session->training)->input_digest;
+    other_training |= inputs && state->training_inputs && inputs != state->training_inputs;
+    if (inputs) state->training_inputs = inputs;
     bool other_validation =
         differs(&state->validation_fingerprint, &state->validation_details, session->inference);
     trainer->other_validation = trainer->resumed && other_validation;
@@ -179,7 +182,7 @@ static int check_onnx_file(ls_trainer *trainer, ls_error *err) {
         return 0;
     if (ls_has_no_steps_left(trainer)) return refuse_other_start(trainer, model->onnx, err);
     trainer->state.start_fingerprint = now.weights;
-    ls_say(&trainer->session.job->log, LOCKSTEP_NOTICE,
+    ls_say(&trainer->session.job->log, LOCKSTEP_WARNING,
            "%s has other weights than the run started from; it goes on from its checkpoint, and "
            "--restart would start from those",
            model->onnx);

@@ -52,6 +52,7 @@ OTHER_UNITS = {
     "bytes in uint16": (PIXELS, PIXELS.astype("u2"), "257 times smaller"),
     "12 bits": (PIXELS, PIXELS.astype("u2") * 16, "16 times smaller"),
     "-1 to 1": (PIXELS, FLOATS / 127.5 - 1, "outside 0 to 1"),
+    "bytes after standardizing": (FLOATS / 64 - 2, PIXELS, "floats well outside that range"),
     "a narrow range": (PIXELS.astype("u2") + 30000, PIXELS, "vary over 30 times more"),
     "Celsius": (FLOATS / 9 + 273, FLOATS / 9, "deviations from"),
     "Celsius in one channel": (FLOATS / 9 + 273, FLOATS / 9 + [273, 0, 273], "deviations from"),

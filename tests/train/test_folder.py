@@ -4,9 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
-from harness import lockstep, metrics
+from harness import images, lockstep, metrics
 from models import LINEAR
 from small_job import (
     BEST,
@@ -258,3 +259,14 @@ def test_a_linked_copy_of_a_run_goes_on_alone(link):
         job(*flags, validation="right.h5", profile=True, epochs=epochs)
         assert contents(first) == before and len(metrics(RUN, "epoch")) == epochs
         shutil.rmtree(RUN)
+
+
+def test_converted_or_packed_data_is_known_by_every_input():
+    pixels, labels = images(64, (6, 6, 1))
+    np.savez("data.npz", x=pixels, y=labels)
+    job(train="data.npz", epochs=1)
+    lockstep("pack", "data.npz", "--out", "packed.h5")
+    job(train="packed.h5", epochs=2)
+    pixels[21, 3, 3] ^= 1
+    np.savez("data.npz", x=pixels, y=labels)
+    assert "on other data" in refused_job(train="data.npz", epochs=3, ranks=2)

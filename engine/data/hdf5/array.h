@@ -12,6 +12,8 @@
 
 typedef enum { LS_TOGETHER, LS_FILE_EACH, LS_GROUP_EACH, LS_DATASET_EACH } ls_apart;
 
+#define LS_DIGEST_ATTRIBUTE "lockstep_digest"
+
 /* It holds no pointers, so ranks can send it to each other. */
 typedef struct {
     char name[LS_NAME_BYTES]; /* from the file's root; empty if there is no such array */
@@ -20,7 +22,8 @@ typedef struct {
     int64_t dims[LS_MOST_AXES];
     int64_t chunk[LS_MOST_AXES]; /* zeros if contiguous */
     int64_t sources;             /* of a virtual dataset */
-    ls_layout layout;            /* from the attribute that pack writes */
+    ls_layout layout;            /* these two are from attributes that pack writes */
+    uint64_t rows_digest;        /* a sum over all the rows, or 0 */
     bool filtered;
     bool matlab;       /* written by MATLAB, which stores axes in reverse */
     bool samples_last; /* rows lie along the last axis, not the first */

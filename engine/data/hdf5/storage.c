@@ -278,6 +278,7 @@ int ls_examine_storage(ls_array_facts *facts, hid_t file, const char *path, cons
     if (!status) {
         facts->matlab = H5Aexists(top.dataset, "MATLAB_class") > 0;
         facts->layout = layout_attribute(top.dataset);
+        facts->rows_digest = (uint64_t)ls_h5_integer(top.dataset, LS_DIGEST_ATTRIBUTE);
         status = ls_read_packing(&facts->packing, top.dataset, facts->element, labels, err);
         if (status) ls_error_place(err, "%s: %s", path, facts->name);
     }

@@ -84,6 +84,15 @@ int ls_writer_note(ls_writer *writer, const char *name, int64_t value, ls_error 
                  &scope, err);
 }
 
+int ls_writer_note_on(ls_writer *writer, int column, const char *name, int64_t value,
+                      ls_error *err) {
+    ls_h5_scope scope = {0};
+    hid_t dataset = writer->columns[column]->dataset;
+    ls_h5_enter();
+    return leave(writer, set_attribute(&scope, dataset, name, H5T_NATIVE_INT64, &value), &scope,
+                 err);
+}
+
 int ls_writer_note_text(ls_writer *writer, const char *name, const char *text, ls_error *err) {
     ls_h5_scope scope = {0};
     ls_h5_enter();

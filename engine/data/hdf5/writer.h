@@ -23,6 +23,9 @@ int ls_writer_open(ls_writer **writer, const char *path, ls_error *err);
 int ls_writer_note(ls_writer *writer, const char *name, int64_t value, ls_error *err);
 int ls_writer_note_text(ls_writer *writer, const char *name, const char *text, ls_error *err);
 int ls_writer_add(ls_writer *writer, const ls_column *column, ls_error *err);
+/* A number, kept as an attribute of one dataset. */
+int ls_writer_note_on(ls_writer *writer, int column, const char *name, int64_t value,
+                      ls_error *err);
 /* The most memory that it takes with the columns so far, if no text is longer than a path. */
 int64_t ls_writer_bytes(const ls_writer *writer);
 /* `size` counts the terminator of text. */

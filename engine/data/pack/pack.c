@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "data/digest.h"
 #include "data/files.h"
 #include "data/form.h"
 #include "data/hdf5/writer.h"
@@ -33,7 +34,8 @@ typedef struct {
     ls_writer **writers;
     int shards, begun;
     int64_t written, shard_end;
-    int64_t moves; /* of a record: into the shuffle, or into a file */
+    uint64_t digest; /* of this shard's inputs so far */
+    int64_t moves;   /* of a record: into the shuffle, or into a file */
     double started, shown;
 } packing;
 
@@ -62,6 +64,7 @@ static int begin_shard(packing *self, ls_error *err) {
     int shard = self->begun++;
     ls_span span = ls_share(self->samples.rows, shard, self->shards);
     self->shard_end = span.end;
+    self->digest = 0;
     LS_TRY(ls_writer_open(&self->writers[shard], self->names[shard], err));
     ls_writer *writer = self->writers[shard];
     LS_TRY(ls_writer_note(writer, LS_FORMAT_ATTRIBUTE, LS_PACKED_FORMAT, err));
@@ -85,7 +88,11 @@ static int write_record(const ls_record *record, void *context, ls_error *err) {
     LS_TRY(ls_writer_append(writer, INPUTS, record->input.bytes, record->input.size, err));
     if (self->column_count > LABELS)
         LS_TRY(ls_writer_append(writer, LABELS, record->label.bytes, record->label.size, err));
-    if (++self->written == self->shard_end) LS_TRY(ls_writer_finish(writer, err));
+    self->digest += ls_digest(0, record->input.bytes, record->input.size);
+    if (++self->written == self->shard_end) {
+        LS_TRY(ls_writer_note_on(writer, INPUTS, LS_DIGEST_ATTRIBUTE, (int64_t)self->digest, err));
+        LS_TRY(ls_writer_finish(writer, err));
+    }
     return show_progress(self, err);
 }
 

@@ -165,6 +165,9 @@ static void note_facts(ls_dataset *dataset) {
         ls_spill_jump();
         facts->fingerprint = ls_digest(facts->fingerprint ^ (uint64_t)stack->count, &stack->size,
                                        sizeof stack->size);
+        uint64_t rows = stack->inputs.array ? stack->inputs.array->rows_digest : 0;
+        bool known = rows && (stack == self->stacks || facts->input_digest);
+        facts->input_digest = known ? facts->input_digest + rows : 0;
         if (stack->inputs.array)
             facts->packing_digest = ls_random(
                 facts->packing_digest ^ ls_packing_digest(&stack->inputs.array->packing), 0);
