@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from . import _tables
 from ._arrays import is_array, is_from, to_numpy, write_array
+from ._classes import ClassNames
 from ._datasets import write_samples
 from ._errors import BadInput
 from ._job import Job
@@ -109,7 +110,16 @@ def _pack(job: Job, files: Files, name: str, settings: Settings) -> Files:
     return files
 
 
-def _stage_apart(job: Job, name: str, inputs: Any, labels: Any, settings: Settings) -> Files:
+def _own_table(job: Job, name: str, rows: int, labels: list[str]) -> Files:
+    path = job.scratch / f"{name}.csv"
+    if _tables.has_a_line_for_each_row(path, rows):
+        job.scratch.tables.add(name)
+    return Files([str(path)], labels, is_own_table=True)
+
+
+def _stage_apart(
+    job: Job, name: str, inputs: Any, labels: Any, settings: Settings, classes: ClassNames
+) -> Files:
     """`labels` is None if there are none, or if they are among the inputs."""
     input_paths, label_paths = _paths_of(inputs), _paths_of(labels)
     if isinstance(labels, list) and not (input_paths and any(map(os.path.isfile, label_paths))):
@@ -118,16 +128,17 @@ def _stage_apart(job: Job, name: str, inputs: Any, labels: Any, settings: Settin
         shape = tuple(inputs.shape[1:]) if is_array(inputs) else None
         return Files(input_paths, label_paths, shape, bool(shape) and inputs.dtype.kind == "f")
     if _tables.is_texts(inputs):
-        table = job.scratch / f"{name}.csv"
         column = None if labels is None or label_paths else to_numpy(labels, f"{name}_labels")
-        _tables.write_texts(table, inputs, column, name)
-        return Files([str(table)], label_paths, is_own_table=True)
+        _tables.write_texts(job.scratch / f"{name}.csv", inputs, column, name)
+        return _own_table(job, name, len(inputs), label_paths)
     if labels is not None and not label_paths:
         label_paths = _write_rows(job, f"{name}_labels", labels, False, {}).inputs
+        classes.apply(label_paths[0], labels, name == "train")
     if _tables.is_frame(inputs):
-        table = job.scratch / f"{name}.csv"
-        _tables.write_frame(table, inputs, name)
-        return Files([str(table)], label_paths, is_own_table=True)
+        if label_paths:
+            _tables.check_pair(inputs, labels, name, name != "train" or "inputs" in settings)
+        _tables.write_frame(job.scratch / f"{name}.csv", inputs, name)
+        return replace(_own_table(job, name, len(inputs), label_paths), has_floats=True)
     files = (
         Files(input_paths) if _is_path(inputs) else _write_rows(job, name, inputs, False, settings)
     )
@@ -135,8 +146,15 @@ def _stage_apart(job: Job, name: str, inputs: Any, labels: Any, settings: Settin
     return _pack(job, files, name, settings)
 
 
-def _stage_one(job: Job, name: str, value: Any, labelled: bool, settings: Settings) -> Files:
-    labels = settings.get(f"{name}_labels")
+def _stage_one(
+    job: Job, name: str, value: Any, settings: Settings, classes: ClassNames | None
+) -> Files:
+    labelled, labels = (
+        bool(classes),
+        settings.get("train_labels" if name == "train" else "validation_labels"),
+    )
+    if name == "validation" and isinstance(value, float):
+        raise BadInput(f"validation takes data; to hold out a share, set validation_split={value}")
     is_listed_pair = labelled and isinstance(value, list) and len(value) == 2 and is_array(value[0])
     if isinstance(value, tuple) or is_listed_pair:
         if len(value) != 2:
@@ -144,15 +162,24 @@ def _stage_one(job: Job, name: str, value: Any, labelled: bool, settings: Settin
                 f"{name} is a tuple of {len(value)}; give (inputs, labels), or a list of files"
             )
         value, labels = value
-    if labelled and labels is None and not _tables.is_frame(value) and not _paths_of(value):
-        return _pack(job, _write_rows(job, name, value, True, settings), name, settings)
-    return _stage_apart(job, name, value, labels if labelled else None, settings)
+    if not classes:
+        return _stage_apart(job, name, value, None, settings, ClassNames())
+    if labels is not None or _tables.is_frame(value) or _paths_of(value):
+        return _stage_apart(job, name, value, labels, settings, classes)
+    files = _write_rows(job, name, value, True, settings)
+    classes.apply(files.labels[0], value, name == "train")
+    return _pack(job, files, name, settings)
 
 
-def stage(job: Job, given: Settings, settings: Settings, labelled: bool = True) -> dict[str, Files]:
-    """Takes data by its name, and changes `settings` to suit the files that it becomes."""
+def stage(
+    job: Job, given: Settings, settings: Settings, classes: ClassNames | None
+) -> dict[str, Files]:
+    """Takes data by its name, and changes `settings` to suit the files that it becomes.
+
+    Without `classes`, no labels are wanted.
+    """
     staged = {
-        name: _stage_one(job, name, value, labelled, settings) for name, value in given.items()
+        name: _stage_one(job, name, value, settings, classes) for name, value in given.items()
     }
     tables = {name: files for name, files in staged.items() if files.is_own_table}
     if tables:

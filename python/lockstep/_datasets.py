@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import random
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import NpyWriter, is_from, to_numpy, write_array
-from ._errors import BadInput
+from ._errors import BadInput, warn
 from ._progress import Display
 
 USUAL_KEYS = {
@@ -46,10 +45,9 @@ def _fixed_draws(place: str) -> Iterator[None]:
         before = states()
         yield
         if states() != before:
-            warnings.warn(
+            warn(
                 f"{place} has random transforms, but is read only once, so all epochs get the same "
-                "draw; take them out, and set augment= instead",
-                stacklevel=2,
+                "draw; take them out, and set augment= instead"
             )
 
 

@@ -1,4 +1,7 @@
-"""An exception for each of the program's exit statuses."""
+"""An exception for each of the program's exit statuses, and the package's own warnings."""
+
+import inspect
+import warnings
 
 
 class Error(Exception):
@@ -26,3 +29,10 @@ class Stopped(Error):
 
 
 BY_STATUS = {2: BadInput, 3: DoesNotFit, 75: Stopped}
+
+
+def warn(message: str) -> None:
+    """At the caller's own line."""
+    modules = (place.frame.f_globals.get("__name__", "") for place in inspect.stack(0))
+    ours = [name.split(".")[0] in ("lockstep", "contextlib") for name in modules]
+    warnings.warn(message, stacklevel=1 + [*ours, False].index(False))

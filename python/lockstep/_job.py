@@ -89,7 +89,10 @@ class _Listener:
         for key in self.staged if line.startswith(_CHANGES) else []:
             line = re.sub(rf"(?<=[:,] ){key}( \(was .*?, now .*?\))?(, |$)", "", line)
         # The program names its flags.
-        line = re.sub(r"--(restart|overwrite)\b", r"\1=True", line).replace("--out ", "out ")
+        line = re.sub(r"--(restart|overwrite)\b", r"\1=True", line)
+        line = re.sub(r"--(out|ranks|hosts)\b", r"\1", line)
+        if "Forwarding signal" in line:
+            return
         if line.startswith(("lockstep: ", "-----")):
             self.in_error = line.startswith("lockstep: error: ") and not self.error
         if self.in_error:

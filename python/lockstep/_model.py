@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _data, _safetensors, _settings, _tables
-from ._errors import BadInput
+from ._arrays import is_array
+from ._classes import ClassNames
+from ._errors import BadInput, Error
 from ._job import Job, Launch
 from ._safetensors import Floats
 from ._scratch import Scratch
@@ -24,6 +27,10 @@ if TYPE_CHECKING:
 
 def _command(*words: object) -> dict[str, Any]:
     return Job(Scratch()).run(words, {})
+
+
+def _stamp_of(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
 class Model(os.PathLike[str]):
@@ -41,6 +48,7 @@ class Model(os.PathLike[str]):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         facts = _command("inspect", self.path)["answer"]["json"]
+        self._stamp = _stamp_of(self.path)
         metadata = _safetensors.read_metadata(self.path)
         if "lockstep.format" not in metadata:
             raise BadInput(
@@ -58,7 +66,15 @@ class Model(os.PathLike[str]):
         self._defaults: Settings = {}
         self._unexported: frozenset[str] = frozenset()
 
+    def _require_unchanged(self) -> None:
+        if _stamp_of(self.path) != self._stamp:
+            raise Error(
+                f"{self.path} has been replaced or removed since it was loaded; load it again, or "
+                "to keep several runs, give each its own output"
+            )
+
     def __fspath__(self) -> str:
+        self._require_unchanged()
         return str(self.path)
 
     def __repr__(self) -> str:
@@ -66,8 +82,10 @@ class Model(os.PathLike[str]):
 
     @contextmanager
     def _call(
-        self, name: str, data: Any, quiet: bool, keys: Settings
+        self, data: Any, labelled: bool, quiet: bool, keys: Settings
     ) -> Iterator[tuple[Job, _data.Files, Settings, Launch]]:
+        self._require_unchanged()
+        names = [name for name in self.classes if isinstance(name, str)]
         settings = self._defaults | _settings.flatten(keys)
         launch = Launch().updated(settings)
         is_text = self._reads_text and isinstance(data, list) and _tables.is_texts(data)
@@ -75,12 +93,20 @@ class Model(os.PathLike[str]):
             data = np.array(data, object)  # and so no list of files
         with launch.scratch() as scratch:
             job = Job(scratch, quiet)
-            files = _data.stage(job, {name: data}, settings, labelled=name == "validation")[name]
-            yield job, files, settings, launch
+            files = _data.stage(
+                job, {"data": data}, settings, ClassNames(names) if labelled else None
+            )["data"]
+            try:
+                yield job, files, settings, launch
+            except BadInput as error:
+                shape = tuple(data.shape) if is_array(data) else ()
+                if shape and shape[0] > 1 and math.prod(shape) == math.prod(self.shape):
+                    raise BadInput(f"{error}. If it is one sample, give data[None]") from None
+                raise
 
     def evaluate(self, data: Any, *, quiet: bool = False, **keys: Any) -> dict[str, Any]:
         """Measures the loss and the metrics on labelled data, as `lockstep eval --json` does."""
-        with self._call("validation", data, quiet, keys) as (job, files, settings, launch):
+        with self._call(data, True, quiet, keys) as (job, files, settings, launch):
             settings["validation_labels"] = files.labels or None
             return job.ask(["eval", self.path, *files.inputs], settings, launch)
 
@@ -89,7 +115,7 @@ class Model(os.PathLike[str]):
 
         The samples keep their order. Those of a folder or a pattern are in order of name.
         """
-        with self._call("data", data, quiet, keys) as (job, files, settings, launch):
+        with self._call(data, False, quiet, keys) as (job, files, settings, launch):
             inputs, out = _data.in_given_order(job, files.inputs), job.scratch / "answers.npy"
             job.run(["predict", self.path, *inputs, "--out", out], settings, launch)
             answers: Floats = np.load(out)
@@ -109,15 +135,16 @@ class Model(os.PathLike[str]):
         `out` ends in .npy; or in .csv or .h5, which name each photo; or is a folder for masks.
         """
         path = _settings.path_text(out)
-        with self._call("data", data, quiet, keys) as (job, files, settings, launch):
-            is_array = path.endswith(".npy")
-            inputs = _data.in_given_order(job, files.inputs) if is_array else files.inputs
+        with self._call(data, False, quiet, keys) as (job, files, settings, launch):
+            is_npy = path.endswith(".npy")
+            inputs = _data.in_given_order(job, files.inputs) if is_npy else files.inputs
             flags = ["--out", path, *["--overwrite"] * overwrite]
             job.run(["predict", self.path, *inputs, *flags], settings, launch)
         return Path(path)
 
     def weights(self) -> dict[str, Floats]:
         """Its tensors under PyTorch's names, mapped from the file."""
+        self._require_unchanged()
         with Scratch() as scratch:
             plain = self.export(scratch / "model.safetensors") if self._is_checkpoint else self.path
             return _safetensors.read(plain)
@@ -136,5 +163,5 @@ class Model(os.PathLike[str]):
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Writes it as ONNX, or a checkpoint as a plain model."""
         out = _settings.path_text(path)
-        _command("export", self.path, "--out", out, *["--overwrite"] * overwrite)
+        _command("export", os.fspath(self), "--out", out, *["--overwrite"] * overwrite)
         return Path(out)

@@ -52,6 +52,8 @@ class Plan(dict[str, Any]):
 
 def plan(
     model: Any = None,
+    train: Any = None,
+    validation: Any = None,
     *,
     gpu: str | None = None,
     ranks: int | None = None,
@@ -67,9 +69,10 @@ def plan(
     """
     options = {"gpu": gpu, "ranks": ranks}
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    settings = {"train": train, "validation": validation} | _settings.flatten(keys)
     with Scratch() as scratch:
         job = Job(scratch, quiet)
-        request = prepare(job, model, config, example, _settings.flatten(keys), checks=False)
+        request = prepare(job, model, config, example, settings, checks=False)
         events, failure = job.attempt(["plan", *request.operands, *flags], request.settings)
         if failure and not (isinstance(failure, DoesNotFit) and "answer" in events):
             raise failure

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import _data, _installation, _safetensors
+from . import _data, _installation, _safetensors, _tables
 from ._arrays import is_from
+from ._classes import ClassNames
 from ._errors import BadInput, Error
 from ._job import Job
 from ._settings import Settings, path_text
@@ -53,7 +54,7 @@ def _name_model(request: Request, model: Any) -> None:
         request.settings[key] = model if key == "layers" else path_text(model)
 
 
-def _stage_weights(job: Job, settings: Settings) -> None:
+def _stage_weights(job: Job, settings: Settings, module: Any) -> None:
     weights = settings.get("weights")
     is_path = isinstance(weights, (str, os.PathLike))
     if weights is None or (is_path and not path_text(weights).lower().endswith(_PICKLES)):
@@ -63,14 +64,14 @@ def _stage_weights(job: Job, settings: Settings) -> None:
     except ImportError as error:
         raise Error(f"only torch reads such weights ({error}); run: pip install torch") from None
     settings["weights"] = job.scratch / "weights.safetensors"
-    convert(settings["weights"], path_text(weights) if is_path else weights)
+    convert(settings["weights"], path_text(weights) if is_path else weights, module)
 
 
-def _says_its_scale(request: Request) -> bool:
-    settings = request.settings
-    if request.operands or {"normalize", "mean", "std"} & settings.keys():
+def _has_own_recipe(request: Request) -> bool:
+    """Whether a config, or a model that is trained further, may say how to scale the data."""
+    if request.operands:
         return True
-    weights = settings.get("weights") or ""
+    weights = request.settings.get("weights") or ""
     return "lockstep.format" in _safetensors.read_metadata(Path(path_text(weights)))
 
 
@@ -87,10 +88,14 @@ def prepare(
     is_module = is_from("torch", model) and hasattr(model, "state_dict")
     if model is not None and not is_module:
         _name_model(request, model)
-    _stage_weights(job, settings)
+    _stage_weights(job, settings, model if is_module else None)
     given = {name: settings.pop(name, None) for name in ("train", "validation")}
     given = {name: data for name, data in given.items() if data is not None}
-    staged = _data.stage(job, given, settings)
+    # Floats, and the numbers in a frame, are what the caller's own code would take as they are.
+    sets_scale, data = not _has_own_recipe(request), given.get("train")
+    if sets_scale and _tables.is_frame(data[0] if isinstance(data, tuple) and data else data):
+        settings.setdefault("pixels", False)
+    staged = _data.stage(job, given, settings, ClassNames())
     for name, files in staged.items():
         settings[name] = files.inputs
         settings[f"{name}_labels"] = files.labels or None
@@ -98,9 +103,11 @@ def prepare(
         from ._torch.requests import add_module
 
         training = staged.get("train")
-        request.unexported = add_module(job, model, example, training, settings, checks)
+        request.unexported = add_module(
+            job, model, example, training, settings, checks, has_config=bool(request.operands)
+        )
         gc.collect()  # its copy of the module is in a cycle, and the job may need that memory
-        # Floats are what the module itself would be called with.
-        if not _says_its_scale(request) and (training.has_floats if training else not checks):
+        sets_scale &= not {"normalize", "mean", "std"} & settings.keys()
+        if sets_scale and (training.has_floats if training else not checks):
             settings["normalize"] = "none"
     return request

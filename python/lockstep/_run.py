@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ._errors import BadInput
 from ._job import Job
 from ._model import Model
 from ._scratch import Scratch
@@ -15,24 +16,29 @@ from ._settings import path_text
 
 
 class Run(Model):
-    """The final model of a run, with what else its `folder` holds."""
+    """The final model of a run, with what else its folder holds.
+
+    Attributes:
+        history: the lines of metrics.jsonl.
+        summary: what summary.json has.
+    """
 
     __module__ = "lockstep"
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().absolute()
+        summary, checkpoint = self.folder / "summary.json", self.folder / "checkpoint.safetensors"
+        if not summary.exists():
+            raise BadInput(
+                f"{folder} holds an unfinished run; resume it by its call, or load {checkpoint}"
+                if checkpoint.exists()
+                else f"{folder} holds no finished run; load a run's folder, or a model's file"
+            )
         super().__init__(self.folder / "model.safetensors")
-
-    @property
-    def history(self) -> list[dict[str, Any]]:
-        """The lines of metrics.jsonl."""
-        lines = (self.folder / "metrics.jsonl").read_bytes().split(b"\n")
-        return [json.loads(line) for line in lines[:-1]]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """What summary.json has."""
-        return dict(json.loads((self.folder / "summary.json").read_bytes()))
+        self.summary: dict[str, Any] = json.loads(summary.read_bytes())
+        metrics = self.folder / "metrics.jsonl"
+        lines = metrics.read_bytes().splitlines() if metrics.exists() else []
+        self.history: list[dict[str, Any]] = list(map(json.loads, lines))
 
     @property
     def best(self) -> Model:
@@ -45,6 +51,7 @@ class Run(Model):
         return self._other_model("ema", "ema")
 
     def _other_model(self, name: str, keys: str) -> Model:
+        self._require_unchanged()
         path = self.folder / f"{name}.safetensors"
         if not path.exists():
             raise AttributeError(f"{self.folder} has no {path.name}; train with {keys}")
@@ -54,6 +61,7 @@ class Run(Model):
 
     def report(self, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Path:
         """Writes one page with its curves, mistakes, memory and time."""
+        self._require_unchanged()
         path = self.folder / "report.html" if out is None else Path(path_text(out)).absolute()
         Job(Scratch()).run(["report", self.folder, "--out", path, *["--overwrite"] * overwrite], {})
         return path

@@ -30,6 +30,7 @@ class Scratch:
         )
         self._folder: Path | None = None
         self._janitor: subprocess.Popen[bytes] | None = None
+        self.tables: set[str] = set()  # that have a header, and then a line for each row
 
     def __enter__(self) -> Scratch:
         return self
@@ -72,6 +73,9 @@ class Scratch:
         """Calls FOLDER/train.h5 <train>, since the caller knows of no such file."""
         if not self._folder:
             return message
-        return re.sub(
+        message = re.sub(
             re.escape(f"{self._folder}/") + r"(?:\w+/)*([\w-]+)(\.\w+)?", r"<\1>", message
         )
+        if any(f"<{name}>" in message for name in self.tables):
+            return re.sub(r"\bline (\d+)", lambda line: f"row {int(line[1]) - 2}", message)
+        return message

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from ._errors import BadInput
 
@@ -22,11 +25,18 @@ def flatten(keywords: Mapping[str, Any]) -> Settings:
             settings.update(value)
         else:
             settings[name if name and section in _SECTIONS else key] = value
+    for key in "inputs", "labels":
+        if np.ndim(settings.get(key, 0)):
+            settings[key] = ",".join(map(str, settings[key]))
+    if re.fullmatch(r"cpu|gpu|cuda(:\d+)?", str(settings.get("device"))):
+        raise BadInput('device is a cap on memory, as in "8GiB"; set backend="cuda" or "cpu"')
     return settings
 
 
 def path_text(path: str | os.PathLike[str]) -> str:
     """In a form that the program cannot take for an option."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise BadInput(f"a path is needed where a {type(path).__name__} was given")
     text = os.path.expanduser(os.fspath(path))
     return f"./{text}" if text.startswith("-") else text
 

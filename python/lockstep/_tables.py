@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,6 +34,33 @@ def write_frame(path: Path, frame: Any, name: str) -> None:
         frame.to_csv(path, index=False)
     else:
         frame.write_csv(path)
+
+
+def has_a_line_for_each_row(path: Path, rows: int) -> bool:
+    with path.open("rb") as file:
+        return (
+            sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b"")) == rows + 1
+        )
+
+
+def check_pair(frame: Any, labels: Any, name: str, are_inputs_named: bool) -> None:
+    """Of a frame that was given apart from its labels, every column is meant as an input."""
+    if is_from("pandas", frame) and is_from("pandas", labels) and hasattr(labels, "index"):
+        ours, theirs = frame.index, labels.index
+        if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
+            raise BadInput(
+                f"{name}: the labels have the index of the inputs in another order; give "
+                "labels.loc[inputs.index], or to pair them by place, labels.to_numpy()"
+            )
+    for column, dtype in zip(frame.columns, frame.dtypes):
+        is_number = re.match(
+            r"(sparse.)?(u?int(?!erval)|float|double|bool|decimal)", str(dtype).lower()
+        )
+        if not is_number and len(frame.columns) > 1 and not are_inputs_named:
+            raise BadInput(
+                f"{name}: the column {column!r} is {dtype}; turn it into numbers, as with "
+                "get_dummies, or take it out"
+            )
 
 
 def is_texts(value: Any) -> bool:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _settings
 from ._arrays import is_from
-from ._errors import BadInput, Error
+from ._errors import BadInput, Error, warn
 from ._job import Hosts, Job, Launch
 from ._request import prepare
 from ._run import Run
@@ -108,9 +107,8 @@ def from_torch(
         for file in *side_files, draft:
             file.replace(target.parent / file.name)
     if export.frozen:
-        warnings.warn(
+        warn(
             f"{path} cannot say which parameters get no gradient; train it with "
-            f"{_settings.words({'freeze': export.frozen})[0]}",
-            stacklevel=2,
+            f"{_settings.words({'freeze': export.frozen})[0]}"
         )
     return Path(_settings.path_text(path))

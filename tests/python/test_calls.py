@@ -43,7 +43,7 @@ def test_a_model_of_each_kind():
     for model, keys in (first, {}), (str(first.path), {}), (exported, {"normalize": "none"}):
         again = fit(model=model, learning_rate=0, freeze_statistics=True, **keys)
         np.testing.assert_allclose(again.predict(X), first.predict(X), atol=1e-5)
-    assert lockstep.plan("fashion-mnist", train=(X, Y), validation=(X, Y))["fits"]
+    assert lockstep.plan("fashion-mnist", (X, Y), (X, Y))["fits"]
 
 
 def test_settings_stay_what_they_were():
@@ -84,7 +84,7 @@ def test_a_run_that_diverges_is_an_error():
     [
         ({"epoch": 3}, "did you mean .*epochs"),
         ({"optimizer": object()}, "optimizer: a object is no number"),
-        ({"ranks": 0}, "ranks must be a number from 1 up"),
+        ({"ranks": 0}, "^ranks must be a number from 1 up"),
         ({"hosts": []}, "list of hosts is empty"),
         ({"model": 3}, "the model is a int"),
         ({"model": "resnet19"}, "resnet18"),
@@ -92,6 +92,8 @@ def test_a_run_that_diverges_is_an_error():
         ({"model": "a.pth"}, "weights='a.pth'"),
         ({"model": "resnet20", "preset": "resnet18"}, "given twice"),
         ({"train": None}, "train"),
+        ({"validation": 0.2}, "set validation_split=0.2"),
+        ({"device": "cuda:0"}, "set backend="),
         ({"freeze": ["layer"] * 20000}, "over 128 KiB"),
     ],
 )
@@ -107,6 +109,25 @@ def test_the_same_call_finds_its_run_and_another_is_refused(capsys):
     assert "the checkpoint: epochs (was 1, now 2)\n" in capsys.readouterr().err
     with pytest.raises(lockstep.BadInput, match="other data.*Use restart=True"):
         fit((X, Y[::-1]), restart=False)
+
+
+def test_one_changed_value_is_other_data():
+    masks, layers = (X[..., 0] > 128).astype("u1"), [{"conv": {"out": "classes", "kernel": 1}}]
+    changed = X.copy()
+    changed[33, 4, 1, 2] ^= 1
+    for labels, model in (Y, LAYERS), (masks, layers):
+        fit((X, labels), model)
+        fit((X.copy(), labels), model, restart=False)
+        with pytest.raises(lockstep.BadInput, match="other data"):
+            fit((changed, labels), model, restart=False)
+
+
+def test_a_run_is_not_taken_for_the_one_that_replaced_it():
+    first, second = fit(), fit(epochs=2)
+    assert (first.history[-1]["epoch"], second.history[-1]["epoch"]) == (1, 2)
+    for use in first.weights, first.report, lambda: first.predict(X), lambda: fit(model=first):
+        with pytest.raises(lockstep.Error, match="has been replaced"):
+            use()
 
 
 def test_quiet_prints_nothing(capsys):
@@ -152,6 +173,12 @@ def test_only_a_model_loads():
     for path in "data.h5", "absent.safetensors", ".":
         with pytest.raises(lockstep.BadInput):
             lockstep.load(path)
+    run = fit()
+    with pytest.raises(lockstep.BadInput, match=r"one sample, give data\[None\]"):
+        run.predict(X[0])
+    (run.folder / "summary.json").unlink()
+    with pytest.raises(lockstep.BadInput, match="unfinished run.*checkpoint.safetensors"):
+        lockstep.load(run.folder)
 
 
 def test_a_model_of_format_1_loads():

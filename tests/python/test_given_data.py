@@ -1,6 +1,7 @@
 """The same samples train to the same bits, in whatever they are given."""
 
 import random
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -15,7 +16,8 @@ import torch
 from calls import LAYERS, X, Y, bits, fit, own_folder, start_script  # noqa: F401
 from harness import write_h5
 from PIL import Image
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset
+from torchvision.datasets import ImageFolder
 
 pytestmark = pytest.mark.slow
 DENSE = [{"linear": {"out": "classes"}}]
@@ -108,6 +110,27 @@ def test_a_frame_is_read_by_its_names(library):
     assert np.array_equal(run.predict(shuffled), expected.predict(ROWS))
 
 
+def test_a_frame_s_numbers_are_no_pixels_and_its_columns_may_be_listed():
+    counts = pd.DataFrame(np.random.default_rng(0).integers(0, 5, (48, 40))).add_prefix("q")
+    expected = bits(fit((counts.to_numpy(), Y), DENSE, normalize="none"))
+    assert bits(fit((counts, Y), DENSE, normalize="none")) == expected
+    keys = {"inputs": counts.columns, "labels": ["kind"], "normalize": "none"}
+    assert bits(fit(counts.assign(kind=Y, other=1), DENSE, **keys)) == expected
+
+
+def test_an_image_folder_keeps_its_names():
+    for row, pixels in enumerate(X):
+        Path("photos", NAMES[Y[row]]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(f"photos/{NAMES[Y[row]]}/{row:02}.png")
+    whole = ImageFolder("photos")
+    run = fit(Subset(whole, range(40)), validation=(X, Y), epochs=9)
+    assert run.classes == whole.classes
+    assert fit(Subset(whole, range(16, 48)), output="two").classes == [1, 2]
+    shutil.rmtree("photos/ant")
+    for data in ImageFolder("photos"), "photos", (X, Y):
+        assert run.evaluate(data)["accuracy"] == 1
+
+
 def test_a_frame_too_large_to_convert_at_each_start_is_packed(monkeypatch):
     frame = pd.DataFrame(ROWS, columns=list("abc")).assign(kind=NAMES[Y])
     expected = bits(fit(frame, DENSE, validation=frame[:9], labels="kind"))
@@ -163,12 +186,13 @@ def test_a_dataset_is_read_once_and_its_draws_repeat():
         lambda i: (X[i] // random.randint(1, 2) + (torch.rand(1) > 0.5).numpy(), Y[i])
     )
     states = random.getstate(), torch.get_rng_state()
-    with pytest.warns(UserWarning, match="random transforms"):
+    with pytest.warns(UserWarning, match="random transforms") as caught:
         first = bits(fit(samples, epochs=2))
         assert samples.reads == 48
         assert random.getstate() == states[0] and torch.equal(torch.get_rng_state(), states[1])
         random.random(), torch.rand(1)
         assert bits(fit(samples, epochs=2)) == first
+    assert Path(caught[0].filename).name == "calls.py"
 
 
 def test_the_keys_of_a_dataset_may_be_named():
@@ -193,6 +217,9 @@ def test_the_keys_of_a_dataset_may_be_named():
         (lambda: (["a text", " "], [0, 1]), "train, row 1: is empty"),
         (lambda: pd.DataFrame({"a": [1, None], "label": [0, None]}), "train, row 1: is empty"),
         (lambda: pl.DataFrame({"a": [None, 1], "label": [None, 0]}), "train, row 0: is empty"),
+        (lambda: (pd.DataFrame(ROWS)[::-1], pd.Series(Y)), "index of the inputs in another order"),
+        (lambda: (pd.DataFrame(ROWS).assign(town="Ayr"), Y), "the column 'town' is"),
+        (lambda: (pl.DataFrame({"a": [1, 2, 3], "b": [4, None, 6]}), Y[:3]), "row 1, column 'b'"),
         (lambda: zip(X, Y), "train is a zip"),
         (lambda: Samples(lambda i: X[i]), r"train\[0\] is no pair"),
         (lambda: Samples(lambda i: {"scan": X[i]}), "name one of them with inputs="),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import lockstep
 import numpy as np
+import pandas as pd
 import pytest
 import timm
 import torch
@@ -217,6 +218,8 @@ def test_a_single_value_for_each_sample():
             return super().forward(x).squeeze(-1)
 
     module = Single(1)
+    with pytest.raises(lockstep.BadInput, match="has one output"):
+        train(module)
     result = train(module, (FLOATS, LABELS * 2.5), loss="mse")
     expected = result.load_into(module).eval()(FLOATS).detach()
     np.testing.assert_allclose(result.predict(FLOATS)[:, 0], expected, atol=1e-5)
@@ -283,6 +286,7 @@ def spectral():
         (lambda: Net(features=lambda s, x: s.body(x - x.mean(0))), "samples"),
         (lambda: nn.Conv2d(5, 3, 6), r"cannot take a batch of \(2, 3, 6, 6\)"),
         (lambda: nn.LazyConv2d(3, 6), "without values"),
+        (lambda: nn.Embedding(9, 3), "model of tokens"),
         (spectral, "its buffer mix.weight_[uv]"),
     ],
 )
@@ -314,6 +318,7 @@ def test_from_torch_replaces_only_its_own_file():
 
 def test_a_last_layer_follows_the_classes_and_nothing_else_may_differ():
     module = Net(1000)
+    module.num_classes = 1000
     result = train(module)
     wider, longer = Net(), Net()
     wider.mix, longer.more = nn.Conv2d(4, 5, 1), nn.Linear(2, 2)
@@ -328,7 +333,22 @@ def test_a_last_layer_follows_the_classes_and_nothing_else_may_differ():
         assert_unchanged(other, before)
     lockstep.load(result.path).load_into(longer, strict=False)
     expected = result.load_into(module).eval()(FLOATS)
-    assert module.head.out_features == 3 and torch.equal(longer.eval()(FLOATS), expected)
+    assert module.head.out_features == module.num_classes == 3 and torch.equal(
+        longer.eval()(FLOATS), expected
+    )
+
+
+def test_labels_with_a_gap_stay_the_indexes_of_the_outputs():
+    assert train(Net(5), (FLOATS, LABELS * 2)).classes == [0, 1, 2, 3, 4]
+    assert train(Net(3), (FLOATS, LABELS + 1)).classes == [1, 2, 3]
+
+
+def test_a_frame_goes_to_the_module_as_it_is():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 5, (48, 40))).add_prefix("q")
+    module = nn.Linear(40, 3)
+    result = train(module, (frame, Y))
+    expected = result.load_into(module)(torch.tensor(frame.to_numpy()).float()).softmax(1).detach()
+    np.testing.assert_allclose(result.predict(frame), expected, atol=1e-6)
 
 
 class Payload:
@@ -340,8 +360,11 @@ def test_weights_may_be_a_pth_file_that_holds_only_tensors():
     source = Net()
     expected = bits(train(source))
     state = nn.DataParallel(source).state_dict()
+    in_loop = nn.ModuleDict(
+        {"net": source, "loss": nn.CrossEntropyLoss(torch.ones(3))}
+    ).state_dict()
     torch.save(state, "plain.pth")
-    torch.save({"epoch": 3, "model": state, "optimizer": {"state": {}}}, "loop.pt")
+    torch.save({"epoch": 3, "state_dict": in_loop, "optimizer": {"state": {}}}, "loop.pt")
     for weights in source.state_dict(), "plain.pth", Path("loop.pt"):
         assert bits(train(Net(), weights=weights)) == expected
     assert bits(train(Net(), weights="plain.pth", restart=False)) == expected

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from .._errors import BadInput, DoesNotFit, Error
+from .._errors import BadInput, DoesNotFit, Error, warn
 from .._job import Job
 from .._safetensors import torch_name
 from .subject import Subject, apart
@@ -175,9 +175,7 @@ def _attempt(job: Job, subject: Subject, path: Path, checks: bool) -> Export:
         if checks:
             _check(job, subject, path)
     except DoesNotFit:
-        warnings.warn(
-            f"this host lacks the memory to check the export of {subject.name}", stacklevel=2
-        )
+        warn(f"this host lacks the memory to check the export of {subject.name}")
     state = subject.module.state_dict(keep_vars=True)
     trained = [name for name, tensor in facts["tensors"].items() if tensor["trained"]]
     frozen = [

@@ -100,8 +100,30 @@ def _find_example(subject: Subject, shapes: dict[Shape, str | None], settings: S
     )
 
 
+def _keep_outputs(job: Job, subject: Subject, data: Files | None, settings: Settings) -> None:
+    """The program makes the last layer follow the data, which is not always what a module means."""
+    outputs = subject.expected.shape[1]
+    if outputs == 1 and "loss" not in settings:
+        raise BadInput(
+            f"{subject.name} has one output, and the default loss is for classes; set "
+            'loss="bce" for a yes or no, loss="mse" for a value, or classes= for a new last layer'
+        )
+    if not data or (data.sample_shape is None and not data.is_own_table):
+        return
+    labels = list(_read_by_program(job, data, settings).get("class_counts") or ())
+    # It would number labels with a gap afresh, and PyTorch takes them for the outputs' indexes.
+    if labels and all(map(str.isdigit, labels)) and len(labels) <= max(map(int, labels)) < outputs:
+        settings["classes"] = outputs
+
+
 def add_module(
-    job: Job, module: nn.Module, example: Any, data: Files | None, settings: Settings, checks: bool
+    job: Job,
+    module: nn.Module,
+    example: Any,
+    data: Files | None,
+    settings: Settings,
+    checks: bool,
+    has_config: bool,
 ) -> frozenset[str]:
     """Sets `onnx`, and what that file cannot say. Returns the tensors that it lacks."""
     if given := next((key for key in ("onnx", "preset", "layers") if settings.get(key)), None):
@@ -114,6 +136,8 @@ def add_module(
         shape = tuple(subject.example.shape[1:])
         if data and data.sample_shape == shape and len(shape) > 1:
             settings.setdefault("layout", CHANNELS_FIRST.get(len(shape)))
+    if not has_config and "classes" not in settings:
+        _keep_outputs(job, subject, data, settings)
     # Its name is that of the default output.
     path = settings["onnx"] = job.scratch / "model" / (re.sub(r"\W", "", subject.name) + ".onnx")
     path.parent.mkdir()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._errors import BadInput
+from .._errors import BadInput, warn
 
 BATCH = 2  # the exporters take a size of 1 to be fixed
 
@@ -178,9 +177,13 @@ class Subject:
             with apart():
                 self._follow_gradients(example)
         except Exception as error:
+            remedy = (
+                "A module must take floats; write a model of tokens as layers, as text.md shows"
+                if "'indices'" in str(error)  # of an embedding
+                else "Give example= a batch that it takes, and data of that shape"
+            )
             raise BadInput(
-                f"{self.name} cannot take a batch of {tuple(example.shape)}: {error}\n"
-                "Give example= a batch that it takes, and data of that shape"
+                f"{self.name} cannot take a batch of {tuple(example.shape)}: {error}\n{remedy}"
             ) from error
         finally:
             for part, mode in modes.items():
@@ -203,10 +206,9 @@ class Subject:
         if "CheckpointFunction" in custom:  # which hides its parameters
             self.learning = {id(one) for one in self.module.parameters() if one.requires_grad}
         for name in sorted(custom - {"CheckpointFunction"}):
-            warnings.warn(
+            warn(
                 f"{self.name} uses {name}, whose own backward is lost in an export; it trains with "
-                "the gradient of its forward",
-                stacklevel=2,
+                "the gradient of its forward"
             )
         self.lost_in_a_trace = ""
         if any(_parameters_of(_sources(tensor)) & self.learning for tensor in detached.tensors):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +22,11 @@ def _load(path: str) -> Any:
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}; check the path") from None
     except Exception as error:
+        named = re.search(r"(?:GLOBAL|Unsupported class) (\S+)", str(error))
+        cause = f"holds {named[1]}" if named else "is damaged, or holds more than tensors"
         raise BadInput(
-            f"{path} is damaged, or holds more than tensors, and so could run code as it is read; "
-            "save it again with torch.save(model.state_dict(), PATH)"
+            f"{path} {cause}, and so could run code as it is read; if you trust it, load it "
+            "yourself, and give its state_dict as weights="
         ) from error
 
 
@@ -34,7 +38,21 @@ def _is_state_dict(value: Any) -> bool:
     )
 
 
-def convert(out: Path, weights: Any) -> None:
+def _without_prefix(state: Mapping[str, Tensor], module: nn.Module) -> Mapping[str, Tensor]:
+    """A training loop keeps the module as one of its attributes, under any name."""
+    names = unwrap(module).state_dict().keys()
+    first = next(iter(names), "")
+    prefixes = [key.removesuffix(first) for key in state if key.endswith(f".{first}")]
+    if first in state or len(prefixes) != 1:
+        return state
+    return {
+        key.removeprefix(prefixes[0]): one
+        for key, one in state.items()
+        if key.startswith(prefixes[0])
+    }
+
+
+def convert(out: Path, weights: Any, module: nn.Module | None) -> None:
     """Writes a state_dict, or the one in a .pth file, as safetensors."""
     name = weights if isinstance(weights, str) else "weights"
     state = _load(weights) if isinstance(weights, str) else weights
@@ -49,6 +67,7 @@ def convert(out: Path, weights: Any) -> None:
         raise BadInput(
             f"{name} is neither a path nor a state_dict; give model.state_dict(), or a file of it"
         )
+    state = state if module is None else _without_prefix(state, module)
     shapes = {key: tensor.shape for key, tensor in state.items()}
     _safetensors.write(
         out, shapes, (tensor.detach().cpu().float().numpy() for tensor in state.values())
@@ -125,3 +144,9 @@ def load_into(
             setattr(layer, attribute, outputs)
         for name, values in weights.items():
             state[name].copy_(torch.from_numpy(values))
+    # Models of timm and transformers are built again from these.
+    for owner in (module, getattr(module, "config", None)) if resized else ():
+        for attribute in "num_classes", "num_labels":
+            if isinstance(getattr(owner, attribute, None), int):
+                with suppress(AttributeError):
+                    setattr(owner, attribute, outputs)
