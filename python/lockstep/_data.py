@@ -138,7 +138,12 @@ def _stage_apart(
         if label_paths:
             _tables.check_pair(inputs, labels, name, name != "train" or "inputs" in settings)
         _tables.write_frame(job.scratch / f"{name}.csv", inputs, name)
-        return replace(_own_table(job, name, len(inputs), label_paths), has_floats=True)
+        files = replace(_own_table(job, name, len(inputs), label_paths), has_floats=True)
+        if name != "train" or not label_paths:
+            return files
+        # Every column is meant, whatever it is called. With its sign, a number is no one's name.
+        every_column = {"inputs": f"+1..+{len(inputs.columns)}", "header": True}
+        return _pack(job, files, name, every_column | settings)
     files = (
         Files(input_paths) if _is_path(inputs) else _write_rows(job, name, inputs, False, settings)
     )
@@ -184,6 +189,7 @@ def stage(
     tables = {name: files for name, files in staged.items() if files.is_own_table}
     if tables:
         settings.setdefault("header", True)
+    tables = {name: files for name, files in tables.items() if not files.used_names}
     if any(os.path.getsize(files.inputs[0]) > _LARGEST_UNPACKED for files in tables.values()):
         for name, files in tables.items():
             _pack(job, files, name, settings)

@@ -119,6 +119,12 @@ class Model(os.PathLike[str]):
             inputs, out = _data.in_given_order(job, files.inputs), job.scratch / "answers.npy"
             job.run(["predict", self.path, *inputs, "--out", out], settings, launch)
             answers: Floats = np.load(out)
+            is_whole = not {"validation_split", "bad_files"} & settings.keys()
+            if _tables.is_frame(data) and is_whole and len(answers) != len(data):
+                raise BadInput(
+                    f"only {len(answers)} of the {len(data)} rows were read as samples; take out "
+                    "any that are blank, or give the column as a series"
+                )
             return answers
 
     def predict_to(

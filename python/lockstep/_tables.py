@@ -30,10 +30,12 @@ def write_frame(path: Path, frame: Any, name: str) -> None:
         filled |= np.asarray(column.notna() if is_pandas else column.is_not_null())
     if not filled.all():
         _refuse_empty_row(name, int(filled.argmin()))
+    # In quotes, no text is taken for a separator or a comment.
+    names = [str(column).strip() or f"Unnamed: {k}" for k, column in enumerate(frame.columns)]
     if is_pandas:
-        frame.to_csv(path, index=False)
+        frame.to_csv(path, header=names, index=False, quoting=csv.QUOTE_NONNUMERIC)
     else:
-        frame.write_csv(path)
+        frame.rename(dict(zip(frame.columns, names))).write_csv(path, quote_style="non_numeric")
 
 
 def has_a_line_for_each_row(path: Path, rows: int) -> bool:
@@ -78,9 +80,10 @@ def write_texts(path: Path, texts: Any, labels: Any, name: str) -> None:
         parts = labels.reshape(len(labels), -1).T
         columns |= {f"label{k}" if k else "label": part for k, part in enumerate(parts)}
     with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
-        writer = csv.writer(file)
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(columns)
         for index, row in enumerate(zip(*columns.values())):
             if is_missing(row[0]) or not str(row[0]).strip():
                 _refuse_empty_row(name, index)
-            writer.writerow("" if is_missing(cell) else cell for cell in row)
+            text = re.sub("^```", "'''", str(row[0]))  # which is no fence around the table
+            writer.writerow([text, *("" if is_missing(cell) else cell for cell in row[1:])])

@@ -103,11 +103,32 @@ def test_every_form_gives_the_bits_of_a_file(form):
 def test_a_frame_is_read_by_its_names(library):
     columns = {"a, b": ROWS[:, 0], "2": ROWS[:, 1], "é": ROWS[:, 2]}
     expected = fit((ROWS, Y), DENSE, output="arrays")
-    assert bits(fit((library.DataFrame(columns), Y), DENSE)) == bits(expected)
+    pair = library.DataFrame(columns), Y
+    shuffled = library.DataFrame(dict(reversed(columns.items())))
+    run = fit(pair, DENSE, validation=(shuffled, Y))
+    assert bits(run) == bits(expected)
+    assert np.array_equal(run.predict(shuffled), expected.predict(ROWS))
+    assert run.history[-1]["validation_loss"] == pytest.approx(expected.evaluate((ROWS, Y))["loss"])
     run = fit(library.DataFrame({"kind": NAMES[Y]} | columns), DENSE, labels="kind")
     assert bits(run) == bits(expected) and run.classes == list(NAMES)
-    shuffled = library.DataFrame(dict(reversed(columns.items())))
     assert np.array_equal(run.predict(shuffled), expected.predict(ROWS))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [0, 1, 2],
+        ["#", "", "a;b;c"],
+        ["a", "", ""],
+        ["id", "y", "label"],
+        pd.MultiIndex.from_product([["a"], "x y z".split()]),
+    ],
+)
+def test_every_column_apart_from_the_labels_is_an_input(names):
+    frame, expected = pd.DataFrame(ROWS, columns=names), fit((ROWS, Y), DENSE, output="arrays")
+    assert np.array_equal(
+        fit((frame, Y), DENSE, validation=(ROWS, Y)).predict(frame), expected.predict(ROWS)
+    )
 
 
 def test_a_frame_s_numbers_are_no_pixels_and_its_columns_may_be_listed():
@@ -158,11 +179,17 @@ def test_values_texts_and_masks():
     run = fit((ROWS, targets), DENSE, loss="mse", epochs=60, learning_rate=0.05)
     np.testing.assert_allclose(run.predict(ROWS), targets, atol=0.5)
 
-    texts = [f'an "{NAMES[label]}", says\nnumber {row}' for row, label in enumerate(Y)]
+    texts = [f'an "{NAMES[label]}", says; it; is\nnumber {row}' for row, label in enumerate(Y)]
     layers = [{"embedding": {"out": 8}}, {"sequence_pool": {"mode": "mean"}}, *DENSE]
     run = fit((texts, Y), layers, epochs=30, optimizer="adam", learning_rate=0.05)
     assert np.array_equal(run.predict(texts).argmax(1), Y)
-    assert np.array_equal(run.predict(pd.Series(texts)).argmax(1), Y)
+    odd = ["ant; one; two", "# bee; three; four"]
+    for data in odd, pd.Series(odd), pd.DataFrame({"text": odd}), pl.DataFrame({"text": odd}):
+        assert np.array_equal(run.predict(data), run.predict(["ant one two", "bee three four"]))
+
+    assert len(run.predict(["```ant", "bee"])) == 2
+    with pytest.raises(lockstep.BadInput, match="only 1 of the 2 rows"):
+        run.predict(pd.DataFrame({"text": ["bee", "```ant"]}))
 
     masks = (X[..., 0] > 128).astype("u1")
     layers = [{"conv": {"out": "classes", "kernel": 1}}]
