@@ -33,6 +33,8 @@ class ClassNames:
             return
         if is_training:  # without a class, the later ones would move up
             self.names = own if own and len(np.unique(labels)) == len(own) else []
-        names = [] if self.names == [] else own or self.names or []
+        # A number might be one of the model's names, and not an index.
+        by_index = self.names if self.names and not any(map(str.isdigit, self.names)) else []
+        names = own if own and self.names != [] else by_index
         if labels.min() >= 0 and labels.max() < len(names):
             np.save(path, np.array(names)[labels])

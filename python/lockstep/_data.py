@@ -69,111 +69,118 @@ def _is_sequence(value: object) -> bool:
     return is_indexed and not isinstance(value, (Mapping, bytes))
 
 
-def _write_rows(job: Job, name: str, value: Any, labelled: bool, keys: Settings) -> Files:
-    """With `labelled`, each row is an input with its label."""
-    paths = {"inputs": job.scratch / f"{name}.npy"}
-    if labelled:
-        paths["labels"] = job.scratch / f"{name}_labels.npy"
-    files = Files([str(paths["inputs"])], [str(paths["labels"])] if labelled else [])
-    is_list = isinstance(value, (list, tuple, range))
-    if _tables.is_frame(value) or (is_list and not labelled and _has_only_values(value)):
-        value = to_numpy(value, name)
-    if is_array(value) and labelled:
-        raise BadInput(f"{name} has no labels; give a tuple of (inputs, labels)")
-    if is_array(value):
-        dtype, shape = write_array(paths["inputs"], value, name), tuple(value.shape[1:])
-    elif _is_sequence(value):
-        first = write_samples(paths, value, keys, name, open_display(job.quiet))
-        dtype, shape, files.used_names = first.dtype, first.shape, True
-    elif hasattr(value, "dataset"):
-        raise BadInput(f"{name} is a {type(value).__name__}; give its .dataset")
-    else:
-        raise BadInput(
-            f"{name} is a {type(value).__name__}; give a path, a tuple of (inputs, labels), a "
-            "data frame or a map-style Dataset"
-        )
-    files.sample_shape, files.has_floats = shape, dtype.kind == "f"
-    return files
+@dataclass
+class _Stager:
+    """Stages one set of data, whose `name` is that of its files and of its place in messages."""
 
+    job: Job
+    name: str
+    settings: Settings
+    classes: ClassNames | None
 
-def _pack(job: Job, files: Files, name: str, settings: Settings) -> Files:
-    packed = job.scratch / f"{name}.h5"
-    keys = ("unwritten", *(_PACK_KEYS if files.sample_shape is None else ()))
-    labels = ["--labels", *files.labels] if files.labels else []
-    given = {key: settings[key] for key in keys if key in settings}
-    job.run(["pack", *files.inputs, *labels, "--out", packed], given)
-    for path in map(Path, files.inputs + files.labels):
-        if path.parent == packed.parent:
-            path.unlink()
-    files.inputs, files.labels = [str(packed)], []
-    files.used_names |= files.sample_shape is None
-    return files
+    def stage(self, value: Any) -> Files:
+        name = self.name
+        labels = self.settings.get("train_labels" if name == "train" else "validation_labels")
+        if name == "validation" and isinstance(value, float):
+            raise BadInput(
+                f"validation takes data; to hold out a share, set validation_split={value}"
+            )
+        is_listed_pair = isinstance(value, list) and len(value) == 2 and is_array(value[0])
+        if isinstance(value, tuple) or (self.classes and is_listed_pair):
+            if len(value) != 2:
+                raise BadInput(
+                    f"{name} is a tuple of {len(value)}; give (inputs, labels), or a list of files"
+                )
+            value, labels = value
+        if not self.classes:
+            return self._apart(value, None)
+        if labels is not None or _tables.is_frame(value) or _paths_of(value):
+            return self._apart(value, labels)
+        files = self._write_rows(name, value, labelled=True)
+        self.classes.apply(files.labels[0], value, name == "train")
+        return self.pack(files)
 
+    def _apart(self, inputs: Any, labels: Any) -> Files:
+        """`labels` is None if there are none, or if they are among the inputs."""
+        input_paths, label_paths = _paths_of(inputs), _paths_of(labels)
+        if isinstance(labels, list) and not (input_paths and any(map(os.path.isfile, label_paths))):
+            label_paths = []  # they are the names of classes
+        if input_paths and (label_paths or labels is None):
+            shape = tuple(inputs.shape[1:]) if is_array(inputs) else None
+            return Files(input_paths, label_paths, shape, bool(shape) and inputs.dtype.kind == "f")
+        in_memory = labels is not None and not label_paths
+        if _tables.is_texts(inputs):
+            column = to_numpy(labels, f"{self.name}_labels") if in_memory else None
+            _tables.write_texts(self._table, inputs, column, self.name)
+            return self._own_table(len(inputs), label_paths)
+        if in_memory and self.classes:
+            label_paths = self._write_rows(f"{self.name}_labels", labels).inputs
+            self.classes.apply(label_paths[0], labels, self.name == "train")
+        if _tables.is_frame(inputs):
+            return self._write_frame(inputs, labels, label_paths)
+        files = Files(input_paths) if _is_path(inputs) else self._write_rows(self.name, inputs)
+        return self.pack(replace(files, labels=label_paths))
 
-def _own_table(job: Job, name: str, rows: int, labels: list[str]) -> Files:
-    path = job.scratch / f"{name}.csv"
-    if _tables.has_a_line_for_each_row(path, rows):
-        job.scratch.tables.add(name)
-    return Files([str(path)], labels, is_own_table=True)
+    def _write_rows(self, name: str, value: Any, labelled: bool = False) -> Files:
+        """With `labelled`, each row is an input with its label."""
+        paths = {"inputs": self.job.scratch / f"{name}.npy"}
+        if labelled:
+            paths["labels"] = self.job.scratch / f"{name}_labels.npy"
+        files = Files([str(paths["inputs"])], [str(paths["labels"])] if labelled else [])
+        is_list = isinstance(value, (list, tuple, range))
+        if _tables.is_frame(value) or (is_list and not labelled and _has_only_values(value)):
+            value = to_numpy(value, name)
+        if is_array(value) and labelled:
+            raise BadInput(f"{name} has no labels; give a tuple of (inputs, labels)")
+        if is_array(value):
+            dtype, shape = write_array(paths["inputs"], value, name), tuple(value.shape[1:])
+        elif _is_sequence(value):
+            first = write_samples(paths, value, self.settings, name, open_display(self.job.quiet))
+            dtype, shape, files.used_names = first.dtype, first.shape, True
+        elif hasattr(value, "dataset"):
+            raise BadInput(f"{name} is a {type(value).__name__}; give its .dataset")
+        else:
+            raise BadInput(
+                f"{name} is a {type(value).__name__}; give a path, a tuple of (inputs, labels), a "
+                "data frame or a map-style Dataset"
+            )
+        return replace(files, sample_shape=shape, has_floats=dtype.kind == "f")
 
+    @property
+    def _table(self) -> Path:
+        return self.job.scratch / f"{self.name}.csv"
 
-def _stage_apart(
-    job: Job, name: str, inputs: Any, labels: Any, settings: Settings, classes: ClassNames
-) -> Files:
-    """`labels` is None if there are none, or if they are among the inputs."""
-    input_paths, label_paths = _paths_of(inputs), _paths_of(labels)
-    if isinstance(labels, list) and not (input_paths and any(map(os.path.isfile, label_paths))):
-        label_paths = []  # they are the names of classes
-    if input_paths and (label_paths or labels is None):
-        shape = tuple(inputs.shape[1:]) if is_array(inputs) else None
-        return Files(input_paths, label_paths, shape, bool(shape) and inputs.dtype.kind == "f")
-    if _tables.is_texts(inputs):
-        column = None if labels is None or label_paths else to_numpy(labels, f"{name}_labels")
-        _tables.write_texts(job.scratch / f"{name}.csv", inputs, column, name)
-        return _own_table(job, name, len(inputs), label_paths)
-    if labels is not None and not label_paths:
-        label_paths = _write_rows(job, f"{name}_labels", labels, False, {}).inputs
-        classes.apply(label_paths[0], labels, name == "train")
-    if _tables.is_frame(inputs):
+    def _own_table(self, rows: int, labels: list[str]) -> Files:
+        if _tables.has_a_line_for_each_row(self._table, rows):
+            self.job.scratch.tables.add(self.name)
+        return Files([str(self._table)], labels, is_own_table=True)
+
+    def _write_frame(self, frame: Any, labels: Any, label_paths: list[str]) -> Files:
+        is_training = self.name == "train"
         if label_paths:
-            _tables.check_pair(inputs, labels, name, name != "train" or "inputs" in settings)
-        _tables.write_frame(job.scratch / f"{name}.csv", inputs, name)
-        files = replace(_own_table(job, name, len(inputs), label_paths), has_floats=True)
-        if name != "train" or not label_paths:
+            _tables.check_pair(
+                frame, labels, self.name, "inputs" in self.settings or not is_training
+            )
+        _tables.write_frame(self._table, frame, self.name)
+        files = replace(self._own_table(len(frame), label_paths), has_floats=True)
+        if not is_training or not label_paths:
             return files
         # Every column is meant, whatever it is called. With its sign, a number is no one's name.
-        every_column = {"inputs": f"+1..+{len(inputs.columns)}", "header": True}
-        return _pack(job, files, name, every_column | settings)
-    files = (
-        Files(input_paths) if _is_path(inputs) else _write_rows(job, name, inputs, False, settings)
-    )
-    files.labels = label_paths
-    return _pack(job, files, name, settings)
+        return self.pack(files, inputs=f"+1..+{len(frame.columns)}", header=True)
 
-
-def _stage_one(
-    job: Job, name: str, value: Any, settings: Settings, classes: ClassNames | None
-) -> Files:
-    labelled, labels = (
-        bool(classes),
-        settings.get("train_labels" if name == "train" else "validation_labels"),
-    )
-    if name == "validation" and isinstance(value, float):
-        raise BadInput(f"validation takes data; to hold out a share, set validation_split={value}")
-    is_listed_pair = labelled and isinstance(value, list) and len(value) == 2 and is_array(value[0])
-    if isinstance(value, tuple) or is_listed_pair:
-        if len(value) != 2:
-            raise BadInput(
-                f"{name} is a tuple of {len(value)}; give (inputs, labels), or a list of files"
-            )
-        value, labels = value
-    if not classes:
-        return _stage_apart(job, name, value, None, settings, ClassNames())
-    if labels is not None or _tables.is_frame(value) or _paths_of(value):
-        return _stage_apart(job, name, value, labels, settings, classes)
-    files = _write_rows(job, name, value, True, settings)
-    classes.apply(files.labels[0], value, name == "train")
-    return _pack(job, files, name, settings)
+    def pack(self, files: Files, **defaults: Any) -> Files:
+        packed = self.job.scratch / f"{self.name}.h5"
+        takes_keys = files.sample_shape is None  # arrays are written as they are meant
+        keys = ("unwritten", *_PACK_KEYS) if takes_keys else ("unwritten",)
+        given = {key: self.settings[key] for key in keys if key in self.settings}
+        labels = ["--labels", *files.labels] if files.labels else []
+        self.job.run(["pack", *files.inputs, *labels, "--out", packed], defaults | given)
+        for path in map(Path, files.inputs + files.labels):
+            if path.parent == packed.parent:
+                path.unlink()
+        files.inputs, files.labels = [str(packed)], []
+        files.used_names |= takes_keys
+        return files
 
 
 def stage(
@@ -183,16 +190,16 @@ def stage(
 
     Without `classes`, no labels are wanted.
     """
-    staged = {
-        name: _stage_one(job, name, value, settings, classes) for name, value in given.items()
-    }
-    tables = {name: files for name, files in staged.items() if files.is_own_table}
-    if tables:
+    stagers = {name: _Stager(job, name, settings, classes) for name in given}
+    staged = {name: stagers[name].stage(value) for name, value in given.items()}
+    if any(files.is_own_table for files in staged.values()):
         settings.setdefault("header", True)
-    tables = {name: files for name, files in tables.items() if not files.used_names}
-    if any(os.path.getsize(files.inputs[0]) > _LARGEST_UNPACKED for files in tables.values()):
-        for name, files in tables.items():
-            _pack(job, files, name, settings)
+    unpacked = [
+        name for name, files in staged.items() if files.is_own_table and not files.used_names
+    ]
+    if any(os.path.getsize(staged[name].inputs[0]) > _LARGEST_UNPACKED for name in unpacked):
+        for name in unpacked:
+            stagers[name].pack(staged[name])
     if any(files.used_names for files in staged.values()):
         settings.pop("inputs", None)
         settings.pop("labels", None)

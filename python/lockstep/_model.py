@@ -93,9 +93,8 @@ class Model(os.PathLike[str]):
             data = np.array(data, object)  # and so no list of files
         with launch.scratch() as scratch:
             job = Job(scratch, quiet)
-            files = _data.stage(
-                job, {"data": data}, settings, ClassNames(names) if labelled else None
-            )["data"]
+            classes = ClassNames(names) if labelled else None
+            files = _data.stage(job, {"data": data}, settings, classes)["data"]
             try:
                 yield job, files, settings, launch
             except BadInput as error:

@@ -152,6 +152,11 @@ def test_an_image_folder_keeps_its_names():
         assert run.evaluate(data)["accuracy"] == 1
 
 
+def test_a_number_that_may_be_a_class_s_name_is_no_index():
+    run = fit((X, np.array(["1", "2", "other"])[Y]), epochs=9)
+    assert run.evaluate((X[Y < 2], Y[Y < 2] + 1))["accuracy"] == 1
+
+
 def test_a_frame_too_large_to_convert_at_each_start_is_packed(monkeypatch):
     frame = pd.DataFrame(ROWS, columns=list("abc")).assign(kind=NAMES[Y])
     expected = bits(fit(frame, DENSE, validation=frame[:9], labels="kind"))
