@@ -31,7 +31,7 @@ def test_the_example():
     NotebookClient(notebook, timeout=600).execute()
     accuracy, difference = map(float, notebook.cells[-1].outputs[0].text.split())
     print(f"accuracy {accuracy:.4f}, probabilities differ by {difference:.1e}")
-    assert accuracy > 0.85 and difference < 1e-4
+    assert accuracy > 0.9 and difference < 1e-4
     plan, report = filter(None, shown(notebook, "text/html"))
     assert "<table>" in plan and "It fits." in plan and "<svg" in html.unescape(report)
 
