@@ -60,6 +60,8 @@ def program(*words, status=0, **settings):
 def start_script(text, launcher=(), **options):
     """Starts Python in a session of its own, with this file's names at hand."""
     start = f"import sys; sys.path[:0] = {json.dumps(sys.path)}\nfrom calls import *\n"
+    # Tests that were started in the background pass on that INT is ignored.
+    start += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     Path("script.py").write_text(start + text)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
     script = subprocess.Popen(

@@ -297,4 +297,4 @@ before = peak()
 lockstep.plan(LAYERS, train=(np.load("large.npy", mmap_mode="r")[1:], np.arange(4095) % 2))
 print(peak() - before)
 """)
-    assert int(script.communicate()[0]) < Path("large.npy").stat().st_size / 4
+    assert int(script.communicate(timeout=120)[0]) < Path("large.npy").stat().st_size / 4

@@ -48,7 +48,7 @@ except KeyboardInterrupt:
 """)
     wait_for_steps()
     os.killpg(script.pid, signal.SIGINT)
-    *_, stopped, last = script.communicate()[0].splitlines()
+    *_, stopped, last = script.communicate(timeout=120)[0].splitlines()
     assert "resume" in stopped and last == "interrupted" and not processes_here()
     assert_resumes_to_the_same_bits(ranks=3 - ranks)
 
@@ -59,7 +59,7 @@ def test_no_process_outlives_a_killed_caller(ranks):
     wait_for_steps()
     assert list(processes_here().values()).count("lockstep") == ranks
     script.kill()
-    script.communicate()
+    script.communicate(timeout=120)
     wait_for(lambda: not processes_here())
     assert_resumes_to_the_same_bits()
 
@@ -73,7 +73,7 @@ def test_a_second_interrupt_ends_a_job_that_is_stuck():
     for state in "stopped", r"ShdPnd:\s*0*4000":  # the second is a TERM that waits
         wait_for(lambda state=state: re.search(state, status.read_text()))
         script.send_signal(signal.SIGINT)
-    assert "KeyboardInterrupt" in script.communicate()[0] and not processes_here()
+    assert "KeyboardInterrupt" in script.communicate(timeout=120)[0] and not processes_here()
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_caller_that_is_itself_a_rank_starts_its_own_job():
     launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", "2"]
     text = "import os; fit(ranks=2, output=os.environ['OMPI_COMM_WORLD_RANK']).predict(X, ranks=1)"
     script = start_script(text, launcher=launcher)
-    output = script.communicate()[0]
+    output = script.communicate(timeout=120)[0]
     assert script.returncode == 0, output
     assert bits(lockstep.load("0")) == bits(lockstep.load("1"))
 
@@ -129,7 +129,7 @@ def test_a_scratch_folder_that_cannot_be_written_is_named(monkeypatch):
     script = start_script(
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)); fit()"
     )
-    assert "set TMPDIR" in script.communicate()[0].splitlines()[-1]
+    assert "set TMPDIR" in script.communicate(timeout=120)[0].splitlines()[-1]
     monkeypatch.setenv("TMPDIR", "absent")
     with pytest.raises(lockstep.Error, match="absent: No such file.*set TMPDIR"):
         fit((X, Y))
