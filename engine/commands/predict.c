@@ -42,10 +42,10 @@ static int write_batch(void *file, ls_runner *runner, const ls_batch *batch, int
 }
 
 static int check_owner(const ls_session *session, const char *path, ls_error *err) {
-    if (!ls_output_is_taken(session->job, path)) return 0;
-    if (ls_names_npy(path)) /* one array of floats looks like any other */
-        return ls_refuse_output(path, "known to be answers", err);
-    if (ls_holds_own_answers(path, session->network.outputs, session->job->comm)) return 0;
+    if (ls_names_npy(path)) return ls_npy_check_output(session->job, path, err);
+    if (!ls_output_is_taken(session->job, path) ||
+        ls_holds_own_answers(path, session->network.outputs, session->job->comm))
+        return 0;
     return ls_refuse_output(path, "answers in the form that predict writes", err);
 }
 

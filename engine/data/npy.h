@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/output.h"
 
 enum { LS_NPY_HEADER_BYTES = 192 }; /* room for five axes of any size */
 
@@ -11,6 +12,9 @@ static inline bool ls_names_npy(const char *path) {
     return ls_ends_with(path, ".npy");
 }
 
-int ls_npy_begin(ls_draft *draft, const int64_t *dims, int axes, ls_error *err);
+/* One array of floats looks like any other, so none is replaced unasked. */
+int ls_npy_check_output(const lockstep_job *job, const char *path, ls_error *err);
+/* Opens the draft, and writes the header. */
+int ls_npy_begin(ls_draft *draft, const char *path, const int64_t *dims, int axes, ls_error *err);
 
 #endif

@@ -194,8 +194,7 @@ static int append_to_csv(ls_predictions *self, const float *row, ls_error *err) 
 
 static int start_npy(ls_predictions *self, const char *path, ls_error *err) {
     int64_t dims[] = {ls_subset_samples(self->dataset, self->subset), self->outputs};
-    LS_TRY(ls_draft_open_output(&self->draft, path, err));
-    return ls_npy_begin(&self->draft, dims, LS_COUNT(dims), err);
+    return ls_npy_begin(&self->draft, path, dims, LS_COUNT(dims), err);
 }
 
 static int append_to_npy(ls_predictions *self, const float *row, ls_error *err) {

@@ -36,6 +36,13 @@ void *ls_document_take(ls_document *document, int64_t count, int64_t size) {
     return taken;
 }
 
+char *ls_document_text(ls_document *document, ls_span bytes) {
+    int64_t size = bytes.end - bytes.first + 1;
+    char *text;
+    if (LS_TAKE(text, size, document)) ls_take_text(text, size, &document->wire, &bytes);
+    return text;
+}
+
 /* ---- Names ---- */
 
 typedef struct {

@@ -106,6 +106,9 @@ void *ls_document_take(ls_document *document, int64_t count, int64_t size);
 #define LS_TAKE(pointer, count, document) \
     ((pointer) = ls_document_take(document, count, LS_SIZEOF(*(pointer))))
 
+/* A copy of these bytes of the file, with a terminator, or likewise NULL. */
+char *ls_document_text(ls_document *document, ls_span bytes);
+
 /* The number of a name, which is added if it is new. */
 int ls_name_number(ls_document *document, const char *raw);
 /* Makes a copy of `tensor` the initializer of that name. */

@@ -112,11 +112,7 @@ static void sort_graph(ls_findings *findings, ls_document *document, const ls_fi
 }
 
 static void declare_buffers(ls_document *document) {
-    ls_span bytes = document->buffers;
-    int64_t size = bytes.end - bytes.first + 1;
-    char *text;
-    if (!LS_TAKE(text, size, document)) return;
-    ls_take_text(text, size, &document->wire, &bytes);
+    char *text = ls_document_text(document, document->buffers);
     for (const char *line; (line = strsep(&text, "\n"));) {
         int name = ls_name_number(document, line);
         if (name) document->names[name].declared = LS_AS_BUFFER;

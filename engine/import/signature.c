@@ -158,11 +158,8 @@ static void refuse_updates(const sorter *self, const ls_file_node *node) {
 
 bool ls_sort_by_signature(ls_findings *findings, ls_document *document) {
     sorter self = {findings, document, {0}};
-    ls_span bytes = document->signature;
-    int64_t size = bytes.end - bytes.first + 1;
-    char *text;
-    if (!LS_TAKE(text, size, document)) return true;
-    ls_take_text(text, size, &document->wire, &bytes);
+    char *text = ls_document_text(document, document->signature);
+    if (!text) return true;
     for (char *line; (line = strsep(&text, "\n"));)
         read_line(&self, line);
     if (!self.arguments.count) return false;

@@ -23,8 +23,6 @@ static int open_document(ls_session *session, ls_error *err) {
 int ls_onnx_model_open(ls_session *session, ls_error *err) {
     ls_comm *comm = session->job->comm;
     LS_TRY(ls_comm_agree(comm, ls_comm_rank(comm) ? 0 : open_document(session, err), err));
-    LS_TRY(ls_comm_broadcast(comm, &session->onnx.fingerprints, sizeof session->onnx.fingerprints,
-                             0, err));
     LS_TRY(ls_comm_broadcast(comm, &session->onnx.output, sizeof session->onnx.output, 0, err));
     return ls_comm_broadcast(comm, &session->onnx.input, sizeof session->onnx.input, 0, err);
 }

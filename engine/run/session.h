@@ -20,9 +20,9 @@ typedef struct {
     bool has_parent;        /* those are a Lockstep model or checkpoint, which says this: */
     ls_metadata parent;
     struct {
-        ls_document document;  /* open on rank 0, until it is imported */
-        ls_dims input, output; /* with 0 for an axis of any size */
-        ls_fingerprints fingerprints;
+        ls_document document;         /* open on rank 0, until it is imported */
+        ls_dims input, output;        /* with 0 for an axis of any size */
+        ls_fingerprints fingerprints; /* on rank 0 */
     } onnx;
 
     ls_dataset *training, *inference; /* the second is NULL for `validation_split` */

@@ -3,7 +3,6 @@
 
 #include "data/internals.h"
 #include "data/npy.h"
-#include "data/output.h"
 #include "data/volume/mask_output.h"
 
 typedef struct {
@@ -30,14 +29,12 @@ static int open_array(void **output, const ls_mask_order *order, ls_error *err) 
     if (ls_is_stream(order->path))
         return LS_REFUSE(err, "%s: masks cannot be written to a pipe or device; name a file",
                          order->path);
-    if (ls_output_is_taken(order->dataset->job, order->path))
-        return ls_refuse_output(order->path, "known to be answers", err);
+    LS_TRY(ls_npy_check_output(order->dataset->job, order->path, err));
     int64_t dims[2 + LS_SPACE_AXES] = {ls_subset_samples(order->dataset, order->subset),
                                        order->outputs};
     for (int k = 0; k < volumes->axes; k++)
         dims[2 + k] = self->size.at[LS_SPACE_AXES - volumes->axes + k];
-    LS_TRY(ls_draft_open_output(&self->draft, order->path, err));
-    return ls_npy_begin(&self->draft, dims, 2 + volumes->axes, err);
+    return ls_npy_begin(&self->draft, order->path, dims, 2 + volumes->axes, err);
 }
 
 /* A box as wide as the sample lies in the file by whole planes, and any other by rows. */
