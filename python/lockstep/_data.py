@@ -33,6 +33,7 @@ class Files:
     has_floats: bool = False
     is_own_table: bool = False
     used_names: bool = False  # the keys `inputs` and `labels` have done their work
+    readings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by `inspect`, by layout
 
 
 def _is_path(value: object) -> bool:

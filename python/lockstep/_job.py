@@ -112,3 +112,8 @@ class Job:
         """The command's answer, as with --json."""
         answer: dict[str, Any] = self.run(words, settings, launch)["answer"]["json"]
         return answer
+
+
+def run_alone(*words: object) -> dict[str, Any]:
+    """For a command that needs no settings and no scratch files."""
+    return Job(Scratch()).run(words, {})

@@ -16,17 +16,13 @@ from . import _data, _safetensors, _settings, _tables
 from ._arrays import is_array
 from ._classes import ClassNames
 from ._errors import BadInput, Error
-from ._job import Job, Launch
+from ._job import Job, Launch, run_alone
 from ._safetensors import Floats
 from ._scratch import Scratch
 from ._settings import Settings
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-
-def _command(*words: object) -> dict[str, Any]:
-    return Job(Scratch()).run(words, {})
 
 
 def _stamp_of(path: Path) -> tuple[int, int] | None:
@@ -47,7 +43,7 @@ class Model(os.PathLike[str]):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
-        facts = _command("inspect", self.path)["answer"]["json"]
+        facts = run_alone("inspect", self.path)["answer"]["json"]
         self._stamp = _stamp_of(self.path)
         metadata = _safetensors.read_metadata(self.path)
         if "lockstep.format" not in metadata:
@@ -168,5 +164,5 @@ class Model(os.PathLike[str]):
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Writes it as ONNX, or a checkpoint as a plain model."""
         out = _settings.path_text(path)
-        _command("export", os.fspath(self), "--out", out, *["--overwrite"] * overwrite)
+        run_alone("export", os.fspath(self), "--out", out, *["--overwrite"] * overwrite)
         return Path(out)

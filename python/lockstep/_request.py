@@ -25,6 +25,10 @@ class Request:
     unexported: frozenset[str] = frozenset()  # tensors of a module that its export lacks
 
 
+def is_torch_module(model: object) -> bool:
+    return is_from("torch", model) and hasattr(model, "state_dict")
+
+
 def _key_for(model: Any) -> str:
     if isinstance(model, (list, tuple)):
         return "layers"
@@ -85,7 +89,7 @@ def prepare(
 ) -> Request:
     """Writes whatever is only in memory. With `checks`, an export is held to its module."""
     request = Request([] if config is None else [path_text(config)], settings)
-    is_module = is_from("torch", model) and hasattr(model, "state_dict")
+    is_module = is_torch_module(model)
     if model is not None and not is_module:
         _name_model(request, model)
     _stage_weights(job, settings, model if is_module else None)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import BadInput
-from ._job import Job
+from ._job import run_alone
 from ._model import Model
 from ._scratch import Scratch
 from ._settings import path_text
@@ -63,7 +63,7 @@ class Run(Model):
         """Writes one page with its curves, mistakes, memory and time."""
         self._require_unchanged()
         path = self.folder / "report.html" if out is None else Path(path_text(out)).absolute()
-        Job(Scratch()).run(["report", self.folder, "--out", path, *["--overwrite"] * overwrite], {})
+        run_alone("report", self.folder, "--out", path, *["--overwrite"] * overwrite)
         return path
 
     def __repr__(self) -> str:

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _settings
-from ._arrays import is_from
 from ._errors import BadInput, Error, warn
 from ._job import Hosts, Job, Launch
-from ._request import prepare
+from ._request import is_torch_module, prepare
 from ._run import Run
 from ._scratch import Scratch
 
@@ -81,7 +80,7 @@ def from_torch(
     `example` is a batch that the module takes. Unless `overwrite` is set, only an earlier export
     of this function's is replaced.
     """
-    if not (is_from("torch", model) and hasattr(model, "state_dict")):
+    if not is_torch_module(model):
         raise BadInput(f"the model is a {type(model).__name__}; from_torch takes a torch module")
     from ._torch import exporting, subject
 

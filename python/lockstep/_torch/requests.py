@@ -44,8 +44,12 @@ def _shapes_for_masks(shape: Shape, settings: Settings) -> list[Shape]:
 
 
 def _read_by_program(job: Job, data: Files, settings: Settings) -> dict[str, Any]:
-    keys = {key: value for key, value in settings.items() if key != "train"}
-    return job.silent().ask(["inspect", *data.inputs], keys)
+    """That reads every label or mask, so it is asked again only for another layout."""
+    layout = str(settings.get("layout"))
+    if layout not in data.readings:
+        keys = {key: value for key, value in settings.items() if key != "train"}
+        data.readings[layout] = job.silent().ask(["inspect", *data.inputs], keys)
+    return data.readings[layout]
 
 
 def _likely_shapes(
