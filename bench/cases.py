@@ -2,6 +2,8 @@
 
 import json
 import math
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,7 @@ class Model:
     segments: bool = False
     optimizer: str = "sgd"
     learning_rate: float = 0.001
+    timm: str = ""  # its name there, if it comes through ONNX
 
 
 def unet(widths: list[int], pool: list[int]) -> list[Any]:
@@ -37,6 +40,10 @@ def unet(widths: list[int], pool: list[int]) -> list[Any]:
     return [*layers, {"conv": {"out": "classes", "kernel": 1}}]
 
 
+def from_timm(name: str) -> Model:
+    return Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}, timm=name)
+
+
 SMALL = yaml.safe_load((ROOT / "configs" / "fashion-mnist.yaml").read_text())["model"]["layers"]
 WIDE = ["flatten", *[{"linear": {"out": 2048}}, "relu"] * 12, {"linear": {"out": "classes"}}]
 MODELS = {
@@ -45,11 +52,29 @@ MODELS = {
     "resnet18": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
     "resnet50": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
     "mobilenet_v2": Model((3, 224, 224), 1000, {"cpu": 32, "cuda": 128}),
+    "efficientnet_b0": from_timm("efficientnet_b0"),
+    "convnext_tiny": from_timm("convnext_tiny"),
+    "densenet121": from_timm("densenet121"),
+    "vit_tiny": from_timm("vit_tiny_patch16_224"),
     "unet2d": Model((1, 64, 64), 2, {"cpu": 16, "cuda": 256}, unet([16, 32, 64], [2, 2]), True),
     "unet3d": Model((1, 4, 64, 64), 2, {"cpu": 4, "cuda": 64}, unet([8, 16, 32], [1, 2, 2]), True),
     "wide": Model((1, 32, 64), 10, {"cpu": 32, "cuda": 512}, WIDE, False, "adam", 0.0001),
 }
 DATA_BYTES = {"cpu": 8 << 20, "cuda": 512 << 20}  # small on a CPU, where it counts in the peaks
+
+
+def exported(name: str) -> Path:
+    """It takes up to a minute, so the file is kept."""
+    path = ROOT / "build" / "exports" / f"{name}.onnx"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-B", str(ROOT / "bench" / "export.py"), str(path)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(
+                f"cannot export {name}, which needs timm and onnxscript:\n{done.stderr[-800:]}"
+            )
+    return path
 
 
 def write_config(
@@ -70,6 +95,8 @@ def write_config(
             file["inputs"] = random.integers(0, 256, (samples, *size, channels), np.uint8)
             file["labels"] = random.integers(0, model.classes, samples)
     network: dict[str, Any] = {"layers": model.layers} if model.layers else {"preset": name}
+    if model.timm:
+        network = {"onnx": str(exported(model.timm))}
     recipe = {"optimizer": model.optimizer, "learning_rate": model.learning_rate}
     config = {
         "model": network | {"classes": model.classes},

@@ -50,6 +50,8 @@ def pinned(cores: set[int]) -> list[str]:
 class Lockstep:
     def __init__(self, program: Path, config: Path, cores: set[int]) -> None:
         self.command = [*pinned(cores), str(program), "train", str(config), "--restart"]
+        self.doctor = [*pinned(cores), str(program), "doctor", "--json", "backend=cpu"]
+        self.cores = len(cores)
         self.output, self.log = config.parent / "run", config.parent / "lockstep.log"
         self.batch_size = json.loads(config.read_text())["training"]["batch_size"]
 
@@ -72,6 +74,12 @@ class Lockstep:
 
     def summary(self) -> dict[str, Any]:
         return json.loads((self.output / "summary.json").read_text())
+
+    def peak_flops(self, precision: str) -> float | None:
+        """Of its cores, if they have instructions for that precision."""
+        report = json.loads(subprocess.run(self.doctor, capture_output=True, check=True).stdout)
+        each = report["ranks"][0].get(f"core_{precision}_flops")
+        return each and each * self.cores
 
     def start(self) -> Start:
         first, rates = self.train(2, 1)

@@ -1,5 +1,6 @@
 """PyTorch's version of a Lockstep model, with the same parameter names."""
 
+import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -213,6 +214,8 @@ def build(config: dict[str, Any], norm_group: int = 0) -> nn.Module:
     Batch norm is PyTorch's own unless `norm_group` is given.
     """
     model = config["model"]
+    if "onnx" in model:
+        return importlib.import_module("timm").create_model(Path(model["onnx"]).stem)
     layers = model.get("layers") or yaml.safe_load(
         (PRESETS / f"{model['preset']}.yaml").read_text()
     )

@@ -53,6 +53,10 @@ typedef struct {
     double peak_operations[LS_PRECISIONS], peak_traffic; /* in a second; 0 if not known */
 } ls_device_facts;
 
+static inline ls_peaks ls_rated_peaks(const ls_device_facts *facts, ls_precision precision) {
+    return (ls_peaks){facts->peak_operations[precision], facts->peak_traffic};
+}
+
 typedef struct {
     int64_t workspace;
     /* For the two reordering kernels, the size of REORDERED. With 0, the kernel is never run and
@@ -73,6 +77,8 @@ typedef struct {
     /* Makes progress and reports errors. `busy` is false once the host has no more to do. */
     int (*poll)(void *context, bool *busy, ls_error *err);
 } ls_collectives;
+
+#define LS_PAST_ANY_CACHE (512 * LS_MIB)
 
 enum { LS_RENDEZVOUS_BYTES = 128 };
 enum { LS_MOST_MERGED = 56 }; /* kernels in one launch */
@@ -139,6 +145,9 @@ typedef struct {
                ls_error *err);
     void (*release)(ls_kernel *kernel); /* accepts NULL */
     ls_cost (*cost)(const ls_kernel_desc *desc);
+    /* Of its threads, in its precision, over memory that is left as it was. NULL where the facts
+     * have them, or nothing does. */
+    ls_peaks (*measure_peaks)(ls_device *device, void *memory, int64_t bytes);
 
     const ls_queues *queues;
 } ls_backend;

@@ -10,6 +10,17 @@ typedef struct {
     int64_t launches;
 } ls_cost;
 
+/* The most that a device can do in a second; zeros if that is not known. */
+typedef struct {
+    double operations, traffic;
+} ls_peaks;
+
+/* The seconds that each of the two allows. The longer one binds. */
+static inline ls_peaks ls_least_seconds(ls_cost cost, ls_peaks peaks) {
+    if (peaks.traffic <= 0) return (ls_peaks){0};
+    return (ls_peaks){cost.operations / peaks.operations, cost.traffic / peaks.traffic};
+}
+
 /* Of one launch that passes over each argument as few times as the arithmetic allows. */
 ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t reordered_bytes);
 /* The same, where reordered weights are as large as the weights. */

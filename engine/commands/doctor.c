@@ -1,5 +1,6 @@
 /* doctor.c: lockstep_doctor, which says what each rank has to work with, and whether it works. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/answer.h"
@@ -24,6 +25,7 @@ typedef struct {
     char cap_origin[48];
     int device_count;
     device_report devices[MOST_GPUS]; /* its own, then those that no rank has */
+    ls_peaks fp32, bf16;              /* of one core; zeros on a GPU, or without the instructions */
     ls_self_test test;
 } rank_report;
 
@@ -59,6 +61,27 @@ static void add_idle_gpus(rank_report *report, ls_machine *machine) {
     }
 }
 
+static ls_peaks peaks_of_core(const ls_backend *backend, ls_precision precision, int64_t bytes) {
+    ls_device_request request = {1, 0, 1, .precision = precision};
+    ls_device_facts facts;
+    ls_device *device;
+    ls_error ignored;
+    ls_peaks peaks = {0};
+    void *memory = NULL;
+    if (!backend->open(&device, &facts, &request, &ignored) && !*facts.warning &&
+        (memory = aligned_alloc(LS_ALIGNMENT, (size_t)bytes)))
+        peaks = backend->measure_peaks(device, memset(memory, 1, (size_t)bytes), bytes);
+    free(memory);
+    backend->close(device);
+    return peaks;
+}
+
+static void measure_core(rank_report *report, const ls_backend *backend) {
+    int64_t room = ls_max((report->cap - ls_resident_bytes()) / 2 / LS_MIB, 1) * LS_MIB;
+    report->fp32 = peaks_of_core(backend, LS_FP32, ls_min(room, LS_PAST_ANY_CACHE));
+    report->bf16 = peaks_of_core(backend, LS_MIXED_BF16, LS_MIB);
+}
+
 static void survey_host(checkup *visit) {
     rank_report *mine = &visit->mine;
     mine->memory = ls_read_host_memory("");
@@ -80,6 +103,7 @@ static int survey_device(checkup *visit, ls_machine *machine, ls_error *err) {
     ls_append(mine->versions, sizeof mine->versions, ", %s", machine->facts.versions);
     if (machine->kind == LS_CUDA && ls_comm_local_ranks(visit->job->comm) == 1)
         add_idle_gpus(mine, machine);
+    if (machine->backend->measure_peaks) measure_core(mine, machine->backend);
     visit->backend = machine->backend->name;
     return LS_PRINT(visit->reason, &visit->pool, err, "%s", machine->reason);
 }
@@ -94,6 +118,10 @@ static json_t *measure_json(double value) {
     return value >= 0 && isfinite(value) ? json_real(value) : json_null();
 }
 
+static json_t *peak_json(double value) {
+    return value > 0 ? json_real(value) : json_null();
+}
+
 static json_t *rank_json(const rank_report *report, const char *host) {
     json_t *devices = json_array();
     for (int i = 0; i < report->device_count; i++)
@@ -102,7 +130,7 @@ static json_t *rank_json(const rank_report *report, const char *host) {
                                         "total_bytes", (json_int_t)report->devices[i].total_bytes,
                                         "free_bytes", (json_int_t)report->devices[i].free_bytes));
     // clang-format off
-    return json_pack("{ss sI sI so so sI ss so ss so so}",
+    return json_pack("{ss sI sI so so sI ss so ss so so so so so}",
         "host", host,
         "ram_bytes", (json_int_t)report->memory.total,
         "available_bytes", (json_int_t)report->memory.available,
@@ -112,6 +140,9 @@ static json_t *rank_json(const rank_report *report, const char *host) {
         "host_cap_origin", report->cap_origin,
         "devices", devices,
         "versions", report->versions,
+        "core_fp32_flops", peak_json(report->fp32.operations),
+        "core_bf16_flops", peak_json(report->bf16.operations),
+        "core_bytes_per_second", peak_json(report->fp32.traffic),
         "score_difference", measure_json(report->test.scores),
         "gradient_difference", measure_json(report->test.gradients));
     // clang-format on
@@ -136,6 +167,13 @@ static void print_rank(FILE *out, const checkup *visit, int rank) {
             ls_bytes_text(memory->total).text, ls_bytes_text(memory->available).text,
             memory->group_limit < INT64_MAX ? ls_bytes_text(memory->group_limit).text : "none");
     print_device(out, ls_phrase_of("rank %d", rank).text, report->devices);
+    if (report->fp32.operations > 0)
+        (void)fprintf(out, "  %-9s one core peaks at %.0f GFLOP/s in fp32%s, and moves %.1f GB/s\n",
+                      "", report->fp32.operations / 1e9,
+                      report->bf16.operations > 0
+                          ? ls_phrase_of(" or %.0f in bf16", report->bf16.operations / 1e9).text
+                          : "",
+                      report->fp32.traffic / 1e9);
     (void)fprintf(out, "  %-9s may use %s of host memory (%s)\n", "",
                   ls_bytes_text(report->cap).text, report->cap_origin);
     if (strcmp(report->versions, visit->all->versions) != 0)

@@ -5,7 +5,7 @@
 static void add_launches(ls_step_work *work, const ls_problem *problem, const ls_program *program,
                          int first, int end, int64_t times) {
     const ls_device_facts *facts = problem->kernels->facts;
-    double peak_operations = facts->peak_operations[problem->settings->training.precision];
+    ls_peaks peaks = ls_rated_peaks(facts, problem->settings->training.precision);
     for (const ls_launch *launch = program->launches + first; launch < program->launches + end;
          launch++) {
         if (launch->collective) continue;
@@ -13,9 +13,8 @@ static void add_launches(ls_step_work *work, const ls_problem *problem, const ls
         work->cost.operations += (double)times * cost.operations;
         work->cost.traffic += (double)times * cost.traffic;
         work->cost.launches += launch->held ? 0 : times * cost.launches;
-        if (facts->peak_traffic > 0)
-            work->least_seconds += (double)times * fmax(cost.operations / peak_operations,
-                                                        cost.traffic / facts->peak_traffic);
+        ls_peaks least = ls_least_seconds(cost, peaks);
+        work->least_seconds += (double)times * fmax(least.operations, least.traffic);
     }
 }
 

@@ -45,6 +45,15 @@ void ls_runner_close(ls_runner *runner) {
     *runner = (ls_runner){0};
 }
 
+ls_peaks ls_runner_peaks(const ls_runner *runner) {
+    const ls_machine *machine = runner->machine;
+    if (!machine->backend->measure_peaks)
+        return ls_rated_peaks(&machine->facts, runner->problem->settings->training.precision);
+    machine->backend->set_threads(machine->device, runner->plan->choices.threads);
+    return machine->backend->measure_peaks(machine->device, runner->arena,
+                                           ls_min(runner->plan->arena_bytes, LS_PAST_ANY_CACHE));
+}
+
 /* ---- Waiting ---- */
 
 static int collectives_are_idle(bool *idle, void *context, ls_error *err) {
@@ -222,7 +231,8 @@ static int launch_span(ls_runner *runner, const ls_program *program, int first, 
         LS_TRY(start(runner, program, launch, err));
         if (timed) {
             LS_TRY(ls_runner_wait(runner, err));
-            ls_profile_kernel(runner->profile, ls_desc_of(launch)->kind, launch->layer,
+            ls_profile_kernel(runner->profile, ls_desc_of(launch),
+                              runner->machine->backend->cost(ls_desc_of(launch)), launch->layer,
                               ls_engine_name(launch), started);
         }
         ls_comm_pulse(runner->comm);

@@ -65,6 +65,9 @@ int ls_runner_connect(ls_runner *runner, ls_error *err);
 int ls_runner_take_arena(ls_runner *runner, ls_error *err);
 void ls_runner_close(ls_runner *runner);
 
+/* On the host they are measured, over the arena, which may fit a cache. */
+ls_peaks ls_runner_peaks(const ls_runner *runner);
+
 /* Where a launch's arguments lie now. */
 int ls_runner_locate(void *arguments[LS_ROLES], ls_runner *runner, const ls_program *program,
                      const ls_launch *launch, ls_error *err);

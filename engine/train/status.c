@@ -213,7 +213,7 @@ static json_t *summary_json(const ls_trainer *trainer, const rank_report *all) {
     const ls_session *session = &trainer->session;
     ls_explanation subject = ls_session_explanation(session);
     // clang-format off
-    json_t *summary = json_pack("{sI sI sI ss sI sI si ss so so so so}",
+    json_t *summary = json_pack("{sI sI sI ss sI sI si ss so so so so so}",
         "steps", (json_int_t)trainer->state.step,
         "redone_steps", (json_int_t)trainer->redone_steps,
         "skipped_steps", (json_int_t)trainer->skipped_steps,
@@ -225,7 +225,8 @@ static json_t *summary_json(const ls_trainer *trainer, const rank_report *all) {
         "ranks", ranks_json(all, session->job->comm),
         "plan", follows_plan(session) ? ls_explain_json(&subject) : json_null(),
         "seconds", ls_profile_activities_json(&trainer->profile),
-        "kernel_seconds", ls_profile_kernels_json(&trainer->profile));
+        "kernel_seconds", ls_profile_kernels_json(&trainer->profile),
+        "limits", ls_profile_limits_json(&trainer->profile));
     // clang-format on
     return summary;
 }

@@ -136,6 +136,7 @@ static int run(ls_trainer *trainer, ls_error *err) {
     LS_TRY(ls_folder_begin(trainer, err));
     LS_TRY(ls_renew_best(trainer, validated, err));
     trainer->session.runner.profile = &trainer->profile;
+    if (trainer->profile.fine) trainer->profile.peaks = ls_runner_peaks(&trainer->session.runner);
     if (!validated) LS_TRY(ls_train_loop(trainer, err));
     return finish(trainer, err);
 }

@@ -187,4 +187,5 @@ const ls_backend ls_cpu_backend = {
     .run = run,
     .release = release,
     .cost = ls_host_cost,
+    .measure_peaks = ls_cpu_measure_peaks,
 };

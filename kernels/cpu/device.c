@@ -15,7 +15,8 @@ static const ls_loops *loops_for(ls_isa isa, ls_precision precision) {
     bool bf16 = precision == LS_MIXED_BF16;
 #ifdef __x86_64__
     if (isa == LS_ISA_AMX && bf16) return &ls_amx_loops;
-    if (isa >= LS_ISA_AVX512) return bf16 ? &ls_avx512_bf16_loops : &ls_avx512_loops;
+    if (isa == LS_ISA_AVX512_BF16 && bf16) return &ls_avx512_bf16_loops;
+    if (isa >= LS_ISA_AVX512) return bf16 ? &ls_emulated_bf16_loops : &ls_avx512_loops;
     if (isa == LS_ISA_AVX2 && !bf16) return &ls_avx2_loops;
 #endif
     (void)isa;

@@ -15,5 +15,6 @@ struct ls_device {
 int ls_cpu_open(ls_device **device, ls_device_facts *facts, const ls_device_request *request,
                 ls_error *err);
 void ls_cpu_close(ls_device *device);
+ls_peaks ls_cpu_measure_peaks(ls_device *device, void *memory, int64_t bytes);
 
 #endif

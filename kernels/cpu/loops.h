@@ -42,9 +42,11 @@ typedef struct {
     /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */
     const ls_routine *finish_conv, *bias_grad;
     int64_t (*reordered_lstm_bytes)(const ls_kernel_desc *desc);
+    double (*multiply_at_peak)(int64_t rounds);     /* returns the operations that it did */
+    void (*pass_over)(void *memory, int64_t bytes); /* reads it and writes it back */
 } ls_loops;
 
-extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_avx512_bf16_loops,
-    ls_amx_loops;
+extern const ls_loops ls_portable_loops, ls_avx2_loops, ls_avx512_loops, ls_emulated_bf16_loops,
+    ls_avx512_bf16_loops, ls_amx_loops;
 
 #endif

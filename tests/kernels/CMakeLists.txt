@@ -7,9 +7,8 @@ lockstep_test(test_cpu_kernels SOURCES test_cpu_kernels.c threads.c LIBRARIES lo
 if(NOT LOCKSTEP_SANITIZE) # under the sanitizers these take minutes
   lockstep_add_loops(test_cpu_kernels wide "plain C" 16 0 -O0 -Wno-psabi)
   lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)
-  lockstep_add_loops(test_cpu_kernels wide_amx "plain C" 16 1 -O0 -Wno-psabi
+  lockstep_add_tiled_loops(test_cpu_kernels wide_amx "plain C" wide_bf16 -O0 -Wno-psabi
     -include ${CMAKE_CURRENT_SOURCE_DIR}/amx_standin.h)
-  lockstep_add_tiled_loops(wide_amx)
   target_sources(test_cpu_kernels PRIVATE amx_standin.c)
   target_compile_definitions(test_cpu_kernels PRIVATE WITH_WIDE_LOOPS)
 endif()

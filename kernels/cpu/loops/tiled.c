@@ -223,6 +223,18 @@ static int64_t tiled_reordered_bytes(const ls_call *call) {
     return each_plan(call, call->desc->kind == LS_REORDER_FOR_CONV, NULL).reordered;
 }
 
+double multiply_tiles_at_peak(int64_t rounds) {
+    static const word factors[TILE_WORDS];
+    _Alignas(64) square sums;
+    tile_factor both = {factors, SIDE * sizeof(word), .two = true};
+    open_tiles();
+    begin_square();
+    add_to_square(&both, &both, rounds / 8);
+    end_square(sums, &both, &both);
+    close_tiles();
+    return (double)(rounds / 8 * 2 * SQUARE * SQUARE * SQUARE);
+}
+
 static bool suits_tiled(const ls_kernel_desc *desc) {
     const ls_pair *dilation = &desc->window.dilation;
     return desc->conv.groups == 1 && desc->conv.channels == desc->x.c &&

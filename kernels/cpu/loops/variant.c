@@ -71,12 +71,15 @@ const ls_loops LS_LOOPS = {
     .depthwise = &depthwise_method,
 #ifdef WITH_AMX
     .tiled = &tiled_method,
+    .multiply_at_peak = multiply_tiles_at_peak,
 #else
     .winograd = &winograd_method,
+    .multiply_at_peak = multiply_at_peak,
 #endif
     .direct = &direct_method,
     .prefers_direct = prefers_direct,
     .finish_conv = &finish_conv_routine,
     .bias_grad = &bias_grad_routine,
     .reordered_lstm_bytes = reordered_lstm_bytes,
+    .pass_over = pass_over,
 };

@@ -52,6 +52,10 @@ extern const ls_conv_method direct_method PER_VARIANT(direct);
 
 int64_t reordered_lstm_bytes(const ls_kernel_desc *desc) PER_VARIANT(reordered_lstm_bytes);
 
+double multiply_at_peak(int64_t rounds) PER_VARIANT(multiply_at_peak);
+double multiply_tiles_at_peak(int64_t rounds) PER_VARIANT(multiply_tiles_at_peak);
+void pass_over(void *memory, int64_t bytes) PER_VARIANT(pass_over);
+
 #define ELEMENT_DTYPE (LS_NARROW ? LS_BF16 : LS_F32)
 
 enum { LINE_FLOATS = 16 }; /* in a line of the cache */

@@ -298,6 +298,27 @@ INLINE void store(element *to, vec value, int count) {
 
 #endif
 
+/* A lane of `a` and of `b` is one float, or two bf16 whose products are both added to `sum`. */
+#if LS_NARROW && defined(__AVX512BF16__)
+
+enum { PAIRS_AT_ONCE = 1 };
+
+INLINE vec add_products(vec a, vec b, vec sum) {
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
+
+#else
+
+enum { PAIRS_AT_ONCE = 0 };
+
+INLINE vec add_products(vec a, vec b, vec sum) {
+    if (!LS_NARROW) return fused(a, b, sum);
+    sum = fused((vec)((uvec)a & 0xffff0000), (vec)((uvec)b & 0xffff0000), sum);
+    return fused((vec)((uvec)a << 16), (vec)((uvec)b << 16), sum);
+}
+
+#endif
+
 /* Asks for the line that lies `bytes` on, which need not exist. */
 INLINE void fetch_ahead(const void *from, int64_t bytes) {
     uintptr_t address = (uintptr_t)from + (uintptr_t)bytes;
