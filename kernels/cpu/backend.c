@@ -18,22 +18,12 @@ struct ls_kernel {
     /* Run in this order. With neither, the reference loop is. */
     ls_onednn_kernel *onednn;
     ls_routine own;
+    const ls_conv_method *method; /* that `own` is a part of, or NULL */
     ls_matmul_kernel *matmul; /* in place of both */
 };
 
 static ls_call call_for(const ls_kernel *kernel, void *const arguments[LS_ROLES]) {
     return (ls_call){&kernel->desc, arguments, kernel->threads, kernel->workspace_limit};
-}
-
-static int64_t workspace_of(const ls_kernel *kernel) {
-    if (kernel->matmul) return ls_matmul_workspace(kernel->matmul, kernel->threads);
-    ls_call call = call_for(kernel, NULL);
-    return ls_max(kernel->own.workspace ? kernel->own.workspace(&call) : 0,
-                  kernel->onednn ? ls_onednn_workspace(kernel->onednn, kernel->threads) : 0);
-}
-
-static bool fits(const ls_kernel *kernel) {
-    return workspace_of(kernel) <= kernel->workspace_limit;
 }
 
 /* The kind whose method decides this one's. */
@@ -43,21 +33,31 @@ static ls_kernel_kind pass_of(ls_kernel_kind kind) {
                                               : kind;
 }
 
+static int64_t workspace_of(const ls_kernel *kernel) {
+    if (kernel->matmul) return ls_matmul_workspace(kernel->matmul, kernel->threads);
+    ls_call call = call_for(kernel, NULL);
+    if (kernel->method) return kernel->method->workspace(&call, pass_of(kernel->desc.kind));
+    return ls_max(kernel->own.workspace ? kernel->own.workspace(&call) : 0,
+                  kernel->onednn ? ls_onednn_workspace(kernel->onednn, kernel->threads) : 0);
+}
+
+static bool fits(const ls_kernel *kernel) {
+    return workspace_of(kernel) <= kernel->workspace_limit;
+}
+
 static bool try_method(ls_kernel *kernel, ls_kernel_needs *needs, const ls_conv_method *method) {
     if (!method || (ls_takes_volumes(&kernel->desc) && !method->takes_volumes) ||
         !method->suits(&kernel->desc))
         return false;
     ls_kernel_kind kind = kernel->desc.kind, pass = pass_of(kind);
-    kernel->own = pass == LS_CONV        ? method->forward
-                  : pass == LS_CONV_GRAD ? method->grad
-                                         : method->grad_weights;
+    kernel->method = method;
+    kernel->own = (ls_routine){.run = kind != pass           ? method->reorder
+                                      : pass == LS_CONV      ? method->forward
+                                      : pass == LS_CONV_GRAD ? method->grad
+                                                             : method->grad_weights};
     if (!fits(kernel)) return false;
-    if (kind == pass) return true;
-    kernel->own = (ls_routine){.run = pass == LS_CONV ? method->reorder : method->reorder_for_grad};
     ls_call call = call_for(kernel, NULL);
-    needs->reordered = method->reordered_bytes ? method->reordered_bytes(&call)
-                       : kernel->own.run       ? ls_argument_bytes(call.desc, LS_W)
-                                               : 0;
+    if (kind != pass && method->reorder) needs->reordered = method->reordered_bytes(&call);
     return true;
 }
 
@@ -70,6 +70,7 @@ static int try_onednn(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device
     LS_TRY(ls_onednn_prepare(&made, device->engine, &call, pass_of(kind), err));
     if (!made) return 0;
     kernel->onednn = made;
+    kernel->method = NULL;
     kernel->own = kind == LS_CONV                ? *device->loops->finish_conv
                   : kind == LS_CONV_GRAD_WEIGHTS ? *device->loops->bias_grad
                                                  : (ls_routine){0};
@@ -104,7 +105,9 @@ static int choose_convolution(ls_kernel *kernel, ls_kernel_needs *needs, const l
         if (pass == kernel->desc.kind) needs->engine = engine;
         return 0;
     }
-    if (fits(kernel)) kernel->own = (ls_routine){0}; /* else it tells what the last method needs */
+    if (!fits(kernel)) return 0; /* and it tells what the last method needs */
+    kernel->own = (ls_routine){0};
+    kernel->method = NULL;
     return 0;
 }
 

@@ -15,8 +15,10 @@ typedef struct {
     int64_t workspace_limit;
 } ls_call;
 
+typedef void ls_own_loop(const ls_call *call);
+
 typedef struct {
-    void (*run)(const ls_call *call); /* NULL for the reference loop */
+    ls_own_loop *run; /* NULL for the reference loop */
     /* NULL for none. On one thread, it is over the call's limit only if no less will do. */
     int64_t (*workspace)(const ls_call *call);
 } ls_routine;
@@ -25,11 +27,12 @@ typedef struct {
 typedef struct {
     bool (*suits)(const ls_kernel_desc *desc);
     bool takes_volumes;
-    ls_routine forward, grad, grad_weights;
+    /* On one thread, it is over the call's limit only if no less will do. */
+    int64_t (*workspace)(const ls_call *call, ls_kernel_kind pass);
+    ls_own_loop *forward, *grad, *grad_weights;
     /* NULL where the weights are read as they are. */
-    void (*reorder)(const ls_call *call);
-    void (*reorder_for_grad)(const ls_call *call);
-    int64_t (*reordered_bytes)(const ls_call *call); /* NULL if they are as many as W has */
+    ls_own_loop *reorder;
+    int64_t (*reordered_bytes)(const ls_call *call);
 } ls_conv_method;
 
 typedef struct {

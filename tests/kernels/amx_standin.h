@@ -25,15 +25,6 @@ void standin_multiply_tiles(int sums, int left, int right);
 #define _tile_stored standin_store_tile
 #define _tile_dpbf16ps standin_multiply_tiles
 #define _mm256_zeroupper()
-#define __m512i uvec
-#define _mm512_permutex2var_epi32(low, places, high) __builtin_shuffle(low, high, places)
-
-static inline uvec _mm512_cvtne2ps_pbh(vec high, vec low) {
-    short_vec halves[] = {to_bf16(low), to_bf16(high)};
-    uvec both;
-    memcpy(&both, halves, sizeof both);
-    return both;
-}
 #endif
 
 #endif

@@ -1,17 +1,12 @@
 /* activation.c: activations alone, after a sum, or after a convolution. */
 #include "kernels/cpu/loops/activation.h"
 
-vec smooth_value(ls_activation kind, vec x) {
-    return x * (kind == LS_SILU ? sigmoid(x) : normal_below(x, exponential(-0.5F * x * x)));
+vec call_smooth_value(ls_activation kind, vec x) {
+    return smooth_value(kind, x);
 }
 
-vec smooth_slope(ls_activation kind, vec x) {
-    if (kind == LS_SILU) {
-        vec gate = sigmoid(x);
-        return gate * (1 + x * (1 - gate));
-    }
-    vec bell = exponential(-0.5F * x * x);
-    return normal_below(x, bell) + x * LS_NORMAL_PEAK * bell;
+vec call_smooth_slope(ls_activation kind, vec x) {
+    return smooth_slope(kind, x);
 }
 
 typedef struct {
@@ -37,6 +32,38 @@ INLINE void activation_grad_vector(const activation_pass *pass, int64_t row, int
     store(pass->out + row + c, dx, count);
 }
 
+INLINE void smooth_vector(ls_activation kind, const activation_pass *pass, bool forward,
+                          int64_t first, int64_t i, int count) {
+    i += first;
+    fetch_stream(pass->x + i);
+    fetch_stream(pass->out + i);
+    vec x = load(pass->x + i, count), other = {0};
+    if (pass->other) {
+        fetch_stream(pass->other + i);
+        other = load(pass->other + i, count);
+    }
+    store(pass->out + i,
+          !forward                ? other * smooth_slope(kind, x)
+          : kind == LS_IDENTITY ? x + other
+                                  : smooth_value(kind, x + other),
+          count);
+}
+
+/* Without a mask, pixels are of no account. */
+static void map_values(activation_pass pass, bool forward, ls_span values) {
+    int64_t length = ls_length(values);
+    if (pass.shape.kind == LS_IDENTITY)
+        EACH_VECTOR(length, smooth_vector, LS_IDENTITY, &pass, true, values.first);
+    else if (pass.shape.kind == LS_SILU && forward)
+        EACH_VECTOR(length, smooth_vector, LS_SILU, &pass, true, values.first);
+    else if (pass.shape.kind == LS_SILU)
+        EACH_VECTOR(length, smooth_vector, LS_SILU, &pass, false, values.first);
+    else if (forward)
+        EACH_VECTOR(length, smooth_vector, LS_GELU, &pass, true, values.first);
+    else
+        EACH_VECTOR(length, smooth_vector, LS_GELU, &pass, false, values.first);
+}
+
 static void activation_task(const void *context, int part, int parts) {
     const ls_call *call = context;
     void *const *arguments = call->arguments;
@@ -46,6 +73,10 @@ static void activation_task(const void *context, int part, int parts) {
                             arguments[forward ? LS_Y : LS_DX], arguments[LS_MASK]};
     int64_t channels = call->desc->x.c, pitch = ls_mask_pitch(channels);
     ls_span pixels = ls_share(pixels_of(call->desc->x), part, parts);
+    if (!pass.mask && (ls_is_smooth(pass.shape.kind) || (forward && pass.shape.kind == LS_IDENTITY))) {
+        map_values(pass, forward, (ls_span){pixels.first * channels, pixels.end * channels});
+        return;
+    }
     for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++)
         if (forward)
             EACH_VECTOR(channels, activation_vector, &pass, pixel * channels, pixel * pitch);

@@ -16,38 +16,94 @@ INLINE curve curve_of(ls_activation kind) {
                    splat(kind == LS_RELU6 ? 6 : NAN), kind};
 }
 
-/* e^x as 2^n e^r with |r| under ln(2) / 2, to about one part in 10^7. NaN stays NaN. */
+/* Activations that are about to be rounded to bf16 need only four digits. */
+typedef enum { ALL_DIGITS, STORED_DIGITS = LS_NARROW } digits;
+
+/* 2^(whole + rest), for a whole number within 127 of zero and a rest of at most a half. */
+INLINE vec power_of_two(vec whole, vec rest, digits wanted) {
+    static const float rough[] = {0.0550089308F, 0.242210984F, 0.69328293F, 1};
+    static const float fine[] = {0.00132647273F, 0.00967151305F, 0.0555073375F,
+                                 0.240222421F,   0.693146978F,   1};
+    const float *terms = wanted == ALL_DIGITS ? fine : rough;
+    int count = wanted == ALL_DIGITS ? LS_COUNT(fine) : LS_COUNT(rough);
+    vec series = splat(terms[0]);
+    UNROLL for (int i = 1; i < count; i++) {
+        series = fused(series, rest, splat(terms[i]));
+    }
+    return times_two_to(series, whole);
+}
+
+/* To about one part in 10^7. NaN stays NaN, here and below. */
 INLINE vec exponential(vec x) {
     x = smaller(splat(87), larger(splat(-87), x));
-    ivec n = nearest_int(larger(x * (float)M_LOG2E, splat(-126)));
-    vec whole = __builtin_convertvector(n, vec);
+    vec whole = nearest_whole(x * (float)M_LOG2E);
     /* ln(2) in two parts, the first short enough for its product to be exact. */
-    vec r = x - whole * 0.693359375F - whole * (float)(M_LN2 - 0.693359375);
-    vec series = splat(1);
-    UNROLL for (int term = 7; term > 0; term--) {
-        series = fused(series, r * (1.0F / (float)term), splat(1));
-    }
-    return series * (vec)((n + 127) << 23);
+    vec rest = fused(whole, splat((float)(0.693359375 - M_LN2)), fused(whole, splat(-0.693359375F), x));
+    return power_of_two(whole, rest * (float)M_LOG2E, ALL_DIGITS);
+}
+
+/* The rounding of `x` costs a small result some digits. */
+INLINE vec two_to(vec x, digits wanted) {
+    x = smaller(splat(125), larger(splat(-125), x));
+    vec whole = nearest_whole(x);
+    return power_of_two(whole, x - whole, wanted);
+}
+
+/* Of a finite number. */
+INLINE vec inverse(vec x, digits wanted) {
+#ifdef WITH_AVX512
+    vec guess = _mm512_rcp14_ps(x);
+    return wanted == ALL_DIGITS ? fused(guess, fused(-x, guess, splat(1)), guess) : guess;
+#else
+    (void)wanted;
+    return 1 / x;
+#endif
+}
+
+INLINE vec sigmoid_to(vec x, digits wanted) {
+    return inverse(1 + two_to(x * (float)-M_LOG2E, wanted), wanted);
 }
 
 INLINE vec sigmoid(vec x) {
-    return 1 / (1 + exponential(-x));
+    return sigmoid_to(x, ALL_DIGITS);
 }
 
-/* By formula 7.1.26 of Abramowitz and Stegun, within 10^-7. `bell` is exp(-x^2 / 2). */
-INLINE vec normal_below(vec x, vec bell) {
+/* exp(-x^2 / 2) */
+INLINE vec bell_at(vec x, digits wanted) {
+    return two_to(x * x * (float)(-0.5 * M_LOG2E), wanted);
+}
+
+/* By formula 7.1.26 of Abramowitz and Stegun, within 10^-7. */
+INLINE vec normal_below(vec x, vec bell, digits wanted) {
     static const float terms[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
                                   0.254829592F};
-    vec t = 1 / (1 + 0.3275911F * LS_ROOT_HALF * larger(x, -x)), series = {0};
-    UNROLL for (int i = 0; i < LS_COUNT(terms); i++) {
-        series = (series + terms[i]) * t;
+    vec size = smaller(splat(1e30F), (vec)((uvec)x & INT32_MAX));
+    vec t = inverse(fused(size, splat(0.3275911F * LS_ROOT_HALF), splat(1)), wanted);
+    vec series = splat(terms[0] / 2);
+    UNROLL for (int i = 1; i < LS_COUNT(terms); i++) {
+        series = fused(series, t, splat(terms[i] / 2));
     }
-    vec tail = 0.5F * series * bell;
+    vec tail = series * t * bell;
     return choose(x < 0, tail, 1 - tail);
 }
 
-vec smooth_value(ls_activation kind, vec x) PER_VARIANT(smooth_value) __attribute__((const));
-vec smooth_slope(ls_activation kind, vec x) PER_VARIANT(smooth_slope) __attribute__((const));
+INLINE vec smooth_value(ls_activation kind, vec x) {
+    return x * (kind == LS_SILU ? sigmoid_to(x, STORED_DIGITS)
+                                : normal_below(x, bell_at(x, STORED_DIGITS), STORED_DIGITS));
+}
+
+INLINE vec smooth_slope(ls_activation kind, vec x) {
+    if (kind == LS_SILU) {
+        vec gate = sigmoid_to(x, STORED_DIGITS), value = x * gate;
+        return fused(value, 1 - gate, gate);
+    }
+    vec bell = bell_at(x, STORED_DIGITS);
+    return fused(x * LS_NORMAL_PEAK, bell, normal_below(x, bell, STORED_DIGITS));
+}
+
+/* The same for loops that seldom need them, and should not carry their code. */
+vec call_smooth_value(ls_activation kind, vec x) PER_VARIANT(smooth_value) __attribute__((const));
+vec call_smooth_slope(ls_activation kind, vec x) PER_VARIANT(smooth_slope) __attribute__((const));
 
 INLINE vec clamp(const curve *shape, vec x) {
     return smaller(shape->high, larger(shape->low, x));
@@ -58,12 +114,12 @@ INLINE ivec passes(const curve *shape, vec x) {
 }
 
 INLINE vec activate(const curve *shape, vec x) {
-    if (__builtin_expect(ls_is_smooth(shape->kind), 0)) return smooth_value(shape->kind, x);
+    if (__builtin_expect(ls_is_smooth(shape->kind), 0)) return call_smooth_value(shape->kind, x);
     return clamp(shape, x);
 }
 
 INLINE vec activation_grad(const curve *shape, vec x, vec dy) {
-    if (__builtin_expect(ls_is_smooth(shape->kind), 0)) return dy * smooth_slope(shape->kind, x);
+    if (__builtin_expect(ls_is_smooth(shape->kind), 0)) return dy * call_smooth_slope(shape->kind, x);
     return where(passes(shape, x), dy);
 }
 

@@ -6,11 +6,10 @@
 #ifndef LS_KERNELS_CPU_LOOPS_AMX_H
 #define LS_KERNELS_CPU_LOOPS_AMX_H
 
-#include "kernels/cpu/loops/variant.h"
+#include "kernels/cpu/loops/words.h"
 
 enum { SIDE = 16, SQUARE = 2 * SIDE, TILE_WORDS = SIDE * SIDE };
 
-typedef uint32_t word;
 typedef float square[SQUARE][SQUARE];
 
 /* The compiler does not know which memory a tile instruction touches. */
@@ -75,32 +74,8 @@ INLINE void end_square(square sums, const tile_factor *a, const tile_factor *b) 
     __asm__ volatile("" : : "r"(sums) : "memory");
 }
 
-/* Up to 16 words, of which each holds a value of `low` and one of `high`. NULL is zeros. */
-INLINE uvec pair_up(const element *low, const element *high, int count) {
-    return (low ? (uvec)load(low, count) >> 16 : (uvec){0}) |
-           (high ? (uvec)load(high, count) : (uvec){0});
-}
-
-/* 32 floats as bf16, in order. */
-INLINE uvec narrow_floats(vec first, vec second) {
-    return (uvec)_mm512_cvtne2ps_pbh(second, first);
-}
-
-/* Each round deals out the words of two rows in turn, and four of them make a transpose. */
 INLINE void store_transposed(word *tile, uvec rows[SIDE]) {
-    const ivec first_halves = (lane_numbers() >> 1) + (lane_numbers() & 1) * SIDE;
-    UNROLL for (int round = 0; round < 4; round++) {
-        uvec dealt[SIDE];
-        UNROLL for (int64_t i = 0; i < SIDE / 2; i++) {
-            __m512i a = (__m512i)rows[i], b = (__m512i)rows[i + SIDE / 2];
-            dealt[2 * i] = (uvec)_mm512_permutex2var_epi32(a, (__m512i)first_halves, b);
-            dealt[2 * i + 1] =
-                (uvec)_mm512_permutex2var_epi32(a, (__m512i)(first_halves + SIDE / 2), b);
-        }
-        UNROLL for (int i = 0; i < SIDE; i++) {
-            rows[i] = dealt[i];
-        }
-    }
+    transpose_words(rows);
     UNROLL for (int64_t i = 0; i < SIDE; i++) {
         memcpy(tile + i * SIDE, &rows[i], sizeof rows[i]);
     }

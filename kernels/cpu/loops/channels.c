@@ -80,11 +80,12 @@ INLINE channel_pass pass_of(const channel_terms *terms, const pixel_run *run) {
                           ls_mask_pitch(terms->channels)};
 }
 
-/* The two passes that most networks are made of get loops of their own, with no tests in them: a
- * norm and a clamp, and the same with a residual and a mask. */
-typedef enum { PLAIN_PASS, RESIDUAL_PASS, ANY_PASS } pass_form;
+/* The passes that most networks are made of get loops of their own, with no tests in them: a norm
+ * and a clamp, the same with a residual and a mask, and a norm and a SiLU. */
+typedef enum { PLAIN_PASS, RESIDUAL_PASS, SILU_PASS, ANY_PASS } pass_form;
 
 static pass_form form_of(const channel_terms *terms, const pixel_run *run) {
+    if (terms->activation == LS_SILU) return SILU_PASS;
     if (ls_is_smooth(terms->activation) || terms->of_residual || (run->dresidual && !run->dx))
         return ANY_PASS;
     bool adds = run->residual || run->dresidual;
@@ -103,6 +104,8 @@ INLINE bool given(pass_form form, const void *argument) {
             loop(PLAIN_PASS, pass_of(terms, run), __VA_ARGS__);    \
         else if (its_form == RESIDUAL_PASS)                        \
             loop(RESIDUAL_PASS, pass_of(terms, run), __VA_ARGS__); \
+        else if (its_form == SILU_PASS)                            \
+            loop(SILU_PASS, pass_of(terms, run), __VA_ARGS__);     \
         else                                                       \
             loop(ANY_PASS, pass_of(terms, run), __VA_ARGS__);      \
     } while (0)
@@ -112,6 +115,7 @@ INLINE vec inner_gradient(pass_form form, const channel_pass *pass, const affine
     vec dy = load(pass->run.dy + pixel * pass->terms.channels + c, count);
     if (given(form, pass->run.mask))
         return where(load_mask(pass->run.mask + pixel * pass->mask_pitch, c, count), dy);
+    if (form == SILU_PASS) return dy * smooth_slope(LS_SILU, apply_affine(map, x));
     if (form == ANY_PASS) return activation_grad(&pass->shape, apply_affine(map, x), dy);
     return where(passes(&pass->shape, apply_affine(map, x)), dy);
 }
@@ -155,7 +159,7 @@ INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t p
     } else if (given(form, run->residual)) {
         input += load(run->residual + i, count);
     }
-    store(run->y + i, form == ANY_PASS ? activate(&pass->shape, input) : clamp(&pass->shape, input),
+    store(run->y + i, form == SILU_PASS ? smooth_value(LS_SILU, input) : form == ANY_PASS ? activate(&pass->shape, input) : clamp(&pass->shape, input),
           count);
     if (given(form, run->mask))
         store_mask(run->mask + pixel * pass->mask_pitch, c, passes(&pass->shape, input), count);

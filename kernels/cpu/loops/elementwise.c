@@ -29,7 +29,7 @@ static vec vec_sigmoid(vec x) {
 }
 
 static vec vec_normal_below(vec x) {
-    return normal_below(x, exponential(-0.5F * x * x));
+    return normal_below(x, exponential(-0.5F * x * x), ALL_DIGITS);
 }
 
 /* Near zero the difference would lose its digits, and the series serves. */

@@ -1,5 +1,5 @@
 /* peak.c: loops that do nothing but multiply, or move memory, to show how fast a core can. */
-#include "kernels/cpu/loops/variant.h"
+#include "kernels/cpu/loops/words.h"
 
 enum { CHAINS = LANES == 16 ? 24 : 12 }; /* more than the multipliers have under way */
 
@@ -10,12 +10,11 @@ double multiply_at_peak(int64_t rounds) {
         sums[i] = splat(unknown);
     for (int64_t round = 0; round < rounds; round++)
         _Pragma("GCC unroll 24") for (int i = 0; i < CHAINS; i++) {
-            sums[i] = PAIRS_AT_ONCE ? add_products(factor, factor, sums[i])
-                                    : fused(sums[i], factor, factor);
+            sums[i] = add_products((uvec)factor, (uvec)factor, sums[i]);
         }
     for (int i = 0; i < CHAINS; i++)
         unknown = sums[i][0];
-    return (double)rounds * CHAINS * LANES * (PAIRS_AT_ONCE ? 4 : 2);
+    return (double)rounds * CHAINS * LANES * 2 * WORD_VALUES;
 }
 
 void pass_over(void *memory, int64_t bytes) {

@@ -80,11 +80,6 @@ static word *reordered_tile(const tiled_plan *plan, int64_t output, int64_t tap,
            output / SIDE * panel_words(plan) + (tap * plan->run_tiles + depth) * TILE_WORDS;
 }
 
-/* The lanes from `first` of an array of `length`, with zeros past its end. */
-INLINE vec floats_or_zeros(const float *array, int64_t length, int64_t first) {
-    return first < length ? load_floats(array + first, lanes_below(length, first)) : (vec){0};
-}
-
 static void reorder_forward_task(const void *context, int part, int parts) {
     const tiled_plan *plan = context;
     const float *weights = plan->call->arguments[LS_W];
@@ -192,11 +187,8 @@ static void convolve_task(const void *context, int part, int parts) {
 }
 
 static void reorder_tiled(const ls_call *call) {
-    each_plan(call, true, reorder_forward_task);
-}
-
-static void reorder_tiled_for_grad(const ls_call *call) {
-    each_plan(call, false, reorder_grad_task);
+    bool forward = call->desc->kind == LS_REORDER_FOR_CONV;
+    each_plan(call, forward, forward ? reorder_forward_task : reorder_grad_task);
 }
 
 static void run_tiled(const ls_call *call) {
@@ -211,12 +203,9 @@ static void run_tiled_grad(const ls_call *call) {
     each_plan(call, false, convolve_task);
 }
 
-static int64_t tiled_workspace(const ls_call *call) {
-    return each_plan(call, true, NULL).workspace;
-}
-
-static int64_t tiled_grad_workspace(const ls_call *call) {
-    return each_plan(call, false, NULL).workspace;
+static int64_t tiled_workspace(const ls_call *call, ls_kernel_kind pass) {
+    if (pass == LS_CONV_GRAD_WEIGHTS) return tiled_grad_weights_workspace(call);
+    return each_plan(call, pass == LS_CONV, NULL).workspace;
 }
 
 static int64_t tiled_reordered_bytes(const ls_call *call) {
@@ -243,10 +232,10 @@ static bool suits_tiled(const ls_kernel_desc *desc) {
 
 const ls_conv_method tiled_method = {
     .suits = suits_tiled,
-    .forward = {run_tiled, tiled_workspace},
-    .grad = {run_tiled_grad, tiled_grad_workspace},
-    .grad_weights = {run_tiled_grad_weights, tiled_grad_weights_workspace},
+    .workspace = tiled_workspace,
+    .forward = run_tiled,
+    .grad = run_tiled_grad,
+    .grad_weights = run_tiled_grad_weights,
     .reorder = reorder_tiled,
-    .reorder_for_grad = reorder_tiled_for_grad,
     .reordered_bytes = tiled_reordered_bytes,
 };

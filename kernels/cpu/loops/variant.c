@@ -1,11 +1,14 @@
 /* variant.c: the table that one variant exports. */
 #include "kernels/cpu/loops/window.h"
 
-/* oneDNN is weak on first and linear layers. Without AVX-512 it leads only on grouped ones. */
+/* oneDNN leads on grouped layers, and where it has AMX or emulates bf16, on all but first ones. */
 static bool prefers_direct(const ls_kernel_desc *desc) {
     if (desc->conv.groups > 1) return false;
-    if (LS_NARROW) return desc->conv.channels * ls_taps(desc) <= 32 && ls_taps(desc) > 1;
-    return LANES < 16 || desc->conv.channels <= 4 || desc->x.h * desc->x.w == 1;
+#if LS_NARROW && (defined(WITH_AMX) || !defined(__AVX512BF16__))
+    return desc->conv.channels * ls_taps(desc) <= 32 && ls_taps(desc) > 1;
+#else
+    return true;
+#endif
 }
 
 /* For kernels that take so little of a step that the reference's loop will do. */

@@ -73,6 +73,19 @@ static inline int parts_for_pieces(const ls_call *call, int64_t pieces) {
     return (int)ls_min(call->threads, pieces);
 }
 
+typedef struct {
+    ls_span pieces, outputs;
+} piece_share;
+
+/* Parts share out the pieces of a sum, and where those are too few, its outputs too. */
+static inline piece_share share_pieces(int pieces, int64_t outputs, int part, int parts) {
+    int teams = pieces >= 2 * parts ? parts : 1;
+    while (teams < pieces && parts % (2 * teams) == 0)
+        teams *= 2;
+    return (piece_share){ls_share(pieces, part % teams, teams),
+                         ls_share(outputs, part / teams, parts / teams)};
+}
+
 static inline element *elements_from(void *array, int64_t first) {
     return (element *)array + first;
 }

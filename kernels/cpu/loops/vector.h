@@ -213,6 +213,20 @@ INLINE byte_vec narrow_to_bytes(ivec values) {
 
 #endif
 
+/* Of a value under 2^22. */
+INLINE vec nearest_whole(vec value) {
+    return value + 0x1.8p23F - 0x1.8p23F;
+}
+
+/* For a whole number within 127 of zero. */
+INLINE vec times_two_to(vec value, vec whole) {
+#ifdef WITH_AVX512
+    return _mm512_scalef_ps(value, whole);
+#else
+    return value * (vec)((uvec)(whole + (0x1.8p23F + 127)) << 23);
+#endif
+}
+
 INLINE vec load_floats(const float *from, int count) {
     return __builtin_expect(count == LANES, 1) ? *(const loose_vec *)from : load_some(from, count);
 }
@@ -298,31 +312,15 @@ INLINE void store(element *to, vec value, int count) {
 
 #endif
 
-/* A lane of `a` and of `b` is one float, or two bf16 whose products are both added to `sum`. */
-#if LS_NARROW && defined(__AVX512BF16__)
-
-enum { PAIRS_AT_ONCE = 1 };
-
-INLINE vec add_products(vec a, vec b, vec sum) {
-    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-}
-
-#else
-
-enum { PAIRS_AT_ONCE = 0 };
-
-INLINE vec add_products(vec a, vec b, vec sum) {
-    if (!LS_NARROW) return fused(a, b, sum);
-    sum = fused((vec)((uvec)a & 0xffff0000), (vec)((uvec)b & 0xffff0000), sum);
-    return fused((vec)((uvec)a << 16), (vec)((uvec)b << 16), sum);
-}
-
-#endif
-
 /* Asks for the line that lies `bytes` on, which need not exist. */
 INLINE void fetch_ahead(const void *from, int64_t bytes) {
     uintptr_t address = (uintptr_t)from + (uintptr_t)bytes;
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* For a loop that goes straight through memory, but is too busy for the processor to look far. */
+INLINE void fetch_stream(const void *place) {
+    fetch_ahead(place, 2 * LS_KIB);
 }
 
 /* Runs `body(..., first, count)` on each vector of `length` lanes. The whole vectors get their own

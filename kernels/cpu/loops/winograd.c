@@ -633,20 +633,7 @@ static void run_winograd_grad_weights(const ls_call *call) {
 
 static int64_t winograd_workspace(const ls_call *call, ls_kernel_kind pass) {
     winograd_plan plan = plan_winograd(call, pass);
-    return 4 * winograd_floats(&plan);
-}
-
-static int64_t winograd_forward_workspace(const ls_call *call) {
-    return winograd_workspace(call, LS_CONV);
-}
-
-static int64_t winograd_grad_workspace(const ls_call *call) {
-    return winograd_workspace(call, LS_CONV_GRAD);
-}
-
-static int64_t winograd_grad_weights_workspace(const ls_call *call) {
-    return ls_max(winograd_workspace(call, LS_CONV_GRAD_WEIGHTS),
-                  bias_grad_routine.workspace(call));
+    return ls_max(4 * winograd_floats(&plan), bias_grad_routine.workspace(call));
 }
 
 static bool is_square(ls_pair pair, int64_t side) {
@@ -681,7 +668,8 @@ static bool suits_winograd(const ls_kernel_desc *desc) {
 const ls_conv_method winograd_method = {
     .suits = suits_winograd,
     .takes_volumes = true,
-    .forward = {run_winograd, winograd_forward_workspace},
-    .grad = {run_winograd, winograd_grad_workspace},
-    .grad_weights = {run_winograd_grad_weights, winograd_grad_weights_workspace},
+    .workspace = winograd_workspace,
+    .forward = run_winograd,
+    .grad = run_winograd,
+    .grad_weights = run_winograd_grad_weights,
 };
