@@ -61,6 +61,11 @@ ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t reordered_bytes) {
     return cost;
 }
 
+ls_peaks ls_least_seconds(ls_cost cost, ls_peaks peaks) {
+    if (peaks.traffic <= 0) return (ls_peaks){0};
+    return (ls_peaks){cost.operations / peaks.operations, cost.traffic / peaks.traffic};
+}
+
 ls_cost ls_host_cost(const ls_kernel_desc *desc) {
     int64_t weights = ls_argument_bytes(desc, LS_W) + ls_argument_bytes(desc, LS_U);
     /* An LSTM is given its weights in both forms, and reads one. */

@@ -16,10 +16,7 @@ typedef struct {
 } ls_peaks;
 
 /* The seconds that each of the two allows. The longer one binds. */
-static inline ls_peaks ls_least_seconds(ls_cost cost, ls_peaks peaks) {
-    if (peaks.traffic <= 0) return (ls_peaks){0};
-    return (ls_peaks){cost.operations / peaks.operations, cost.traffic / peaks.traffic};
-}
+ls_peaks ls_least_seconds(ls_cost cost, ls_peaks peaks);
 
 /* Of one launch that passes over each argument as few times as the arithmetic allows. */
 ls_cost ls_least_cost(const ls_kernel_desc *desc, int64_t reordered_bytes);

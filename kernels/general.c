@@ -13,7 +13,7 @@ ls_dtype ls_general_dtype(const ls_kernel_desc *desc, ls_role role) {
     if (has_views(desc)) return (ls_dtype)view_of(&desc->elementwise, role)->dtype;
     if (desc->kind == LS_MATMUL) return desc->matmul.dtype;
     if (role == LS_TABLE) return LS_I32;
-    return role == LS_STATS ? LS_F32 : role == LS_Y ? desc->along.y : desc->along.x;
+    return role == LS_STATS || role == LS_W ? LS_F32 : role == LS_Y ? desc->along.y : desc->along.x;
 }
 
 static int64_t elements_in(const ls_kernel_desc *desc, ls_role role, bool only_touched) {
@@ -34,17 +34,19 @@ static int64_t elements_in(const ls_kernel_desc *desc, ls_role role, bool only_t
                         role == LS_X ? matmul->depth : matmul->columns);
     if (role == LS_TABLE) return along->results + 1 + 2 * desc->count;
     if (role == LS_STATS) return along->outer;
+    if (role == LS_W) return along->length;
     return ls_times(ls_times(along->outer, along->inner),
                     role == LS_Y ? along->results : along->length);
 }
 
-static bool is_general_role(ls_role role) {
+static bool is_general_role(ls_kernel_kind kind, ls_role role) {
+    if (role == LS_W || role == LS_RESIDUAL) return kind == LS_STANDARDIZE_GRAD;
     return role <= LS_DY || role == LS_STATS || role == LS_TABLE ||
            (role >= LS_X2 && role <= LS_X4);
 }
 
 int64_t ls_general_bytes(const ls_kernel_desc *desc, ls_role role, bool only_touched) {
-    if (!is_general_role(role)) return 0;
+    if (!is_general_role(desc->kind, role)) return 0;
     return ls_times(elements_in(desc, role, only_touched),
                     ls_dtype_bytes(ls_general_dtype(desc, role)));
 }

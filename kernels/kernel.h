@@ -81,14 +81,16 @@ typedef enum {
     /* The general kernels: see general.h. */
     LS_ELEMENTWISE, /* X, [X2], [X3], [X4] -> Y */
     LS_COPY,        /* X -> Y: the same with no steps, where Y's view may leave gaps */
-    LS_REDUCE,      /* X -> Y */
+    LS_REDUCE,      /* X, [X2] -> Y: of X, or of its products with X2, which is like it */
     LS_GATHER,      /* X, TABLE (`count` terms) -> Y */
     LS_MATMUL,      /* X, X2 -> Y */
     /* These take rows: their `inner` is 1. A gradient's X is the forward kernel's Y. */
-    LS_SOFTMAX,          /* X -> Y */
-    LS_SOFTMAX_GRAD,     /* DY, X -> DX */
-    LS_STANDARDIZE,      /* X -> Y = (X - mean) * STATS, STATS = 1 / sqrt(variance + eps) */
-    LS_STANDARDIZE_GRAD, /* DY, X, STATS -> DX */
+    LS_SOFTMAX,      /* X -> Y */
+    LS_SOFTMAX_GRAD, /* DY, X -> DX */
+    LS_STANDARDIZE,  /* X -> Y = (X - mean) * STATS, STATS = 1 / sqrt(variance + eps) */
+    /* DY, X, STATS, [W], [RESIDUAL] -> DX. Each row of DY is first multiplied by W, which is fp32,
+     * and RESIDUAL is added last. */
+    LS_STANDARDIZE_GRAD,
 
     /* X (scores), TARGETS, CONTROL, [TABLE (x.c class weights)] -> DX, TALLY (two exact sums: of
      * the losses, and of the targets' weights, each 1 without TABLE). For a loss of each score,

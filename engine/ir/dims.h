@@ -36,6 +36,11 @@ static inline int64_t ls_element_count(ls_dims dims, int64_t samples) {
     return ls_extent_of(dims, 0, dims.rank, samples);
 }
 
+/* Then no stride depends on the number of samples. */
+static inline bool ls_has_batch_outermost(ls_dims dims) {
+    return ls_is_batched(dims) && ls_extent_of(dims, 0, ls_batch_axis(dims), 1) == 1;
+}
+
 /* The axis of x that is `axis` of y, place for place, once x is reshaped to y; or -1. */
 int ls_axis_before_reshaping(ls_dims x, ls_dims y, int axis);
 

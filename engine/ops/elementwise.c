@@ -1,5 +1,6 @@
 /* elementwise.c: ops that make each value from the values at the same place in their inputs. */
 #include <ctype.h>
+#include <string.h>
 
 #include "kernels/formula.h"
 #include "ops/rule.h"
@@ -10,9 +11,15 @@ typedef struct {
 
 /* ---- Shapes ---- */
 
+static const ls_reading *moved_reading(const ls_node *node, int k) {
+    const ls_formula_attributes *own = node->attributes;
+    return node->op == &ls_op_formula && own->readings[k].moved ? &own->readings[k] : NULL;
+}
+
 /* As in NumPy, but the batch axis matches only itself and 1. */
 static int broadcast_into(ls_dims *dims, ls_site at) {
     for (int k = 0; k < at.node->input_count; k++) {
+        if (moved_reading(at.node, k)) continue;
         ls_dims x = ls_in_dims(at, k), so_far = *dims;
         int rank = (int)ls_max(x.rank, so_far.rank), batch_axes = 0;
         ls_dims own = ls_with_rank(x, rank);
@@ -49,6 +56,12 @@ ls_view ls_view_of(const ls_graph *graph, ls_dims dims) {
     return view;
 }
 
+ls_reading ls_reading_by(ls_view view) {
+    ls_reading reading = {true, .offset = view.offset};
+    memcpy(reading.strides, view.strides, sizeof view.strides);
+    return reading;
+}
+
 void ls_describe_views(ls_elementwise *work, ls_dims dims, int64_t samples) {
     int count = work->formula.input_count;
     ls_view *views[1 + LS_MOST_INPUTS] = {&work->output};
@@ -79,8 +92,14 @@ void ls_describe_formula(ls_kernel_desc *desc, ls_site at, int part) {
     ls_dims y = ls_out_dims(at);
     ls_formula_of(&work->formula, at.node);
     work->output = ls_view_of(at.graph, y);
-    for (int k = 0; k < at.node->input_count; k++)
-        work->inputs[k] = ls_view_of(at.graph, ls_with_rank(ls_in_dims(at, k), y.rank));
+    for (int k = 0; k < at.node->input_count; k++) {
+        const ls_reading *reading = moved_reading(at.node, k);
+        ls_dims x = ls_in_dims(at, k);
+        work->inputs[k] = ls_view_of(at.graph, reading ? x : ls_with_rank(x, y.rank));
+        if (!reading) continue;
+        work->inputs[k].offset = reading->offset;
+        memcpy(work->inputs[k].strides, reading->strides, sizeof reading->strides);
+    }
     ls_describe_views(work, y, ls_samples(at));
 }
 
@@ -90,8 +109,10 @@ static ls_phrase name_steps(const ls_node *node) {
     static const char *const names[] = {LS_CURVES(CURVE_NAMES, ) LS_OPERATORS(OPERATOR_NAME, )};
     const ls_formula *formula = &((const ls_formula_attributes *)node->attributes)->formula;
     ls_phrase steps = {""};
+    for (int k = 0; k < formula->input_count; k++)
+        if (moved_reading(node, k)) steps = ls_phrase_of("move");
     for (int i = 0; i < formula->step_count; i++)
-        ls_append(steps.text, sizeof steps.text, "%s%s", i ? ", " : "",
+        ls_append(steps.text, sizeof steps.text, "%s%s", *steps.text ? ", " : "",
                   names[formula->steps[i].function]);
     for (char *letter = steps.text; *letter; letter++)
         *letter = (char)tolower(*letter);
@@ -112,7 +133,7 @@ static ls_formula one_step(int function, float k, int inputs) {
 }
 
 int ls_emit_function(ls_graph *graph, int function, float k, ls_dims dims, int a, int b) {
-    ls_formula_attributes attributes = {one_step(function, k, b ? 2 : 1), dims};
+    ls_formula_attributes attributes = {one_step(function, k, b ? 2 : 1), .dims = dims};
     return LS_EMIT(graph, formula, &attributes, a, b);
 }
 
@@ -396,7 +417,7 @@ static void leak_gradient(ls_tape *tape, ls_site at) {
     int below = ls_emit_function(graph, LS_FN_SUB, 0, dims, x, above);
     int each = ls_emit_function(graph, LS_FN_MUL, 0, dims, below, dy);
     ls_contribute(tape, at, 1, ls_sum_down_to(graph, each, ls_in_dims(at, 1)));
-    ls_formula_attributes dx = {leaking(LS_FN_RELU_GRAD, 2), dims};
+    ls_formula_attributes dx = {leaking(LS_FN_RELU_GRAD, 2), .dims = dims};
     ls_contribute(tape, at, 0, LS_EMIT(graph, formula, &dx, x, at.node->inputs[1], dy));
 }
 

@@ -114,14 +114,19 @@ static void transpose_gradient(ls_tape *tape, ls_site at) {
                   ls_transpose(at.graph, ls_dy(tape, at), ls_inverse_order(dims_attribute(at))));
 }
 
+static ls_view transposed_view(ls_site at) {
+    ls_dims order = dims_attribute(at);
+    ls_view x = ls_view_of(at.graph, ls_in_dims(at, 0)), from = x;
+    for (int axis = 0; axis < order.rank; axis++)
+        from.strides[axis] = x.strides[order.at[axis]];
+    return from;
+}
+
 /* Activations that are matrices to turn over have a tuned kernel. */
 static void describe_transpose(ls_kernel_desc *desc, ls_site at, int part) {
     (void)part;
-    ls_dims y = ls_out_dims(at), order = dims_attribute(at);
-    ls_view x = ls_view_of(at.graph, ls_in_dims(at, 0)), from = x;
-    for (int axis = 0; axis < y.rank; axis++)
-        from.strides[axis] = x.strides[order.at[axis]];
-    describe_copy(desc, at, y, from, ls_view_of(at.graph, y));
+    ls_dims y = ls_out_dims(at);
+    describe_copy(desc, at, y, transposed_view(at), ls_view_of(at.graph, y));
 
     const ls_elementwise copy = desc->elementwise;
     if (!ls_is_batched(y) || copy.rank != 3 || copy.inputs->strides[1] != 1 ||
@@ -263,6 +268,17 @@ static const ls_op pad = {
     .kernel = {LS_COPY, describe_pad, .inputs = {LS_X}, .outputs = {LS_Y}, .starts_as_zeros = true},
 };
 
+bool ls_reading_of_move(ls_reading *reading, ls_site at) {
+    if (at.node->op != &slice && at.node->op != &ls_op_transpose) return false;
+    ls_dims x = ls_in_dims(at, 0), y = ls_out_dims(at);
+    ls_view view =
+        at.node->op == &slice ? view_of_part(at, x, at.node->attributes) : transposed_view(at);
+    if (!ls_has_batch_outermost(x) || !ls_has_batch_outermost(y) || view.strides[y.rank - 1] > 1)
+        return false;
+    *reading = ls_reading_by(view);
+    return true;
+}
+
 /* ---- Joining ---- */
 
 static int64_t axis_of(ls_site at) {
@@ -294,8 +310,74 @@ static part_of_axis place_of_input(ls_site at, int k) {
     return part;
 }
 
+static const ls_node *concat_along(const ls_node *node, int64_t axis) {
+    bool joins = node && node->op == &ls_op_concat;
+    return joins && ((const ls_axis_attributes *)node->attributes)->axis == axis ? node : NULL;
+}
+
+/* How many of the node's first inputs `other` holds, if it holds nothing else; or 0. Its own first
+ * input may be a concat of some of them. */
+static int inputs_in(const ls_node *other, ls_site at) {
+    int64_t axis = axis_of(at), size = at.graph->values[other->output].dims.at[axis];
+    int count = 0;
+    while (size > 0 && count < at.node->input_count)
+        size -= ls_in(at, count++)->dims.at[axis];
+    for (int left = count; !size && other;) {
+        for (int k = other->input_count - 1; k > 0; k--)
+            if (left < 2 || other->inputs[k] != at.node->inputs[--left]) return 0;
+        if (left == 1 && other->inputs[0] == at.node->inputs[0]) return count;
+        other = concat_along(ls_writer_of(at.graph, other->inputs[0]), axis);
+    }
+    return 0;
+}
+
+int ls_earlier_concat(int *covered, ls_site at) {
+    enum { FURTHEST = 256 }; /* nodes back */
+    int own = at.graph->values[at.node->output].writer;
+    for (int i = own - 1; at.node->input_count > 2 && i >= ls_max(own - FURTHEST, 0); i--) {
+        const ls_node *other = concat_along(&at.graph->nodes[i], axis_of(at));
+        if (other && (*covered = inputs_in(other, at))) return other->output;
+    }
+    return *covered = 0;
+}
+
+int ls_join_pads(ls_graph *graph, int one, int other) {
+    const ls_node *pads[] = {ls_writer_of(graph, one), ls_writer_of(graph, other)};
+    for (int k = 0; k < 2; k++)
+        if (!pads[k] || pads[k]->op != &pad || graph->values[pads[k]->output].readers != 1)
+            return 0;
+    const part_of_axis *a = pads[0]->attributes, *b = pads[1]->attributes;
+    if (a->axis != b->axis || a->step * b->step != 1 ||
+        (a->end != b->before && b->end != a->before) ||
+        !ls_same_dims(graph->values[one].dims, graph->values[other].dims))
+        return 0;
+    int pieces[LS_MOST_KERNEL_INPUTS], count = 0;
+    for (int k = 0; k < 2; k++) {
+        const int *piece = pads[k ^ (b->before < a->before)]->inputs;
+        const ls_node *inner = concat_along(ls_writer_of(graph, *piece), a->axis);
+        bool opens = inner && !graph->values[*piece].readers &&
+                     count + inner->input_count < LS_COUNT(pieces);
+        if (count == LS_COUNT(pieces)) return 0;
+        for (int i = 0; i < (opens ? inner->input_count : 1); i++)
+            pieces[count++] = opens ? inner->inputs[i] : *piece;
+    }
+    part_of_axis both = {a->axis, ls_min(a->before, b->before), ls_min(a->after, b->after),
+                         .step = 1};
+    int joined = ls_emit(graph, &ls_op_concat, &(ls_axis_attributes){both.axis}, pieces, count);
+    return ls_emit(graph, &pad, &both, &joined, 1);
+}
+
+/* In a dense block, what the earlier concat holds gets its gradient through that, in one piece. */
 static void concat_gradient(ls_tape *tape, ls_site at) {
-    for (int k = 0, dy = ls_dy(tape, at); k < at.node->input_count; k++) {
+    int covered, earlier = ls_earlier_concat(&covered, at), dy = ls_dy(tape, at);
+    if (earlier && tape->awaited[earlier]) {
+        ls_span places = {0, at.graph->values[earlier].dims.at[axis_of(at)]};
+        ls_contribute_through(tape, at, covered, earlier,
+                              ls_slice(at.graph, dy, (int)axis_of(at), places));
+    } else {
+        covered = 0;
+    }
+    for (int k = covered; k < at.node->input_count; k++) {
         part_of_axis part = place_of_input(at, k);
         ls_contribute(tape, at, k, ls_emit(at.graph, &slice, &part, &dy, 1));
     }

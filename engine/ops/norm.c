@@ -35,20 +35,21 @@ static void describe_rows(ls_kernel_desc *desc, ls_site at, int part) {
 #define AXIS_FIELD \
     { NORM_FIELD("axis", AXIS, axis), .fallback = -1 }
 // clang-format off
-#define ROW_GRADIENT(name, kind, count)                                                      \
-    {name, ARITY(count, count, 1), .attribute_bytes = sizeof(ls_norm_attributes),            \
-     .shape = row_shape,                                                                     \
-     .kernel = {kind, describe_rows, .inputs = {LS_DY, LS_X, LS_STATS}, .outputs = {LS_DX}}}
+#define ROW_GRADIENT(name, kind, least, most)                                             \
+    {name, ARITY(least, most, 1), .attribute_bytes = sizeof(ls_norm_attributes),          \
+     .shape = row_shape,                                                                  \
+     .kernel = {kind, describe_rows, .inputs = {LS_DY, LS_X, LS_STATS, LS_W, LS_RESIDUAL}, \
+                .outputs = {LS_DX}}}
 // clang-format on
 
-static const ls_op softmax_grad = ROW_GRADIENT("softmax_grad", LS_SOFTMAX_GRAD, 2);
-static const ls_op standardize_grad = ROW_GRADIENT("standardize_grad", LS_STANDARDIZE_GRAD, 3);
+static const ls_op softmax_grad = ROW_GRADIENT("softmax_grad", LS_SOFTMAX_GRAD, 2, 2);
+const ls_op ls_op_standardize_grad = ROW_GRADIENT("standardize_grad", LS_STANDARDIZE_GRAD, 3, 5);
 
 /* It reads the node's outputs, and not its input. */
 static void row_gradient(ls_tape *tape, ls_site at) {
-    const ls_op *op = at.node->op->output_count == 1 ? &softmax_grad : &standardize_grad;
+    const ls_op *op = at.node->op->output_count == 1 ? &softmax_grad : &ls_op_standardize_grad;
     int inputs[] = {ls_dy(tape, at), at.node->output, at.node->output + 1};
-    ls_contribute(tape, at, 0, ls_emit(at.graph, op, ls_norm_of(at), inputs, op->most_inputs));
+    ls_contribute(tape, at, 0, ls_emit(at.graph, op, ls_norm_of(at), inputs, op->least_inputs));
 }
 
 static const char *softmax_onnx(ls_onnx *onnx, ls_site at, const char *const *x) {
@@ -224,7 +225,7 @@ const ls_op ls_op_instancenorm = {
 };
 
 const ls_op *const ls_norm_ops[] = {
-    &softmax,      &ls_op_layernorm, &ls_op_groupnorm,  &ls_op_instancenorm,
-    &softmax_grad, &standardize,     &standardize_grad, &groupnorm_grad,
+    &softmax,      &ls_op_layernorm, &ls_op_groupnorm,        &ls_op_instancenorm,
+    &softmax_grad, &standardize,     &ls_op_standardize_grad, &groupnorm_grad,
     NULL,
 };

@@ -29,9 +29,16 @@ int ls_find_op(const ls_op **op, const char *name, ls_error *err);
 
 /* ---- elementwise.c ---- */
 
+/* How a formula reads an input through slices and transposes. No stride depends on the batch. */
+typedef struct {
+    int64_t moved; /* if not, the input is broadcast, and the rest is zeros */
+    int64_t offset, strides[LS_MOST_DIMS];
+} ls_reading;
+
 typedef struct {
     ls_formula formula;
-    ls_dims dims; /* of the output, to which the inputs are broadcast */
+    ls_dims dims; /* of the output */
+    ls_reading readings[LS_MOST_INPUTS];
 } ls_formula_attributes;
 
 typedef struct {
@@ -53,6 +60,7 @@ int ls_emit_function(ls_graph *graph, int function, float k, ls_dims dims, int a
 /* Sets the axes of a launch whose inputs and output are all views, and joins those that it can. */
 void ls_describe_views(ls_elementwise *work, ls_dims dims, int64_t samples);
 ls_view ls_view_of(const ls_graph *graph, ls_dims dims);
+ls_reading ls_reading_by(ls_view view);
 
 /* ---- comparing.c ---- */
 
@@ -74,6 +82,12 @@ int ls_reshape(ls_graph *graph, int x, ls_dims dims);
 int ls_transpose(ls_graph *graph, int x, ls_dims order);
 int ls_slice(ls_graph *graph, int x, int axis, ls_span places);
 int ls_broadcast(ls_graph *graph, int x, ls_dims dims);
+/* Returns false unless the node is a slice or a transpose that a formula could do as it reads. */
+bool ls_reading_of_move(ls_reading *reading, ls_site at);
+/* The sum of two pads of neighbouring places, as one pad of their concat; or 0. */
+int ls_join_pads(ls_graph *graph, int one, int other);
+/* The output of the latest concat of just this one's first `covered` inputs, or 0. */
+int ls_earlier_concat(int *covered, ls_site at);
 
 /* ---- reducing.c ---- */
 
@@ -83,6 +97,7 @@ typedef struct {
 } ls_reduce_attributes;
 
 extern const ls_op ls_op_mean;
+extern const ls_op ls_op_sum; /* x, [a factor like it] */
 
 /* The gradient of what was broadcast from `dims`. */
 int ls_sum_down_to(ls_graph *graph, int x, ls_dims dims);
@@ -147,8 +162,9 @@ typedef struct {
 } ls_norm_pool_attributes;
 
 extern const ls_op ls_op_groupnorm, ls_op_layernorm, ls_op_instancenorm; /* x, weight, bias */
-extern const ls_op ls_op_batchnorm;   /* x, weight, bias, running mean, running variance */
-extern const ls_op ls_op_norm_recall; /* running mean -> statistics */
+extern const ls_op ls_op_standardize_grad; /* dy, y, statistics, [weight], [addend] */
+extern const ls_op ls_op_batchnorm;        /* x, weight, bias, running mean, running variance */
+extern const ls_op ls_op_norm_recall;      /* running mean -> statistics */
 /* x, statistics, weight, bias, [residual], [its statistics, its weight, its bias] -> y, mask */
 extern const ls_op ls_op_norm;
 /* dy, x, statistics, weight, bias, [mask] -> dx, dresidual, dweight, dbias */

@@ -5,8 +5,6 @@
 enum { SUM, MEAN, MAXIMUM };
 enum { MOST_POOLED = 256 }; /* pixels, which one thread of a GPU's pool adds in turn */
 
-static const ls_op sum;
-
 static const ls_reduce_attributes *attributes_of(ls_site at) {
     return at.node->attributes;
 }
@@ -93,7 +91,7 @@ int ls_sum_down_to(ls_graph *graph, int x, ls_dims dims) {
     ls_reduce_attributes over = {0};
     for (int axis = 0; axis < whole.rank; axis++)
         if (whole.at[axis] != kept.at[axis]) over.axes.at[over.axes.rank++] = axis;
-    return ls_reshape(graph, over.axes.rank ? ls_emit(graph, &sum, &over, &x, 1) : x, dims);
+    return ls_reshape(graph, over.axes.rank ? ls_emit(graph, &ls_op_sum, &over, &x, 1) : x, dims);
 }
 
 static void sum_gradient(ls_tape *tape, ls_site at) {
@@ -124,21 +122,21 @@ static const char *reduce_onnx(ls_onnx *onnx, ls_site at, const char *const *x) 
 
 // clang-format off
 #define REDUCTION(name, kind)                                                           \
-    {#name, ARITY(1, 1, 1),                                                             \
+    {#name, ARITY(1, 2, 1), .hidden_inputs = 1,                                         \
      ATTRIBUTES(ls_reduce_attributes,                                                   \
                 {FIELD("axes", AXES, ls_reduce_attributes, axes), .required = true},    \
                 {FIELD("keep", FLAG, ls_reduce_attributes, keep)}),                     \
      .variant = (kind), .shape = reduce_shape, .portable = true, .order = LS_ANY_ORDER, \
      .onnx = reduce_onnx, .expand = reduce_expand, .gradient = name##_gradient,         \
-     .kernel = {LS_REDUCE, describe_reduce, .inputs = {LS_X}, .outputs = {LS_Y}}}
+     .kernel = {LS_REDUCE, describe_reduce, .inputs = {LS_X, LS_X2}, .outputs = {LS_Y}}}
 // clang-format on
 
-static const ls_op sum = REDUCTION(sum, SUM);
+const ls_op ls_op_sum = REDUCTION(sum, SUM);
 const ls_op ls_op_mean = REDUCTION(mean, MEAN);
 static const ls_op amax = REDUCTION(amax, MAXIMUM);
 
 const ls_op *const ls_reducing_ops[] = {
-    &sum,
+    &ls_op_sum,
     &ls_op_mean,
     &amax,
     NULL,

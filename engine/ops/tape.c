@@ -11,6 +11,15 @@ void ls_contribute(ls_tape *tape, ls_site at, int k, int part) {
         tape->finish(tape->context, at.graph, input, *gradient);
 }
 
+void ls_contribute_through(ls_tape *tape, ls_site at, int count, int earlier, int part) {
+    for (int k = 0; k < count; k++) {
+        tape->contributions += ls_wants(at, k);
+        tape->awaited[at.node->inputs[k]] -= ls_wants(at, k);
+    }
+    int *gradient = &tape->gradients[earlier];
+    *gradient = *gradient ? LS_EMIT(at.graph, add, NULL, part, *gradient) : part;
+}
+
 int ls_take_so_far(ls_tape *tape, ls_site at, int k) {
     int *gradient = &tape->gradients[at.node->inputs[k]], so_far = *gradient;
     *gradient = 0;

@@ -25,6 +25,9 @@ static inline bool ls_wants(ls_site at, int k) {
 
 /* Adds `part` to the gradient of input `k`, if that wants one. */
 void ls_contribute(ls_tape *tape, ls_site at, int k, int part);
+/* The same for the first `count` inputs at once, by way of an earlier value that holds just those,
+ * and whose own rule is still to run. */
+void ls_contribute_through(ls_tape *tape, ls_site at, int count, int earlier, int part);
 /* Hands over that gradient so far, or 0, to a kernel that adds its own part to it. */
 int ls_take_so_far(ls_tape *tape, ls_site at, int k);
 

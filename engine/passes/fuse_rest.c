@@ -1,55 +1,75 @@
 /* fuse_rest.c: the patterns that must know all of a value's readers, backward ones included. */
+#include "kernels/formula.h"
 #include "ops/ops.h"
-#include "passes/patterns.h"
+#include "passes/chains.h"
 
-/* ---- Elementwise chains ---- */
+/* ---- Products that a kernel can take as it reads ---- */
 
-typedef struct {
-    ls_formula_attributes attributes;
-    int inputs[LS_MOST_INPUTS];
-} chain;
-
-/* Its register, or -1 if there is no room. */
-static int add_input(chain *joined, int value) {
-    int32_t *count = &joined->attributes.formula.input_count;
-    for (int k = 0; k < *count; k++)
-        if (joined->inputs[k] == value) return k;
-    if (*count == LS_MOST_INPUTS) return -1;
-    joined->inputs[*count] = value;
-    return (*count)++;
+static bool is_plain_product(const ls_node *node) {
+    ls_formula formula;
+    const ls_formula_attributes *own = node->op == &ls_op_formula ? node->attributes : NULL;
+    return node->input_count == 2 && ls_formula_of(&formula, node) && formula.step_count == 1 &&
+           formula.steps->function == LS_FN_MUL && formula.steps->a != formula.steps->b &&
+           !(own && (own->readings[0].moved || own->readings[1].moved));
 }
 
-/* Adds a node's steps, and returns the register of their result, or -1. The node's input `fed` is
- * what lies in the register `feed`. */
-static int add_steps(chain *joined, const ls_match *match, const ls_node *node, int fed, int feed) {
-    ls_formula own, *all = &joined->attributes.formula;
-    int registers[LS_MOST_INPUTS + LS_MOST_STEPS] = {0};
-    bool keeps_mask = node->op->output_count > 1 && ls_value_of(match, node->output + 1)->readers;
-    if (keeps_mask || !ls_formula_of(&own, node) ||
-        all->step_count + own.step_count > LS_MOST_STEPS)
-        return -1;
-    for (int k = 0; k < own.input_count; k++)
-        if ((registers[k] = k == fed ? feed : add_input(joined, node->inputs[k])) < 0) return -1;
-    for (int i = 0; i < own.step_count; i++) {
-        ls_formula_step step = own.steps[i];
-        step.a = (uint8_t)registers[step.a];
-        step.b = (uint8_t)registers[step.b];
-        registers[LS_MOST_INPUTS + i] = LS_MOST_INPUTS + all->step_count;
-        all->steps[all->step_count++] = step;
-    }
-    return registers[ls_result_register(&own)];
+static bool is_like_output(const ls_match *match, const ls_node *node, int k) {
+    return ls_same_dims(ls_value_of(match, node->inputs[k])->dims,
+                        ls_value_of(match, node->output)->dims);
 }
 
-/* What is broadcast stays apart, as it would be worked out again for each place. */
-static int join_chain(const ls_match *match) {
-    if (!match->node.op->output_count) return 0;
-    chain joined = {.attributes.dims = ls_value_of(match, match->node.output)->dims};
-    if (!ls_same_dims(ls_value_of(match, match->source.output)->dims, joined.attributes.dims))
+/* As in the gradient of a gate, or of a scale for each channel. */
+static int sum_products(const ls_match *match) {
+    const ls_node *product = &match->source;
+    if (match->node.input_count > 1 || !is_plain_product(product) ||
+        !is_like_output(match, product, 0) || !is_like_output(match, product, 1))
         return 0;
-    int feed = add_steps(&joined, match, &match->source, -1, 0);
-    if (feed < 0 || add_steps(&joined, match, &match->node, match->input, feed) < 0) return 0;
-    return ls_emit(match->graph, &ls_op_formula, &joined.attributes, joined.inputs,
-                   joined.attributes.formula.input_count);
+    return LS_EMIT(match->graph, sum, match->node.attributes, product->inputs[0],
+                   product->inputs[1]);
+}
+
+/* A layer norm's gradient multiplies by its weight, and then adds the skip's gradient. */
+static int take_layernorms_weight(const ls_match *match) {
+    const ls_node *product = &match->source;
+    const int *in = match->node.inputs;
+    if (ls_input_of(&match->node, 3) || !is_plain_product(product) ||
+        !is_like_output(match, product, 0))
+        return 0;
+    ls_dims weight = ls_value_of(match, product->inputs[1])->dims;
+    int64_t length = ls_last_size(ls_value_of(match, in[0])->dims);
+    if (ls_is_batched(weight) || ls_last_size(weight) != length ||
+        ls_element_count(weight, 1) != length)
+        return 0;
+    return LS_EMIT(match->graph, standardize_grad, match->node.attributes, product->inputs[0],
+                   in[1], in[2], product->inputs[1], ls_input_of(&match->node, 4));
+}
+
+static int add_to_layernorms_gradient(const ls_match *match) {
+    const ls_node *gradient = &match->source;
+    const int *in = gradient->inputs;
+    if (ls_input_of(gradient, 4) || !is_like_output(match, &match->node, 0) ||
+        !is_like_output(match, &match->node, 1))
+        return 0;
+    match->graph->layer = gradient->layer;
+    return LS_EMIT(match->graph, standardize_grad, gradient->attributes, in[0], in[1], in[2],
+                   ls_input_of(gradient, 3), match->node.inputs[1]);
+}
+
+/* ---- Concats ---- */
+
+static int pads_as_concat(const ls_match *match) {
+    return ls_join_pads(match->graph, match->node.inputs[0], match->node.inputs[1]);
+}
+
+/* A dense block's concat copies the one before it, and not each of its pieces again. */
+static int extend_concat(const ls_match *match) {
+    const ls_node *node = &match->node;
+    int covered = 0;
+    int earlier = match->savings.keeps_concats
+                      ? ls_earlier_concat(&covered, (ls_site){match->graph, node})
+                      : 0;
+    if (!earlier || covered != node->input_count - 1) return 0;
+    return LS_EMIT(match->graph, concat, node->attributes, earlier, node->inputs[covered]);
 }
 
 /* ---- Where branches meet ---- */
@@ -115,7 +135,12 @@ static int keep_narrow(const ls_match *match) {
 
 static const ls_pattern patterns[] = {
     {&ls_op_add, 0, &ls_op_conv_grad, add_in_place},
-    {NULL, LS_ANY_INPUT, NULL, join_chain},
+    {&ls_op_add, 0, &ls_op_standardize_grad, add_to_layernorms_gradient},
+    {&ls_op_add, 0, NULL, pads_as_concat},
+    {&ls_op_concat, LS_ALONE, NULL, extend_concat},
+    {&ls_op_sum, 0, NULL, sum_products},
+    {&ls_op_standardize_grad, 0, NULL, take_layernorms_weight},
+    {NULL, LS_ANY_INPUT, NULL, ls_join_chain},
     {&ls_op_add, LS_ALONE, NULL, as_tuned_sum},
     {&ls_op_norm, 4, &ls_op_norm, take_shortcuts_norm},
     {&ls_op_norm_grad, 0, &ls_op_norm_grad, pass_mask_on},

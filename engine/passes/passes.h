@@ -49,9 +49,10 @@ typedef struct {
 /* Adds the loss, the backward pass, and the sum of each gradient as soon as it is whole. */
 int ls_differentiate(ls_rewrite *rewrite, const ls_objective *objective);
 
-/* What saves a back end time. */
+/* What saves time here. */
 typedef struct {
     bool adds_to_dx, narrows_dw;
+    bool keeps_concats; /* as nothing is recomputed, so that a later one may read them */
 } ls_savings;
 
 /* Joins chains of elementwise nodes, and spares the reads and writes that can be judged only once

@@ -67,6 +67,8 @@ int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choic
     ls_objective objective = {training->loss, (float)training->label_smoothing,
                               ls_weighs_classes(training) || training->scale_targets == LS_ON,
                               ls_bound_offset(network, 0)};
+    ls_savings savings = {facts->adds_to_dx, facts->narrows_dw,
+                          mode.training && !choices->recompute};
     stage at = {self, .err = err};
     ls_rewrite *rewrite = &at.rewrite;
     LS_TRY(PASS(&at, ls_specialize, rewrite, &self->mode, &arrival));
@@ -75,7 +77,7 @@ int ls_pipeline_run(ls_pipeline *self, const ls_problem *problem, const ls_choic
         LS_TRY(PASS(&at, ls_slice_layers, rewrite, choices->slice));
     LS_TRY(PASS(&at, ls_fuse_forward, rewrite));
     if (mode.training) LS_TRY(PASS(&at, ls_differentiate, rewrite, &objective));
-    LS_TRY(PASS(&at, ls_fuse_rest, rewrite, (ls_savings){facts->adds_to_dx, facts->narrows_dw}));
+    LS_TRY(PASS(&at, ls_fuse_rest, rewrite, savings));
     if (mode.training && choices->recompute)
         LS_TRY(PASS(&at, ls_recompute, rewrite, choices->recompute));
     if (choices->shard >= (mode.training ? LS_SHARD_GRADIENTS : LS_SHARD_WEIGHTS))

@@ -19,7 +19,7 @@ struct ls_kernel {
     ls_onednn_kernel *onednn;
     ls_routine own;
     const ls_conv_method *method; /* that `own` is a part of, or NULL */
-    ls_matmul_kernel *matmul; /* in place of both */
+    ls_matmul_kernel *matmul;     /* in place of both */
 };
 
 static ls_call call_for(const ls_kernel *kernel, void *const arguments[LS_ROLES]) {
@@ -90,9 +90,9 @@ static int choose_convolution(ls_kernel *kernel, ls_kernel_needs *needs, const l
         const char *name;
         const ls_conv_method *method;
         bool is_onednn;
-    } ranking[] = {{"depthwise", loops->depthwise, false},
+    } ranking[] = {{"tiled", loops->tiled, false},
+                   {"depthwise", loops->depthwise, false},
                    {"winograd", loops->winograd, false},
-                   {"tiled", loops->tiled, false},
                    {"direct", loops->prefers_direct(&kernel->desc) ? loops->direct : NULL, false},
                    {"onednn", NULL, true},
                    {"direct", loops->direct, false}};
@@ -118,9 +118,10 @@ static int choose(ls_kernel *kernel, ls_kernel_needs *needs, const ls_device *de
     if (ls_is_convolution(kind)) needs->engine = ls_engine_of(kind, "reference");
     /* They would save it no time, so its facts do not ask for them. */
     if (kernel->desc.gradient.adds_to_dx || kernel->desc.gradient.narrow_dw) return 0;
+    ls_call call = call_for(kernel, NULL);
     if (ls_is_convolution(pass))
         LS_TRY(choose_convolution(kernel, needs, device, err));
-    else if (kind == LS_MATMUL)
+    else if (kind == LS_MATMUL && !device->loops->prefers_own_matmul(&call))
         LS_TRY(ls_matmul_prepare(&kernel->matmul, device->engine, &kernel->desc.matmul, err));
     else if (routine)
         kernel->own = *routine;

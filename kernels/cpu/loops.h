@@ -37,11 +37,12 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const ls_routine *routines[LS_KERNEL_KINDS]; /* but for convolutions and LS_MATMUL */
+    const ls_routine *routines[LS_KERNEL_KINDS]; /* but for convolutions */
     const ls_conv_method *depthwise, *direct;
     const ls_conv_method *tiled, *winograd; /* one with AMX, and the other without */
     /* Whether `direct` is to be tried before oneDNN. */
     bool (*prefers_direct)(const ls_kernel_desc *desc);
+    bool (*prefers_own_matmul)(const ls_call *call); /* which it can only if it fits the limit */
     /* What oneDNN leaves to us: B, RESIDUAL and the activation on Y in place, and DB. */
     const ls_routine *finish_conv, *bias_grad;
     int64_t (*reordered_lstm_bytes)(const ls_kernel_desc *desc);

@@ -98,9 +98,11 @@ static int pin(ls_device *device, ls_device_facts *facts, const ls_device_reques
     /* compute-sanitizer sets the first in the programs that it starts. */
     facts->separate_buffers =
         getenv("NV_SANITIZER_INJECTION_PORT_BASE") || getenv("LOCKSTEP_SEPARATE_BUFFERS");
-    LS_TRY(ls_complete_gpu_facts(facts, properties.major * 10 + properties.minor,
-                                 request->precision, err));
-    return ls_cuda_enter(device, facts, index, err);
+    int capability = properties.major * 10 + properties.minor;
+    LS_TRY(ls_complete_gpu_facts(facts, capability, request->precision, err));
+    LS_TRY(ls_cuda_enter(device, facts, index, err));
+    ls_rate_gpu(facts, capability, properties.multiProcessorCount);
+    return 0;
 }
 
 /* NCCL's kernels go ahead of waiting compute blocks, so that sums overlap the backward pass. */

@@ -75,6 +75,11 @@ LS_DEVICE float combine(const ls_along &along, float so_far, float x) {
     return along.takes_max ? ls_larger(so_far, x) : so_far + x;
 }
 
+LS_DEVICE float term_at(const ls_work &work, int64_t i) {
+    float x = load_as(work, LS_X, i, work.desc.along.x);
+    return argument<float>(work, LS_X2) ? x * load_as(work, LS_X2, i, work.desc.along.x) : x;
+}
+
 LS_DEVICE void store_reduced(const ls_work &work, int64_t i, float total) {
     const ls_along &along = work.desc.along;
     store_as(work, LS_Y, i, along.y, along.takes_max ? total : total * along.scale);
@@ -93,7 +98,7 @@ LS_KERNEL reduce_pieces(const ls_work work) {
     for (int64_t k = piece * rows + row; column < along.inner && k < along.length;
          k += rows * tiling.pieces)
         total =
-            combine(along, total, load_as(work, LS_X, (first + k) * along.inner + column, along.x));
+            combine(along, total, term_at(work, (first + k) * along.inner + column));
     for (uint32_t half = rows / 2; half; half /= 2) {
         if (row >= half && row < 2 * half) of_thread[threadIdx.x] = total;
         __syncthreads();
@@ -118,7 +123,7 @@ LS_KERNEL reduce_in_turn(const ls_work work) {
     for (int64_t k = 0; k < length; k++, from += inner)
         total = combine(along, total,
                         pieces ? argument<float>(work, LS_WORKSPACE)[from]
-                               : load_as(work, LS_X, from, along.x));
+                               : term_at(work, from));
     store_reduced(work, i, total);
 }
 
@@ -177,11 +182,15 @@ LS_KERNEL standardize(const ls_work work) {
 LS_KERNEL standardize_grad(const ls_work work) {
     Row row = {work};
     if (!row.exists()) return;
-    float mean = row.join([&](int64_t i) { return row(LS_DY, i); }) / row.length;
-    float product = row.join([&](int64_t i) { return row(LS_X, i) * row(LS_DY, i); }) / row.length;
+    const float *weights = argument<float>(work, LS_W);
+    auto dy = [&](int64_t i) { return row(LS_DY, i) * (weights ? weights[i - row.first] : 1); };
+    float mean = row.join(dy) / row.length;
+    float product = row.join([&](int64_t i) { return row(LS_X, i) * dy(i); }) / row.length;
     float scale = argument<float>(work, LS_STATS)[warp_number()];
-    row.store(LS_DX,
-              [&](int64_t i) { return (row(LS_DY, i) - mean - row(LS_X, i) * product) * scale; });
+    row.store(LS_DX, [&](int64_t i) {
+        float dx = (dy(i) - mean - row(LS_X, i) * product) * scale;
+        return argument<float>(work, LS_RESIDUAL) ? dx + row(LS_RESIDUAL, i) : dx;
+    });
 }
 
 /* ---- Launches ---- */

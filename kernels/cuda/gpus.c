@@ -1,6 +1,7 @@
 #include "kernels/cuda/gpus.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -18,6 +19,20 @@ static const ls_gpu gpus[] = {
      4800},
 };
 
+static void rate_as(ls_device_facts *facts, const ls_gpu *gpu) {
+    facts->peak_operations[LS_FP32] = 1e12 * gpu->fp32;
+    facts->peak_operations[LS_TF32] = 1e12 * gpu->tf32;
+    facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] = 1e12 * gpu->half;
+    facts->peak_traffic = 1e9 * gpu->bandwidth;
+}
+
+void ls_rate_gpu(ls_device_facts *facts, int capability, int processors) {
+    for (const ls_gpu *gpu = gpus; gpu < gpus + LS_COUNT(gpus); gpu++)
+        if (gpu->capability == capability && gpu->processors == processors &&
+            llabs(facts->total_bytes / LS_MIB - gpu->usable_mib) < gpu->usable_mib / 10)
+            rate_as(facts, gpu);
+}
+
 int ls_assume_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
                   ls_error *err) {
     char known[128] = "";
@@ -28,11 +43,7 @@ int ls_assume_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_re
         *gpu = next;
         *facts = (ls_device_facts){.total_bytes = usable, .free_bytes = usable};
         snprintf(facts->name, sizeof facts->name, "%s", next->name);
-        facts->peak_operations[LS_FP32] = 1e12 * next->fp32;
-        facts->peak_operations[LS_TF32] = 1e12 * next->tf32;
-        facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] =
-            1e12 * next->half;
-        facts->peak_traffic = 1e9 * next->bandwidth;
+        rate_as(facts, next);
         return ls_complete_gpu_facts(facts, next->capability, request->precision, err);
     }
     return LS_REFUSE(err, "unknown GPU '%s'; choose one of %s", request->deviceless, known);

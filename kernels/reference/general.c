@@ -39,8 +39,10 @@ void ls_reference_reduce(const ls_kernel_desc *desc, void *const arguments[LS_RO
         double sum = 0;
         float most = -INFINITY;
         for (int64_t k = 0; k < along->length; k++) {
-            sum += along_line(along, arguments[LS_X], i, k);
-            most = ls_larger(most, along_line(along, arguments[LS_X], i, k));
+            float term = along_line(along, arguments[LS_X], i, k);
+            if (arguments[LS_X2]) term *= along_line(along, arguments[LS_X2], i, k);
+            sum += term;
+            most = ls_larger(most, term);
         }
         ls_store(arguments[LS_Y], i, along->y,
                  along->takes_max ? most : (float)(sum * along->scale));
@@ -123,16 +125,23 @@ void ls_reference_standardize(const ls_kernel_desc *desc, void *const arguments[
     }
 }
 
+static double weighted_dy(const ls_kernel_desc *desc, void *const arguments[LS_ROLES], int64_t i) {
+    const float *weights = arguments[LS_W];
+    return AT(LS_DY, i) * (weights ? weights[i % desc->along.length] : 1);
+}
+
 void ls_reference_standardize_grad(const ls_kernel_desc *desc, void *const arguments[LS_ROLES]) {
     const float *scales = arguments[LS_STATS];
     double length = (double)desc->along.length;
     EACH_ROW(row) {
         double mean = 0, product = 0;
         EACH_IN_ROW(i, row)
-            mean += AT(LS_DY, i) / length;
+            mean += weighted_dy(desc, arguments, i) / length;
         EACH_IN_ROW(i, row)
-            product += AT(LS_DY, i) * AT(LS_X, i) / length;
+            product += weighted_dy(desc, arguments, i) * AT(LS_X, i) / length;
         EACH_IN_ROW(i, row)
-            PUT(LS_DX, i, (AT(LS_DY, i) - mean - AT(LS_X, i) * product) * scales[row]);
+            PUT(LS_DX, i,
+                (weighted_dy(desc, arguments, i) - mean - AT(LS_X, i) * product) * scales[row] +
+                    (arguments[LS_RESIDUAL] ? AT(LS_RESIDUAL, i) : 0));
     }
 }

@@ -79,9 +79,12 @@ static void roll_along(ls_kernel_desc *desc, bool large, dice *random) {
     if (kind == LS_STANDARDIZE || kind == LS_STANDARDIZE_GRAD) {
         desc->roles |= ROLE(STATS);
         desc->norm.eps = 1e-2F;
+        if (kind == LS_STANDARDIZE_GRAD && roll(random, 0, 1)) desc->roles |= ROLE(W);
+        if (kind == LS_STANDARDIZE_GRAD && roll(random, 0, 1)) desc->roles |= ROLE(RESIDUAL);
     } else if (kind == LS_REDUCE) {
         along->y = roll(random, 0, 1) ? along->x : LS_F32;
         along->takes_max = !roll(random, 0, 2);
+        if (!roll(random, 0, 2)) desc->roles |= ROLE(X2);
         along->scale = 1 / sqrtf((float)along->length);
     } else if (kind == LS_GATHER) {
         desc->roles |= ROLE(TABLE);

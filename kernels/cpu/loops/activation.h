@@ -44,16 +44,21 @@ INLINE vec exponential(vec x) {
 
 /* The rounding of `x` costs a small result some digits. */
 INLINE vec two_to(vec x, digits wanted) {
+#ifdef WITH_AVX512 /* whose instructions overflow and underflow as they should */
+    enum { NEAREST = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC };
+    return power_of_two(_mm512_roundscale_ps(x, NEAREST), _mm512_reduce_ps(x, NEAREST), wanted);
+#else
     x = smaller(splat(125), larger(splat(-125), x));
     vec whole = nearest_whole(x);
     return power_of_two(whole, x - whole, wanted);
+#endif
 }
 
-/* Of a finite number. */
 INLINE vec inverse(vec x, digits wanted) {
 #ifdef WITH_AVX512
     vec guess = _mm512_rcp14_ps(x);
-    return wanted == ALL_DIGITS ? fused(guess, fused(-x, guess, splat(1)), guess) : guess;
+    if (wanted != ALL_DIGITS) return guess;
+    return fused(guess, larger(fused(-x, guess, splat(1)), splat(-1)), guess); /* 0 for infinity */
 #else
     (void)wanted;
     return 1 / x;
@@ -77,7 +82,7 @@ INLINE vec bell_at(vec x, digits wanted) {
 INLINE vec normal_below(vec x, vec bell, digits wanted) {
     static const float terms[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
                                   0.254829592F};
-    vec size = smaller(splat(1e30F), (vec)((uvec)x & INT32_MAX));
+    vec size = (vec)((uvec)x & INT32_MAX);
     vec t = inverse(fused(size, splat(0.3275911F * LS_ROOT_HALF), splat(1)), wanted);
     vec series = splat(terms[0] / 2);
     UNROLL for (int i = 1; i < LS_COUNT(terms); i++) {

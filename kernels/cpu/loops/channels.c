@@ -5,10 +5,12 @@
 enum { STRIP = 32 };
 
 INLINE void add_lanes(double *sums, vec value) {
-    float lanes[LANES];
-    store_floats(lanes, value, LANES);
-    _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++) {
-        sums[lane] += lanes[lane];
+    typedef float half __attribute__((vector_size(2 * LANES)));
+    typedef double doubles __attribute__((vector_size(4 * LANES), aligned(8)));
+    half halves[2];
+    memcpy(halves, &value, sizeof value);
+    UNROLL for (int i = 0; i < 2; i++) {
+        ((doubles *)sums)[i] += __builtin_convertvector(halves[i], doubles);
     }
 }
 
@@ -48,11 +50,18 @@ pixel_run run_of(const ls_call *call, ls_span pixels) {
                        .mask = mask ? mask + pixels.first * ls_mask_pitch(channels) : NULL};
 }
 
+/* A strip is read column by column, but the next is asked for in the order in which it lies. */
+INLINE void fetch_next_strip(const element *strip, int64_t channels, int64_t c, int64_t pixel,
+                             int count) {
+    int64_t ahead = ls_max(STRIP * channels, 4 * LS_KIB / LS_SIZEOF(element));
+    fetch_ahead(strip, (ahead + c * STRIP + pixel * count) * LS_SIZEOF(element));
+}
+
 INLINE void moments_strip(channel_sums sums, const element *x, int64_t pixels, int64_t channels,
                           const element *origin, int64_t c, int count) {
     vec zero = origin ? load(origin + c, count) : (vec){0}, sum = {0}, squares = {0};
     for (int64_t pixel = 0; pixel < pixels; pixel++) {
-        fetch_ahead(x + pixel * channels + c, STRIP * channels * LS_SIZEOF(element));
+        fetch_next_strip(x, channels, c, pixel, count);
         vec deviation = load(x + pixel * channels + c, count) - zero;
         sum += deviation;
         squares += deviation * deviation;
@@ -122,12 +131,12 @@ INLINE vec inner_gradient(pass_form form, const channel_pass *pass, const affine
 
 INLINE void gradient_strip(pass_form form, const channel_pass *pass, channel_sums sums,
                            ls_span pixels, int64_t c, int count) {
-    int64_t channels = pass->terms.channels;
+    int64_t channels = pass->terms.channels, start = pixels.first * channels;
     affine map = affine_at(&pass->terms, c, count);
     vec sum = {0}, product = {0};
     for (int64_t pixel = pixels.first; pixel < pixels.end; pixel++) {
-        fetch_ahead(pass->run.x + pixel * channels + c, STRIP * channels * LS_SIZEOF(element));
-        fetch_ahead(pass->run.dy + pixel * channels + c, STRIP * channels * LS_SIZEOF(element));
+        fetch_next_strip(pass->run.x + start, channels, c, pixel - pixels.first, count);
+        fetch_next_strip(pass->run.dy + start, channels, c, pixel - pixels.first, count);
         vec x = load(pass->run.x + pixel * channels + c, count);
         vec gradient = inner_gradient(form, pass, &map, x, pixel, c, count);
         sum += gradient;
@@ -152,6 +161,8 @@ INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t p
     const pixel_run *run = &pass->run;
     int64_t i = pixel * pass->terms.channels + c;
     affine map = affine_at(&pass->terms, c, count);
+    fetch_stream(run->x + i);
+    fetch_stream(run->y + i);
     vec input = apply_affine(&map, load(run->x + i, count));
     if (form == ANY_PASS && pass->terms.of_residual) {
         affine its_own = affine_at(pass->terms.of_residual, c, count);
@@ -159,7 +170,10 @@ INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t p
     } else if (given(form, run->residual)) {
         input += load(run->residual + i, count);
     }
-    store(run->y + i, form == SILU_PASS ? smooth_value(LS_SILU, input) : form == ANY_PASS ? activate(&pass->shape, input) : clamp(&pass->shape, input),
+    store(run->y + i,
+          form == SILU_PASS  ? smooth_value(LS_SILU, input)
+          : form == ANY_PASS ? activate(&pass->shape, input)
+                             : clamp(&pass->shape, input),
           count);
     if (given(form, run->mask))
         store_mask(run->mask + pixel * pass->mask_pitch, c, passes(&pass->shape, input), count);
@@ -170,6 +184,8 @@ INLINE void normalize_grad_vector(pass_form form, const channel_pass *pass, int6
     const pixel_run *run = &pass->run;
     int64_t i = pixel * pass->terms.channels + c;
     affine map = affine_at(&pass->terms, c, count);
+    fetch_stream(run->x + i);
+    fetch_stream(run->dy + i);
     vec x = load(run->x + i, count);
     vec gradient = inner_gradient(form, pass, &map, x, pixel, c, count);
     if (given(form, run->dresidual)) store(run->dresidual + i, gradient, count);

@@ -4,7 +4,10 @@
  * into a plane for each phase of the stride. A row of a filter is then a few *lines*: taps that
  * meet adjacent places. So each value that is loaded serves all of a line's taps, and no loop has
  * edges. DX is such a filter of DY for each phase, with the taps that reach it in reverse.
+ *
+ * A first layer with one input is the same, with that spread over a whole vector.
  */
+#include "kernels/convert.h"
 #include "kernels/cpu/loops/activation.h"
 #include "kernels/cpu/loops/matrix.h"
 #include "kernels/cpu/loops/window.h"
@@ -23,11 +26,16 @@ typedef struct {
 typedef struct {
     const ls_call *call;
     bool reversed;     /* for DX */
+    bool spreads;      /* its one input */
     ls_shape from, to; /* for DW, X and DY */
     int planes, phases;
-    int64_t padding;                 /* before a row in the ring */
-    int64_t plane, row, rows;        /* vectors in each, and rows in the ring */
-    int stretch;                     /* the pixels that are held in registers */
+    int64_t padding;          /* before a row in the ring */
+    int64_t plane, row, rows; /* vectors in each, and rows in the ring */
+    struct {
+        int64_t column, pixels, place;
+    } deals[MOST_PHASES];         /* what each plane has of a row, and where */
+    int64_t outputs[MOST_PHASES]; /* in a row, of each phase */
+    int stretch;                  /* the pixels that are held in registers */
     tap_line lines[MOST_TAPS_ACROSS];
     int first_line[MOST_PHASES + 1]; /* of each phase */
     int64_t channels;                /* that are taken at once, in whole vectors */
@@ -62,13 +70,13 @@ static void list_lines(depthwise_plan *plan) {
     }
 }
 
-/* Of each vector of channels: one for each tap, and one for the bias. */
+/* Of each vector of channels: one for each weight, and one for the bias. */
 static int64_t filter_vectors(const ls_kernel_desc *desc) {
     return ls_taps(desc) + 1;
 }
 
 static int64_t gradient_floats(const ls_kernel_desc *desc) {
-    return whole_lines(filter_vectors(desc) * ls_round_up(desc->x.c, LANES));
+    return whole_lines(filter_vectors(desc) * ls_round_up(desc->y.c, LANES));
 }
 
 /* They leave half of the workspace to the parts. */
@@ -84,14 +92,25 @@ static void lay_out_ring(depthwise_plan *plan) {
     int64_t stride = window->stride.w, reach = (window->size.w - 1) * window->dilation.w;
     plan->planes = plan->reversed ? 1 : (int)stride;
     plan->phases = plan->reversed ? (int)stride : 1;
-    plan->padding =
-        plan->reversed ? ls_ceil_div(ls_max(reach - window->padding.w, 0), stride) : window->padding.w;
-    int64_t outputs = ls_ceil_div(plan->to.w, plan->phases);
+    plan->padding = plan->reversed ? ls_ceil_div(ls_max(reach - window->padding.w, 0), stride)
+                                   : window->padding.w;
+    for (int phase = 0; phase < plan->phases; phase++)
+        plan->outputs[phase] = ls_length(ls_share(plan->to.w, phase, plan->phases));
+    int64_t outputs = plan->outputs[0];
     bool usual = ls_round_up(outputs, USUAL_STRETCH) < ls_round_up(outputs, OTHER_STRETCH);
     plan->stretch = usual ? USUAL_STRETCH : OTHER_STRETCH;
-    int64_t last = plan->reversed ? plan->padding + ls_ceil_div(window->padding.w, stride) : reach / stride;
+    int64_t last =
+        plan->reversed ? plan->padding + ls_ceil_div(window->padding.w, stride) : reach / stride;
     plan->plane = ls_round_up(outputs, plan->stretch) + last;
     plan->row = plan->planes * plan->plane | 1; /* to spread over the cache */
+    for (int phase = 0; phase < plan->planes; phase++) {
+        ls_span places =
+            outputs_inside(phase - plan->padding, plan->planes, plan->from.w, plan->plane);
+        if (places.first >= places.end) continue;
+        plan->deals[phase].column = places.first * plan->planes + phase - plan->padding;
+        plan->deals[phase].pixels = ls_length(places);
+        plan->deals[phase].place = phase * plan->plane + places.first;
+    }
     int64_t height = (window->size.h - 1) * window->dilation.h;
     plan->rows = ls_min(height / (plan->reversed ? window->stride.h : 1) + 1, plan->from.h);
 }
@@ -99,21 +118,31 @@ static void lay_out_ring(depthwise_plan *plan) {
 static depthwise_plan plan_depthwise(const ls_call *call, ls_kernel_kind pass) {
     const ls_kernel_desc *desc = call->desc;
     bool reversed = pass == LS_CONV_GRAD;
-    depthwise_plan plan = {call, reversed, .from = reversed ? desc->y : desc->x,
+    depthwise_plan plan = {call, reversed, desc->conv.groups == 1,
+                           .from = reversed ? desc->y : desc->x,
                            .to = reversed ? desc->x : desc->y};
     lay_out_ring(&plan);
     list_lines(&plan);
     plan.parts = ls_parts(call->threads, 4 * ls_elements(desc->y));
     if (pass == LS_CONV_GRAD_WEIGHTS) plan.pieces = depthwise_pieces(call);
 
-    int64_t each = ls_times(plan.rows, plan.row) + filter_vectors(desc);
+    int64_t ring = ls_times(plan.rows, plan.row), shared = plan.spreads * ring;
+    int64_t each = !plan.spreads * ring + filter_vectors(desc);
     int64_t room = (call->workspace_limit - 4 * plan.pieces * gradient_floats(desc)) / plan.parts;
-    int64_t most = ls_max(ls_min(RING_BYTES, room - 64) / LS_SIZEOF(vec) / each, 1);
-    int64_t vectors = ls_ceil_div(desc->x.c, LANES);
+    int64_t most = ls_max(
+        ls_min(RING_BYTES / LS_SIZEOF(vec), (room - 64) / LS_SIZEOF(vec) - shared) / each, 1);
+    int64_t vectors = ls_ceil_div(desc->y.c, LANES);
     plan.channels = ls_ceil_div(vectors, ls_ceil_div(vectors, most)) * LANES;
-    plan.part_floats = whole_lines(ls_times(each, plan.channels));
+    plan.part_floats = whole_lines(ls_times(each, plan.channels) + shared * LANES);
     return plan;
 }
+
+/* Memory that a later row needs. It is asked for little by little, so that it is always on its way.
+ */
+typedef struct {
+    const char *next;
+    int64_t pixels, bytes, pitch, done, share;
+} coming_rows;
 
 /* What one thread has in hand. */
 typedef struct {
@@ -121,8 +150,10 @@ typedef struct {
     ls_span channels;
     vec *ring;    /* [row][vector of channels][place] */
     vec *filters; /* [vector of channels][tap], or their gradient */
-    int64_t vectors;
-    int64_t next_row; /* of all images, that the ring has not had */
+    int64_t vectors, ring_vectors, vector_pitch;
+    int64_t filter_vectors;
+    coming_rows inputs, outputs;
+    ls_span new_rows; /* of all images, that the output row in hand adds to the ring */
     int row_count;    /* that the output row in hand reaches */
     struct {
         const vec *values;
@@ -130,57 +161,110 @@ typedef struct {
     } rows[MOST_TAPS_ACROSS];
 } depthwise_work;
 
-INLINE void stage_channels(vec *to, int64_t pitch, const element *from, int64_t c, int count) {
-    to[c / LANES * pitch] = load(from + c, count);
+static coming_rows rows_coming(const depthwise_work *work, ls_role role, ls_shape shape,
+                               ls_span rows, int64_t shares) {
+    int64_t size = LS_SIZEOF(element), bytes = ls_length(work->channels) * size;
+    int64_t pixels = ls_max(ls_min(rows.end, shape.n * shape.h) - rows.first, 0) * shape.w;
+    if (!pixels) return (coming_rows){0};
+    const element *next = elements_from(work->plan->call->arguments[role],
+                                        rows.first * shape.w * shape.c + work->channels.first);
+    if (bytes == shape.c * size) {
+        bytes *= pixels;
+        pixels = 1;
+    }
+    return (coming_rows){
+        (const char *)next, pixels, bytes,
+        shape.c * size,     0,      ls_ceil_div(pixels * ls_ceil_div(bytes, 64), shares)};
 }
 
-static void stage_row(const depthwise_work *work, int64_t row) {
+/* Those of the next row of outputs. */
+static void foresee_rows(depthwise_work *work, int64_t row) {
     const depthwise_plan *plan = work->plan;
-    int64_t step = plan->from.c, pitch = plan->row, width = ls_length(work->channels);
-    int64_t plane = plan->padding % plan->planes, place = plan->padding / plan->planes;
-    const element *from = elements_from(plan->call->arguments[plan->reversed ? LS_DY : LS_X],
-                                        row * plan->from.w * step + work->channels.first);
-    vec *to = work->ring + row % plan->rows * work->vectors * pitch;
-    for (int64_t w = 0; w < plan->from.w && place < plan->plane; w++, from += step) {
-        EACH_VECTOR(width, stage_channels, to + plane * plan->plane + place, pitch, from);
-        if (++plane < plan->planes) continue;
-        plane = 0;
-        place++;
+    const ls_kernel_desc *desc = plan->call->desc;
+    int64_t stretches = ls_ceil_div(plan->to.w, plan->stretch) * work->vectors;
+    int64_t rows = plan->spreads ? 0 : plan->reversed ? 1 : desc->window.stride.h;
+    work->inputs = rows_coming(work, plan->reversed ? LS_DY : LS_X, plan->from,
+                               (ls_span){work->new_rows.end, work->new_rows.end + rows}, stretches);
+    work->outputs = rows_coming(work,
+                                desc->kind == LS_CONV ? LS_Y
+                                : plan->reversed      ? LS_DX
+                                                      : LS_DY,
+                                plan->to, (ls_span){row + 1, row + 2}, stretches);
+}
+
+INLINE void fetch_lines(coming_rows *rows, int64_t lines) {
+    while (lines > 0 && rows->pixels) {
+        int64_t at = rows->done, end = ls_min(at + 64 * lines, rows->bytes);
+        for (; at < end; at += 64, lines--)
+            fetch_ahead(rows->next, at);
+        rows->done = at < rows->bytes ? at : 0;
+        if (!rows->done && --rows->pixels) rows->next += rows->pitch;
     }
 }
 
-/* Brings the rows that a row of outputs reaches into the ring, and lists them. */
+static vec *ring_row(const depthwise_work *work, int64_t row) {
+    return work->ring + row % work->plan->rows * work->ring_vectors * work->plan->row;
+}
+
+INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixels, int count) {
+    for (int64_t i = 0; i < pixels; i++)
+        to[i] =
+            count ? load(from + i * step, count) : splat(ls_load(from, i * step, ELEMENT_DTYPE));
+}
+
+/* Puts one vector of channels of the new rows into the ring. */
+static void stage_rows(const depthwise_work *work, int64_t vector) {
+    const depthwise_plan *plan = work->plan;
+    int64_t c = plan->spreads ? 0 : work->channels.first + vector * LANES, step = plan->from.c;
+    int count = lanes_below(step, c);
+    for (int64_t row = work->new_rows.first; row < work->new_rows.end; row++)
+        for (int phase = 0; phase < plan->planes; phase++) {
+            const element *from =
+                elements_from(plan->call->arguments[plan->reversed ? LS_DY : LS_X],
+                              (row * plan->from.w + plan->deals[phase].column) * step + c);
+            vec *to = ring_row(work, row) + vector * plan->row + plan->deals[phase].place;
+            if (plan->spreads)
+                stage_plane(to, from, plan->planes, plan->deals[phase].pixels, 0);
+            else if (count == LANES)
+                stage_plane(to, from, plan->planes * step, plan->deals[phase].pixels, LANES);
+            else
+                stage_plane(to, from, plan->planes * step, plan->deals[phase].pixels, count);
+        }
+}
+
+/* Lists the rows that a row of outputs reaches, and those that the ring lacks. */
 static void reach_rows(depthwise_work *work, int64_t output_row) {
     const depthwise_plan *plan = work->plan;
     const ls_kernel_desc *desc = plan->call->desc;
     const ls_window *window = &desc->window;
-    int64_t at = output_row % plan->to.h, top = output_row / plan->to.h * plan->from.h;
+    int64_t at = output_row % plan->to.h, top = output_row / plan->to.h * plan->from.h, end = 0;
     work->row_count = 0;
     for (int64_t k = 0; k < window->size.h; k++) {
         int64_t tap = plan->reversed ? window->size.h - 1 - k : k;
-        int64_t row = plan->reversed ? row_over(desc, at, tap)
-                                     : at * window->stride.h - window->padding.h + tap * window->dilation.h;
+        int64_t row = plan->reversed
+                          ? row_over(desc, at, tap)
+                          : at * window->stride.h - window->padding.h + tap * window->dilation.h;
         if (row < 0 || row >= plan->from.h) continue;
-        row += top;
-        /* Rows that dilation passes over are for later outputs. */
-        work->next_row = ls_max(work->next_row, ls_max(row - plan->rows + 1, top));
-        for (; work->next_row <= row; work->next_row++)
-            stage_row(work, work->next_row);
-        work->rows[work->row_count].values = work->ring + row % plan->rows * work->vectors * plan->row;
+        end = top + row + 1;
+        work->rows[work->row_count].values = ring_row(work, top + row);
         work->rows[work->row_count++].first_tap = tap * window->size.w;
     }
+    /* Rows that dilation passes over are for later outputs. */
+    int64_t first = ls_max(work->new_rows.end, ls_max(end - plan->rows, top));
+    work->new_rows = (ls_span){first, ls_max(first, end)};
+    foresee_rows(work, output_row);
 }
 
 /* Runs `body(length, ...)` with a constant for the length. */
-#define FOR_ITS_LENGTH(length, body, ...)        \
-    switch (length) {                            \
-    case 1: body(1, __VA_ARGS__); break;         \
-    case 2: body(2, __VA_ARGS__); break;         \
-    case 3: body(3, __VA_ARGS__); break;         \
-    case 4: body(4, __VA_ARGS__); break;         \
-    case 5: body(5, __VA_ARGS__); break;         \
-    case 6: body(6, __VA_ARGS__); break;         \
-    default: body(LONGEST_LINE, __VA_ARGS__);    \
+#define FOR_ITS_LENGTH(length, body, ...)     \
+    switch (length) {                         \
+    case 1: body(1, __VA_ARGS__); break;      \
+    case 2: body(2, __VA_ARGS__); break;      \
+    case 3: body(3, __VA_ARGS__); break;      \
+    case 4: body(4, __VA_ARGS__); break;      \
+    case 5: body(5, __VA_ARGS__); break;      \
+    case 6: body(6, __VA_ARGS__); break;      \
+    default: body(LONGEST_LINE, __VA_ARGS__); \
     }
 
 /* Some pixels of a row of outputs, for one vector of channels. */
@@ -199,18 +283,26 @@ INLINE vec in_register(vec value) {
     return value;
 }
 
+/* It would also keep each offset from this in a register of its own. */
+INLINE vec *as_base(const vec *place) {
+    __asm__("" : "+r"(place));
+    return (vec *)place;
+}
+
 INLINE void filter_line(int length, int pixels, vec *sums, const depthwise_work *work,
                         const tap_line *line, int64_t place, const vec *filter) {
     for (int i = 0; i < work->row_count; i++) {
-        const vec *values = work->rows[i].values + place;
+        const vec *values = as_base(work->rows[i].values + place);
+        const vec *taps = as_base(filter + work->rows[i].first_tap + line->tap);
         vec weights[LONGEST_LINE];
         UNROLL for (int k = 0; k < length; k++) {
-            weights[k] = filter[work->rows[i].first_tap + line->tap + k * line->tap_step];
+            weights[k] = taps[k * line->tap_step];
         }
         _Pragma("GCC unroll 20") for (int at = 0; at < pixels + length - 1; at++) {
             vec value = in_register(values[at]);
             UNROLL for (int k = 0; k < length; k++) {
-                if (at >= k && at - k < pixels) sums[at - k] = fused(value, weights[k], sums[at - k]);
+                if (at >= k && at - k < pixels)
+                    sums[at - k] = fused(value, weights[k], sums[at - k]);
             }
         }
     }
@@ -219,7 +311,7 @@ INLINE void filter_line(int length, int pixels, vec *sums, const depthwise_work 
 INLINE void filter_stretch(int pixels, const depthwise_work *work, stretch at) {
     const depthwise_plan *plan = work->plan;
     const ls_call *call = plan->call;
-    int64_t vectors = filter_vectors(call->desc);
+    int64_t vectors = work->filter_vectors;
     const vec *filter = work->filters + at.vector * vectors;
     vec sums[LONGEST_STRETCH];
     UNROLL for (int i = 0; i < pixels; i++) {
@@ -228,8 +320,14 @@ INLINE void filter_stretch(int pixels, const depthwise_work *work, stretch at) {
     for (const tap_line *line = plan->lines + plan->first_line[at.phase];
          line < plan->lines + plan->first_line[at.phase + 1]; line++)
         FOR_ITS_LENGTH(line->length, filter_line, pixels, sums, work, line,
-                       at.vector * plan->row + line->place + at.column, filter)
+                       at.vector * work->vector_pitch + line->place + at.column, filter)
     element *out = elements_from(call->arguments[plan->reversed ? LS_DX : LS_Y], at.first);
+    if (at.pixels == pixels && at.count == LANES) {
+        UNROLL for (int i = 0; i < pixels; i++, out += at.step) {
+            store(out, sums[i], LANES);
+        }
+        return;
+    }
     UNROLL for (int i = 0; i < pixels; i++) {
         if (i < at.pixels) store(out + i * at.step, sums[i], at.count);
     }
@@ -238,9 +336,11 @@ INLINE void filter_stretch(int pixels, const depthwise_work *work, stretch at) {
 /* A short line has several sums for each tap, so that products need not wait for each other. */
 INLINE void correlate_line(int length, int pixels, const vec *dy, const depthwise_work *work,
                            const tap_line *line, int64_t place, vec *filter) {
+    int64_t tap_step = line->tap_step;
     int chains = LANES < 16 && length > 3 ? 1 : length > 2 ? 2 : 4;
     for (int i = 0; i < work->row_count; i++) {
-        const vec *values = work->rows[i].values + place;
+        const vec *values = as_base(work->rows[i].values + place);
+        vec *taps = as_base(filter + work->rows[i].first_tap + line->tap);
         vec sums[LONGEST_LINE][4];
         _Pragma("GCC unroll 20") for (int at = 0; at < pixels + length - 1; at++) {
             vec value = in_register(values[at]);
@@ -254,7 +354,7 @@ INLINE void correlate_line(int length, int pixels, const vec *dy, const depthwis
             UNROLL for (int chain = 1; chain < chains; chain++) {
                 sums[k][0] += sums[k][chain];
             }
-            filter[work->rows[i].first_tap + line->tap + k * line->tap_step] += sums[k][0];
+            taps[k * tap_step] += sums[k][0];
         }
     }
 }
@@ -262,10 +362,16 @@ INLINE void correlate_line(int length, int pixels, const vec *dy, const depthwis
 INLINE void correlate_stretch(int pixels, const depthwise_work *work, stretch at) {
     const depthwise_plan *plan = work->plan;
     const element *from = elements_from(plan->call->arguments[LS_DY], at.first);
-    int64_t vectors = filter_vectors(plan->call->desc);
+    int64_t vectors = work->filter_vectors;
     vec dy[LONGEST_STRETCH], sum = {0}, *filter = work->filters + at.vector * vectors;
-    UNROLL for (int i = 0; i < pixels; i++) {
-        dy[i] = i < at.pixels ? load(from + i * at.step, at.count) : (vec){0};
+    if (at.pixels == pixels && at.count == LANES) {
+        UNROLL for (int i = 0; i < pixels; i++, from += at.step) {
+            dy[i] = load(from, LANES);
+        }
+    } else {
+        UNROLL for (int i = 0; i < pixels; i++) {
+            dy[i] = i < at.pixels ? load(from + i * at.step, at.count) : (vec){0};
+        }
     }
     if (plan->call->arguments[LS_DB]) {
         UNROLL for (int i = 0; i < pixels; i++) {
@@ -275,73 +381,39 @@ INLINE void correlate_stretch(int pixels, const depthwise_work *work, stretch at
     }
     for (const tap_line *line = plan->lines; line < plan->lines + plan->first_line[1]; line++)
         FOR_ITS_LENGTH(line->length, correlate_line, pixels, dy, work, line,
-                       at.vector * plan->row + line->place + at.column, filter)
+                       at.vector * work->vector_pitch + line->place + at.column, filter)
 }
 
-/* The lines of memory that later rows need, which each stretch asks for some of. */
-typedef struct {
-    const char *next;
-    int64_t pixels, bytes, pitch, done, share;
-} coming_rows;
-
-static coming_rows rows_coming(const depthwise_work *work, ls_role role, ls_shape shape, int64_t first,
-                               int64_t rows, int64_t stretches) {
-    int64_t size = LS_SIZEOF(element), bytes = ls_length(work->channels) * size;
-    int64_t pixels = ls_max(ls_min(rows, shape.n * shape.h - first), 0) * shape.w;
-    const element *next = elements_from(work->plan->call->arguments[role],
-                                        (pixels > 0) * first * shape.w * shape.c + work->channels.first);
-    if (bytes == shape.c * size) {
-        bytes *= pixels;
-        pixels = pixels > 0;
-    }
-    return (coming_rows){(const char *)next, pixels, bytes, shape.c * size, 0,
-                         ls_ceil_div(pixels * ls_ceil_div(bytes, 64), stretches)};
-}
-
-INLINE void fetch_share(coming_rows *rows) {
-    for (int64_t left = rows->share; left > 0 && rows->pixels; left--) {
-        fetch_ahead(rows->next, rows->done);
-        if ((rows->done += 64) < rows->bytes) continue;
-        rows->done = 0;
-        if (--rows->pixels) rows->next += rows->pitch;
-    }
-}
-
-INLINE void take_stretches(int pixels, bool correlates, const depthwise_work *work, int64_t row) {
+INLINE void take_stretches(int pixels, bool correlates, depthwise_work *work, int64_t row) {
     const depthwise_plan *plan = work->plan;
     const ls_shape *to = &plan->to;
-    int64_t stretches = ls_ceil_div(to->w, pixels) * work->vectors;
-    coming_rows inputs = rows_coming(work, plan->reversed ? LS_DY : LS_X, plan->from, work->next_row,
-                                     plan->reversed ? 1 : plan->call->desc->window.stride.h, stretches);
-    coming_rows outputs = rows_coming(work, correlates ? LS_DY : plan->reversed ? LS_DX : LS_Y, *to,
-                                      row + 1, 1, stretches);
     stretch at = {.step = plan->phases * to->c};
-    for (; at.column * plan->phases < to->w; at.column += pixels)
-        for (at.phase = 0; at.phase < plan->phases; at.phase++) {
-            int64_t left = at.column * plan->phases + at.phase;
-            at.pixels = (int)ls_min(pixels, ls_ceil_div(ls_max(to->w - left, 0), plan->phases));
-            for (at.vector = 0; at.pixels && at.vector < work->vectors; at.vector++) {
-                int64_t c = work->channels.first + at.vector * LANES;
-                at.first = (row * to->w + left) * to->c + c;
-                at.count = lanes_below(work->channels.end, c);
-                fetch_share(&inputs);
-                fetch_share(&outputs);
+    for (; at.vector < work->vectors; at.vector++) {
+        int64_t c = work->channels.first + at.vector * LANES;
+        at.count = lanes_below(work->channels.end, c);
+        if (!plan->spreads || !at.vector) stage_rows(work, at.vector);
+        for (at.phase = 0; at.phase < plan->phases; at.phase++)
+            for (at.column = 0; at.column < plan->outputs[at.phase]; at.column += pixels) {
+                at.pixels = (int)ls_min(pixels, plan->outputs[at.phase] - at.column);
+                at.first = (row * to->w + at.phase) * to->c + at.column * at.step + c;
+                fetch_lines(&work->inputs, work->inputs.share);
+                fetch_lines(&work->outputs, work->outputs.share);
                 if (correlates)
                     correlate_stretch(pixels, work, at);
                 else
                     filter_stretch(pixels, work, at);
             }
-        }
+    }
 }
 
-static void filter_row(const depthwise_work *work, int64_t row) {
+static void filter_row(depthwise_work *work, int64_t row) {
     if (work->plan->stretch == USUAL_STRETCH)
         take_stretches(USUAL_STRETCH, false, work, row);
     else
         take_stretches(OTHER_STRETCH, false, work, row);
 }
 
-static void correlate_row(const depthwise_work *work, int64_t row) {
+static void correlate_row(depthwise_work *work, int64_t row) {
     if (work->plan->stretch == USUAL_STRETCH)
         take_stretches(USUAL_STRETCH, true, work, row);
     else
@@ -359,8 +431,11 @@ static void take_channels(depthwise_work *work, const depthwise_plan *plan, int 
     work->channels = (ls_span){first, ls_min(first + plan->channels, end)};
     work->vectors = ls_ceil_div(ls_length(work->channels), LANES);
     work->ring = (vec *)(piece_of_gradient(plan, plan->pieces) + part * plan->part_floats);
-    work->filters = work->ring + plan->rows * work->vectors * plan->row;
-    work->next_row = 0;
+    work->ring_vectors = plan->spreads ? 1 : work->vectors;
+    work->vector_pitch = plan->spreads ? 0 : plan->row;
+    work->filter_vectors = filter_vectors(plan->call->desc);
+    work->filters = work->ring + plan->rows * work->ring_vectors * plan->row;
+    work->new_rows = (ls_span){0};
     memset(work->ring, 0, (size_t)plan->part_floats * sizeof(float));
 }
 
@@ -401,7 +476,8 @@ static void depthwise_task(const void *context, int part, int parts) {
 static void depthwise_grad_weights_task(const void *context, int part, int parts) {
     const depthwise_plan *plan = context;
     piece_share share = share_pieces(plan->pieces, ls_ceil_div(plan->to.c, LANES), part, parts);
-    int64_t each = filter_vectors(plan->call->desc), end = ls_min(share.outputs.end * LANES, plan->to.c);
+    int64_t each = filter_vectors(plan->call->desc),
+            end = ls_min(share.outputs.end * LANES, plan->to.c);
     depthwise_work work;
     for (int64_t c = share.outputs.first * LANES; c < end; c += plan->channels) {
         take_channels(&work, plan, part, c, end);
@@ -426,7 +502,8 @@ static void run_depthwise_grad_weights(const ls_call *call) {
     depthwise_plan plan = plan_depthwise(call, LS_CONV_GRAD_WEIGHTS);
     ls_parallel(plan.parts, depthwise_grad_weights_task, &plan);
     int64_t taps = ls_taps(call->desc), channels = plan.to.c;
-    float *total = piece_of_gradient(&plan, 0), *dw = call->arguments[LS_DW], *db = call->arguments[LS_DB];
+    float *total = piece_of_gradient(&plan, 0), *dw = call->arguments[LS_DW],
+          *db = call->arguments[LS_DB];
     for (int piece = 1; piece < plan.pieces; piece++)
         EACH_VECTOR((taps + 1) * ls_round_up(channels, LANES), add_vector, total,
                     piece_of_gradient(&plan, piece));
@@ -444,8 +521,11 @@ static int64_t depthwise_workspace(const ls_call *call, ls_kernel_kind pass) {
 
 static bool suits_depthwise(const ls_kernel_desc *desc) {
     const ls_window *window = &desc->window;
-    return desc->conv.groups > 1 && desc->conv.groups == desc->x.c &&
-           desc->conv.groups == desc->y.c && window->stride.w <= MOST_PHASES &&
+    bool own_filters =
+        desc->conv.groups > 1 && desc->conv.groups == desc->x.c && desc->x.c == desc->y.c;
+    bool first_layer = desc->conv.groups == 1 && desc->x.c == 1 && ls_taps(desc) > 1 &&
+                       desc->kind != LS_CONV_GRAD && desc->kind != LS_REORDER_FOR_CONV_GRAD;
+    return (own_filters || first_layer) && window->stride.w <= MOST_PHASES &&
            ls_max(window->size.h, window->size.w) <= MOST_TAPS_ACROSS;
 }
 

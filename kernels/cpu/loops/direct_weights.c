@@ -81,10 +81,6 @@ typedef struct {
     int64_t step, width;
 } block_rows;
 
-INLINE void pair_vector(word *to, const element *low, const element *high, int64_t i, int count) {
-    store_words(to + i, pair_up(low + i, high ? high + i : NULL, count));
-}
-
 /* Rows of floats that spread over the cache need no packing. Products read past their ends. */
 static bool serves_in_place(int64_t pitch, int64_t pixels_after) {
     return !LS_NARROW && (pitch % 128 || pitch == 128) && pixels_after * pitch >= LINE_FLOATS;
@@ -93,13 +89,7 @@ static bool serves_in_place(int64_t pitch, int64_t pixels_after) {
 static block_rows pack_rows(word *to, int64_t step, block_rows from, int64_t pixels,
                             int64_t pixels_after) {
     if (serves_in_place(from.step, pixels_after)) return from;
-    for (int64_t pixel = 0; pixel < pixels; pixel += WORD_VALUES) {
-        const element *low = (const element *)from.first + pixel * from.step;
-        if (LS_NARROW && pixel + 1 < pixels)
-            EACH_VECTOR(from.width, pair_vector, to + pixel / WORD_VALUES * step, low, low + from.step);
-        else
-            EACH_VECTOR(from.width, pair_vector, to + pixel / WORD_VALUES * step, low, NULL);
-    }
+    pair_rows(to, step, from.first, from.step, pixels, from.width);
     return (block_rows){to, step, from.width};
 }
 
@@ -115,7 +105,8 @@ static block_rows pack_patches(weights_work *work, int64_t pixels) {
         for (int row = 0; row < count; row += WORD_VALUES, to += step)
             for (int64_t i = 0; i < runs; i++)
                 EACH_VECTOR(length, pair_vector, to + i * length, reader->runs[i][row],
-                            LS_NARROW && row + 1 < count ? reader->runs[i][row + 1] : reader->zeros);
+                            LS_NARROW && row + 1 < count ? reader->runs[i][row + 1]
+                                                         : reader->zeros);
     }
     return (block_rows){work->packed_patches, step, runs * length};
 }
@@ -128,8 +119,8 @@ INLINE void sum_vector(float *db, bool adds, block_rows dy, int64_t depth, int64
     for (int64_t first = 0; first < depth; first += CHAINS)
         UNROLL for (int k = 0; k < CHAINS; k++) {
             if (first + k < depth)
-                sums[k] = add_products(load_words((const word *)dy.first + (first + k) * dy.step + c),
-                                       ones, sums[k]);
+                sums[k] = add_products(
+                    load_words((const word *)dy.first + (first + k) * dy.step + c), ones, sums[k]);
         }
     store_floats(db + c, earlier + (sums[0] + sums[1] + (sums[2] + sums[3])), count);
 }
@@ -186,7 +177,8 @@ static void take_block(weights_work *work, ls_span pixels, int64_t next, bool ad
     product.b = b.first;
     product.b_step = b.step;
     product.c_row = plan->turned ? plan->filters : plan->patch;
-    product.c = work->dw + (plan->turned ? value * plan->filters + filter : filter * plan->patch + value);
+    product.c =
+        work->dw + (plan->turned ? value * plan->filters + filter : filter * plan->patch + value);
     multiply_outer(&product);
     if (work->db && !value)
         EACH_VECTOR(dy.width, sum_vector, work->db + filter, adds, dy, product.depth);
@@ -194,7 +186,8 @@ static void take_block(weights_work *work, ls_span pixels, int64_t next, bool ad
 
 static void take_pixels(weights_work *work, ls_span pixels, ls_span filters) {
     const weights_plan *plan = work->plan;
-    const element *x = elements_from(plan->call->arguments[LS_X], work->group * plan->layout.channels);
+    const element *x =
+        elements_from(plan->call->arguments[LS_X], work->group * plan->layout.channels);
     word *space = work->packed_patches + words_for(plan->block) * plan->patch_pitch;
     for (patch_part part = plan->first; ls_length(part.runs);
          part = next_part(&plan->layout, plan->first, part)) {
@@ -204,8 +197,8 @@ static void take_pixels(weights_work *work, ls_span pixels, ls_span filters) {
             seek_pixel(&work->reader, pixels.first);
             for (int64_t first = pixels.first; first < pixels.end; first += plan->block) {
                 int64_t end = ls_min(first + plan->block, pixels.end);
-                take_block(work, (ls_span){first, end}, ls_min(plan->block, plan->layout.pixels - end),
-                           first > pixels.first);
+                take_block(work, (ls_span){first, end},
+                           ls_min(plan->block, plan->layout.pixels - end), first > pixels.first);
             }
         }
     }

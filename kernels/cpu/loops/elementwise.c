@@ -87,11 +87,20 @@ static void apply_step(float *to, const formula_register *registers, ls_formula_
     }
 }
 
+INLINE void move_vector(float *values, void *array, int64_t place, ls_dtype dtype, bool writes,
+                        int64_t i, int count) {
+    /* The processor's own prefetching loses track between blocks, and at gaps between runs. */
+    fetch_ahead(array, (place + i) * (dtype == LS_F32 ? 4 : 2) + 4 * LS_KIB);
+    if (writes)
+        store_as(array, place + i, dtype, load_floats(values + i, count), count);
+    else
+        store_floats(values + i, load_as(array, place + i, dtype, count), LANES);
+}
+
 INLINE void read_run(float *to, const void *array, int64_t from, int64_t stride, ls_dtype dtype,
                      int64_t count) {
     if (stride == 1) {
-        for (int64_t i = 0; i < count; i += LANES)
-            store_floats(to + i, load_as(array, from + i, dtype, lanes_below(count, i)), LANES);
+        EACH_VECTOR(count, move_vector, to, (void *)array, from, dtype, false);
     } else if (stride == 0) {
         vec value = splat(load_as(array, from, dtype, 1)[0]);
         for (int64_t i = 0; i < count; i += LANES)
@@ -102,22 +111,11 @@ INLINE void read_run(float *to, const void *array, int64_t from, int64_t stride,
     }
 }
 
-INLINE void write_run(const float *from, void *array, int64_t to, int64_t stride, ls_dtype dtype,
+INLINE void write_run(float *from, void *array, int64_t to, int64_t stride, ls_dtype dtype,
                       int64_t count) {
-    int64_t step = stride == 1 ? LANES : 1;
-    for (int64_t i = 0; i < count; i += step)
-        store_as(array, to + i * stride, dtype, load_floats(from + i, LANES),
-                 (int)ls_min(step, count - i));
-}
-
-INLINE void move_vector(float *values, void *array, int64_t place, ls_dtype dtype, bool writes,
-                        int64_t i, int count) {
-    /* Runs with gaps between them are lost on the processor's own prefetching. */
-    fetch_ahead(array, (place + i) * (dtype == LS_F32 ? 4 : 2) + 4 * LS_KIB);
-    if (writes)
-        store_as(array, place + i, dtype, load_floats(values + i, count), count);
-    else
-        store_floats(values + i, load_as(array, place + i, dtype, count), LANES);
+    if (stride == 1) EACH_VECTOR(count, move_vector, from, array, to, dtype, true);
+    for (int64_t i = 0; stride != 1 && i < count; i++)
+        store_as(array, to + i * stride, dtype, splat(from[i]), 1);
 }
 
 /* Whole runs of adjacent values, `pitch` apart, as the channels in a concat or under a bias are. */
@@ -184,9 +182,48 @@ static void elementwise_task(const void *context, int part, int parts) {
     }
 }
 
+INLINE void copy_elements(element *to, const element *from, int64_t to_ahead, int64_t from_ahead,
+                          int64_t i, int count) {
+    fetch_ahead(to + i, to_ahead);
+    fetch_ahead(from + i, from_ahead);
+    copy_lanes(to + i, from + i, count, sizeof *to);
+}
+
+/* Whether it only moves runs of activations, which then need no registers. */
+static bool copies_runs(const ls_elementwise *work) {
+    int64_t last = work->rank - 1;
+    return !work->formula.step_count && last && work->inputs->dtype == ELEMENT_DTYPE &&
+           work->output.dtype == ELEMENT_DTYPE && work->inputs->strides[last] == 1 &&
+           work->output.strides[last] == 1;
+}
+
+static void copy_runs_task(const void *context, int part, int parts) {
+    enum { AHEAD = 2048 }; /* values, in whole runs */
+    const ls_call *call = context;
+    const ls_elementwise *work = &call->desc->elementwise;
+    const int64_t *to_strides = work->output.strides, *from_strides = work->inputs->strides;
+    int64_t down = work->rank - 2, length = work->sizes[down + 1];
+    int64_t to_step = to_strides[down], from_step = from_strides[down];
+    int64_t ahead = ls_ceil_div(AHEAD, length) * LS_SIZEOF(element);
+    ls_span mine = ls_share(ls_elementwise_count(work) / length, part, parts);
+    for (int64_t run = mine.first, runs; run < mine.end; run += runs) {
+        element *to = elements_from(call->arguments[LS_Y], work->output.offset);
+        const element *from = elements_from(call->arguments[LS_X], work->inputs->offset);
+        for (int64_t axis = down, rest = run; rest; rest /= work->sizes[axis--]) {
+            to += rest % work->sizes[axis] * to_strides[axis];
+            from += rest % work->sizes[axis] * from_strides[axis];
+        }
+        runs = ls_min(work->sizes[down] - run % work->sizes[down], mine.end - run);
+        for (int64_t i = 0; i < runs; i++)
+            EACH_VECTOR(length, copy_elements, to + i * to_step, from + i * from_step,
+                        ahead * to_step, ahead * from_step);
+    }
+}
+
 static void run_elementwise(const ls_call *call) {
-    int64_t count = ls_elementwise_count(&call->desc->elementwise);
-    ls_parallel(ls_parts(call->threads, count), elementwise_task, call);
+    const ls_elementwise *work = &call->desc->elementwise;
+    ls_parallel(ls_parts(call->threads, ls_elementwise_count(work)),
+                copies_runs(work) ? copy_runs_task : elementwise_task, call);
 }
 
 const ls_routine elementwise_routine = {.run = run_elementwise};

@@ -1,7 +1,8 @@
 /* norm.c: batch norm, with the sum, activation and max pool that follow it.
  *
  * Norm groups are taken one at a time, each by all threads, so a group's second pass finds it in
- * the cache and its result does not depend on the groups beside it.
+ * the cache and its result does not depend on the groups beside it. A sum's pieces are taken
+ * last first: the cache then still has what the kernel before wrote, and what the next pass reads.
  */
 #include "kernels/cpu/loops/pool.h"
 #include "kernels/reference/reference.h"
@@ -78,7 +79,7 @@ static void measure_task(const void *context, int part, int parts) {
     const norm_group *group = context;
     int64_t channels = group->terms.channels;
     ls_span mine = ls_share(group->pieces, part, parts);
-    for (int64_t piece = mine.first; piece < mine.end; piece++) {
+    for (int64_t piece = mine.end - 1; piece >= mine.first; piece--) {
         pixel_run run = group_run(group, piece, group->pieces);
         add_moments(zeroed_sums_in(group->call, PIECE_BLOCKS + piece, channels), run.x, run.pixels,
                     channels, group_run(group, 0, 1).x);
@@ -167,7 +168,7 @@ static void sum_gradient_piece(const norm_group *group, int64_t piece, int part)
 static void gradient_sums_task(const void *context, int part, int parts) {
     const norm_group *group = context;
     ls_span mine = ls_share(group->pieces, part, parts);
-    for (int64_t piece = mine.first; piece < mine.end; piece++)
+    for (int64_t piece = mine.end - 1; piece >= mine.first; piece--)
         sum_gradient_piece(group, piece, part);
 }
 

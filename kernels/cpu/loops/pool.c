@@ -70,20 +70,49 @@ INLINE ivec tap_number(const pool_window *window, int64_t h, int64_t w) {
     return splat_int(window->first_tap + (int32_t)(h * window->taps_across + w));
 }
 
-/* Runs EACH_VECTOR with the window's size as two more arguments, constants for the usual sizes so
- * that the loops over taps unroll. */
-#define EACH_POOLED_VECTOR(channels, body, window, ...)                                           \
-    do {                                                                                          \
-        if ((window).rows == 2 && (window).columns == 2)                                          \
-            EACH_VECTOR(channels, body, &(window), 2, 2, __VA_ARGS__);                            \
-        else if ((window).rows == 3 && (window).columns == 3)                                     \
-            EACH_VECTOR(channels, body, &(window), 3, 3, __VA_ARGS__);                            \
-        else                                                                                      \
-            EACH_VECTOR(channels, body, &(window), (window).rows, (window).columns, __VA_ARGS__); \
+/* Runs `body(window, rows, columns, ..., first, count)` on each vector of `pixels` neighbours whose
+ * windows have the same taps inside. */
+#define EACH_OF_NEIGHBOURS(desc, window, pixels, rows, columns, body, ...)    \
+    for (int64_t left = (pixels); left > 0; left--) {                         \
+        EACH_VECTOR((desc).x.c, body, &(window), rows, columns, __VA_ARGS__); \
+        (window).first += (desc).window.stride.w * (desc).x.c;                \
+        (window).output += (desc).x.c;                                        \
+    }
+
+/* The same for a row of Y. The usual sizes are constants, so that the loops over taps unroll. */
+#define EACH_POOLED_VECTOR(call, row, body, ...)                                           \
+    do {                                                                                   \
+        const struct {                                                                     \
+            ls_shape x;                                                                    \
+            ls_window window;                                                              \
+        } own = {(call)->desc->x, (call)->desc->window};                                   \
+        const element *sample = sample_under(call, row);                                   \
+        window_reach down = reach_down((call)->desc, (row) % (call)->desc->y.h);           \
+        ls_span inner = inner_columns((call)->desc);                                       \
+        for (int64_t column = 0, pixels; column < (call)->desc->y.w; column += pixels) {   \
+            pool_window window = window_at((call)->desc, sample, down, row, column);       \
+            pixels = column >= inner.first && column < inner.end ? inner.end - column : 1; \
+            if (window.rows == 2 && window.columns == 2)                                   \
+                EACH_OF_NEIGHBOURS(own, window, pixels, 2, 2, body, __VA_ARGS__)           \
+            else if (window.rows == 3 && window.columns == 3)                              \
+                EACH_OF_NEIGHBOURS(own, window, pixels, 3, 3, body, __VA_ARGS__)           \
+            else                                                                           \
+                EACH_OF_NEIGHBOURS(own, window, pixels, window.rows, window.columns, body, \
+                                   __VA_ARGS__)                                            \
+        }                                                                                  \
     } while (0)
 
+/* The last two rows and columns of taps are all that is new, with the usual strides. */
+INLINE vec stream_tap(const pool_window *window, int64_t rows, int64_t columns, int64_t h,
+                      int64_t w, int64_t c, int count) {
+    const element *tap = window->first + h * window->row_step + w * window->column_step + c;
+    if (h + 2 >= rows && w + 2 >= columns)
+        fetch_ahead(tap, 2 * window->row_step * LS_SIZEOF(element));
+    return load(tap, count);
+}
+
 typedef struct {
-    const channel_terms *terms;
+    channel_terms terms; /* without a mean if there is no norm */
     curve shape;
     element *y;
     index_array index;
@@ -91,11 +120,13 @@ typedef struct {
 
 INLINE void maxpool_vector(const pool_window *window, int64_t rows, int64_t columns,
                            const maxpool_pass *pass, int64_t c, int count) {
-    affine map = pass->terms ? affine_at(pass->terms, c, count) : (affine){.scale = splat(1)};
-    vec best = splat(-INFINITY), winner = (vec)tap_number(window, 0, 0);
+    affine map = pass->terms.mean ? affine_at(&pass->terms, c, count) : (affine){.scale = splat(1)};
+    vec best = splat(-INFINITY);
+    vec winner = (vec)tap_number(window, 0, 0);
     for (int64_t h = 0; h < rows; h++)
         for (int64_t w = 0; w < columns; w++) {
-            vec value = clamp(&pass->shape, apply_affine(&map, load_tap(window, h, w, c, count)));
+            vec x = stream_tap(window, rows, columns, h, w, c, count);
+            vec value = clamp(&pass->shape, apply_affine(&map, x));
             ivec wins = (value > best) | is_nan(value);
             best = choose(wins, value, best);
             winner = choose(wins, (vec)tap_number(window, h, w), winner);
@@ -105,37 +136,28 @@ INLINE void maxpool_vector(const pool_window *window, int64_t rows, int64_t colu
 }
 
 void maxpool_row(const ls_call *call, const channel_terms *terms, int64_t row) {
-    const ls_kernel_desc *desc = call->desc;
-    maxpool_pass pass = {terms, curve_of(terms ? terms->activation : LS_IDENTITY),
-                         call->arguments[LS_Y], index_of(call)};
-    const element *sample = sample_under(call, row);
-    window_reach down = reach_down(desc, row % desc->y.h);
-    for (int64_t column = 0; column < desc->y.w; column++) {
-        pool_window window = window_at(desc, sample, down, row, column);
-        EACH_POOLED_VECTOR(desc->x.c, maxpool_vector, window, &pass);
-    }
+    maxpool_pass pass = {terms ? *terms : (channel_terms){0},
+                         curve_of(terms ? terms->activation : LS_IDENTITY), call->arguments[LS_Y],
+                         index_of(call)};
+    EACH_POOLED_VECTOR(call, row, maxpool_vector, &pass);
 }
 
 INLINE void winner_vector(const pool_window *window, int64_t rows, int64_t columns,
-                          index_array index, element *winners, int64_t c, int count) {
+                          index_array index, element *winners, int64_t first, int64_t c,
+                          int count) {
     ivec taps = load_index(index, window->output + c, count);
     vec winner = {0};
     for (int64_t h = 0; h < rows; h++)
         for (int64_t w = 0; w < columns; w++)
-            winner =
-                choose(taps == tap_number(window, h, w), load_tap(window, h, w, c, count), winner);
-    store(winners + c, winner, count);
+            winner = choose(taps == tap_number(window, h, w),
+                            stream_tap(window, rows, columns, h, w, c, count), winner);
+    store(winners + (window->output - first) + c, winner, count);
 }
 
 void gather_winners(element *winners, const ls_call *call, int64_t row) {
-    const ls_kernel_desc *desc = call->desc;
-    const element *sample = sample_under(call, row);
     index_array index = index_of(call);
-    window_reach down = reach_down(desc, row % desc->y.h);
-    for (int64_t column = 0; column < desc->y.w; column++) {
-        pool_window window = window_at(desc, sample, down, row, column);
-        EACH_POOLED_VECTOR(desc->x.c, winner_vector, window, index, winners + column * desc->x.c);
-    }
+    int64_t first = row * call->desc->y.w * call->desc->y.c;
+    EACH_POOLED_VECTOR(call, row, winner_vector, index, winners, first);
 }
 
 INLINE void avgpool_vector(const pool_window *window, element *y, float share, int64_t c,
@@ -161,40 +183,86 @@ static void avgpool_row(const ls_call *call, int64_t row) {
     }
 }
 
+enum { MOST_WINDOWS = 4 }; /* over a pixel, whose gradients are added in registers */
+
+/* Some pixels of a row of X, a stride apart, and the windows over each. */
 typedef struct {
     const element *dy;
     index_array index;
     float share;
-    ivec tap;
-} unpool_pass;
+    int64_t channels, step;
+    element *to;
+    int64_t pixels, count;
+    int64_t from[MOST_WINDOWS]; /* in DY, for the first pixel */
+    int32_t taps[MOST_WINDOWS];
+} unpool_run;
 
-INLINE void unpool_vector(const unpool_pass *pass, element *to, int64_t from, int64_t c,
+INLINE void unpool_vector(const unpool_run *run, int windows, bool adds, int64_t pixel, int64_t c,
                           int count) {
-    vec dy = load(pass->dy + from + c, count);
-    dy = pass->index.values ? where(load_index(pass->index, from + c, count) == pass->tap, dy)
-                            : dy * pass->share;
-    store(to + c, load(to + c, count) + dy, count);
+    element *to = run->to + pixel * run->step + c;
+    vec sum = adds ? load(to, count) : (vec){0};
+    UNROLL for (int k = 0; k < windows; k++) {
+        int64_t i = run->from[k] + pixel * run->channels + c;
+        vec dy = load(run->dy + i, count);
+        sum += run->index.values ? where(load_index(run->index, i, count) == run->taps[k], dy)
+                                 : dy * run->share;
+    }
+    store(to, sum, count);
+}
+
+INLINE void unpool_pixels(unpool_run run, int windows, bool adds) {
+    for (int64_t pixel = 0; pixel < run.pixels; pixel++)
+        EACH_VECTOR(run.channels, unpool_vector, &run, windows, adds, pixel);
+}
+
+static void unpool(unpool_run *run, bool adds) {
+    if (run->count == 1 && !adds)
+        unpool_pixels(*run, 1, false);
+    else if (run->count == 2 && !adds)
+        unpool_pixels(*run, 2, false);
+    else if (run->count == MOST_WINDOWS && !adds)
+        unpool_pixels(*run, MOST_WINDOWS, false);
+    else
+        unpool_pixels(*run, (int)run->count, adds);
+    run->count = 0;
+}
+
+/* Takes the pixels from `column` on that have the same taps over them. */
+static void unpool_from(unpool_run *run, const ls_kernel_desc *desc, int64_t row, int64_t column) {
+    const ls_window *window = &desc->window;
+    int64_t stride = window->stride.w, right = column + window->padding.w;
+    int64_t below = row % desc->x.h + window->padding.h, top = row / desc->x.h * desc->y.h;
+    int64_t last = right / stride, first_tap = right % stride; /* of the last window over it */
+    int64_t windows =
+        first_tap < window->size.w ? (window->size.w - 1 - first_tap) / stride + 1 : 0;
+    run->pixels = ls_ceil_div(desc->x.w - column, stride);
+    run->pixels =
+        last + 1 < windows || last >= desc->y.w ? 1 : ls_min(run->pixels, desc->y.w - last);
+    bool adds = false;
+    for (int64_t over = below / window->stride.h, h = below % window->stride.h;
+         over >= 0 && h < window->size.h; over--, h += window->stride.h)
+        for (int64_t k = ls_max(last - desc->y.w + 1, 0);
+             over < desc->y.h && k < ls_min(windows, last + 1); k++) {
+            if (run->count == MOST_WINDOWS) {
+                unpool(run, adds);
+                adds = true;
+            }
+            run->from[run->count] = ((top + over) * desc->y.w + last - k) * desc->x.c;
+            run->taps[run->count++] = (int32_t)(h * window->size.w + first_tap + k * stride);
+        }
+    unpool(run, adds);
 }
 
 void unpool_row(element *gradient, const ls_call *call, int64_t row) {
     const ls_kernel_desc *desc = call->desc;
-    const ls_window *window = &desc->window;
-    int64_t channels = desc->x.c, stride = window->stride.w;
-    unpool_pass pass = {call->arguments[LS_DY], index_of(call), 1 / (float)ls_taps(desc), {0}};
-    memset(gradient, 0, (size_t)(desc->x.w * channels) * sizeof *gradient);
-    for (int64_t h = 0; h < window->size.h; h++) {
-        int64_t over = row_over(desc, row % desc->x.h, h);
-        int64_t first = (row / desc->x.h * desc->y.h + over) * desc->y.w;
-        for (int64_t w = 0; over >= 0 && w < window->size.w; w++) {
-            int64_t shift = w * window->dilation.w - window->padding.w;
-            ls_span columns = outputs_inside(shift, stride, desc->x.w, desc->y.w);
-            pass.tap = splat_int((int32_t)(h * window->size.w + w));
-            for (int64_t column = columns.first; column < columns.end; column++)
-                EACH_VECTOR(channels, unpool_vector, &pass,
-                            gradient + (column * stride + shift) * channels,
-                            (first + column) * channels);
+    int64_t stride = desc->window.stride.w;
+    unpool_run run = {call->arguments[LS_DY], index_of(call), 1 / (float)ls_taps(desc), desc->x.c,
+                      .step = stride * desc->x.c};
+    for (int64_t phase = 0; phase < ls_min(stride, desc->x.w); phase++)
+        for (int64_t column = phase; column < desc->x.w; column += run.pixels * stride) {
+            run.to = gradient + column * desc->x.c;
+            unpool_from(&run, desc, row, column);
         }
-    }
 }
 
 static void pool_task(const void *context, int part, int parts) {

@@ -8,21 +8,21 @@ typedef vec tile_sums[MOST_TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < (rows); r++) UNROLL for (int64_t v = 0; v < (vectors); v++)
 
 /* Each shape of tile has code of its own. Half a tile's rows serve for the last few. */
-#define IN_ITS_SHAPE(tile, rows, vectors, ...)                              \
-    do {                                                                    \
-        enum { HALF = TILE_ROWS / 2, THREE = TILE_VECTORS == 4 ? 3 : 2 };   \
-        if ((vectors) == TILE_VECTORS && (rows) > HALF)                     \
-            tile(TILE_ROWS, TILE_VECTORS, __VA_ARGS__);                     \
-        else if ((vectors) == TILE_VECTORS)                                 \
-            tile(HALF, TILE_VECTORS, __VA_ARGS__);                          \
-        else if (TILE_VECTORS == 4 && (vectors) == 3)                       \
-            tile(TILE_ROWS, THREE, __VA_ARGS__);                            \
-        else if (TILE_VECTORS == 4 && (vectors) == 2)                       \
-            tile(TILE_ROWS, 2, __VA_ARGS__);                                \
-        else if ((rows) > TILE_ROWS)                                        \
-            tile(MOST_TILE_ROWS, 1, __VA_ARGS__);                           \
-        else                                                                \
-            tile(TILE_ROWS, 1, __VA_ARGS__);                                \
+#define IN_ITS_SHAPE(tile, rows, vectors, ...)                            \
+    do {                                                                  \
+        enum { HALF = TILE_ROWS / 2, THREE = TILE_VECTORS == 4 ? 3 : 2 }; \
+        if ((vectors) == TILE_VECTORS && (rows) > HALF)                   \
+            tile(TILE_ROWS, TILE_VECTORS, __VA_ARGS__);                   \
+        else if ((vectors) == TILE_VECTORS)                               \
+            tile(HALF, TILE_VECTORS, __VA_ARGS__);                        \
+        else if (TILE_VECTORS == 4 && (vectors) == 3)                     \
+            tile(TILE_ROWS, THREE, __VA_ARGS__);                          \
+        else if (TILE_VECTORS == 4 && (vectors) == 2)                     \
+            tile(TILE_ROWS, 2, __VA_ARGS__);                              \
+        else if ((rows) > TILE_ROWS)                                      \
+            tile(MOST_TILE_ROWS, 1, __VA_ARGS__);                         \
+        else                                                              \
+            tile(TILE_ROWS, 1, __VA_ARGS__);                              \
     } while (0)
 
 /* `last` is the lanes of its last vector. */
@@ -63,11 +63,13 @@ INLINE void add_run(int rows, int vectors, tile_sums sums, const run_product *jo
                 across[v] = load_words(b + v * LANES);
             }
             EACH_SUM(rows, vectors) {
-                sums[r][v] = add_products(splat_word(a[r] + k * WORD_VALUES), across[v], sums[r][v]);
+                sums[r][v] =
+                    add_products(splat_word(a[r] + k * WORD_VALUES), across[v], sums[r][v]);
             }
             b += (int64_t)vectors * LANES;
         }
-        while (++k < end);
+        while (++k < end)
+            ;
     }
 }
 
@@ -86,7 +88,8 @@ INLINE void run_tile(int rows, int vectors, const run_product *job, int64_t colu
     int last = lanes_below(job->columns, column + width - LANES);
     UNROLL for (int r = 0; r < rows; r++) {
         if (r >= job->rows) break;
-        if (job->addend) add_row(sums[r], job->addend + r * job->addend_row + column, vectors, last);
+        if (job->addend)
+            add_row(sums[r], job->addend + r * job->addend_row + column, vectors, last);
         store_row((char *)job->c[r] + column * size, job->c_has_floats, sums[r], vectors, last);
     }
 }
@@ -160,12 +163,23 @@ void multiply_outer(outer_product *job) {
     }
 }
 
+void pair_rows(word *to, int64_t step, const element *from, int64_t pitch, int64_t rows,
+               int64_t width) {
+    for (int64_t row = 0; row < rows; row += WORD_VALUES, to += step) {
+        const element *low = from + row * pitch;
+        if (LS_NARROW && row + 1 < rows)
+            EACH_VECTOR(width, pair_vector, to, low, low + pitch);
+        else
+            EACH_VECTOR(width, pair_vector, to, low, NULL);
+    }
+}
+
 /* Runs `body(..., place, row_pitch, column, count)` for each vector of the first of these rows. */
-#define EACH_PANEL_VECTOR(rows, body, ...)                                                \
-    for (int64_t left = 0, width; left < (rows).columns; left += width) {                 \
-        width = (int64_t)panel_vectors((rows).columns - left) * LANES;                    \
-        word *place = (rows).b + left * (rows).depth + (rows).first * width;              \
-        for (int64_t c = 0; c < width; c += LANES)                                        \
+#define EACH_PANEL_VECTOR(rows, body, ...)                                                        \
+    for (int64_t left = 0, width; left < (rows).columns; left += width) {                         \
+        width = (int64_t)panel_vectors((rows).columns - left) * LANES;                            \
+        word *place = (rows).b + left * (rows).depth + (rows).first * width;                      \
+        for (int64_t c = 0; c < width; c += LANES)                                                \
             body(__VA_ARGS__, place + c, width, left + c, lanes_below((rows).columns, left + c)); \
     }
 
@@ -176,8 +190,8 @@ INLINE uvec words_from(source_matrix from, int64_t row, int64_t first, int64_t l
                            : words_of_elements((const element *)from.first + i, length);
 }
 
-INLINE void turn_square(word *to, int64_t pitch, source_matrix from, int64_t row, int rows, int64_t first,
-                        int64_t values) {
+INLINE void turn_square(word *to, int64_t pitch, source_matrix from, int64_t row, int rows,
+                        int64_t first, int64_t values) {
     uvec square[LANES];
     UNROLL for (int i = 0; i < LANES; i++) {
         square[i] = i < rows ? words_from(from, row + i, first, values) : (uvec){0};
@@ -188,7 +202,8 @@ INLINE void turn_square(word *to, int64_t pitch, source_matrix from, int64_t row
     }
 }
 
-static void turn_rows(source_matrix from, int64_t values, word *to, int64_t pitch, int64_t row, int rows) {
+static void turn_rows(source_matrix from, int64_t values, word *to, int64_t pitch, int64_t row,
+                      int rows) {
     enum { SQUARE_VALUES = LANES * WORD_VALUES };
     for (int64_t first = 0; first < values; first += SQUARE_VALUES, to += LANES * pitch)
         if (rows == LANES && values - first >= SQUARE_VALUES)
@@ -197,9 +212,8 @@ static void turn_rows(source_matrix from, int64_t values, word *to, int64_t pitc
             turn_square(to, pitch, from, row, rows, first, values - first);
 }
 
-void pack_turned(panel_rows to, source_matrix from, int64_t values) {
-    EACH_PANEL_VECTOR(to, turn_rows, from, values)
-}
+void pack_turned(panel_rows to, source_matrix from,
+                 int64_t values){EACH_PANEL_VECTOR(to, turn_rows, from, values)}
 
 INLINE void pack_vector(const void *low, const void *high, bool has_floats, word *to, int64_t pitch,
                         int64_t c, int count) {
@@ -208,7 +222,8 @@ INLINE void pack_vector(const void *low, const void *high, bool has_floats, word
         store_words(to, pair_floats(load_floats((const float *)low + c, count),
                                     high ? load_floats((const float *)high + c, count) : (vec){0}));
     else
-        store_words(to, pair_up((const element *)low + c, high ? (const element *)high + c : NULL, count));
+        store_words(
+            to, pair_up((const element *)low + c, high ? (const element *)high + c : NULL, count));
 }
 
 void pack_row(panel_rows to, const void *low, const void *high, bool has_floats) {

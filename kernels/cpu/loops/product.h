@@ -64,6 +64,15 @@ typedef struct {
 
 void multiply_outer(outer_product *job) PER_VARIANT(multiply_outer);
 
+/* It writes a whole vector. */
+INLINE void pair_vector(word *to, const element *low, const element *high, int64_t i, int count) {
+    store_words(to + i, pair_up(low + i, high ? high + i : NULL, count));
+}
+
+/* Makes a factor of that product from `rows` of `width` values. */
+void pair_rows(word *to, int64_t step, const element *from, int64_t pitch, int64_t rows,
+               int64_t width) PER_VARIANT(pair_rows);
+
 /* A matrix that is to become B. */
 typedef struct {
     const void *first;

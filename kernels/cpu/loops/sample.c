@@ -28,6 +28,34 @@ static void convert_run(input_run run, const void *stored, ls_dtype dtype) {
         convert_as(run, stored, dtype);
 }
 
+/* Photos, whose channels are few, and lie as Y has them. */
+enum { FEW_CHANNELS = 4 };
+
+static void convert_pixels(element *to, const uint8_t *from, int64_t pixels, int64_t channels,
+                           const float *table, bool mirrored) {
+    float scales[LANES + FEW_CHANNELS], shifts[LANES + FEW_CHANNELS];
+    for (int64_t i = 0, c = 0; i < LANES + FEW_CHANNELS; i++, c = c + 1 < channels ? c + 1 : 0) {
+        scales[i] = table[c];
+        shifts[i] = table[channels + c];
+    }
+    int64_t length = pixels * channels, turn = LANES % channels;
+    for (int64_t i = 0, c = 0; i < length;
+         i += LANES, c += c + turn < channels ? turn : turn - channels) {
+        byte_vec bytes = {0};
+        copy_lanes(&bytes, from + i, lanes_below(length, i), 1);
+        vec value = __builtin_convertvector(widen_bytes(bytes), vec) / ls_full_scale(LS_U8);
+        store(to + i, value * load_floats(scales + c, LANES) + load_floats(shifts + c, LANES),
+              lanes_below(length, i));
+    }
+    for (int64_t c = 0; mirrored && c < channels; c++)
+        for (int64_t left = c, right = length - channels + c; left < right;
+             left += channels, right -= channels) {
+            element kept = to[left];
+            to[left] = to[right];
+            to[right] = kept;
+        }
+}
+
 static void input_row(const ls_call *call, const ls_draw *draw, int64_t n, int64_t row) {
     const ls_kernel_desc *desc = call->desc;
     const ls_shape *x = &desc->x;
@@ -41,12 +69,22 @@ static void input_row(const ls_call *call, const ls_draw *draw, int64_t n, int64
     while (inside.end > inside.first && ls_source_pixel(draw, x, row, inside.end - 1) < 0)
         inside.end--;
     if (pitch > x->c) memset(y, 0, (size_t)(x->w * pitch) * sizeof *y);
+    bool as_pixels = desc->input.stored == LS_U8 && pixel_step == x->c && pitch == x->c &&
+                     x->c <= FEW_CHANNELS && inside.first < inside.end;
+    if (as_pixels) {
+        int64_t first =
+            ls_source_pixel(draw, x, row, draw->mirrored ? inside.end - 1 : inside.first);
+        convert_pixels(y + inside.first * pitch,
+                       (const uint8_t *)call->arguments[LS_X] + n * ls_sample_elements(*x) +
+                           first * pitch,
+                       ls_length(inside), pitch, scale, draw->mirrored);
+    }
     for (int64_t c = 0; c < x->c; c++) {
         for (int64_t column = 0; column < inside.first; column++)
             ls_store(y, column * pitch + c, ELEMENT_DTYPE, shift[c]);
         for (int64_t column = inside.end; column < x->w; column++)
             ls_store(y, column * pitch + c, ELEMENT_DTYPE, shift[c]);
-        if (inside.first == inside.end) continue;
+        if (inside.first == inside.end || as_pixels) continue;
         int64_t from = n * ls_sample_elements(*x) + c * (desc->input.planar ? x->h * x->w : 1) +
                        ls_source_pixel(draw, x, row, inside.first) * pixel_step;
         convert_run((input_run){y + inside.first * pitch + c, pitch, from,

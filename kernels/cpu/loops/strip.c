@@ -77,7 +77,7 @@ static void list_pixels(int64_t *pixels, const strip_layout *layout, ls_span row
     }
 }
 
-INLINE void pair_vector(word *to, const element *even, const element *odd, int64_t i, int count) {
+INLINE void pair_exactly(word *to, const element *even, const element *odd, int64_t i, int count) {
     store_floats((float *)to + i, (vec)pair_up(even + i, odd ? odd + i : NULL, count), count);
 }
 
@@ -98,7 +98,7 @@ static void fill_row(char *to, const strip_layout *layout, const element *source
         sample + 1 < layout->samples ? from + layout->down.inputs * source_row : NULL;
     memset(to, 0, (size_t)(first * size));
     if (layout->paired)
-        EACH_VECTOR(end - first, pair_vector, (word *)to + first, from, next_sample);
+        EACH_VECTOR(end - first, pair_exactly, (word *)to + first, from, next_sample);
     else
         memcpy(to + first * size, from, (size_t)((end - first) * size));
     memset(to + end * size, 0, (size_t)((length - end) * size));

@@ -1,14 +1,21 @@
 /* variant.c: the table that one variant exports. */
 #include "kernels/cpu/loops/window.h"
 
-/* oneDNN leads on grouped layers, and where it has AMX or emulates bf16, on all but first ones. */
+/* oneDNN's products lead where it has AMX, or emulates bf16. */
+#if LS_NARROW && (defined(WITH_AMX) || !defined(__AVX512BF16__))
+enum { OURS_LEAD = false };
+#else
+enum { OURS_LEAD = true };
+#endif
+
+static bool prefers_own_matmul(const ls_call *call) {
+    return OURS_LEAD && suits_own_matmul(call);
+}
+
+/* oneDNN is strong on grouped layers, and weak on first ones. */
 static bool prefers_direct(const ls_kernel_desc *desc) {
     if (desc->conv.groups > 1) return false;
-#if LS_NARROW && (defined(WITH_AMX) || !defined(__AVX512BF16__))
-    return desc->conv.channels * ls_taps(desc) <= 32 && ls_taps(desc) > 1;
-#else
-    return true;
-#endif
+    return OURS_LEAD || (desc->conv.channels * ls_taps(desc) <= 32 && ls_taps(desc) > 1);
 }
 
 /* For kernels that take so little of a step that the reference's loop will do. */
@@ -47,10 +54,11 @@ const ls_loops LS_LOOPS = {
             [LS_COPY] = &elementwise_routine,
             [LS_REDUCE] = &reduce_routine,
             [LS_GATHER] = &gather_routine,
-            [LS_SOFTMAX] = &softmax_routine,
-            [LS_SOFTMAX_GRAD] = &softmax_grad_routine,
-            [LS_STANDARDIZE] = &standardize_routine,
-            [LS_STANDARDIZE_GRAD] = &standardize_grad_routine,
+            [LS_MATMUL] = &matmul_routine,
+            [LS_SOFTMAX] = &rows_routine,
+            [LS_SOFTMAX_GRAD] = &rows_routine,
+            [LS_STANDARDIZE] = &rows_routine,
+            [LS_STANDARDIZE_GRAD] = &rows_routine,
             [LS_PIXEL_LOSS] = &pixel_loss_routine,
             [LS_ACCUMULATE] = &accumulate_routine,
             [LS_BLOCK_SQUARES] = &block_squares_routine,
@@ -81,6 +89,7 @@ const ls_loops LS_LOOPS = {
 #endif
     .direct = &direct_method,
     .prefers_direct = prefers_direct,
+    .prefers_own_matmul = prefers_own_matmul,
     .finish_conv = &finish_conv_routine,
     .bias_grad = &bias_grad_routine,
     .reordered_lstm_bytes = reordered_lstm_bytes,

@@ -34,10 +34,8 @@ ROUTINE(sequence_pool_grad);
 ROUTINE(elementwise);
 ROUTINE(reduce);
 ROUTINE(gather);
-ROUTINE(softmax);
-ROUTINE(softmax_grad);
-ROUTINE(standardize);
-ROUTINE(standardize_grad);
+ROUTINE(rows);
+ROUTINE(matmul);
 ROUTINE(pixel_loss);
 ROUTINE(accumulate);
 ROUTINE(block_squares);
@@ -52,6 +50,7 @@ extern const ls_conv_method direct_method PER_VARIANT(direct);
 
 int64_t reordered_lstm_bytes(const ls_kernel_desc *desc) PER_VARIANT(reordered_lstm_bytes);
 
+bool suits_own_matmul(const ls_call *call) PER_VARIANT(suits_own_matmul);
 double multiply_at_peak(int64_t rounds) PER_VARIANT(multiply_at_peak);
 double multiply_tiles_at_peak(int64_t rounds) PER_VARIANT(multiply_tiles_at_peak);
 void pass_over(void *memory, int64_t bytes) PER_VARIANT(pass_over);

@@ -645,11 +645,10 @@ static bool keeps_depth(ls_depth depth) {
            depth.x == depth.y && depth.x > 1;
 }
 
-/* oneDNN multiplies bf16 at twice our rate, but is weak on the gradient of weights. */
-static bool beats_onednn(const ls_kernel_desc *desc, int64_t tiles) {
+static bool pays_for_filters(const ls_kernel_desc *desc, int64_t tiles) {
     enum { FEWEST_TILES = LS_NARROW ? 128 : 32 }; /* to pay for transforming three layers */
-    if (desc->kind == LS_CONV_GRAD_WEIGHTS) return true;
-    return ls_takes_volumes(desc) ? desc->y.n * tiles >= FEWEST_TILES : !LS_NARROW;
+    return desc->kind == LS_CONV_GRAD_WEIGHTS || !ls_takes_volumes(desc) ||
+           desc->y.n * tiles >= FEWEST_TILES;
 }
 
 /* The transforms need enough channels to pay for them, and tiles that are mostly inside. */
@@ -657,7 +656,7 @@ static bool suits_winograd(const ls_kernel_desc *desc) {
     const ls_window *window = &desc->window;
     int64_t tiles = ls_ceil_div(desc->y.h, OUTPUTS) * ls_ceil_div(desc->y.w, OUTPUTS);
     if (ls_takes_volumes(desc) && !keeps_depth(desc->conv.depth)) return false;
-    return beats_onednn(desc, tiles) && desc->conv.groups == 1 &&
+    return pays_for_filters(desc, tiles) && desc->conv.groups == 1 &&
            desc->conv.channels == desc->x.c && is_square(window->size, TAPS) &&
            is_square(window->stride, 1) && is_square(window->dilation, 1) &&
            ls_max(window->padding.h, window->padding.w) < TAPS &&
