@@ -352,6 +352,13 @@ class Author:
             return self.linear(self.node("flatten", x), OUTPUTS)
         return self.linear(self.node("reshape", x, shape=["N", x.examples[0].numel()]), OUTPUTS)
 
+    def moves(self):
+        moves = [self.activate, self.combine, self.convolve, self.block, self.transpose] * 2
+        moves += [self.curve, self.combine, self.reduce, self.reshape, self.concat, self.linear]
+        moves += [self.rearrange, self.rearrange, self.normalize_rows, self.product, self.pool]
+        moves += [self.resize, self.normalize_channels, self.as_volume, self.prelu, self.dropout]
+        return moves
+
     def write(self):
         """What a move leaves behind when it does not fit stays in the graph, dead."""
         shape = [self.size() for _ in range(self.random.choice([1, 2, 2, 3, 3, 3]))]
@@ -360,10 +367,7 @@ class Author:
         if self.chance(0.7):  # so that gradients are needed all the way back
             x = self.node("add", x, self.parameter(self.normal(shape)))
         self.values.append(x)
-        moves = [self.activate, self.combine, self.convolve, self.block, self.transpose] * 2
-        moves += [self.curve, self.combine, self.reduce, self.reshape, self.concat, self.linear]
-        moves += [self.rearrange, self.rearrange, self.normalize_rows, self.product, self.pool]
-        moves += [self.resize, self.normalize_channels, self.as_volume, self.prelu, self.dropout]
+        moves = self.moves()
         wanted = self.random.randint(4, 14)
         while len(self.values) < wanted:
             x = self.values[-1] if self.chance(0.7) else self.random.choice(self.values)

@@ -3,6 +3,7 @@ import os
 import re
 import resource
 import socket
+from pathlib import Path
 
 import pytest
 from gpus import standin
@@ -21,6 +22,14 @@ def test_on_three_ranks():
         assert rank["ram_bytes"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         assert (rank["host_cap"], rank["host_cap_origin"]) == (300 << 20, "memory.host")
         assert 0 < rank["score_difference"] < 1e-5 and 0 < rank["gradient_difference"] < 1e-4
+
+
+@pytest.mark.parametrize("cap", ["ALL", "AVX2"])
+def test_it_measures_the_peaks_that_the_core_has(cap):
+    (rank,) = doctor("backend=cpu", "host=200MiB", env={"ONEDNN_MAX_CPU_ISA": cap})["ranks"]
+    has_bf16 = cap == "ALL" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    assert rank["core_fp32_flops"] > 0 and rank["core_bytes_per_second"] > 0
+    assert (rank["core_bf16_flops"] is not None) == has_bf16
 
 
 @measures_memory

@@ -88,6 +88,9 @@ static void test_real_layers_in_any_workspace(void **state) {
         {2, 12, 12, 144, 24, 1, 1, 0, 1}, {13, 1, 1, 1100, 130, 1, 1, 0, 1},
         {2, 15, 14, 96, 96, 3, 1, 1, 96}, {3, 28, 28, 40, 40, 3, 2, 1, 40},
         {2, 12, 12, 32, 64, 3, 1, 1, 4},  {3, 1, 1, 32, 48, 3, 2, 1, 1},
+        {1, 14, 14, 24, 24, 7, 1, 3, 24}, {1, 9, 28, 20, 20, 5, 2, 2, 20},
+        {1, 5, 12, 18, 18, 9, 1, 4, 18},  {7, 1, 1, 4201, 20, 1, 1, 0, 1},
+        {7, 1, 1, 21, 600, 1, 1, 0, 1},   {1, 16, 16, 3, 24, 8, 8, 0, 1},
     };
     static const int64_t limits[] = {AMPLE_WORKSPACE, 768 * LS_KIB, 32 * LS_KIB};
     setting *test = begin(state);
@@ -196,15 +199,31 @@ static void test_samples_do_not_mix(void **state) {
     }
 }
 
+/* A kernel that reads bf16 in pairs must not take the next sample's first value with an odd row. */
+static void test_odd_rows_do_not_meet_the_next(void **state) {
+    setting *test = begin(state);
+    ls_kernel_desc product = {LS_MATMUL, .roles = ROLE(X) | ROLE(X2) | ROLE(Y),
+                              .matmul = {2, 1, 5, 7, .dtype = LS_BF16}};
+    ls_kernel_desc linear =
+        conv_desc(LS_CONV, &(conv_case){2, 1, 1, 7, 5, 1, 1, 0, 1}, &test->random);
+    linear.window.dilation.h = 2; /* which keeps it from the tiled method, whose rows do meet */
+    for (int i = 0; i < 2; i++) {
+        trial start = trial_of(test, i ? product : linear);
+        put_real(&start, LS_X, 7, NAN);
+        check(test, start);
+    }
+}
+
 int run_kernel_suite(const char *name, rig *bench, uint64_t seed) {
-    enum { PROPERTIES = 6, REORDERINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - REORDERINGS };
+    enum { PROPERTIES = 7, REORDERINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - REORDERINGS };
     struct CMUnitTest tests[TESTS] = {
         cmocka_unit_test(test_real_layers_in_any_workspace),
         cmocka_unit_test(test_variance_survives_a_large_mean),
         cmocka_unit_test(test_every_function),
         cmocka_unit_test(test_nan_is_passed_on),
         cmocka_unit_test(test_quanta_are_clamped_and_bounds_carry_the_worst),
-        cmocka_unit_test(test_samples_do_not_mix)};
+        cmocka_unit_test(test_samples_do_not_mix),
+        cmocka_unit_test(test_odd_rows_do_not_meet_the_next)};
     setting settings[TESTS] = {0};
     int count = PROPERTIES;
     for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++) {

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from graph_files import predict, write_model
 from graph_in_pytorch import evaluate, live_nodes
 from harness import BUILD, SANITIZED, lockstep, overrides, read_safetensors, run, train, write_h5
+from moving_graphs import Mover
 from random_graphs import OUTPUTS, Author
 
 GRAPHS = int(os.environ.get("GRAPHS", 16 if SANITIZED else 100))
@@ -22,8 +23,8 @@ torch.set_num_threads(1)
 
 
 class Case:
-    def __init__(self, seed, **options):
-        author = Author(seed, **options).write()
+    def __init__(self, seed, kind=Author, **options):
+        author = kind(seed, **options).write()
         self.graph, self.tensors = author.graph, author.tensors
         self.shape = self.graph["inputs"][0]["shape"][1:]
         self.x = author.normal([SAMPLES, *self.shape]).float().double()
@@ -112,8 +113,8 @@ class Case:
         assert not self.differences(found, allowed)
 
 
-def steady_case(number):
-    cases = (Case(f"{number}.{attempt}") for attempt in range(20))
+def steady_case(number, kind=Author):
+    cases = (Case(f"{number}.{attempt}", kind) for attempt in range(20))
     return next(case for case in cases if case.is_steady())
 
 
@@ -136,9 +137,17 @@ def test_outputs_and_gradients_are_pytorch_s(tmp_path, number):
     assert not case.differences({"outputs": exported})
 
 
+@pytest.mark.parametrize("number", range(GRAPHS // 2))
+def test_what_the_passes_join_is_pytorch_s_too(tmp_path, number):
+    case = steady_case(number, Mover).write(tmp_path)
+    assert not case.differences(case.in_lockstep("cpu"))
+    recomputed = case.train("recomputed", backend="cpu", recompute=True, threads=1)
+    assert recomputed.read_bytes() == (tmp_path / "cpu" / "model.safetensors").read_bytes()
+
+
 @pytest.mark.parametrize("number", range(0, GRAPHS, 10))
 def test_on_a_gpu_too(tmp_path, gpu, number):
-    case = steady_case(number).write(tmp_path)
+    case = steady_case(number, Mover if number % 30 == 10 else Author).write(tmp_path)
     assert not case.differences(case.in_lockstep("cuda", gpu.env))
 
 

@@ -11,7 +11,8 @@ from models import write_config
 
 
 def ops_run(tmp_path, nodes, **shapes):
-    """Counts what training runs for nodes after a convolution. Each reads the one before it."""
+    """Counts what training runs for nodes after a convolution. Each reads the one before it,
+    unless it gives all its `inputs`."""
     shapes |= {"first": [4, 3, 1, 1], "last": [2, 4]}
     nodes = [
         ("conv", ["first"], {}),
@@ -29,8 +30,10 @@ def ops_run(tmp_path, nodes, **shapes):
         "outputs": [{"name": "y", "value": str(len(nodes))}],
     }
     model = write_model(tmp_path / "model.safetensors", graph, {}, [3, 5, 6], 2)
-    text = lockstep("plan", f"weights={model}", "loss=mse", "recompute=false", "--graph").stdout
-    return Counter(re.findall(r"= (\w+)\(", text.split("What a micro-batch")[1]))
+    plan = ["plan", f"weights={model}", "loss=mse", "recompute=false"]
+    text = lockstep(*plan, "--graph").stdout.split("What a micro-batch")[1]
+    launches = json.loads(lockstep(*plan, "--json").stdout)["kernels_per_step"]
+    return Counter(re.findall(r"= (\w+)\(", text), launches=launches)
 
 
 def test_a_convnext_block_moves_nothing(tmp_path):
@@ -56,6 +59,46 @@ def test_a_chain_is_one_pass(tmp_path):
     ops = ops_run(tmp_path, chain)
     # One forward, and one on each side of the fork in the gradient.
     assert ops["formula"] == 3 and not ops.keys() & {"scale", "add", "activate"}
+
+
+def test_the_gradients_of_a_split_are_joined_by_a_concat(tmp_path):
+    def part(start):
+        return ("slice", [], {"inputs": ["1"], "axis": 2, "start": start, "end": start + 1})
+
+    nodes = [part(0), part(1), part(2), part(3), part(4)]
+    nodes += [("mul", [str(earlier)], {}) for earlier in (5, 4, 3, 2)]
+    ops = ops_run(tmp_path, nodes)
+    assert not ops["pad"] and ops["concat"] == 1
+
+
+def test_a_formula_reads_its_slice_in_place(tmp_path):
+    ops = ops_run(tmp_path, [("slice", [], {"axis": 2, "end": 3}), ("scale", [], {"factor": 2})])
+    assert not ops.keys() & {"slice", "scale"}
+
+
+def test_a_gate_s_gradient_stores_no_product(tmp_path):
+    squeeze = [("mean", [], {"axes": [2, 3], "keep": True}), ("sigmoid", [], {})]
+    ops = ops_run(tmp_path, [*squeeze, ("mul", ["1"], {})])
+    # The gradients of the sigmoid, and of the gated tensor.
+    assert ops["sum"] == 1 and ops["formula"] == 2
+
+
+def test_a_layer_norm_s_gradient_takes_its_weight_and_the_skip(tmp_path):
+    norm = [("layernorm", ["gain"], {"axis": 1}), ("conv", ["next"], {}), ("add", ["1"], {})]
+    ops = ops_run(tmp_path, norm, gain=[4], next=[4, 4, 1, 1])
+    assert ops["standardize_grad"] == ops["activate"] == 1 and not ops["formula"]
+
+
+def test_a_dense_block_takes_no_more_kernels_for_a_later_layer(tmp_path):
+    def launches(layers):
+        nodes, pieces = [], ["1"]
+        for _ in range(layers):
+            nodes += [("mean", [], {"axes": [2], "keep": True})]
+            pieces += [str(len(nodes) + 1)]
+            nodes += [("concat", [], {"inputs": [*pieces], "axis": 2})]
+        return ops_run(tmp_path, nodes)["launches"]
+
+    assert launches(12) - launches(8) == launches(8) - launches(4)
 
 
 def test_group_norm_takes_its_activation(tmp_path):

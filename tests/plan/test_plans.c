@@ -129,7 +129,8 @@ static void check_inputs(const ls_program *program, const ls_launch *launch,
         if (id && role != LS_REORDERED && role != LS_WORKSPACE) {
             const ls_buffer *own = &program->buffers[launch->buffers[k]];
             int64_t bytes = ls_argument_bytes(desc, role);
-            assert_true(desc->kind == LS_COPY ? bytes <= own->bytes : bytes == own->bytes);
+            bool in_part = desc->kind == LS_COPY || (desc->kind == LS_ELEMENTWISE && role != LS_Y);
+            assert_true(in_part ? bytes <= own->bytes : bytes == own->bytes);
             assert_true(!own->whole || own->offset + own->bytes <= program->buffers[id].bytes);
         }
         if (id && states[id] != INTACT &&

@@ -69,6 +69,30 @@ def test_the_profile_accounts_for_the_steps(trained):
     assert sum(summary["kernel_seconds"].values()) <= summary["seconds"]["computing"]
 
 
+def test_the_profile_holds_each_kernel_to_the_limit_that_binds_it(trained):
+    summary = json.loads((trained / "summary.json").read_text())
+    limits, trace = summary["limits"], json.loads((trained / "trace.json").read_text())
+    assert limits["kernels"].keys() == summary["kernel_seconds"].keys()
+    for name, found in limits["kernels"].items():
+        launches = [event["args"] for event in trace if event["name"] == name]
+        allowed = [
+            {
+                "arithmetic": each["operations"] / limits["peak_flops"],
+                "bandwidth": each["bytes"] / limits["peak_bytes_per_second"],
+            }
+            for each in launches
+        ]
+        assert [each["limit"] for each in launches if each["bytes"]] == [
+            max(each, key=each.get) for each in allowed if each["bandwidth"]
+        ]
+        least = sum(max(each.values()) for each in allowed)
+        assert found["share"] == pytest.approx(least / summary["kernel_seconds"][name], 1e-3)
+    operations = sum(event["args"].get("operations", 0) for event in trace)
+    seconds = sum(event["dur"] for event in trace if event["name"] == "step") / 1e6
+    share = operations / seconds / limits["peak_flops"]
+    assert limits["share_of_peak_flops"] == pytest.approx(share, 1e-3) and operations
+
+
 def test_best_is_the_epoch_with_the_lowest_validation_loss(tmp_path, config):
     pixels, labels = images(50, seed=1)
     wrong = write_h5(tmp_path / "wrong.h5", pixels, (labels + 1) % 5)

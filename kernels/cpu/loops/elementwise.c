@@ -126,20 +126,22 @@ INLINE void move_runs(float *values, void *array, int64_t place, int64_t runs, i
                     writes);
 }
 
-/* Moves the values at the indexes in `span` between a view and a register, in runs along the last
- * axis. */
+typedef struct {
+    int64_t index[LS_MOST_DIMS];
+} block_index;
+
+/* Moves `count` values between a view and a register, in runs along the last axis. */
 INLINE void move_block(float *values, void *array, const ls_elementwise *work, const ls_view *view,
-                       ls_span span, bool writes) {
-    int64_t index[LS_MOST_DIMS] = {0}, place = view->offset, last = work->rank - 1;
-    for (int64_t axis = last, rest = span.first; rest; rest /= work->sizes[axis--]) {
-        index[axis] = rest % work->sizes[axis];
+                       block_index start, int64_t count, bool writes) {
+    int64_t *index = start.index, place = view->offset, last = work->rank - 1;
+    for (int axis = 0; axis <= last; axis++)
         place += index[axis] * view->strides[axis];
-    }
-    for (int64_t left = span.end - span.first, run; left; left -= run, values += run) {
+    for (int64_t left = count, run; left; left -= run, values += run) {
         run = ls_min(left, work->sizes[last] - index[last]);
         if (last && run == work->sizes[last] && view->strides[last] == 1) {
             /* All but the last of those that follow, which moves the index on as usual. */
-            int64_t runs = ls_min(left / run, work->sizes[last - 1] - index[last - 1]) - 1;
+            int64_t runs =
+                ls_min((int32_t)left / (int32_t)run, work->sizes[last - 1] - index[last - 1]) - 1;
             move_runs(values, array, place, runs, view->strides[last - 1], run,
                       (ls_dtype)view->dtype, writes);
             index[last - 1] += runs;
@@ -168,17 +170,21 @@ static void elementwise_task(const void *context, int part, int parts) {
     formula_register registers[LS_MOST_INPUTS + LS_MOST_STEPS];
     ls_span mine = ls_share(ls_elementwise_count(work), part, parts);
     for (int64_t first = mine.first; first < mine.end; first += FORMULA_BLOCK) {
-        ls_span block = {first, ls_min(first + FORMULA_BLOCK, mine.end)};
-        int count = (int)(block.end - first);
+        int count = (int)ls_min(FORMULA_BLOCK, mine.end - first);
+        block_index block = {{0}};
+        int64_t axis = work->rank - 1, rest = first;
+        for (; axis > 0; rest /= work->sizes[axis--])
+            block.index[axis] = rest % work->sizes[axis];
+        block.index[0] = rest;
         for (int i = 0; i < formula->input_count; i++) {
             move_block(registers[i].values, call->arguments[ls_input_role(i)], work,
-                       &work->inputs[i], block, false);
+                       &work->inputs[i], block, count, false);
             store_floats(registers[i].values + count, splat(1), LANES);
         }
         for (int i = 0; i < formula->step_count; i++)
             apply_step(registers[LS_MOST_INPUTS + i].values, registers, formula->steps[i], count);
         move_block(registers[ls_result_register(formula)].values, call->arguments[LS_Y], work,
-                   &work->output, block, true);
+                   &work->output, block, count, true);
     }
 }
 
