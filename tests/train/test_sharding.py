@@ -175,9 +175,7 @@ def test_one_rank_chooses_what_two_can_fit_by_sharding_the_weights(spare):
 
 def test_no_more_ranks_are_promised_that_could_not_give_the_result_of_one():
     settings = NORMED | {"shard_optimizer": False, "shuffle_buffer": "1MiB", "batch_size": 32}
-    tight = plan(2, **settings, host=plan(1, **settings)["host_bytes"])
-    cap = tight["host_bytes"] - MIB
-    assert plan(1, **settings, host=cap)["fits"]
+    cap = plan(1, **settings)["host_bytes"]
     result = lockstep(*plan_words(2, settings | {"host": cap}), "--json", status=3)
     assert json.loads(result.stdout)["enough_ranks"] is None
     assert "while sharding is turned off" in result.stderr

@@ -5,7 +5,8 @@
  * meet adjacent places. So each value that is loaded serves all of a line's taps, and no loop has
  * edges. DX is such a filter of DY for each phase, with the taps that reach it in reverse.
  *
- * A first layer with one input is the same, with that spread over a whole vector.
+ * A first layer with one input is the same, with that spread over a whole vector. In a
+ * volume, each layer of its filters has a part of the ring.
  */
 #include "kernels/convert.h"
 #include "kernels/cpu/loops/activation.h"
@@ -126,7 +127,8 @@ static depthwise_plan plan_depthwise(const ls_call *call, ls_kernel_kind pass) {
     plan.parts = ls_parts(call->threads, 4 * ls_elements(desc->y));
     if (pass == LS_CONV_GRAD_WEIGHTS) plan.pieces = depthwise_pieces(call);
 
-    int64_t ring = ls_times(plan.rows, plan.row), shared = plan.spreads * ring;
+    int64_t ring = ls_times(plan.rows, plan.row),
+            shared = plan.spreads * ring * ls_depth_of(desc).size;
     int64_t each = !plan.spreads * ring + filter_vectors(desc);
     int64_t room = (call->workspace_limit - 4 * plan.pieces * gradient_floats(desc)) / plan.parts;
     int64_t most = ls_max(
@@ -153,7 +155,8 @@ typedef struct {
     int64_t vectors, ring_vectors, vector_pitch;
     int64_t filter_vectors;
     coming_rows inputs, outputs;
-    ls_span new_rows; /* of all images, that the output row in hand adds to the ring */
+    int64_t image;    /* of the output row in hand */
+    ls_span new_rows; /* of all images, that it adds to the ring */
     int row_count;    /* that the output row in hand reaches */
     struct {
         const vec *values;
@@ -212,16 +215,22 @@ INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixe
             count ? load(from + i * step, count) : splat(ls_load(from, i * step, ELEMENT_DTYPE));
 }
 
-/* Puts one vector of channels of the new rows into the ring. */
+/* Puts one vector of channels of the new rows into the ring, or one layer of them. */
 static void stage_rows(const depthwise_work *work, int64_t vector) {
     const depthwise_plan *plan = work->plan;
     int64_t c = plan->spreads ? 0 : work->channels.first + vector * LANES, step = plan->from.c;
+    int64_t shift = 0; /* from the rows of Y's image to those under this layer */
     int count = lanes_below(step, c);
+    if (plan->spreads) {
+        int64_t under = ls_image_under(plan->call->desc, work->image, vector);
+        if (under < 0) return;
+        shift = (under - work->image) * plan->from.h;
+    }
     for (int64_t row = work->new_rows.first; row < work->new_rows.end; row++)
         for (int phase = 0; phase < plan->planes; phase++) {
-            const element *from =
-                elements_from(plan->call->arguments[plan->reversed ? LS_DY : LS_X],
-                              (row * plan->from.w + plan->deals[phase].column) * step + c);
+            const element *from = elements_from(
+                plan->call->arguments[plan->reversed ? LS_DY : LS_X],
+                ((row + shift) * plan->from.w + plan->deals[phase].column) * step + c);
             vec *to = ring_row(work, row) + vector * plan->row + plan->deals[phase].place;
             if (plan->spreads)
                 stage_plane(to, from, plan->planes, plan->deals[phase].pixels, 0);
@@ -237,7 +246,8 @@ static void reach_rows(depthwise_work *work, int64_t output_row) {
     const depthwise_plan *plan = work->plan;
     const ls_kernel_desc *desc = plan->call->desc;
     const ls_window *window = &desc->window;
-    int64_t at = output_row % plan->to.h, top = output_row / plan->to.h * plan->from.h, end = 0;
+    work->image = output_row / plan->to.h;
+    int64_t at = output_row % plan->to.h, top = work->image * plan->from.h, end = 0;
     work->row_count = 0;
     for (int64_t k = 0; k < window->size.h; k++) {
         int64_t tap = plan->reversed ? window->size.h - 1 - k : k;
@@ -246,8 +256,12 @@ static void reach_rows(depthwise_work *work, int64_t output_row) {
                           : at * window->stride.h - window->padding.h + tap * window->dilation.h;
         if (row < 0 || row >= plan->from.h) continue;
         end = top + row + 1;
-        work->rows[work->row_count].values = ring_row(work, top + row);
-        work->rows[work->row_count++].first_tap = tap * window->size.w;
+        for (int64_t layer = 0; layer < ls_depth_of(desc).size; layer++) {
+            if (ls_image_under(desc, work->image, layer) < 0) continue;
+            work->rows[work->row_count].values = ring_row(work, top + row) + layer * plan->row;
+            work->rows[work->row_count++].first_tap =
+                (layer * window->size.h + tap) * window->size.w;
+        }
     }
     /* Rows that dilation passes over are for later outputs. */
     int64_t first = ls_max(work->new_rows.end, ls_max(end - plan->rows, top));
@@ -388,10 +402,12 @@ INLINE void take_stretches(int pixels, bool correlates, depthwise_work *work, in
     const depthwise_plan *plan = work->plan;
     const ls_shape *to = &plan->to;
     stretch at = {.step = plan->phases * to->c};
+    for (int64_t layer = 0; plan->spreads && layer < work->ring_vectors; layer++)
+        stage_rows(work, layer);
     for (; at.vector < work->vectors; at.vector++) {
         int64_t c = work->channels.first + at.vector * LANES;
         at.count = lanes_below(work->channels.end, c);
-        if (!plan->spreads || !at.vector) stage_rows(work, at.vector);
+        if (!plan->spreads) stage_rows(work, at.vector);
         for (at.phase = 0; at.phase < plan->phases; at.phase++)
             for (at.column = 0; at.column < plan->outputs[at.phase]; at.column += pixels) {
                 at.pixels = (int)ls_min(pixels, plan->outputs[at.phase] - at.column);
@@ -431,7 +447,7 @@ static void take_channels(depthwise_work *work, const depthwise_plan *plan, int 
     work->channels = (ls_span){first, ls_min(first + plan->channels, end)};
     work->vectors = ls_ceil_div(ls_length(work->channels), LANES);
     work->ring = (vec *)(piece_of_gradient(plan, plan->pieces) + part * plan->part_floats);
-    work->ring_vectors = plan->spreads ? 1 : work->vectors;
+    work->ring_vectors = plan->spreads ? ls_depth_of(plan->call->desc).size : work->vectors;
     work->vector_pitch = plan->spreads ? 0 : plan->row;
     work->filter_vectors = filter_vectors(plan->call->desc);
     work->filters = work->ring + plan->rows * work->ring_vectors * plan->row;
@@ -521,16 +537,17 @@ static int64_t depthwise_workspace(const ls_call *call, ls_kernel_kind pass) {
 
 static bool suits_depthwise(const ls_kernel_desc *desc) {
     const ls_window *window = &desc->window;
-    bool own_filters =
-        desc->conv.groups > 1 && desc->conv.groups == desc->x.c && desc->x.c == desc->y.c;
+    bool own_filters = desc->conv.groups > 1 && desc->conv.groups == desc->x.c &&
+                       desc->x.c == desc->y.c && !ls_takes_volumes(desc);
     bool first_layer = desc->conv.groups == 1 && desc->x.c == 1 && ls_taps(desc) > 1 &&
                        desc->kind != LS_CONV_GRAD && desc->kind != LS_REORDER_FOR_CONV_GRAD;
     return (own_filters || first_layer) && window->stride.w <= MOST_PHASES &&
-           ls_max(window->size.h, window->size.w) <= MOST_TAPS_ACROSS;
+           ls_max(ls_depth_of(desc).size * window->size.h, window->size.w) <= MOST_TAPS_ACROSS;
 }
 
 const ls_conv_method depthwise_method = {
     .suits = suits_depthwise,
+    .takes_volumes = true,
     .workspace = depthwise_workspace,
     .forward = run_depthwise,
     .grad = run_depthwise,

@@ -159,7 +159,7 @@ static void take_block(weights_work *work, ls_span pixels, int64_t next, bool ad
     dy = pack_rows(work->packed_dy, plan->filter_pitch, dy, count, after);
 
     block_rows patches;
-    if (is_one_row(layout)) {
+    if (layout->is_one_row) {
         patches = (block_rows){work->reader.source + pixels.first * layout->pitch + value,
                                layout->pitch, ls_length(part.values)};
         product.to_fetch[1] = rows_to_fetch(patches, count, next);

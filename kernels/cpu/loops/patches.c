@@ -24,6 +24,10 @@ static bool reads_one_more(const patch_layout *layout) {
     return layout->in_words && layout->run % WORD_VALUES;
 }
 
+static bool may_copy(const patch_layout *layout) {
+    return layout->run_taps > 1 || reads_one_more(layout);
+}
+
 void find_runs(patch_layout *layout, bool in_words) {
     enum { LONG_RUN = 32 }; /* too long to gain by joining others */
     patch_axis *axes = layout->axes, *across = &axes[ACROSS];
@@ -38,6 +42,7 @@ void find_runs(patch_layout *layout, bool in_words) {
     /* The pixels of a linear layer are one long row, unless a sample could then see the next. */
     for (int axis = 0; axis < AXES; axis++)
         if (!changes_nothing(&axes[axis]) || reads_one_more(layout)) return;
+    layout->is_one_row = true;
     layout->samples = 1;
     for (int axis = 0; axis < AXES; axis++)
         axes[axis].inputs = axes[axis].outputs = axes[axis].size =
@@ -78,8 +83,8 @@ static int64_t copy_floats(patch_part part) {
 }
 
 int64_t reader_floats(const patch_layout *layout, patch_part part) {
-    bool copies = layout->run_taps > 1 || reads_one_more(layout);
-    return whole_lines(copy_floats(part) * (1 + copies * MOST_TILE_ROWS * ls_length(part.runs)));
+    return whole_lines(copy_floats(part) *
+                       (1 + may_copy(layout) * MOST_TILE_ROWS * ls_length(part.runs)));
 }
 
 void open_reader(patch_reader *reader, const patch_layout *layout, const element *source,
@@ -145,21 +150,28 @@ INLINE const element *run_at_edge(const patch_reader *reader, int64_t start, int
     return copy;
 }
 
-static void read_edge(patch_reader *reader, int64_t start, int row) {
+INLINE bool is_within(int64_t place, int64_t size) {
+    return (uint64_t)place < (uint64_t)size;
+}
+
+INLINE void read_edge(patch_reader *reader, bool copies, int64_t start, int row) {
     const patch_axis *axes = reader->layout->axes;
-    int64_t origin[AXES], runs = ls_length(reader->part.runs);
+    int64_t origin[AXES], sizes[AXES], runs = ls_length(reader->part.runs);
     int64_t copy = copy_floats(reader->part) * WORD_VALUES;
-    for (int axis = 0; axis < AXES; axis++)
+    UNROLL for (int axis = 0; axis < AXES; axis++) {
         origin[axis] = reader->at[axis] * axes[axis].stride - axes[axis].padding;
+        sizes[axis] = axes[axis].inputs;
+    }
     for (int64_t i = 0; i < runs; i++) {
         const int64_t *reach = reader->reach[i];
-        bool has_row = (uint64_t)(origin[DEPTH] + reach[DEPTH]) < (uint64_t)axes[DEPTH].inputs &&
-                       (uint64_t)(origin[DOWN] + reach[DOWN]) < (uint64_t)axes[DOWN].inputs;
-        int64_t place = (reader->layout->run_taps > 1 || reads_one_more(reader->layout)) * (row * runs + i);
+        int64_t first = start + reader->offsets[i], left = origin[ACROSS] + reach[ACROSS];
+        bool found = is_within(origin[DEPTH] + reach[DEPTH], sizes[DEPTH]) &&
+                     is_within(origin[DOWN] + reach[DOWN], sizes[DOWN]) &&
+                     (copies || is_within(left, sizes[ACROSS]));
         reader->runs[i][row] =
-            has_row ? run_at_edge(reader, start + reader->offsets[i],
-                                  origin[ACROSS] + reach[ACROSS], reader->copies + place * copy)
-                    : reader->zeros;
+            !found   ? reader->zeros
+            : copies ? run_at_edge(reader, first, left, reader->copies + (row * runs + i) * copy)
+                     : reader->source + first;
     }
 }
 
@@ -182,10 +194,21 @@ INLINE void advance(patch_reader *reader, int64_t pixels) {
     }
 }
 
-void read_patches(patch_reader *reader, int count, int rows) {
+static void read_from_row(patch_reader *reader, int count, int rows) {
+    const element *source = reader->source + reader->offsets[0];
+    int64_t first = reader->at[ACROSS], pitch = reader->layout->pitch;
+    _Pragma("GCC unroll 1") for (int row = 0; row < rows; row++) {
+        int64_t pixel = reader->outputs[row] = first + ls_min(row, count - 1);
+        reader->runs[0][row] = source + pixel * pitch;
+    }
+    reader->at[ACROSS] += count;
+}
+
+static __attribute__((noinline)) void read_windows(patch_reader *reader, int count, int rows) {
     const patch_layout *layout = reader->layout;
     const patch_axis *across = &layout->axes[ACROSS];
     int64_t runs = ls_length(reader->part.runs), step = across->stride * layout->pitch;
+    int64_t spacing = across->spacing;
     for (int row = 0, taken; row < count; row += taken) {
         int64_t input = reader->sample, output = reader->sample;
         UNROLL for (int axis = 0; axis < AXES; axis++) {
@@ -194,16 +217,20 @@ void read_patches(patch_reader *reader, int count, int rows) {
             output = output * its->size + its->first + reader->at[axis] * its->spacing;
         }
         int64_t inner = ls_min(inner_pixels(reader), count - row), start = input * layout->pitch;
-        if (!inner) read_edge(reader, start, row);
+        if (!inner && may_copy(layout)) read_edge(reader, true, start, row);
+        if (!inner && !may_copy(layout)) read_edge(reader, false, start, row);
         for (int64_t i = 0; inner && i < runs; i++) {
             const element *run = reader->source + (start + reader->offsets[i]);
-            _Pragma("GCC unroll 1") for (int k = 0; k < inner; k++) {
-                reader->runs[i][row + k] = run + k * step;
+            const element **places = reader->runs[i] + row;
+            UNROLL for (int k = 0; k < MOST_TILE_ROWS; k++, run += step) {
+                places[k] = run;
+                if (k + 1 == inner) break;
             }
         }
         taken = (int)ls_max(inner, 1);
-        for (int k = 0; k < taken; k++)
-            reader->outputs[row + k] = output + k * across->spacing;
+        _Pragma("GCC unroll 1") for (int k = 0; k < taken; k++, output += spacing) {
+            reader->outputs[row + k] = output;
+        }
         advance(reader, taken);
     }
     for (int row = count; row < rows; row++) {
@@ -211,4 +238,11 @@ void read_patches(patch_reader *reader, int count, int rows) {
         for (int64_t i = 0; i < runs; i++)
             reader->runs[i][row] = reader->runs[i][count - 1];
     }
+}
+
+void read_patches(patch_reader *reader, int count, int rows) {
+    if (reader->layout->is_one_row)
+        read_from_row(reader, count, rows);
+    else
+        read_windows(reader, count, rows);
 }

@@ -25,19 +25,12 @@ typedef struct {
 
     /* Set by find_runs. */
     int64_t pixels, runs, run_taps, run; /* a run's length is in values */
-    bool in_words;                       /* a run of an odd length is read with one value more */
+    bool is_one_row; /* each patch is just the next pixel, as in a linear layer */
+    bool in_words;   /* a run of an odd length is read with one value more */
 } patch_layout;
 
 patch_layout forward_patches(const ls_kernel_desc *desc) PER_VARIANT(forward_patches);
 void find_runs(patch_layout *layout, bool in_words) PER_VARIANT(find_runs);
-
-/* Whether each patch is just the next pixel, as in a linear layer. */
-static inline bool is_one_row(const patch_layout *layout) {
-    const patch_axis *across = &layout->axes[ACROSS];
-    return layout->runs * layout->run_taps == 1 && across->stride == 1 && !across->padding &&
-           across->inputs == layout->pixels && across->outputs == layout->pixels &&
-           !layout->axes[DOWN].padding && !layout->axes[DEPTH].padding;
-}
 
 /* Some runs of each patch, or some values of one. */
 typedef struct {
