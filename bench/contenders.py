@@ -14,6 +14,8 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 
+SETTLING_STEPS = 2  # Lockstep does its first step twice, and with many layers perhaps its second
+
 # Untuned, glibc hands PyTorch's activations back to the kernel after every step.
 TUNED_MALLOC = {
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
@@ -32,7 +34,7 @@ class Refused(Failed):
 
 @dataclass
 class Start:
-    """What a fresh process showed in its first two steps."""
+    """What a fresh process showed in its first steps."""
 
     seconds_to_first_step: float
     step_seconds: float
@@ -82,15 +84,16 @@ class Lockstep:
         return each and each * self.cores
 
     def start(self) -> Start:
-        first, rates = self.train(2, 1)
-        rank, step = self.summary()["ranks"][0], self.batch_size / rates[1]
+        first, rates = self.train(SETTLING_STEPS + 1, 1)
+        rank, step = self.summary()["ranks"][0], self.batch_size / rates[-1]
         return Start(first - step, step, rank["peak_device_bytes"] or rank["peak_host_bytes"])
 
     def rate(self, steps: int) -> float:
         """Samples a second over at least `steps` steps, after a quarter as many to warm up."""
         window = max(1, steps // 4)
-        _, rates = self.train(window + window * -(-steps // window), window)
-        return 1 / fmean(1 / rate for rate in rates[1:])
+        warming = -(-SETTLING_STEPS // window)
+        _, rates = self.train(window * (warming + -(-steps // window)), window)
+        return 1 / fmean(1 / rate for rate in rates[warming:])
 
     def profile(self, steps: int) -> str:
         """All that a run with profile=true prints."""
