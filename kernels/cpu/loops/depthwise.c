@@ -209,10 +209,13 @@ static vec *ring_row(const depthwise_work *work, int64_t row) {
     return work->ring + row % work->plan->rows * work->ring_vectors * work->plan->row;
 }
 
-INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixels, int count) {
-    for (int64_t i = 0; i < pixels; i++)
-        to[i] =
-            count ? load(from + i * step, count) : splat(ls_load(from, i * step, ELEMENT_DTYPE));
+/* A `count` of 0 spreads one value. Processors drop some of a burst of requests, so this asks for
+ * the next rows again, at the pace of its loads. */
+INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixels, int64_t ahead, int count) {
+    for (int64_t i = 0; i < pixels; i++, from += step) {
+        if (count) fetch_ahead(from, ahead);
+        to[i] = count ? load(from, count) : splat(ls_load(from, 0, ELEMENT_DTYPE));
+    }
 }
 
 /* Puts one vector of channels of the new rows into the ring, or one layer of them. */
@@ -220,6 +223,7 @@ static void stage_rows(const depthwise_work *work, int64_t vector) {
     const depthwise_plan *plan = work->plan;
     int64_t c = plan->spreads ? 0 : work->channels.first + vector * LANES, step = plan->from.c;
     int64_t shift = 0; /* from the rows of Y's image to those under this layer */
+    int64_t ahead = ls_length(work->new_rows) * plan->from.w * step * LS_SIZEOF(element);
     int count = lanes_below(step, c);
     if (plan->spreads) {
         int64_t under = ls_image_under(plan->call->desc, work->image, vector);
@@ -233,11 +237,11 @@ static void stage_rows(const depthwise_work *work, int64_t vector) {
                 ((row + shift) * plan->from.w + plan->deals[phase].column) * step + c);
             vec *to = ring_row(work, row) + vector * plan->row + plan->deals[phase].place;
             if (plan->spreads)
-                stage_plane(to, from, plan->planes, plan->deals[phase].pixels, 0);
+                stage_plane(to, from, plan->planes, plan->deals[phase].pixels, ahead, 0);
             else if (count == LANES)
-                stage_plane(to, from, plan->planes * step, plan->deals[phase].pixels, LANES);
+                stage_plane(to, from, plan->planes * step, plan->deals[phase].pixels, ahead, LANES);
             else
-                stage_plane(to, from, plan->planes * step, plan->deals[phase].pixels, count);
+                stage_plane(to, from, plan->planes * step, plan->deals[phase].pixels, ahead, count);
         }
 }
 
