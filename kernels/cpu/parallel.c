@@ -16,6 +16,7 @@ static void run_part(ls_task *task, const void *context, int part, int parts) {
     _mm_setcsr(callers_mode | _MM_FLUSH_ZERO_ON);
     task(context, part, parts);
     _mm_setcsr(callers_mode);
+    _mm_sfence(); /* after what it wrote past the caches */
 #else
     task(context, part, parts);
 #endif

@@ -40,6 +40,9 @@ pixel_run run_of(const ls_call *call, ls_span pixels) {
     int64_t channels = call->desc->x.c, first = pixels.first * channels;
     uint8_t *mask = arguments[LS_MASK];
     bool pools = call->desc->kind == LS_NORM_POOL_GRAD;
+    void *y = arguments[LS_Y];
+    bool streams = y != arguments[LS_X] && y != arguments[LS_RESIDUAL] &&
+                   should_stream(y, pixels_of(call->desc->x), channels);
     return (pixel_run){.pixels = pixels.end - pixels.first,
                        .x = if_given(arguments[LS_X], first),
                        .residual = if_given(arguments[LS_RESIDUAL], first),
@@ -47,7 +50,8 @@ pixel_run run_of(const ls_call *call, ls_span pixels) {
                        .y = if_given(arguments[LS_Y], first),
                        .dx = if_given(arguments[LS_DX], first),
                        .dresidual = if_given(arguments[LS_DRESIDUAL], first),
-                       .mask = mask ? mask + pixels.first * ls_mask_pitch(channels) : NULL};
+                       .mask = mask ? mask + pixels.first * ls_mask_pitch(channels) : NULL,
+                       .streams = streams};
 }
 
 /* A strip is read column by column, but the next is asked for in the order in which it lies. */
@@ -162,7 +166,7 @@ INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t p
     int64_t i = pixel * pass->terms.channels + c;
     affine map = affine_at(&pass->terms, c, count);
     fetch_stream(run->x + i);
-    fetch_stream(run->y + i);
+    if (!run->streams) fetch_stream(run->y + i);
     vec input = apply_affine(&map, load(run->x + i, count));
     if (form == ANY_PASS && pass->terms.of_residual) {
         affine its_own = affine_at(pass->terms.of_residual, c, count);
@@ -170,11 +174,13 @@ INLINE void normalize_vector(pass_form form, const channel_pass *pass, int64_t p
     } else if (given(form, run->residual)) {
         input += load(run->residual + i, count);
     }
-    store(run->y + i,
-          form == SILU_PASS  ? smooth_value(LS_SILU, input)
-          : form == ANY_PASS ? activate(&pass->shape, input)
-                             : clamp(&pass->shape, input),
-          count);
+    vec output = form == SILU_PASS  ? smooth_value(LS_SILU, input)
+                 : form == ANY_PASS ? activate(&pass->shape, input)
+                                    : clamp(&pass->shape, input);
+    if (run->streams)
+        stream(run->y + i, output);
+    else
+        store(run->y + i, output, count);
     if (given(form, run->mask))
         store_mask(run->mask + pixel * pass->mask_pitch, c, passes(&pass->shape, input), count);
 }

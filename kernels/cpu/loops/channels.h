@@ -25,6 +25,7 @@ typedef struct {
     const element *x, *residual, *dy;
     element *y, *dx, *dresidual;
     uint8_t *mask;
+    bool streams; /* Y */
 } pixel_run;
 
 /* Two sums for each channel, padded to whole vectors. */

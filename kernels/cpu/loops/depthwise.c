@@ -154,6 +154,7 @@ typedef struct {
     vec *filters; /* [vector of channels][tap], or their gradient */
     int64_t vectors, ring_vectors, vector_pitch;
     int64_t filter_vectors;
+    bool streams;
     coming_rows inputs, outputs;
     int64_t image;    /* of the output row in hand */
     ls_span new_rows; /* of all images, that it adds to the ring */
@@ -192,7 +193,7 @@ static void foresee_rows(depthwise_work *work, int64_t row) {
                                 desc->kind == LS_CONV ? LS_Y
                                 : plan->reversed      ? LS_DX
                                                       : LS_DY,
-                                plan->to, (ls_span){row + 1, row + 2}, stretches);
+                                plan->to, (ls_span){row + 1, row + 1 + !work->streams}, stretches);
 }
 
 INLINE void fetch_lines(coming_rows *rows, int64_t lines) {
@@ -211,7 +212,8 @@ static vec *ring_row(const depthwise_work *work, int64_t row) {
 
 /* A `count` of 0 spreads one value. Processors drop some of a burst of requests, so this asks for
  * the next rows again, at the pace of its loads. */
-INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixels, int64_t ahead, int count) {
+INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixels, int64_t ahead,
+                        int count) {
     for (int64_t i = 0; i < pixels; i++, from += step) {
         if (count) fetch_ahead(from, ahead);
         to[i] = count ? load(from, count) : splat(ls_load(from, 0, ELEMENT_DTYPE));
@@ -340,9 +342,13 @@ INLINE void filter_stretch(int pixels, const depthwise_work *work, stretch at) {
         FOR_ITS_LENGTH(line->length, filter_line, pixels, sums, work, line,
                        at.vector * work->vector_pitch + line->place + at.column, filter)
     element *out = elements_from(call->arguments[plan->reversed ? LS_DX : LS_Y], at.first);
+    bool streams = work->streams;
     if (at.pixels == pixels && at.count == LANES) {
         UNROLL for (int i = 0; i < pixels; i++, out += at.step) {
-            store(out, sums[i], LANES);
+            if (streams)
+                stream(out, sums[i]);
+            else
+                store(out, sums[i], LANES);
         }
         return;
     }
@@ -444,6 +450,11 @@ static float *piece_of_gradient(const depthwise_plan *plan, int64_t piece) {
     return (float *)plan->call->arguments[LS_WORKSPACE] + piece * gradient_floats(plan->call->desc);
 }
 
+/* Inference adds the bias later, with all else that it does to the sums. */
+static bool finishes_apart(const ls_kernel_desc *desc) {
+    return ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY;
+}
+
 /* Takes the channels from `first` in hand, with an empty ring. */
 static void take_channels(depthwise_work *work, const depthwise_plan *plan, int part, int64_t first,
                           int64_t end) {
@@ -456,12 +467,11 @@ static void take_channels(depthwise_work *work, const depthwise_plan *plan, int 
     work->filter_vectors = filter_vectors(plan->call->desc);
     work->filters = work->ring + plan->rows * work->ring_vectors * plan->row;
     work->new_rows = (ls_span){0};
+    const void *out = plan->call->arguments[plan->reversed ? LS_DX : LS_Y];
+    work->streams = out && !finishes_apart(plan->call->desc) &&
+                    plan->outputs[0] % plan->stretch == 0 &&
+                    should_stream(out, pixels_of(plan->to), plan->to.c);
     memset(work->ring, 0, (size_t)plan->part_floats * sizeof(float));
-}
-
-/* Inference adds the bias later, with all else that it does to the sums. */
-static bool finishes_apart(const ls_kernel_desc *desc) {
-    return ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY;
 }
 
 static void pack_filters(const depthwise_work *work) {

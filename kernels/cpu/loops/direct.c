@@ -10,19 +10,19 @@
 
 #define PACKED_BYTES ((LANES == 16 ? 512 : 192) * LS_KIB)
 
-enum { DEEPEST_SLAB = 2048 };  /* words */
-enum { SUMMED_PIXELS = 480 };  /* at most, whose sums wait for another part of their patches */
+enum { DEEPEST_SLAB = 2048 };     /* words */
+enum { SUMMED_PIXELS = 480 };     /* at most, whose sums wait for another part of their patches */
 enum { FEWEST_OWN_PIXELS = 256 }; /* for a thread to pack all the weights for itself */
 
 typedef struct {
     const ls_call *call;
     bool forward;
     patch_layout layout;
-    int64_t outputs;                          /* channels of one group */
-    int64_t last_tap[AXES], tap_step[AXES];   /* for DX: the tap of W that a patch starts with */
+    int64_t outputs;                        /* channels of one group */
+    int64_t last_tap[AXES], tap_step[AXES]; /* for DX: the tap of W that a patch starts with */
     patch_part first;
-    bool sums_apart; /* in floats, before they become the output */
-    int64_t slab, block;                      /* channels and pixels */
+    bool sums_apart;     /* in floats, before they become the output */
+    int64_t slab, block; /* channels and pixels */
     int64_t slab_floats, sum_floats, part_floats;
     int parts;
 } direct_plan;
@@ -87,7 +87,8 @@ static int64_t count_phases(const patch_axis *axis) {
 /* Returns false past the last phase. */
 static bool plan_phase(direct_plan *plan, const ls_call *call, bool forward, int64_t phase) {
     const ls_kernel_desc *desc = call->desc;
-    *plan = (direct_plan){call, forward, forward_patches(desc), .outputs = desc->y.c / desc->conv.groups};
+    *plan = (direct_plan){call, forward, forward_patches(desc),
+                          .outputs = desc->y.c / desc->conv.groups};
     patch_layout *layout = &plan->layout;
     for (int axis = ACROSS; !forward && axis >= 0; axis--) {
         int64_t phases = count_phases(&layout->axes[axis]);
@@ -102,8 +103,9 @@ static bool plan_phase(direct_plan *plan, const ls_call *call, bool forward, int
     }
     find_runs(layout, true);
     size_space(plan);
-    plan->sums_apart = !has_one_part(plan) || (forward && (ls_has_role(desc, LS_RESIDUAL) ||
-                                                           desc->activation != LS_IDENTITY));
+    plan->sums_apart =
+        !has_one_part(plan) ||
+        (forward && (ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY));
     int64_t patch = ls_max(layout->runs * layout->run, LINE_FLOATS);
     plan->parts = ls_parts(call->threads, ls_times(layout->pixels * desc->y.c, patch) / 32);
     return true;
@@ -143,7 +145,9 @@ static void pack_run_for_grad(panel_rows to, const direct_work *work, int64_t ru
         for (int64_t k = ROWS_AHEAD; k < ROWS_AHEAD + WORD_VALUES; k++)
             for (int64_t c = 0; c < to.columns; c += LINE_FLOATS)
                 fetch_ahead(low + c, k * filter);
-        pack_row(to, low, LS_NARROW && i + 1 < values.end ? weights_for_grad(work, taps, i + 1) : NULL, true);
+        pack_row(to, low,
+                 LS_NARROW && i + 1 < values.end ? weights_for_grad(work, taps, i + 1) : NULL,
+                 true);
     }
 }
 
@@ -155,7 +159,9 @@ static void pack_slab(const direct_work *work, patch_part part) {
     for (int64_t i = part.runs.first; i < part.runs.end; i++) {
         int64_t filter = work->group * plan->outputs + work->columns.first;
         if (plan->forward)
-            pack_turned(to, (source_matrix){weights + filter * patch + i * run + part.values.first, patch, true},
+            pack_turned(to,
+                        (source_matrix){weights + filter * patch + i * run + part.values.first,
+                                        patch, true},
                         ls_length(part.values));
         else
             pack_run_for_grad(to, work, i, part.values);
@@ -192,9 +198,13 @@ static void multiply_pixels(direct_work *work, ls_span pixels, bool first_part, 
                         .c_has_floats = finishes || !last_part,
                         .a_ahead = bytes_ahead(across->stride * plan->layout.pitch, rows)};
     if (!tile.c_has_floats) tile.c_ahead = bytes_ahead(across->spacing * pitch, rows);
+    tile.streams =
+        !tile.c_has_floats && tile.columns % LANES == 0 &&
+        should_stream(out, pixels_of(plan->forward ? call->desc->y : call->desc->x), pitch);
     seek_pixel(reader, pixels.first);
     for (int64_t pixel = pixels.first; pixel < pixels.end; pixel += rows) {
-        float *sums = work->sums + (first_part && last_part ? 0 : (pixel - pixels.first) * plan->slab);
+        float *sums =
+            work->sums + (first_part && last_part ? 0 : (pixel - pixels.first) * plan->slab);
         tile.rows = (int)ls_min(rows, pixels.end - pixel);
         read_patches(reader, tile.rows, rows);
         for (int r = 0; r < rows; r++)
@@ -222,7 +232,8 @@ static void take_slab(direct_work *work, ls_span pixels) {
             ends = !ls_length(next.runs);
             pack_slab(work, part);
             open_reader(&work->reader, layout, source, part, space);
-            multiply_pixels(work, (ls_span){first, ls_min(first + block, pixels.end)}, starts, ends);
+            multiply_pixels(work, (ls_span){first, ls_min(first + block, pixels.end)}, starts,
+                            ends);
             part = next;
         }
     }

@@ -78,7 +78,7 @@ INLINE void run_tile(int rows, int vectors, const run_product *job, int64_t colu
     int64_t size = value_size(job->c_has_floats), width = (int64_t)vectors * LANES;
     EACH_SUM(rows, vectors) {
         sums[r][v] = (vec){0};
-        if (v * LANES * LS_SIZEOF(element) % LINE_BYTES == 0)
+        if (!job->streams && v * LANES * LS_SIZEOF(element) % LINE_BYTES == 0)
             fetch_ahead(job->c[r], (column + v * LANES) * size + job->c_ahead);
     }
     const word *b = job->b + column * job->run_count * job->depth;
@@ -90,7 +90,11 @@ INLINE void run_tile(int rows, int vectors, const run_product *job, int64_t colu
         if (r >= job->rows) break;
         if (job->addend)
             add_row(sums[r], job->addend + r * job->addend_row + column, vectors, last);
-        store_row((char *)job->c[r] + column * size, job->c_has_floats, sums[r], vectors, last);
+        if (!job->streams)
+            store_row((char *)job->c[r] + column * size, job->c_has_floats, sums[r], vectors, last);
+        UNROLL for (int64_t v = 0; v < vectors; v++) {
+            if (job->streams) stream((element *)job->c[r] + column + v * LANES, sums[r][v]);
+        }
     }
 }
 

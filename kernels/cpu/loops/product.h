@@ -37,6 +37,7 @@ typedef struct {
     int64_t addend_row;
     void *c[MOST_TILE_ROWS];
     bool c_has_floats;        /* and not elements */
+    bool streams;             /* those, in whole vectors */
     int64_t a_ahead, c_ahead; /* bytes to those of a later tile, which are asked for */
 } run_product;
 

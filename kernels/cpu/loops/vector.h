@@ -8,6 +8,7 @@
 #define LS_KERNELS_CPU_LOOPS_VECTOR_H
 
 #include <math.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -308,6 +309,32 @@ INLINE vec load(const element *from, int count) {
 
 INLINE void store(element *to, vec value, int count) {
     store_floats(to, value, count);
+}
+
+#endif
+
+/* An output that is too large to stay in any cache is written past them, which saves reading its
+ * lines first. That takes a vector that is a whole line. */
+#if defined(WITH_AVX512) && !LS_NARROW
+
+INLINE bool should_stream(const void *tensor, int64_t pixels, int64_t channels) {
+    return channels % LANES == 0 && (uintptr_t)tensor % sizeof(vec) == 0 &&
+           pixels * channels > 2 * LS_MIB;
+}
+
+INLINE void stream(element *to, vec value) {
+    _mm512_stream_ps(to, value);
+}
+
+#else
+
+INLINE bool should_stream(const void *tensor, int64_t pixels, int64_t channels) {
+    (void)tensor, (void)pixels, (void)channels;
+    return false;
+}
+
+INLINE void stream(element *to, vec value) {
+    store(to, value, LANES);
 }
 
 #endif
