@@ -16,12 +16,12 @@ pytestmark = pytest.mark.slow
 def compare(monkeypatch, tmp_path):
     module = ModuleType("compare")
     SourceFileLoader("compare", str(ROOT / "bench/compare")).exec_module(module)
-    module.ROUND_SECONDS, module.MOST_ROUNDS = 0, 1
+    module.ROUND_SECONDS = 0
     monkeypatch.setattr(contenders, "BENCH", ROOT / "tests/offline/standins")
 
     def call(*words, compiled_step):
         """An eager step takes one second."""
-        usual = ["small", "--backend=cpu", "--precision=fp32", "--batch-size=6"]
+        usual = ["small", "--backend=cpu", "--precision=fp32", "--batch-size=6", "--rounds=1"]
         files = [f"--program={PROGRAM}", f"--json={tmp_path}/speed.json"]
         monkeypatch.setattr(sys, "argv", ["compare", *usual, *files, *words])
         monkeypatch.setenv("COMPILED_STEP", compiled_step)
