@@ -6,8 +6,9 @@ target_link_libraries(lockstep_kernels PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_C)
 # Compiles loops/ into `target` as ls_VARIANT_loops, with `lanes` floats in a vector, for bf16
 # activations if `narrow` is 1. Further arguments are compiler options.
 function(lockstep_add_loops target variant label lanes narrow)
-  set(sources activation.c along.c channels.c depthwise.c direct.c direct_weights.c elementwise.c groupnorm.c lstm.c
-    matmul.c matrix.c norm.c patches.c peak.c pixel_loss.c pool.c product.c rows.c sample.c sequence.c step.c variant.c winograd.c)
+  set(sources activation.c along.c channels.c depthwise.c depthwise_plan.c direct.c direct_weights.c
+    elementwise.c groupnorm.c lstm.c matmul.c matrix.c norm.c patches.c peak.c pixel_loss.c pool.c
+    product.c rows.c sample.c sequence.c step.c variant.c winograd.c)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/loops/)
   set(objects lockstep_loops_${variant})
   add_library(${objects} OBJECT ${sources})

@@ -9,6 +9,7 @@ if(NOT LOCKSTEP_SANITIZE) # under the sanitizers these take minutes
   lockstep_add_loops(test_cpu_kernels wide_bf16 "plain C" 16 1 -O0 -Wno-psabi)
   lockstep_add_tiled_loops(test_cpu_kernels wide_amx "plain C" wide_bf16 -O0 -Wno-psabi
     -include ${CMAKE_CURRENT_SOURCE_DIR}/amx_standin.h)
+  set_target_properties(lockstep_loops_wide_amx PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_sources(test_cpu_kernels PRIVATE amx_standin.c)
   target_compile_definitions(test_cpu_kernels PRIVATE WITH_WIDE_LOOPS)
 endif()

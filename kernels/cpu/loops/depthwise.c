@@ -1,146 +1,11 @@
-/* depthwise.c: convolutions with a filter of its own for each channel.
- *
- * The few rows that the windows reach are kept in a ring, as floats, with their padding, and dealt
- * into a plane for each phase of the stride. A row of a filter is then a few *lines*: taps that
- * meet adjacent places. So each value that is loaded serves all of a line's taps, and no loop has
- * edges. DX is such a filter of DY for each phase, with the taps that reach it in reverse.
- *
- * A first layer with one input is the same, with that spread over a whole vector. In a
- * volume, each layer of its filters has a part of the ring.
- */
+/* depthwise.c: fills the ring and runs the lines of depthwise.h. */
+#include "kernels/cpu/loops/depthwise.h"
+
 #include "kernels/convert.h"
 #include "kernels/cpu/loops/activation.h"
 #include "kernels/cpu/loops/matrix.h"
-#include "kernels/cpu/loops/window.h"
 
-#define RING_BYTES ((LANES == 16 ? 384 : 160) * LS_KIB) /* with its weights */
-
-enum { MOST_TAPS_ACROSS = 32, MOST_PHASES = 4, LONGEST_LINE = 7 };
-enum { USUAL_STRETCH = 8, OTHER_STRETCH = LANES == 16 ? 14 : 7, LONGEST_STRETCH = 14 };
-
-typedef struct {
-    int64_t place;         /* in a row of the ring */
-    int64_t tap, tap_step; /* across */
-    int length;
-} tap_line;
-
-typedef struct {
-    const ls_call *call;
-    bool reversed;     /* for DX */
-    bool spreads;      /* its one input */
-    ls_shape from, to; /* for DW, X and DY */
-    int planes, phases;
-    int64_t padding;          /* before a row in the ring */
-    int64_t plane, row, rows; /* vectors in each, and rows in the ring */
-    struct {
-        int64_t column, pixels, place;
-    } deals[MOST_PHASES];         /* what each plane has of a row, and where */
-    int64_t outputs[MOST_PHASES]; /* in a row, of each phase */
-    int stretch;                  /* the pixels that are held in registers */
-    tap_line lines[MOST_TAPS_ACROSS];
-    int first_line[MOST_PHASES + 1]; /* of each phase */
-    int64_t channels;                /* that are taken at once, in whole vectors */
-    int64_t part_floats;
-    int parts, pieces; /* the second, of DW */
-} depthwise_plan;
-
-static void add_tap(depthwise_plan *plan, int phase, int64_t tap, int64_t place) {
-    int *end = &plan->first_line[phase + 1];
-    tap_line *line = plan->lines + ls_max(*end - 1, 0);
-    if (*end > plan->first_line[phase] && line->length < LONGEST_LINE &&
-        place == line->place + line->length &&
-        (line->length == 1 || tap == line->tap + line->length * line->tap_step)) {
-        if (line->length++ == 1) line->tap_step = tap - line->tap;
-    } else {
-        plan->lines[(*end)++] = (tap_line){place, tap, 0, 1};
-    }
-}
-
-static void list_lines(depthwise_plan *plan) {
-    const ls_window *window = &plan->call->desc->window;
-    int64_t stride = window->stride.w, size = window->size.w, dilation = window->dilation.w;
-    for (int phase = 0; phase < stride; phase++) {
-        if (plan->reversed) plan->first_line[phase + 1] = plan->first_line[phase];
-        for (int64_t k = 0; k < size; k++) {
-            int64_t back = phase + window->padding.w - (size - 1 - k) * dilation;
-            if (plan->reversed && back % stride == 0)
-                add_tap(plan, phase, size - 1 - k, back / stride + plan->padding);
-            else if (!plan->reversed && k * dilation % stride == phase)
-                add_tap(plan, 0, k, phase * plan->plane + k * dilation / stride);
-        }
-    }
-}
-
-/* Of each vector of channels: one for each weight, and one for the bias. */
-static int64_t filter_vectors(const ls_kernel_desc *desc) {
-    return ls_taps(desc) + 1;
-}
-
-static int64_t gradient_floats(const ls_kernel_desc *desc) {
-    return whole_lines(filter_vectors(desc) * ls_round_up(desc->y.c, LANES));
-}
-
-/* They leave half of the workspace to the parts. */
-static int depthwise_pieces(const ls_call *call) {
-    enum { FEWEST_PIXELS = 768 }; /* for a gradient to cost little beside them */
-    const ls_shape *y = &call->desc->y;
-    int64_t worth = ls_min(pixels_of(*y) / FEWEST_PIXELS, 8 * ls_elements(*y) / LS_LEAST_SHARED);
-    return ls_pieces(ls_min(worth, call->workspace_limit / 8 / gradient_floats(call->desc)));
-}
-
-static void lay_out_ring(depthwise_plan *plan) {
-    const ls_window *window = &plan->call->desc->window;
-    int64_t stride = window->stride.w, reach = (window->size.w - 1) * window->dilation.w;
-    plan->planes = plan->reversed ? 1 : (int)stride;
-    plan->phases = plan->reversed ? (int)stride : 1;
-    plan->padding = plan->reversed ? ls_ceil_div(ls_max(reach - window->padding.w, 0), stride)
-                                   : window->padding.w;
-    for (int phase = 0; phase < plan->phases; phase++)
-        plan->outputs[phase] = ls_length(ls_share(plan->to.w, phase, plan->phases));
-    int64_t outputs = plan->outputs[0];
-    bool usual = ls_round_up(outputs, USUAL_STRETCH) < ls_round_up(outputs, OTHER_STRETCH);
-    plan->stretch = usual ? USUAL_STRETCH : OTHER_STRETCH;
-    int64_t last =
-        plan->reversed ? plan->padding + ls_ceil_div(window->padding.w, stride) : reach / stride;
-    plan->plane = ls_round_up(outputs, plan->stretch) + last;
-    plan->row = plan->planes * plan->plane | 1; /* to spread over the cache */
-    for (int phase = 0; phase < plan->planes; phase++) {
-        ls_span places =
-            outputs_inside(phase - plan->padding, plan->planes, plan->from.w, plan->plane);
-        if (places.first >= places.end) continue;
-        plan->deals[phase].column = places.first * plan->planes + phase - plan->padding;
-        plan->deals[phase].pixels = ls_length(places);
-        plan->deals[phase].place = phase * plan->plane + places.first;
-    }
-    int64_t height = (window->size.h - 1) * window->dilation.h;
-    plan->rows = ls_min(height / (plan->reversed ? window->stride.h : 1) + 1, plan->from.h);
-}
-
-static depthwise_plan plan_depthwise(const ls_call *call, ls_kernel_kind pass) {
-    const ls_kernel_desc *desc = call->desc;
-    bool reversed = pass == LS_CONV_GRAD;
-    depthwise_plan plan = {call, reversed, desc->conv.groups == 1,
-                           .from = reversed ? desc->y : desc->x,
-                           .to = reversed ? desc->x : desc->y};
-    lay_out_ring(&plan);
-    list_lines(&plan);
-    plan.parts = ls_parts(call->threads, 4 * ls_elements(desc->y));
-    if (pass == LS_CONV_GRAD_WEIGHTS) plan.pieces = depthwise_pieces(call);
-
-    int64_t ring = ls_times(plan.rows, plan.row),
-            shared = plan.spreads * ring * ls_depth_of(desc).size;
-    int64_t each = !plan.spreads * ring + filter_vectors(desc);
-    int64_t room = (call->workspace_limit - 4 * plan.pieces * gradient_floats(desc)) / plan.parts;
-    int64_t most = ls_max(
-        ls_min(RING_BYTES / LS_SIZEOF(vec), (room - 64) / LS_SIZEOF(vec) - shared) / each, 1);
-    int64_t vectors = ls_ceil_div(desc->y.c, LANES);
-    plan.channels = ls_ceil_div(vectors, ls_ceil_div(vectors, most)) * LANES;
-    plan.part_floats = whole_lines(ls_times(each, plan.channels) + shared * LANES);
-    return plan;
-}
-
-/* Memory that a later row needs. It is asked for little by little, so that it is always on its way.
- */
+/* Memory that a later row needs, which is asked for little by little. */
 typedef struct {
     const char *next;
     int64_t pixels, bytes, pitch, done, share;
@@ -176,9 +41,8 @@ static coming_rows rows_coming(const depthwise_work *work, ls_role role, ls_shap
         bytes *= pixels;
         pixels = 1;
     }
-    return (coming_rows){
-        (const char *)next, pixels, bytes,
-        shape.c * size,     0,      ls_ceil_div(pixels * ls_ceil_div(bytes, 64), shares)};
+    return (coming_rows){(const char *)next, pixels, bytes, shape.c * size,
+                         .share = ls_ceil_div(pixels * ls_ceil_div(bytes, 64), shares)};
 }
 
 /* Those of the next row of outputs. */
@@ -210,8 +74,8 @@ static vec *ring_row(const depthwise_work *work, int64_t row) {
     return work->ring + row % work->plan->rows * work->ring_vectors * work->plan->row;
 }
 
-/* A `count` of 0 spreads one value. Processors drop some of a burst of requests, so this asks for
- * the next rows again, at the pace of its loads. */
+/* A `count` of 0 spreads one value. It too asks for the next rows, or memory would idle meanwhile.
+ */
 INLINE void stage_plane(vec *to, const element *from, int64_t step, int64_t pixels, int64_t ahead,
                         int count) {
     for (int64_t i = 0; i < pixels; i++, from += step) {

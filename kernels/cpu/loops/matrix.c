@@ -1,4 +1,4 @@
-/* matrix.c: the multiplication that our own convolutions spend their time in. */
+/* matrix.c: the products of floats in Winograd's method and in LSTMs. */
 #include "kernels/cpu/loops/matrix.h"
 
 /* Rows of B in one slice of a panel, which stays in the first cache while A goes by. */
@@ -126,7 +126,7 @@ void multiply(const matrix_product *job) {
             slice.b_step = job->b_step;
             slice.c = job->c + column;
             slice.add = job->add || k > 0;
-            if (job->scattered_b || slice.columns % LANES) stage_slice(staged, &slice);
+            if (slice.columns % LANES) stage_slice(staged, &slice);
             (slice.columns == PANEL ? multiply_panel : multiply_edge)(slice);
         }
 }

@@ -18,7 +18,6 @@ typedef struct {
     float *c; /* c[row * c_row + column] */
     int64_t c_row;
     bool add;
-    bool scattered_b; /* its rows are far apart, so a panel is best copied before it is used */
 } matrix_product;
 
 void multiply(const matrix_product *job) PER_VARIANT(multiply);

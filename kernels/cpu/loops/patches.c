@@ -84,7 +84,7 @@ static int64_t copy_floats(patch_part part) {
 
 int64_t reader_floats(const patch_layout *layout, patch_part part) {
     return whole_lines(copy_floats(part) *
-                       (1 + may_copy(layout) * MOST_TILE_ROWS * ls_length(part.runs)));
+                       (1 + ls_length(part.runs) * MOST_TILE_ROWS * may_copy(layout)));
 }
 
 void open_reader(patch_reader *reader, const patch_layout *layout, const element *source,

@@ -216,12 +216,13 @@ double multiply_tiles_at_peak(int64_t rounds) {
     static const word factors[TILE_WORDS];
     _Alignas(64) square sums;
     tile_factor both = {factors, SIDE * sizeof(word), .two = true};
+    int64_t steps = rounds / 8; /* to take about as long as vectors do */
     open_tiles();
     begin_square();
-    add_to_square(&both, &both, rounds / 8);
+    add_to_square(&both, &both, steps);
     end_square(sums, &both, &both);
     close_tiles();
-    return (double)(rounds / 8 * 2 * SQUARE * SQUARE * SQUARE);
+    return 2.0 * (double)steps * SQUARE * SQUARE * SQUARE;
 }
 
 static bool suits_tiled(const ls_kernel_desc *desc) {
