@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/cpu/isa.h"
 #include "kernels/formula.h"
 #include "kernels/random.h"
 #include "tests/kernels/cases.h"
@@ -214,12 +215,12 @@ static void test_odd_rows_do_not_meet_the_next(void **state) {
     }
 }
 
-/* A CPU writes these past its caches. */
+/* With AVX-512, a CPU writes these past its caches. */
 static void test_outputs_larger_than_a_cache(void **state) {
     static const conv_case layers[] = {{1, 296, 224, 2, 32, 1, 1, 0, 1},
                                        {1, 297, 225, 32, 32, 2, 1, 0, 32}};
     setting *test = begin(state);
-    if (test->bench->precision != LS_FP32) skip();
+    if (test->bench->precision != LS_FP32 || ls_best_isa() < LS_ISA_AVX512) skip();
     ls_kernel_desc desc;
     for (int i = 0; i < LS_COUNT(layers); i++) {
         desc = conv_desc(LS_CONV, &layers[i], &test->random);

@@ -12,6 +12,13 @@
 /* The AVX-512 and AMX loops with plain C in place of intrinsics, for processors without them. */
 extern const ls_loops ls_wide_loops, ls_wide_bf16_loops, ls_wide_amx_loops;
 
+/* The sanitizers do not watch the emulation where nothing takes it. */
+#ifdef WITH_WIDE_LOOPS
+#define EMULATION_ENDS LS_ISA_OTHER
+#else
+#define EMULATION_ENDS LS_ISA_AVX512_BF16
+#endif
+
 typedef struct {
     const char *name;
     const ls_loops *loops;
@@ -96,7 +103,7 @@ int main(int argc, char **argv) {
         {"AVX-512, without oneDNN", &ls_avx512_loops, LS_ISA_AVX512, LS_FP32, 1,
          .prefers_direct = always},
         {"AVX-512, emulated bf16", &ls_emulated_bf16_loops, LS_ISA_AVX512, LS_MIXED_BF16, 3,
-         .prefers_direct = NULL},
+         .stands_in_for = EMULATION_ENDS},
         {"AVX-512, bf16", &ls_avx512_bf16_loops, LS_ISA_AVX512_BF16, LS_MIXED_BF16, 3,
          .prefers_direct = NULL},
         {"AMX", &ls_amx_loops, LS_ISA_AMX, LS_MIXED_BF16, 1, .prefers_direct = NULL},
