@@ -26,6 +26,7 @@ typedef struct {
     int device_count;
     device_report devices[MOST_GPUS]; /* its own, then those that no rank has */
     ls_peaks fp32, bf16;              /* of one core; zeros on a GPU, or without the instructions */
+    int64_t moved_bytes;
     ls_self_test test;
 } rank_report;
 
@@ -78,7 +79,8 @@ static ls_peaks peaks_of_core(const ls_backend *backend, ls_precision precision,
 
 static void measure_core(rank_report *report, const ls_backend *backend) {
     int64_t room = ls_max((report->cap - ls_resident_bytes()) / 2 / LS_MIB, 1) * LS_MIB;
-    report->fp32 = peaks_of_core(backend, LS_FP32, ls_min(room, LS_PAST_ANY_CACHE));
+    report->moved_bytes = ls_min(room, LS_PAST_ANY_CACHE);
+    report->fp32 = peaks_of_core(backend, LS_FP32, report->moved_bytes);
     report->bf16 = peaks_of_core(backend, LS_MIXED_BF16, LS_MIB);
 }
 
@@ -168,12 +170,13 @@ static void print_rank(FILE *out, const checkup *visit, int rank) {
             memory->group_limit < INT64_MAX ? ls_bytes_text(memory->group_limit).text : "none");
     print_device(out, ls_phrase_of("rank %d", rank).text, report->devices);
     if (report->fp32.operations > 0)
-        (void)fprintf(out, "  %-9s one core peaks at %.0f GFLOP/s in fp32%s, and moves %.1f GB/s\n",
-                      "", report->fp32.operations / 1e9,
-                      report->bf16.operations > 0
-                          ? ls_phrase_of(" or %.0f in bf16", report->bf16.operations / 1e9).text
-                          : "",
-                      report->fp32.traffic / 1e9);
+        (void)fprintf(
+            out, "  %-9s one core peaks at %.0f GFLOP/s in fp32%s, and moves %.1f GB/s over %s\n",
+            "", report->fp32.operations / 1e9,
+            report->bf16.operations > 0
+                ? ls_phrase_of(" or %.0f in bf16", report->bf16.operations / 1e9).text
+                : "",
+            report->fp32.traffic / 1e9, ls_bytes_text(report->moved_bytes).text);
     (void)fprintf(out, "  %-9s may use %s of host memory (%s)\n", "",
                   ls_bytes_text(report->cap).text, report->cap_origin);
     if (strcmp(report->versions, visit->all->versions) != 0)

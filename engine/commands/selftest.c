@@ -192,5 +192,11 @@ int ls_self_test_run(ls_self_test *test, lockstep_job *job, const ls_settings *s
     int status = run_both(test, &real, &reference, err);
     ls_session_close(&reference.session);
     ls_session_close(&real.session);
+    if (status != LOCKSTEP_NO_FIT) return status;
+    /* The planner's advice names keys that doctor does not take. */
+    char *advice = strstr(err->message, " The largest parts");
+    if (advice) *advice = 0;
+    ls_append(err->message, sizeof err->message,
+              " The self-test was not run; give it a higher cap");
     return status;
 }

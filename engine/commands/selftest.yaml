@@ -25,6 +25,7 @@ data:
   std: 0.25
   validation_split: 0.5 # so that inference is planned too
   shuffle: false
+  shuffle_buffer: 1MiB
 training:
   micro_batch: 4
   learning_rate: 1

@@ -97,8 +97,7 @@ LS_KERNEL reduce_pieces(const ls_work work) {
     float total = neutral(along);
     for (int64_t k = piece * rows + row; column < along.inner && k < along.length;
          k += rows * tiling.pieces)
-        total =
-            combine(along, total, term_at(work, (first + k) * along.inner + column));
+        total = combine(along, total, term_at(work, (first + k) * along.inner + column));
     for (uint32_t half = rows / 2; half; half /= 2) {
         if (row >= half && row < 2 * half) of_thread[threadIdx.x] = total;
         __syncthreads();
@@ -122,8 +121,7 @@ LS_KERNEL reduce_in_turn(const ls_work work) {
     float total = neutral(along);
     for (int64_t k = 0; k < length; k++, from += inner)
         total = combine(along, total,
-                        pieces ? argument<float>(work, LS_WORKSPACE)[from]
-                               : term_at(work, from));
+                        pieces ? argument<float>(work, LS_WORKSPACE)[from] : term_at(work, from));
     store_reduced(work, i, total);
 }
 

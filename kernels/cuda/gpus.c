@@ -22,7 +22,8 @@ static const ls_gpu gpus[] = {
 static void rate_as(ls_device_facts *facts, const ls_gpu *gpu) {
     facts->peak_operations[LS_FP32] = 1e12 * gpu->fp32;
     facts->peak_operations[LS_TF32] = 1e12 * gpu->tf32;
-    facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] = 1e12 * gpu->half;
+    facts->peak_operations[LS_MIXED_BF16] = facts->peak_operations[LS_MIXED_FP16] =
+        1e12 * gpu->half;
     facts->peak_traffic = 1e9 * gpu->bandwidth;
 }
 

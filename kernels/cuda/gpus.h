@@ -23,7 +23,8 @@ typedef struct {
 int ls_assume_gpu(const ls_gpu **gpu, ls_device_facts *facts, const ls_device_request *request,
                   ls_error *err);
 
-/* Gives a real GPU the peaks of the known one that it is like, also in its total_bytes, if any is. */
+/* Gives a real GPU the peaks of the known one that it is like, also in its total_bytes, if any is.
+ */
 void ls_rate_gpu(ls_device_facts *facts, int capability, int processors);
 
 /* Fills the facts that all GPUs share. Refuses a precision that this one, in facts->name, lacks. */

@@ -60,6 +60,11 @@ def test_it_still_describes_the_host_when_the_back_end_is_missing():
     assert "of RAM" in result.stdout and "self-test: FAILED" in result.stdout
 
 
+def test_under_too_small_a_cap_it_advises_nothing_that_it_would_refuse():
+    said = lockstep("doctor", "backend=cpu", "host=1MiB", status=3).stderr
+    assert "a higher cap" in said and "micro_batch" not in said
+
+
 def test_it_refuses_a_key_that_it_would_ignore():
     assert "no use for 'precision=bf16'" in refusal("doctor", "precision=bf16")
 

@@ -52,3 +52,9 @@ def test_it_is_only_noted_unless_compiling_is_required(compare, capsys):
 def test_once_it_has_compiled_the_faster_mode_counts(compare, tmp_path, step, best):
     compare("--require-compiled", compiled_step=step)
     assert pytorch(tmp_path) == best
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_any_measuring(compare, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        compare(f"--json={tmp_path}/absent/speed.json", compiled_step="2")
+    assert "starting" not in (said := capsys.readouterr().err) and "cannot be written" in said

@@ -43,9 +43,9 @@ INLINE void smooth_vector(ls_activation kind, const activation_pass *pass, bool 
         other = load(pass->other + i, count);
     }
     store(pass->out + i,
-          !forward                ? other * smooth_slope(kind, x)
+          !forward              ? other * smooth_slope(kind, x)
           : kind == LS_IDENTITY ? x + other
-                                  : smooth_value(kind, x + other),
+                                : smooth_value(kind, x + other),
           count);
 }
 
@@ -73,7 +73,8 @@ static void activation_task(const void *context, int part, int parts) {
                             arguments[forward ? LS_Y : LS_DX], arguments[LS_MASK]};
     int64_t channels = call->desc->x.c, pitch = ls_mask_pitch(channels);
     ls_span pixels = ls_share(pixels_of(call->desc->x), part, parts);
-    if (!pass.mask && (ls_is_smooth(pass.shape.kind) || (forward && pass.shape.kind == LS_IDENTITY))) {
+    if (!pass.mask &&
+        (ls_is_smooth(pass.shape.kind) || (forward && pass.shape.kind == LS_IDENTITY))) {
         map_values(pass, forward, (ls_span){pixels.first * channels, pixels.end * channels});
         return;
     }

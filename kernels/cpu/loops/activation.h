@@ -38,7 +38,8 @@ INLINE vec exponential(vec x) {
     x = smaller(splat(87), larger(splat(-87), x));
     vec whole = nearest_whole(x * (float)M_LOG2E);
     /* ln(2) in two parts, the first short enough for its product to be exact. */
-    vec rest = fused(whole, splat((float)(0.693359375 - M_LN2)), fused(whole, splat(-0.693359375F), x));
+    vec rest =
+        fused(whole, splat((float)(0.693359375 - M_LN2)), fused(whole, splat(-0.693359375F), x));
     return power_of_two(whole, rest * (float)M_LOG2E, ALL_DIGITS);
 }
 
@@ -124,7 +125,8 @@ INLINE vec activate(const curve *shape, vec x) {
 }
 
 INLINE vec activation_grad(const curve *shape, vec x, vec dy) {
-    if (__builtin_expect(ls_is_smooth(shape->kind), 0)) return dy * call_smooth_slope(shape->kind, x);
+    if (__builtin_expect(ls_is_smooth(shape->kind), 0))
+        return dy * call_smooth_slope(shape->kind, x);
     return where(passes(shape, x), dy);
 }
 
