@@ -80,8 +80,9 @@ int ls_say_setup(ls_trainer *trainer, ls_error *err) {
     const ls_choices *choices = &session->plan.choices;
     rank_report *all;
     LS_TRY(gather_reports(&all, trainer, err));
-    ls_say(log, LOCKSTEP_INFO, "backend: %s%s%s%s", machine->backend->name,
-           *machine->facts.versions ? ls_phrase_of(" (%s)", machine->facts.versions).text : "",
+    const char *versions = machine->facts.versions;
+    ls_say(log, LOCKSTEP_INFO, "backend: %s%s%s%s%s%s", machine->backend->name,
+           *versions ? " (" : "", versions, *versions ? ")" : "",
            *machine->reason ? ", because " : "", machine->reason);
     for (int rank = 0; rank < session->problem.ranks; rank++)
         ls_say(log, LOCKSTEP_INFO, "rank %d: %s, %s%s%s", rank,
