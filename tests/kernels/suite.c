@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/cpu/isa.h"
 #include "kernels/formula.h"
 #include "kernels/random.h"
 #include "tests/kernels/cases.h"
@@ -215,26 +214,8 @@ static void test_odd_rows_do_not_meet_the_next(void **state) {
     }
 }
 
-/* With AVX-512, a CPU writes these past its caches. */
-static void test_outputs_larger_than_a_cache(void **state) {
-    static const conv_case layers[] = {{1, 296, 224, 2, 32, 1, 1, 0, 1},
-                                       {1, 297, 225, 32, 32, 2, 1, 0, 32}};
-    setting *test = begin(state);
-    if (test->bench->precision != LS_FP32 || ls_best_isa() < LS_ISA_AVX512) skip();
-    ls_kernel_desc desc;
-    for (int i = 0; i < LS_COUNT(layers); i++) {
-        desc = conv_desc(LS_CONV, &layers[i], &test->random);
-        desc.roles &= ~ROLE(RESIDUAL);
-        desc.activation = LS_IDENTITY;
-        check(test, trial_of(test, desc));
-    }
-    check(test, trial_of(test, (ls_kernel_desc){
-                                   LS_NORM, .x = desc.y, .y = desc.y, .activation = LS_RELU,
-                                   .roles = ROLE(X) | ROLE(STATS) | ROLE(W) | ROLE(B) | ROLE(Y)}));
-}
-
 int run_kernel_suite(const char *name, rig *bench, uint64_t seed) {
-    enum { PROPERTIES = 8, REORDERINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - REORDERINGS };
+    enum { PROPERTIES = 7, REORDERINGS = 4, TESTS = PROPERTIES + LS_KERNEL_KINDS - REORDERINGS };
     struct CMUnitTest tests[TESTS] = {
         cmocka_unit_test(test_real_layers_in_any_workspace),
         cmocka_unit_test(test_variance_survives_a_large_mean),
@@ -242,8 +223,7 @@ int run_kernel_suite(const char *name, rig *bench, uint64_t seed) {
         cmocka_unit_test(test_nan_is_passed_on),
         cmocka_unit_test(test_quanta_are_clamped_and_bounds_carry_the_worst),
         cmocka_unit_test(test_samples_do_not_mix),
-        cmocka_unit_test(test_odd_rows_do_not_meet_the_next),
-        cmocka_unit_test(test_outputs_larger_than_a_cache)};
+        cmocka_unit_test(test_odd_rows_do_not_meet_the_next)};
     setting settings[TESTS] = {0};
     int count = PROPERTIES;
     for (ls_kernel_kind kind = 0; kind < LS_KERNEL_KINDS; kind++) {

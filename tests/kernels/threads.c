@@ -1,5 +1,8 @@
 #include "tests/kernels/threads.h"
 
+#include <string.h>
+
+#include "kernels/cpu/isa.h"
 #include "kernels/random.h"
 #include "tests/kernels/cases.h"
 #include "tests/kernels/sequence_cases.h"
@@ -102,6 +105,34 @@ static void test_threads_on_one_large_volume(void **state) {
     }
 }
 
+/* With AVX-512, these are written past the caches. */
+static void test_outputs_larger_than_a_cache(void **state) {
+    static const conv_case layers[] = {{1, 296, 224, 2, 32, 1, 1, 0, 1},
+                                       {1, 297, 225, 32, 32, 2, 1, 0, 32}};
+    enum { CASES = LS_COUNT(layers) + 1 };
+    static trial expected[CASES];
+    setting *test = begin(state);
+    if (test->bench->precision != LS_FP32 || ls_isa_in_use() < LS_ISA_AVX512) skip();
+    for (int i = 0; i < CASES; i++) {
+        dice data = {.key = (uint64_t)i};
+        ls_kernel_desc desc = conv_desc(LS_CONV, &layers[i % LS_COUNT(layers)], &data);
+        desc.roles &= ~ROLE(RESIDUAL);
+        desc.activation = LS_IDENTITY;
+        if (i == LS_COUNT(layers))
+            desc = (ls_kernel_desc){LS_NORM, .x = desc.y, .y = desc.y, .activation = LS_RELU,
+                                    .roles = ROLE(X) | ROLE(STATS) | ROLE(W) | ROLE(B) | ROLE(Y)};
+        if (!expected[i].desc.roles) {
+            expected[i] = make_trial(&desc, &data);
+            run_reference(&expected[i]);
+        }
+        trial got = copy_trial(&expected[i]);
+        memset(got.data[LS_Y], 0, (size_t)got.bytes[LS_Y]);
+        assert_true(run_on_threads(test, &got, 2, AMPLE_WORKSPACE));
+        expect_close(&got, &expected[i]);
+        free_trial(&got);
+    }
+}
+
 int run_thread_suite(const char *name, rig *bench, uint64_t seed) {
     setting settings[] = {{bench, {.key = ls_random(seed, -1)}},
                           {bench, {.key = ls_random(seed, -2)}},
@@ -109,6 +140,7 @@ int run_thread_suite(const char *name, rig *bench, uint64_t seed) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_threads_on_every_kind, &settings[0]),
         cmocka_unit_test_prestate(test_threads_on_convolutions_in_pieces, &settings[1]),
-        cmocka_unit_test_prestate(test_threads_on_one_large_volume, &settings[2])};
+        cmocka_unit_test_prestate(test_threads_on_one_large_volume, &settings[2]),
+        cmocka_unit_test_prestate(test_outputs_larger_than_a_cache, &settings[2])};
     return cmocka_run_group_tests_name(name, tests, NULL, NULL);
 }
