@@ -113,7 +113,7 @@ int main(int argc, char **argv) {
         {"16 lanes in plain C", &ls_wide_loops, LS_ISA_OTHER, LS_FP32, 1, .prefers_direct = always,
          .stands_in_for = LS_ISA_AVX512},
         {"16 lanes in plain C, bf16", &ls_wide_bf16_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3,
-         .prefers_direct = always},
+         .prefers_direct = always, .stands_in_for = LS_ISA_AVX512_BF16},
         {"AMX's stand-in", &ls_wide_amx_loops, LS_ISA_OTHER, LS_MIXED_BF16, 3,
          .prefers_direct = always, .stands_in_for = LS_ISA_AMX},
 #endif
