@@ -151,7 +151,12 @@ void finish_pixels(const ls_call *call, const float *sums, int64_t pitch, ls_spa
                    ls_span channels) PER_VARIANT(finish_pixels);
 void finish_in_place(const ls_call *call, ls_span pixels) PER_VARIANT(finish_in_place);
 
-/* The same for one vector: channel `c`, which is element `i` of Y. */
+/* Inference leaves the bias to that step, with all else that it does to the sums. */
+static inline bool finishes_apart(const ls_kernel_desc *desc) {
+    return ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY;
+}
+
+/* That step for one vector: channel `c`, which is element `i` of Y. */
 typedef struct {
     curve shape;
     const float *bias;

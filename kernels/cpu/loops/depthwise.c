@@ -314,11 +314,6 @@ static float *piece_of_gradient(const depthwise_plan *plan, int64_t piece) {
     return (float *)plan->call->arguments[LS_WORKSPACE] + piece * gradient_floats(plan->call->desc);
 }
 
-/* Inference adds the bias later, with all else that it does to the sums. */
-static bool finishes_apart(const ls_kernel_desc *desc) {
-    return ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY;
-}
-
 /* Takes the channels from `first` in hand, with an empty ring. */
 static void take_channels(depthwise_work *work, const depthwise_plan *plan, int part, int64_t first,
                           int64_t end) {

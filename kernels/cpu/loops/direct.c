@@ -103,9 +103,7 @@ static bool plan_phase(direct_plan *plan, const ls_call *call, bool forward, int
     }
     find_runs(layout, true);
     size_space(plan);
-    plan->sums_apart =
-        !has_one_part(plan) ||
-        (forward && (ls_has_role(desc, LS_RESIDUAL) || desc->activation != LS_IDENTITY));
+    plan->sums_apart = !has_one_part(plan) || (forward && finishes_apart(desc));
     int64_t patch = ls_max(layout->runs * layout->run, LINE_FLOATS);
     plan->parts = ls_parts(call->threads, ls_times(layout->pixels * desc->y.c, patch) / 32);
     return true;

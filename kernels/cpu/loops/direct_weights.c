@@ -27,14 +27,8 @@ static int64_t piece_floats(const weights_plan *plan) {
     return whole_lines((plan->patch + 1) * plan->filters);
 }
 
-/* With room for a whole vector at the end. An odd number of lines spreads over the cache. */
-static int64_t packed_pitch(int64_t values) {
-    return whole_lines(values + LANES) | LINE_FLOATS;
-}
-
 static int64_t tile_work(int64_t rows, int64_t columns) {
-    return ls_round_up(rows, columns > LANES ? TILE_ROWS : MOST_TILE_ROWS) *
-           ls_ceil_div(columns, LANES);
+    return ls_round_up(rows, tile_rows_for(columns)) * ls_ceil_div(columns, LANES);
 }
 
 /* Blocks and pieces cut the sum, so they follow the limit and not the threads. */
@@ -114,8 +108,8 @@ static block_rows pack_patches(weights_work *work, int64_t pixels) {
 INLINE void sum_vector(float *db, bool adds, block_rows dy, int64_t depth, int64_t c, int count) {
     enum { CHAINS = 4 };
     uvec ones = pair_floats(splat(1), splat(1));
-    vec sums[CHAINS] = {adds ? load_floats(db + c, count) : (vec){0}}, earlier = sums[0];
-    sums[0] = (vec){0};
+    vec earlier = adds ? load_floats(db + c, count) : (vec){0};
+    vec sums[CHAINS] = {{0}};
     for (int64_t first = 0; first < depth; first += CHAINS)
         UNROLL for (int k = 0; k < CHAINS; k++) {
             if (first + k < depth)

@@ -18,7 +18,7 @@ static matmul_plan plan_matmul(const ls_call *call) {
                         {{one, one, one}, of->rows, of->depth, .pitch = of->depth},
                         {{0, 1}, {0, of->depth}},
                         words_for(of->depth),
-                        .a_step = whole_lines(of->rows + LANES) | LINE_FLOATS,
+                        .a_step = packed_pitch(of->rows),
                         .b_step = ls_round_up(of->columns, LANES)};
     find_runs(&plan.rows, true);
     plan.part_floats =

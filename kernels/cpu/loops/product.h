@@ -16,6 +16,11 @@ static inline int tile_rows_for(int64_t columns) {
     return columns <= LANES ? MOST_TILE_ROWS : TILE_ROWS;
 }
 
+/* With room for a whole vector at the end. An odd number of lines spreads over the cache. */
+static inline int64_t packed_pitch(int64_t values) {
+    return whole_lines(values + LANES) | LINE_FLOATS;
+}
+
 /* The vectors of the next panel of B, so that none is left with one. */
 static inline int panel_vectors(int64_t columns_left) {
     int64_t left = (columns_left + LANES - 1) / LANES;
